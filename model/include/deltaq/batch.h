@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "deltaq/column.h"
+#include "deltaq/schema.h"
+
+namespace deltaq {
+
+// ROCANCEL.
+enum class RecordMode : char {
+  kAfter = ' ',
+  kNew = 'N',
+  kBefore = 'X',
+  kReverse = 'R',
+  kAdditive = 'A',
+  kDelete = 'D',
+  // The images of documents that count negatively. Consumers never see them.
+  kNegativeAfter = 'U',
+  kNegativeReverse = 'V',
+  kNegativeBefore = 'W',
+};
+
+// The after image's name is empty.
+std::string_view ModeName(RecordMode mode);
+std::optional<RecordMode> ParseMode(std::string_view name);
+
+// Records of one schema, held column by column. Values that it hands out stay
+// valid until it is changed. Not thread-safe.
+class RecordBatch {
+ public:
+  explicit RecordBatch(SchemaPtr schema);
+
+  const Schema& schema() const { return *schema_; }
+  const SchemaPtr& schema_ptr() const { return schema_; }
+  size_t size() const { return modes_.size(); }
+  bool empty() const { return modes_.empty(); }
+
+  RecordMode mode(size_t record) const { return modes_[record]; }
+  Value value(size_t record, size_t field) const {
+    return columns_[field].at(record);
+  }
+  const Column& column(size_t field) const { return columns_[field]; }
+
+  // The size in memory, which is what limits and backlogs count. The batch's is
+  // the sum of its records'.
+  size_t bytes() const;
+  size_t RecordBytes(size_t record) const;
+
+  // Appends a record given in canonical text, with nullopt for null. On an
+  // error, which names the field, the batch is unchanged.
+  absl::Status AddText(RecordMode mode,
+                       std::span<const std::optional<std::string_view>> texts);
+
+  // Appends a record with one value a field, each of the alternative that its
+  // type calls for. The server checks that they fit.
+  void Add(RecordMode mode, std::span<const Value> values);
+
+  // Appends records [begin, end) of a batch whose schema has the same id.
+  void Append(const RecordBatch& other, size_t begin, size_t end);
+
+  void set_mode(size_t record, RecordMode mode) { modes_[record] = mode; }
+  void Clear();
+
+ private:
+  SchemaPtr schema_;
+  std::vector<RecordMode> modes_;
+  std::vector<Column> columns_;
+};
+
+}  // namespace deltaq

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+namespace deltaq {
+
+// A LUW's number in its source system: 1, 2, 3... Zero is before the first.
+enum class Position : uint64_t {};
+
+// Rises with time, and is never reused.
+enum class RequestId : uint64_t {};
+
+// The plain number behind a position or an id.
+template <typename Id>
+  requires std::is_enum_v<Id>
+constexpr std::underlying_type_t<Id> Number(Id id) {
+  return static_cast<std::underlying_type_t<Id>>(id);
+}
+
+}  // namespace deltaq

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "deltaq/v1/admin.pb.h"
+#include "deltaq/v1/consumer.pb.h"
+#include "deltaq/v1/producer.pb.h"
+#include "server/engine/environment.h"
+
+namespace deltaq::server {
+
+class System;
+
+// Called exactly once, on any thread, perhaps before the call that took it has
+// returned. It must not block.
+template <typename Response>
+using Reply = std::function<void(absl::StatusOr<Response>)>;
+
+// One streamed LUW. Calls come one at a time, and none follows an error or
+// Commit. Dropped before Commit, it leaves nothing behind; that never blocks.
+class Upload {
+ public:
+  struct State;
+  explicit Upload(std::unique_ptr<State> state);
+  ~Upload();
+
+  absl::Status Add(v1::Records records);
+  void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+// One pass over a request. While it exists, the request counts as being read.
+// Calls come one at a time; destruction never blocks.
+class Delivery {
+ public:
+  struct State;
+  explicit Delivery(std::unique_ptr<State> state);
+  ~Delivery();
+
+  // Nullopt at the end, by when the request is durably marked as delivered.
+  absl::StatusOr<std::optional<v1::ReadResponse>> Next();
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+// One source system. The methods are the RPCs of the same names, and ignore the
+// requests' `system`. They are thread-safe, and may block on the store unless
+// they say otherwise.
+//
+// An engine closes when it loses its claim, or when a commit's outcome is
+// unknown. From then on every call fails with a retryable error, and its owner
+// loads a new engine.
+class Engine {
+ public:
+  // Claims the system, and finishes or drops whatever a crash interrupted.
+  static absl::StatusOr<std::shared_ptr<Engine>> Load(Environment environment,
+                                                      const std::string& name);
+
+  explicit Engine(std::shared_ptr<System> system);
+  ~Engine();
+
+  // Neither blocks.
+  bool closed() const;
+  void Close();
+
+  // Does what is due: collective runs, expiry and clean-up. Call it about once
+  // a second, one call at a time. With nothing due, it touches no store.
+  absl::Status Tick();
+
+  // After the store was repaired: drops what cannot be read any more, and cuts
+  // off every subscription. Nothing else may run beside it.
+  absl::StatusOr<v1::PurgeResponse> Salvage();
+
+  // Producers.
+  absl::StatusOr<v1::DescribeSourceResponse> DescribeSource(
+      const v1::DescribeSourceRequest& request);
+  void Push(v1::PushRequest request, Reply<v1::PushResponse> reply);
+  void PushBatch(v1::PushBatchRequest request,
+                 Reply<v1::PushBatchResponse> reply);
+  absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(
+      const v1::UploadHeader& header);
+  absl::StatusOr<v1::GetExtractorResponse> GetExtractor(
+      const v1::GetExtractorRequest& request);
+  absl::StatusOr<v1::FailExtractorResponse> FailExtractor(
+      const v1::FailExtractorRequest& request);
+
+  // Consumers.
+  absl::StatusOr<v1::DescribeSubscriptionResponse> DescribeSubscription(
+      const v1::DescribeSubscriptionRequest& request);
+  // Never waits for records or for another reader, and so ignores `wait`: the
+  // caller tries again after a Watch, or after kReaderActive.
+  void Open(const v1::OpenRequest& request, Reply<v1::OpenResponse> reply);
+  // Calls `wake` once, as a Reply is called, when an Open that starts after
+  // this may have a new answer. Dropping the result ends the watch. Never
+  // blocks.
+  [[nodiscard]] std::shared_ptr<void> Watch(const std::string& subscription,
+                                            std::function<void()> wake);
+  absl::StatusOr<std::unique_ptr<Delivery>> Read(
+      const v1::ReadRequest& request);
+  absl::StatusOr<v1::AcknowledgeResponse> Acknowledge(
+      const v1::AcknowledgeRequest& request);
+  absl::StatusOr<v1::FailResponse> Fail(const v1::FailRequest& request);
+  absl::StatusOr<v1::RewindResponse> Rewind(const v1::RewindRequest& request);
+  absl::StatusOr<v1::ResetResponse> Reset(const v1::ResetRequest& request);
+
+  // Operators.
+  absl::StatusOr<v1::ApplySourceResponse> ApplySource(
+      const v1::ApplySourceRequest& request);
+  absl::StatusOr<v1::DeleteSourceResponse> DeleteSource(
+      const v1::DeleteSourceRequest& request);
+  absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
+      const v1::CreateSubscriptionRequest& request);
+  absl::StatusOr<v1::DeleteSubscriptionResponse> DeleteSubscription(
+      const v1::DeleteSubscriptionRequest& request);
+  absl::StatusOr<v1::CollectResponse> Collect(
+      const v1::CollectRequest& request);
+  void Reverse(const v1::ReverseRequest& request,
+               Reply<v1::ReverseResponse> reply);
+  absl::StatusOr<v1::PurgeResponse> Purge(const v1::PurgeRequest& request);
+  absl::StatusOr<v1::SetExtractorPointerResponse> SetExtractorPointer(
+      const v1::SetExtractorPointerRequest& request);
+
+  absl::StatusOr<v1::ListSourcesResponse> ListSources(
+      const v1::ListSourcesRequest& request);
+  absl::StatusOr<v1::ListSubscriptionsResponse> ListSubscriptions(
+      const v1::ListSubscriptionsRequest& request);
+  absl::StatusOr<v1::ListExtractorsResponse> ListExtractors(
+      const v1::ListExtractorsRequest& request);
+  absl::StatusOr<v1::ListRequestsResponse> ListRequests(
+      const v1::ListRequestsRequest& request);
+  absl::StatusOr<v1::ListLuwsResponse> ListLuws(
+      const v1::ListLuwsRequest& request);
+  absl::StatusOr<v1::ListRecordsResponse> ListRecords(
+      const v1::ListRecordsRequest& request);
+
+ private:
+  // Shared with the tasks, uploads and deliveries that may outlast the engine.
+  std::shared_ptr<System> system_;
+};
+
+}  // namespace deltaq::server

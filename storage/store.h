@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace deltaq::storage {
+
+// The layout of keys and values that this build reads and writes. A store
+// refuses to open data of a later one.
+inline constexpr uint32_t kFormatVersion = 1;
+
+// A key's first byte. It tells the store how the key is used, so that each kind
+// can be kept in the way that suits it. A range stays within one area.
+enum class Area : char {
+  // Small values that are often rewritten.
+  kCatalog = 'c',
+  // Large, compressed values: written once, read in order, deleted by range.
+  kLog = 'l',
+  // Many small values, read and written at random.
+  kRows = 'r',
+};
+
+// The longest key that every store takes.
+inline constexpr size_t kMaxKeyBytes = 2048;
+
+// The right to one source system's keys, until the next claim on it.
+struct Claim {
+  std::string system;
+  uint64_t token = 0;
+};
+
+// From `begin` up to, but without, `end`, in the order of unsigned bytes.
+struct KeyRange {
+  std::string begin;
+  std::string end;
+};
+
+struct Page {
+  std::vector<std::pair<std::string, std::string>> items;
+  // False only if the range holds nothing further.
+  bool more = false;
+};
+
+// Changes that are committed together, and take effect in their order.
+struct WriteBatch {
+  struct Change {
+    enum class Kind : uint8_t { kPut, kDelete, kDeleteRange };
+    Kind kind;
+    std::string key;
+    // For a range, its end.
+    std::string value;
+  };
+
+  void Put(std::string key, std::string value) {
+    changes.push_back({Change::Kind::kPut, std::move(key), std::move(value)});
+  }
+  void Delete(std::string key) {
+    changes.push_back({Change::Kind::kDelete, std::move(key), {}});
+  }
+  void DeleteRange(KeyRange range) {
+    changes.push_back({Change::Kind::kDeleteRange, std::move(range.begin),
+                       std::move(range.end)});
+  }
+
+  std::vector<Change> changes;
+};
+
+enum class Durability : uint8_t {
+  kSynced,
+  // Durable no later than the next synced commit under the same claim.
+  kDeferred,
+};
+
+struct [[nodiscard]] CommitResult {
+  enum class Outcome : uint8_t {
+    kCommitted,
+    // Nothing was or will be written. The reason is kNotOwner if the claim is
+    // void; with any other, the claim still holds.
+    kRejected,
+    // The batch may have been written, whole. A new claim settles it: what that
+    // claim reads is durable, and the batch cannot appear later.
+    kUnknown,
+  };
+  Outcome outcome = Outcome::kCommitted;
+  absl::Status status;
+};
+
+struct Space {
+  enum class Level : uint8_t {
+    kAmple,
+    // Confirmed records should go early.
+    kLow,
+    // What is left is kept for acknowledgements and purges.
+    kFull,
+  };
+  Level level = Level::kAmple;
+  std::optional<uint64_t> used_bytes;
+  std::optional<uint64_t> free_bytes;
+};
+
+// Ordered keys and values, apart for each source system. All calls are
+// thread-safe and may block. Each read sees one moment, with every commit that
+// has returned. A call under a void claim fails with kNotOwner, and damage is
+// kDamaged, never a missing key.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // Every source system that was ever claimed.
+  virtual absl::StatusOr<std::vector<std::string>> ListSystems() = 0;
+
+  // Voids every earlier claim on the system, which it creates if need be.
+  virtual absl::StatusOr<Claim> ClaimSystem(const std::string& system) = 0;
+  virtual absl::Status CheckClaim(const Claim& claim) = 0;
+
+  // One result for each key: nullopt where it is absent.
+  virtual absl::StatusOr<std::vector<std::optional<std::string>>> Get(
+      const Claim& claim, std::span<const std::string> keys) = 0;
+
+  // The range's first items, up to the one that reaches `max_bytes` of keys and
+  // values. At least one, if there is any.
+  virtual absl::StatusOr<Page> Scan(const Claim& claim, const KeyRange& range,
+                                    size_t max_bytes) = 0;
+
+  virtual CommitResult Commit(const Claim& claim, const WriteBatch& batch,
+                              Durability durability) = 0;
+
+  // A recent reading. Never blocks.
+  virtual Space space() const = 0;
+};
+
+}  // namespace deltaq::storage
