@@ -1,4 +1,6 @@
 pkg_check_modules(GRPCPP REQUIRED IMPORTED_TARGET GLOBAL grpc++)
+# Its only flag is for Windows, and would spoil the precompiled headers.
+set_target_properties(PkgConfig::GRPCPP PROPERTIES INTERFACE_COMPILE_OPTIONS "")
 
 set(services deltaq/v1/producer.proto deltaq/v1/consumer.proto deltaq/v1/admin.proto)
 

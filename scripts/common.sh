@@ -8,6 +8,10 @@ export PYTHONDONTWRITEBYTECODE=1
 # Lets checkouts in different folders share one compiler cache.
 export CCACHE_BASEDIR=$PWD
 export CCACHE_NOHASHDIR=1
+export CCACHE_DEPEND=1
+
+# Compilers spend a fifth of their time on page faults without this.
+export GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 # need LIST...: installs what is missing of the lists in scripts/packages.
@@ -37,6 +41,7 @@ build() {
   local dir
   dir=$(build_dir "$1")
   need build
+  [[ $1 == release ]] || need lint
   [[ $dir/build.ninja -nt CMakePresets.json ]] || cmake --preset "$1" --log-level=WARNING >/dev/null
   shift
   ninja -C "$dir" -j "${DELTAQ_JOBS:-$(nproc)}" "$@" >&2
