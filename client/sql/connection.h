@@ -1,0 +1,166 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "deltaq/value.h"
+
+namespace deltaq::sql {
+
+// The database's SQL, whichever driver reaches it. kMariadb includes MySQL.
+enum class Dialect : uint8_t { kSqlite, kPostgres, kMariadb, kOther };
+
+struct Blob {
+  std::string_view bytes;
+};
+
+// A bound value. It does not own its bytes. Decimals, dates and times go as
+// text, which PostgreSQL and MariaDB read as the type that the statement calls
+// for. SQLite compares by storage class, so give it numbers as numbers.
+using Parameter = std::variant<Null, int64_t, double, std::string_view, Blob>;
+using Parameters = std::vector<Parameter>;
+
+struct ResultColumn {
+  std::string name;
+  // As the database spells it, in lower case: "numeric(15,2)", "timestamp with
+  // time zone". Empty for an expression in SQLite.
+  std::string declared_type;
+  // The field type that corresponds to it, if that is clear. A numeric without
+  // a precision has none.
+  std::optional<FieldType> type;
+};
+
+// A result, streamed in bounded memory. Its connection must outlive it and
+// takes no other statement meanwhile. Dropping it before its end may spoil the
+// transaction, which is then good only for Rollback.
+class Rows {
+ public:
+  virtual ~Rows() = default;
+
+  virtual const std::vector<ResultColumn>& columns() const = 0;
+
+  // Moves to the next row, or returns false after the last.
+  virtual absl::StatusOr<bool> Next() = 0;
+
+  // The exact value as UTF-8 text, valid until Next, or nullopt for null. Bytes
+  // are hex, and native booleans "true" or "false". A float has the digits that
+  // read back as the same number. A native timestamp reads
+  // "2026-03-01 12:30:00[.fraction]"; one with a zone is in UTC and may end in
+  // "+00".
+  virtual std::optional<std::string_view> cell(size_t column) const = 0;
+};
+
+// PostgreSQL's COPY FROM STDIN. The database works on what has been put while
+// the caller prepares more. Dropping it unfinished fails the statement.
+class Copy {
+ public:
+  virtual ~Copy() = default;
+
+  virtual absl::Status Put(std::string_view data) = 0;
+  virtual absl::Status Finish() = 0;
+};
+
+enum class Access : uint8_t {
+  // Every statement sees the database as the first one did.
+  kConsistentRead,
+  // Every statement sees what is committed by then. SQLite takes its write lock
+  // at once.
+  kWrite,
+};
+
+// One session, set to UTF-8, UTC, ISO dates and exact floats whatever the
+// environment says. Outside a transaction each statement commits by itself.
+// Errors carry the database's message and never a password. Not thread-safe.
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  virtual Dialect dialect() const = 0;
+
+  // Spells any name as one identifier. A point in it stays a part of it.
+  virtual std::string Quote(std::string_view name) const = 0;
+
+  // What stands for a parameter in a statement, counting from 1. Use each once,
+  // and in order.
+  virtual std::string Placeholder(size_t number) const = 0;
+
+  // Runs one statement and returns the number of rows that it changed.
+  virtual absl::StatusOr<int64_t> Execute(std::string_view statement,
+                                          const Parameters& parameters) = 0;
+
+  // Runs one statement once for every `width` parameters.
+  virtual absl::Status ExecuteMany(std::string_view statement, size_t width,
+                                   std::span<const Parameter> parameters) = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<Rows>> Query(
+      std::string_view statement, const Parameters& parameters) = 0;
+
+  // Only libpq can copy.
+  virtual bool can_copy() const { return false; }
+  virtual absl::StatusOr<std::unique_ptr<Copy>> StartCopy(
+      std::string_view statement);
+
+  // Transactions do not nest. Prefer the class Transaction.
+  virtual absl::Status Begin(Access access) = 0;
+  // If the connection is lost here, the outcome is unknown.
+  virtual absl::Status Commit() = 0;
+  virtual void Rollback() = 0;
+
+  // Execute, for when the count does not matter.
+  absl::Status Run(std::string_view statement,
+                   const Parameters& parameters = {});
+
+  // A whole result, for those known to be small.
+  using Row = std::vector<std::optional<std::string>>;
+  absl::StatusOr<std::vector<Row>> Fetch(std::string_view statement,
+                                         const Parameters& parameters = {});
+};
+
+// Rolls back when dropped, unless it was committed.
+class Transaction {
+ public:
+  static absl::StatusOr<Transaction> Begin(Connection& connection,
+                                           Access access);
+  absl::Status Commit();
+
+ private:
+  struct RollBack {
+    void operator()(Connection* connection) const { connection->Rollback(); }
+  };
+
+  explicit Transaction(Connection& connection) : open_(&connection) {}
+
+  std::unique_ptr<Connection, RollBack> open_;
+};
+
+struct OpenOptions {
+  // Where a relative SQLite path starts. Empty: the working directory.
+  std::filesystem::path base;
+  // Creates a missing SQLite file.
+  bool create = false;
+};
+
+// Takes "sqlite:PATH", "postgresql://..." or "odbc:CONNECTION-STRING".
+absl::StatusOr<std::unique_ptr<Connection>> Open(
+    std::string_view url, const OpenOptions& options = {});
+
+// The URL as messages may show it.
+std::string WithoutPassword(std::string_view url);
+
+// The database cannot be reached, or no longer. Open a new connection.
+bool IsConnectionLost(const absl::Status& status);
+
+// A lock was not granted in time, or the database broke a deadlock. The
+// transaction may succeed if it is run again.
+bool IsBusy(const absl::Status& status);
+
+}  // namespace deltaq::sql
