@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace deltaq::files {
+
+enum class Syntax : uint8_t { kCsv, kJsonLines };
+enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
+
+// How a file is written. What is absent here, the file itself must settle.
+struct FileFormat {
+  std::optional<Syntax> syntax;
+  // As iconv names it. Empty: UTF-8.
+  std::string encoding;
+  std::optional<char> separator;
+  std::optional<char> decimal_separator;
+  std::optional<DateOrder> date_order;
+  // Two-digit years lie in the hundred years from this one.
+  std::optional<int> base_year;
+  // Of timestamps without an offset.
+  absl::TimeZone time_zone = absl::UTCTimeZone();
+  uint32_t skip_footer = 0;
+  bool allow_missing_columns = false;
+  bool allow_unknown_columns = false;
+};
+
+// A [file] table, or the flags that stand for one: values by FormatOption::key.
+using FileSettings = std::map<std::string, std::string>;
+
+// One key of a [file] table, which is also a flag.
+struct FormatOption {
+  // "--date-order" for date_order.
+  std::string Flag() const;
+
+  std::string_view key;
+  // What help calls the value. Empty for a switch, which is "true" or "false".
+  std::string_view value_name;
+  std::string_view help;
+  // False if the value is none of those that `help` names.
+  bool (*apply)(std::string_view value, FileFormat& format);
+};
+
+std::span<const FormatOption> FormatOptions();
+
+// `overrides` win: flags over a job's table, and that over a DataSource's.
+// Refuses an unknown key or value.
+absl::StatusOr<FileFormat> ParseFileFormat(const FileSettings& settings,
+                                           const FileSettings& overrides = {});
+
+}  // namespace deltaq::files

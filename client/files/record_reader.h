@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/files/file_format.h"
+#include "deltaq/batch.h"
+
+namespace deltaq::files {
+
+class InputFile;
+
+// Reads a CSV or JSON Lines file as records of one schema, in constant memory.
+// Its errors name the file, the line and, where one would help, a flag. Not
+// thread-safe.
+class RecordReader {
+ public:
+  // "-" is standard input. Finds the header and matches it with the fields.
+  static absl::StatusOr<RecordReader> Open(const std::string& path,
+                                           SchemaPtr schema,
+                                           const FileFormat& format);
+  static absl::StatusOr<RecordReader> Open(InputFile file, SchemaPtr schema,
+                                           const FileFormat& format);
+
+  RecordReader(RecordReader&&) noexcept;
+  RecordReader& operator=(RecordReader&&) noexcept;
+  ~RecordReader();
+
+  // The next records, about 1 MiB and never none, or nullopt at the end. A
+  // record without a mode is an after image. A file that changed while it was
+  // read gives an error in place of the end.
+  absl::StatusOr<std::optional<RecordBatch>> Next();
+
+  // Starts again at the first record, also on standard input.
+  void Rewind();
+
+  // How far Next has come.
+  uint64_t records() const;
+  uint64_t bytes_read() const;
+  uint64_t total_bytes() const;
+
+  // The line on which a record begins. Both count from 1. It reads the file
+  // again up to there.
+  std::optional<uint64_t> LineOf(uint64_t record) const;
+
+  // Restates a RecordError as "orders.csv, line 7, field NETWR: <problem>",
+  // taking its record number to be this file's. Other errors pass unchanged.
+  absl::Status Locate(const absl::Status& error) const;
+
+ private:
+  class Impl;
+  explicit RecordReader(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace deltaq::files

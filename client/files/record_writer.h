@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "deltaq/batch.h"
+
+namespace deltaq::files {
+
+enum class OutputFormat : uint8_t {
+  // RecordReader reads these two back unchanged, without options.
+  kCsv,
+  kJsonLines,
+  // Text that a spreadsheet would take for a formula, a number or a date gets a
+  // leading apostrophe.
+  kSpreadsheet,
+};
+
+// Appends what a file starts with, even one without records.
+void AppendHeader(OutputFormat format, const Schema& schema, std::string& out);
+
+// Appends a line for each record.
+void AppendRecords(OutputFormat format, const RecordBatch& batch,
+                   std::string& out);
+
+}  // namespace deltaq::files
