@@ -26,6 +26,7 @@ constexpr auto kReasons = std::to_array<ReasonRow>({
     {Reason::kInvalidDefinition,      "INVALID_DEFINITION",      Code::kInvalidArgument},
     {Reason::kInvalidRecord,          "INVALID_RECORD",          Code::kInvalidArgument},
     {Reason::kLimitExceeded,          "LIMIT_EXCEEDED",          Code::kInvalidArgument},
+    {Reason::kUnknownSystem,          "UNKNOWN_SYSTEM",          Code::kNotFound},
     {Reason::kUnknownSource,          "UNKNOWN_SOURCE",          Code::kNotFound},
     {Reason::kUnknownSubscription,    "UNKNOWN_SUBSCRIPTION",    Code::kNotFound},
     {Reason::kUnknownRequest,         "UNKNOWN_REQUEST",         Code::kNotFound},

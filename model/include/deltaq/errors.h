@@ -22,6 +22,7 @@ enum class Reason : uint8_t {
   kLimitExceeded,
 
   // NOT_FOUND
+  kUnknownSystem,
   kUnknownSource,
   kUnknownSubscription,
   kUnknownRequest,

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "storage/leases.h"
+#include "storage/store.h"
+
+namespace deltaq::storage {
+
+// One server's access to a store in PostgreSQL.
+struct Postgres {
+  std::unique_ptr<Store> store;
+  std::unique_ptr<Leases> leases;
+};
+
+// Opens the store in the schema `deltaq` of the URL's database, and creates it
+// if need be. Of several hosts, the primary is used. No error quotes the URL.
+//
+// A claim is also void once the database has restarted or failed over, since it
+// may then hold less than the claim's holder has written.
+absl::StatusOr<Postgres> OpenPostgres(const std::string& url);
+
+struct Copied {
+  uint64_t systems = 0;
+  uint64_t bytes = 0;
+};
+
+// Copies every source system of `source`, which nothing else may be using, into
+// a database that holds no store. OpenPostgres refuses a copy that has not
+// finished, and the next copy replaces it.
+absl::StatusOr<Copied> CopyToPostgres(Store& source, const std::string& url);
+
+}  // namespace deltaq::storage
