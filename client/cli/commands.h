@@ -1,0 +1,38 @@
+#pragma once
+
+// The commands that main.cc offers. Each has its own file, or shares one with
+// its kin.
+
+#include "client/cli/command.h"
+
+namespace deltaq::cli {
+
+Command SourceApplyCommand();
+Command SourceListCommand();
+Command SourceShowCommand();
+Command SourceDeleteCommand();
+Command ProcessesCommand();
+
+Command PushCommand();
+Command CollectCommand();
+Command ReverseCommand();
+
+Command SubscribeCommand();
+Command UnsubscribeCommand();
+Command PullCommand();
+Command AckCommand();
+Command FailCommand();
+Command RewindCommand();
+Command ResetCommand();
+
+Command StatusCommand();
+Command CheckCommand();
+Command RequestsCommand();
+Command LuwsCommand();
+Command PeekCommand();
+Command HistoryCommand();
+
+Command PurgeCommand();
+Command BackupCommand();
+
+}  // namespace deltaq::cli

@@ -1,0 +1,57 @@
+#pragma once
+
+// Data goes to standard output. Messages and progress go to standard error.
+
+#include <cstdint>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace deltaq::cli {
+
+// Writes to standard output, unbuffered. Fails on a full disk.
+absl::Status Print(std::string_view data);
+
+// Writes one line to standard error, made Printable.
+void Say(std::string_view message);
+
+// Spells out control characters, so that users' text cannot steer a terminal or
+// break a table.
+std::string Printable(std::string_view text);
+
+// "1 record", "17,818 records".
+std::string Count(uint64_t count, std::string_view noun);
+// "17,818".
+std::string Grouped(uint64_t count);
+// "310 B", "1.5 MiB".
+std::string Size(uint64_t bytes);
+// "45s", "3h 10m".
+std::string Age(absl::Duration age);
+
+// A progress bar. It shows only on a terminal, and only once the work has taken
+// a moment. Say and the destructor wipe it.
+class Progress {
+ public:
+  // A `total` of 0 is unknown.
+  Progress(std::string label, uint64_t total);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  // `done` is in the total's unit.
+  void Update(uint64_t done, uint64_t records);
+
+ private:
+  std::string label_;
+  uint64_t total_;
+  absl::Time next_draw_;
+};
+
+// From the first call on, SIGINT and SIGTERM request this stop instead of
+// ending the program. A second signal ends it.
+std::stop_token StopOnSignal();
+
+}  // namespace deltaq::cli

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "deltaq/client.h"
+#include "deltaq/data_source.h"
+#include "deltaq/ids.h"
+#include "deltaq/subscription.h"
+#include "deltaq/v1/admin.pb.h"
+
+namespace deltaq {
+
+// The calls of admin.proto, which describes them. Thread-safe.
+//
+// If the answer to a deletion, a reversal or a backup is lost, its retry finds
+// the work done, and is refused as a second call would be.
+class Admin {
+ public:
+  // Gets a list piece by piece, and returns whether it wants more.
+  template <typename Piece>
+  using Visitor = std::function<bool(const Piece&)>;
+
+  explicit Admin(const Client& client);
+
+  absl::StatusOr<v1::ApplySourceResponse> ApplySource(
+      const DataSource& source) const;
+  absl::Status DeleteSource(std::string_view source) const;
+  absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
+      const Subscription& subscription) const;
+  absl::Status DeleteSubscription(std::string_view subscription) const;
+
+  absl::StatusOr<v1::CollectResponse> Collect(std::string_view source) const;
+  absl::StatusOr<v1::ReverseResponse> Reverse(std::string_view source,
+                                              Position position) const;
+  // An empty `source` is every DataSource.
+  absl::StatusOr<v1::PurgeResponse> Purge(std::string_view source = {},
+                                          bool force = false) const;
+  absl::Status SetExtractorPointer(
+      std::string_view source, std::string_view job,
+      const std::optional<std::string>& pointer) const;
+  // `directory` is an absolute path on the server's machine.
+  absl::Status Backup(std::string_view directory) const;
+
+  absl::StatusOr<v1::DescribeServerResponse> DescribeServer() const;
+  absl::StatusOr<v1::SourceStatus> GetSource(std::string_view source) const;
+  // The definitions come without their fields.
+  absl::StatusOr<std::vector<v1::SourceStatus>> ListSources() const;
+  absl::StatusOr<v1::SubscriptionStatus> GetSubscription(
+      std::string_view subscription) const;
+  absl::StatusOr<std::vector<v1::SubscriptionStatus>> ListSubscriptions() const;
+  absl::StatusOr<std::vector<v1::ExtractorStatus>> ListExtractors() const;
+
+  // Newest first.
+  absl::Status ListRequests(std::string_view subscription,
+                            const Visitor<v1::Request>& visit) const;
+  // Oldest first.
+  absl::Status ListLuws(std::string_view source, Position after,
+                        const Visitor<v1::LuwStatus>& visit) const;
+  // Page by page, oldest first. The system and the page token are filled in.
+  absl::Status ListRecords(v1::ListRecordsRequest request,
+                           const Visitor<v1::ListRecordsResponse>& visit) const;
+
+ private:
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace deltaq
