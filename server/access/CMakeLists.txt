@@ -1,0 +1,3 @@
+find_package(OpenSSL REQUIRED GLOBAL)
+
+deltaq_library(deltaq_access USES deltaq_model OpenSSL::Crypto)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace deltaq::server {
+
+enum class Role : uint8_t { kProducer, kConsumer, kMonitor, kAdmin };
+
+// By Role.
+inline constexpr std::array<std::string_view, 4> kRoleNames = {
+    "producer", "consumer", "monitor", "admin"};
+
+// The names of one kind that a caller may touch.
+struct Scope {
+  bool Covers(std::string_view name) const;
+  bool CoversAll() const;
+
+  // In a pattern, * stands for any run of characters.
+  std::vector<std::string> patterns = {"*"};
+};
+
+// Who makes a call, and what they may do.
+struct Caller {
+  // An admin has every role.
+  bool Has(Role role) const;
+
+  // For logs and errors.
+  std::string name;
+  std::vector<Role> roles;
+  Scope systems;
+  Scope sources;
+  Scope subscriptions;
+};
+
+// The source system that a request's `system` means.
+inline std::string_view SystemName(std::string_view requested) {
+  return requested.empty() ? "default" : requested;
+}
+
+}  // namespace deltaq::server

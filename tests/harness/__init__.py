@@ -1,0 +1,1 @@
+"""What tests of the real programs share. The fixtures are in conftest.py."""
