@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "deltaq/batch.h"
 #include "deltaq/process.h"
@@ -19,6 +21,7 @@ class LuwCheck {
     const Process* process = nullptr;
     // A snapshot or setup: after images (blank or N), whatever the process.
     bool whole_content = false;
+    // Zero, here and below, is no limit.
     size_t max_record_bytes = 0;
     // For before images whose after image comes in a later batch.
     size_t max_held_bytes = 0;
@@ -36,7 +39,29 @@ class LuwCheck {
   absl::Status Finish() const;
 
   // How many records Add has seen.
-  uint64_t records() const;
+  uint64_t records() const { return records_; }
+
+ private:
+  // A before image that waits for a later batch.
+  struct Held {
+    uint64_t record = 0;
+    std::string package;
+  };
+
+  // `index` counts from 0 in the present batch.
+  absl::Status Refuse(size_t index, std::string_view field,
+                      std::string_view problem) const;
+  absl::StatusOr<bool> CheckModes(RecordBatch& batch) const;
+  absl::Status CheckSizes(const RecordBatch& batch) const;
+  absl::Status CheckValues(const RecordBatch& batch) const;
+  absl::StatusOr<bool> JoinPairs(RecordBatch& batch);
+  absl::Status Hold(const RecordBatch& batch, size_t index);
+
+  Options options_;
+  uint64_t records_ = 0;
+  // By key.
+  absl::flat_hash_map<std::string, Held> held_;
+  size_t held_bytes_ = 0;
 };
 
 }  // namespace deltaq

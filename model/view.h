@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "deltaq/batch.h"
@@ -28,11 +30,11 @@ class View {
                                    std::span<const Range> further = {});
 
   // The delivered fields.
-  const SchemaPtr& schema() const;
+  const SchemaPtr& schema() const { return schema_; }
   // Never kNative.
-  ImageForm images() const;
-  bool whole_key() const;
-  const Selection& selection() const;
+  ImageForm images() const { return images_; }
+  bool whole_key() const { return whole_key_; }
+  const Selection& selection() const { return selection_; }
 
   // Converts queued records, as pushed and under the schema given to Make, and
   // appends the result to `out`. No pair of images is split across batches.
@@ -43,6 +45,20 @@ class View {
   // True only if Convert would return any such records unchanged, so that their
   // package can go out as it is stored. `has_deletes`: there is a D among them.
   bool PassesThrough(bool completed, bool has_deletes) const;
+
+ private:
+  View() = default;
+
+  SchemaPtr schema_;
+  // For each delivered field, its index in the queued records.
+  std::vector<size_t> origins_;
+  Selection selection_;
+  ImageForm images_ = ImageForm::kFull;
+  // What kNative means for the process.
+  ImageForm native_ = ImageForm::kFull;
+  bool whole_key_ = false;
+  // Every record goes out with every field, and no sign changes.
+  bool verbatim_ = false;
 };
 
 }  // namespace deltaq

@@ -15,6 +15,7 @@
 #include "deltaq/subscription.h"
 #include "deltaq/v1/definitions.pb.h"
 #include "deltaq/v1/records.pb.h"
+#include "google/protobuf/duration.pb.h"
 #include "google/protobuf/timestamp.pb.h"
 #include "model/wire_error.h"
 

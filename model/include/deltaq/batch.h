@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "deltaq/cell.h"
 #include "deltaq/column.h"
 #include "deltaq/schema.h"
 
@@ -48,8 +50,19 @@ class RecordBatch {
   }
   const Column& column(size_t field) const { return columns_[field]; }
 
-  // The size in memory, which is what limits and backlogs count. The batch's is
-  // the sum of its records'.
+  // A value as its type in Cell, or nullopt for null: Get<Decimal>(record, 3).
+  // Throws std::bad_variant_access if the field reads as another type.
+  template <typename T>
+  std::optional<T> Get(size_t record, size_t field) const {
+    if (columns_[field].is_null(record)) {
+      return std::nullopt;
+    }
+    return std::get<T>(ToCell((*schema_)[field].type, value(record, field)));
+  }
+
+  // The size in memory, which is what limits and backlogs count: for a record,
+  // 1, and 8 for each field (16 for a decimal of over 18 digits), and the bytes
+  // of its strings. The batch's is the sum of its records'.
   size_t bytes() const;
   size_t RecordBytes(size_t record) const;
 
@@ -59,17 +72,31 @@ class RecordBatch {
                        std::span<const std::optional<std::string_view>> texts);
 
   // Appends a record with one value a field, each of the alternative that its
-  // type calls for. The server checks that they fit.
+  // type calls for. The server checks that they fit. Nothing is cut or rounded:
+  // a value that the batch cannot hold reads as null, and makes the server
+  // refuse the LUW, naming the record and the field.
   void Add(RecordMode mode, std::span<const Value> values);
+
+  // The same from typed cells:
+  //   Add(RecordMode::kNew,
+  //       {4711, "1000", absl::CivilDay(2026, 3, 1), Decimal{5000, 2}});
+  void Add(RecordMode mode, std::initializer_list<Cell> cells);
 
   // Appends records [begin, end) of a batch whose schema has the same id.
   void Append(const RecordBatch& other, size_t begin, size_t end);
 
   void set_mode(size_t record, RecordMode mode) { modes_[record] = mode; }
+  void Reserve(size_t records);
+  // Keeps the memory, so a batch is cheap to fill again.
   void Clear();
 
  private:
+  friend struct Internals;
+
+  void AddMisfit(RecordMode mode);
+
   SchemaPtr schema_;
+  size_t fixed_bytes_ = 1;
   std::vector<RecordMode> modes_;
   std::vector<Column> columns_;
 };
