@@ -1,0 +1,5 @@
+deltaq_library(deltaq_storage SOURCES memory_store.cc USES deltaq_model)
+
+pkg_check_modules(ROCKSDB REQUIRED IMPORTED_TARGET GLOBAL rocksdb)
+file(GLOB rocksdb_sources CONFIGURE_DEPENDS rocksdb_store.cc rocksdb/*.cc)
+deltaq_library(deltaq_rocksdb SOURCES ${rocksdb_sources} USES deltaq_storage PkgConfig::ROCKSDB)

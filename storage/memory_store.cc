@@ -1,0 +1,165 @@
+#include "storage/memory_store.h"
+
+#include <utility>
+
+#include "deltaq/errors.h"
+#include "model/try.h"
+
+namespace deltaq::storage {
+
+void MemoryStore::System::Apply(const WriteBatch::Change& change) {
+  using Kind = WriteBatch::Change::Kind;
+  const auto covered = [&](const std::string& key) {
+    return change.kind == Kind::kDeleteRange ? key < change.value
+                                             : key == change.key;
+  };
+  auto item = items.lower_bound(change.key);
+  while (item != items.end() && covered(item->first)) {
+    synced.try_emplace(item->first, std::move(item->second));
+    item = items.erase(item);
+  }
+  if (change.kind == Kind::kPut) {
+    synced.try_emplace(change.key, std::nullopt);
+    items.emplace_hint(item, change.key, change.value);
+  }
+}
+
+void MemoryStore::set_commit_hook(
+    std::function<Fault(const WriteBatch&)> hook) {
+  const std::lock_guard lock(mutex_);
+  commit_hook_.swap(hook);
+}
+
+void MemoryStore::set_read_hook(std::function<absl::Status()> hook) {
+  const std::lock_guard lock(mutex_);
+  read_hook_.swap(hook);
+}
+
+void MemoryStore::set_space(Space space) {
+  const std::lock_guard lock(mutex_);
+  space_ = space;
+}
+
+void MemoryStore::Crash() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [name, system] : systems_) {
+    ++system.token;
+    for (auto& [key, value] : std::exchange(system.synced, {})) {
+      if (value) {
+        system.items[key] = *std::move(value);
+      } else {
+        system.items.erase(key);
+      }
+    }
+  }
+}
+
+absl::StatusOr<std::vector<std::string>> MemoryStore::ListSystems() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  names.reserve(systems_.size());
+  for (const auto& [name, system] : systems_) {
+    names.push_back(name);
+  }
+  return names;
+}
+
+absl::StatusOr<Claim> MemoryStore::ClaimSystem(const std::string& system) {
+  const std::lock_guard lock(mutex_);
+  System& claimed = systems_[system];
+  claimed.synced.clear();
+  return Claim{system, ++claimed.token};
+}
+
+absl::Status MemoryStore::CheckClaim(const Claim& claim) {
+  const std::lock_guard lock(mutex_);
+  return Find(claim).status();
+}
+
+absl::StatusOr<std::vector<std::optional<std::string>>> MemoryStore::Get(
+    const Claim& claim, std::span<const std::string> keys) {
+  DQ_TRY(RunReadHook());
+  const std::lock_guard lock(mutex_);
+  DQ_ASSIGN(const System* system, Find(claim));
+  std::vector<std::optional<std::string>> values(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (auto item = system->items.find(keys[i]); item != system->items.end()) {
+      values[i] = item->second;
+    }
+  }
+  return values;
+}
+
+absl::StatusOr<Page> MemoryStore::Scan(const Claim& claim,
+                                       const KeyRange& range,
+                                       size_t max_bytes) {
+  DQ_TRY(RunReadHook());
+  const std::lock_guard lock(mutex_);
+  DQ_ASSIGN(const System* system, Find(claim));
+  Page page;
+  size_t bytes = 0;
+  for (auto item = system->items.lower_bound(range.begin);
+       item != system->items.end() && item->first < range.end; ++item) {
+    if (!page.items.empty() && bytes >= max_bytes) {
+      page.more = true;
+      break;
+    }
+    bytes += item->first.size() + item->second.size();
+    page.items.emplace_back(*item);
+  }
+  return page;
+}
+
+CommitResult MemoryStore::Commit(const Claim& claim, const WriteBatch& batch,
+                                 Durability durability) {
+  using Outcome = CommitResult::Outcome;
+  std::unique_lock lock(mutex_);
+  const auto hook = commit_hook_;
+  lock.unlock();
+  const Fault fault = hook ? hook(batch) : Fault::kNone;
+  lock.lock();
+
+  const absl::StatusOr<System*> system = Find(claim);
+  if (!system.ok()) {
+    return {Outcome::kRejected, system.status()};
+  }
+  if (fault == Fault::kRejected) {
+    return {Outcome::kRejected,
+            Error(Reason::kOverloaded, "the store rejected the commit")};
+  }
+  if (fault != Fault::kUnknownLost) {
+    for (const WriteBatch::Change& change : batch.changes) {
+      (*system)->Apply(change);
+    }
+    if (durability == Durability::kSynced) {
+      (*system)->synced.clear();
+    }
+  }
+  if (fault != Fault::kNone) {
+    return {Outcome::kUnknown,
+            Error(Reason::kUnavailable, "the commit's outcome is unknown")};
+  }
+  return {};
+}
+
+Space MemoryStore::space() const {
+  const std::lock_guard lock(mutex_);
+  return space_;
+}
+
+absl::Status MemoryStore::RunReadHook() {
+  std::unique_lock lock(mutex_);
+  const auto hook = read_hook_;
+  lock.unlock();
+  return hook ? hook() : absl::OkStatus();
+}
+
+absl::StatusOr<MemoryStore::System*> MemoryStore::Find(const Claim& claim) {
+  const auto system = systems_.find(claim.system);
+  if (system == systems_.end() || system->second.token != claim.token) {
+    return NotOwnerError(claim.system, "");
+  }
+  return &system->second;
+}
+
+}  // namespace deltaq::storage

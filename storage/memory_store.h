@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "storage/store.h"
+
+namespace deltaq::storage {
+
+// A Store for tests and simulations, which can show every fault that the
+// contract allows. It is deterministic.
+class MemoryStore final : public Store {
+ public:
+  enum class Fault : uint8_t {
+    kNone,
+    // Rejected with kOverloaded.
+    kRejected,
+    // The outcome is unknown, and the batch is written.
+    kUnknownWritten,
+    // The outcome is unknown, and the batch is not written.
+    kUnknownLost,
+  };
+
+  // Asked before each commit. Hooks run with no lock held, and may call the
+  // store. An empty function removes the hook.
+  void set_commit_hook(std::function<Fault(const WriteBatch&)> hook);
+  // Asked before each Get and Scan, which fail with its error.
+  void set_read_hook(std::function<absl::Status()> hook);
+  void set_space(Space space);
+
+  // Drops the deferred commits that neither a synced one nor a new claim has
+  // followed, and voids every claim.
+  void Crash();
+
+  absl::StatusOr<std::vector<std::string>> ListSystems() override;
+  absl::StatusOr<Claim> ClaimSystem(const std::string& system) override;
+  absl::Status CheckClaim(const Claim& claim) override;
+  absl::StatusOr<std::vector<std::optional<std::string>>> Get(
+      const Claim& claim, std::span<const std::string> keys) override;
+  absl::StatusOr<Page> Scan(const Claim& claim, const KeyRange& range,
+                            size_t max_bytes) override;
+  CommitResult Commit(const Claim& claim, const WriteBatch& batch,
+                      Durability durability) override;
+  Space space() const override;
+
+ private:
+  struct System {
+    void Apply(const WriteBatch::Change& change);
+
+    uint64_t token = 0;
+    std::map<std::string, std::string> items;
+    // For each key changed since the last sync, what a crash would restore.
+    std::map<std::string, std::optional<std::string>> synced;
+  };
+
+  absl::Status RunReadHook();
+  // Needs `mutex_`.
+  absl::StatusOr<System*> Find(const Claim& claim);
+
+  mutable std::mutex mutex_;
+  std::map<std::string, System> systems_;
+  std::function<Fault(const WriteBatch&)> commit_hook_;
+  std::function<absl::Status()> read_hook_;
+  Space space_;
+};
+
+}  // namespace deltaq::storage
