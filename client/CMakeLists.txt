@@ -1,0 +1,3 @@
+if(DELTAQ_PROGRAMS)
+  add_subdirectory(sql)
+endif()

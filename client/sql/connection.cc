@@ -1,0 +1,112 @@
+#include "client/sql/connection.h"
+
+#include "absl/strings/cord.h"
+#include "client/sql/drivers.h"
+#include "deltaq/errors.h"
+#include "model/try.h"
+
+namespace deltaq::sql {
+namespace {
+
+constexpr const char* kLostMark = "deltaq/sql/lost";
+constexpr const char* kBusyMark = "deltaq/sql/busy";
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Copy>> Connection::StartCopy(
+    std::string_view /*statement*/) {
+  return Error(Reason::kUnsupported, "COPY needs a postgresql:// URL");
+}
+
+absl::Status Connection::Run(std::string_view statement,
+                             const Parameters& parameters) {
+  return Execute(statement, parameters).status();
+}
+
+absl::StatusOr<std::vector<Connection::Row>> Connection::Fetch(
+    std::string_view statement, const Parameters& parameters) {
+  DQ_ASSIGN(const auto rows, Query(statement, parameters));
+  std::vector<Row> result;
+  while (true) {
+    DQ_ASSIGN(const bool found, rows->Next());
+    if (!found) {
+      return result;
+    }
+    Row& row = result.emplace_back();
+    for (size_t i = 0; i < rows->columns().size(); ++i) {
+      row.emplace_back(rows->cell(i));
+    }
+  }
+}
+
+absl::StatusOr<Transaction> Transaction::Begin(Connection& connection,
+                                               Access access) {
+  DQ_TRY(connection.Begin(access));
+  return Transaction(connection);
+}
+
+absl::Status Transaction::Commit() {
+  DQ_TRY(open_->Commit());
+  std::ignore = open_.release();
+  return absl::OkStatus();
+}
+
+bool IsConnectionLost(const absl::Status& status) {
+  return status.GetPayload(kLostMark).has_value();
+}
+
+bool IsBusy(const absl::Status& status) {
+  return status.GetPayload(kBusyMark).has_value();
+}
+
+absl::Status DatabaseError(Trouble trouble, std::string_view message) {
+  // One line suits logs and a request's message.
+  std::string line;
+  for (const char c : message) {
+    const bool blank = c == ' ' || c == '\n' || c == '\t';
+    if (!blank || (!line.empty() && line.back() != ' ')) {
+      line += blank ? ' ' : c;
+    }
+  }
+  if (line.ends_with(' ')) {
+    line.pop_back();
+  }
+  absl::Status status = absl::FailedPreconditionError(line);
+  if (trouble != Trouble::kRefused) {
+    status.SetPayload(trouble == Trouble::kLost ? kLostMark : kBusyMark,
+                      absl::Cord());
+  }
+  return status;
+}
+
+Trouble TroubleOf(std::string_view sqlstate) {
+  if (sqlstate.starts_with("08") || sqlstate.starts_with("57P")) {
+    return Trouble::kLost;
+  }
+  if (sqlstate == "40001" || sqlstate == "40P01" || sqlstate == "55P03") {
+    return Trouble::kBusy;
+  }
+  return Trouble::kRefused;
+}
+
+std::string Enclose(std::string_view name, char mark) {
+  std::string enclosed(1, mark);
+  for (const char c : name) {
+    enclosed.append(c == mark ? 2 : 1, c);
+  }
+  return enclosed + mark;
+}
+
+void AppendHex(std::string_view bytes, std::string& out) {
+  FormatValue({.kind = FieldType::Kind::kBytes}, bytes, out);
+}
+
+absl::Status RefuseNul(std::string_view text) {
+  if (text.find('\0') == std::string_view::npos) {
+    return absl::OkStatus();
+  }
+  return DatabaseError(Trouble::kRefused,
+                       "PostgreSQL's text cannot hold a NUL character");
+}
+
+}  // namespace deltaq::sql

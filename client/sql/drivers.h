@@ -1,0 +1,47 @@
+#pragma once
+
+// The three implementations of Connection, and what they share.
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "client/sql/connection.h"
+
+namespace deltaq::sql {
+
+// An empty path gives a private database that spills to a temporary file.
+absl::StatusOr<std::unique_ptr<Connection>> OpenSqlite(
+    const std::filesystem::path& path, bool create);
+absl::StatusOr<std::unique_ptr<Connection>> OpenPostgres(std::string_view url);
+absl::StatusOr<std::unique_ptr<Connection>> OpenOdbc(std::string_view url);
+
+enum class Trouble : uint8_t { kRefused, kBusy, kLost };
+
+// Never UNAVAILABLE, which means that deltaq's own server is away.
+absl::Status DatabaseError(Trouble trouble, std::string_view message);
+
+// Reads a standard SQLSTATE.
+Trouble TroubleOf(std::string_view sqlstate);
+
+// A driver's reason for not connecting, with the URL's passwords taken out.
+absl::Status CannotConnect(std::string_view url, std::string_view reason);
+
+// Puts `mark` around the name, and doubles it within.
+std::string Enclose(std::string_view name, char mark);
+
+void AppendHex(std::string_view bytes, std::string& out);
+
+// PostgreSQL's text cannot hold a NUL, and its drivers would cut the text
+// there.
+absl::Status RefuseNul(std::string_view text);
+
+inline constexpr std::string_view kPostgresSession =
+    "SELECT set_config('TimeZone', 'UTC', false),"
+    " set_config('DateStyle', 'ISO, YMD', false),"
+    " set_config('extra_float_digits', '3', false),"
+    " set_config('bytea_output', 'hex', false),"
+    " set_config('standard_conforming_strings', 'on', false)";
+
+}  // namespace deltaq::sql
