@@ -1,1 +1,2 @@
 add_subdirectory(access)
+add_subdirectory(monitor)
