@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "deltaq/column.h"
+#include "deltaq/schema.h"
+
+namespace deltaq {
+
+struct ValueFault {
+  size_t record = 0;
+  std::string problem;
+};
+
+// The first value that its field does not allow.
+std::optional<ValueFault> FindFault(const Field& field, const Column& column);
+
+}  // namespace deltaq

@@ -1,0 +1,62 @@
+#pragma once
+
+// Which values each field type holds. Parsing, the check of pushed records and
+// arithmetic all ask here.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "deltaq/value.h"
+
+namespace deltaq {
+
+using Kind = FieldType::Kind;
+__extension__ using Uint128 = unsigned __int128;
+
+// Every number of this many digits fits an int64_t.
+inline constexpr uint32_t kInt64Digits = 18;
+inline constexpr uint32_t kMaxDecimalDigits = 38;
+
+inline constexpr int64_t kSecondsPerDay = 86400;
+inline constexpr int64_t kTicksPerSecond = 10'000'000;
+inline constexpr int64_t kTicksPerDay = kSecondsPerDay * kTicksPerSecond;
+
+inline constexpr auto kPowersOfTen = [] {
+  std::array<Int128, kMaxDecimalDigits + 1> powers{1};
+  for (size_t i = 1; i < powers.size(); ++i) {
+    powers[i] = powers[i - 1] * 10;
+  }
+  return powers;
+}();
+
+inline bool IsString(const FieldType& type) {
+  return type.kind == Kind::kText || type.kind == Kind::kNumc ||
+         type.kind == Kind::kBytes;
+}
+
+struct Bounds {
+  bool Hold(Int128 value) const { return low <= value && value <= high; }
+
+  Int128 low = 0;
+  Int128 high = 0;
+};
+
+// For the types whose Value is an Int128. A key figure's are symmetric.
+Bounds BoundsOf(const FieldType& type, bool key_figure);
+
+bool AllDigits(std::string_view text);
+
+// ASCII without NUL, so valid text of one character a byte.
+bool IsPlainAscii(std::string_view text);
+
+// Why the type does not hold the value, or nothing if it does.
+std::string WhyNotHeld(const FieldType& type, bool key_figure,
+                       const Value& value);
+
+// Users' input for a message: in quotes, short, and on one line.
+std::string Quoted(std::string_view text);
+
+}  // namespace deltaq
