@@ -1,2 +1,3 @@
 add_subdirectory(access)
 add_subdirectory(monitor)
+add_subdirectory(cluster)

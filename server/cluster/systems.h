@@ -84,8 +84,7 @@ class Systems {
 
  private:
   class State;
-  // Shared with the tasks that Tick posts.
-  std::shared_ptr<State> state_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace deltaq::server

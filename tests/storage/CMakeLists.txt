@@ -1,1 +1,1 @@
-deltaq_test(deltaq_storage_test USES deltaq_storage deltaq_rocksdb)
+deltaq_test(deltaq_storage_test USES deltaq_storage deltaq_rocksdb deltaq_postgres)

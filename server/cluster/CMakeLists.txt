@@ -1,0 +1,3 @@
+find_package(spdlog REQUIRED)
+
+deltaq_library(deltaq_cluster USES deltaq_engine deltaq_model spdlog::spdlog)

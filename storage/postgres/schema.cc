@@ -1,0 +1,196 @@
+#include "storage/postgres/schema.h"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/try.h"
+#include "storage/store.h"
+
+namespace deltaq::storage::postgres {
+namespace {
+
+// Advisory locks have two numbers. Ours start with 7407, followed by the hash
+// of a source system's name, or with 7408 for the schema as a whole.
+constexpr const char* kLockCreation = "SELECT pg_advisory_xact_lock(7408, 1)";
+constexpr const char* kLockCopying =
+    "SELECT WHERE pg_try_advisory_lock(7408, 2)";
+
+constexpr std::string_view kTables = R"sql(
+  CREATE SCHEMA deltaq;
+  CREATE TABLE deltaq.format (version bigint NOT NULL, copying boolean NOT NULL);
+
+  CREATE TABLE deltaq.systems (
+    name text PRIMARY KEY,
+    id integer GENERATED ALWAYS AS IDENTITY,
+    -- The present claim, and the run of PostgreSQL that granted it.
+    token bigint,
+    granted_by timestamptz);
+
+  -- One table for each area. Free room lets a rewritten value stay on its page,
+  -- and the log's values are compressed already.
+  CREATE TABLE deltaq.catalog (
+    system integer, key bytea, value bytea NOT NULL, PRIMARY KEY (system, key))
+    WITH (fillfactor = 50);
+  CREATE TABLE deltaq.rows (LIKE deltaq.catalog INCLUDING INDEXES)
+    WITH (fillfactor = 85);
+  CREATE TABLE deltaq.log (LIKE deltaq.catalog INCLUDING INDEXES);
+  ALTER TABLE deltaq.log ALTER value SET STORAGE EXTERNAL;
+
+  CREATE TABLE deltaq.servers (
+    address text PRIMARY KEY,
+    process bigint NOT NULL,
+    lease_end timestamptz NOT NULL);
+  CREATE TABLE deltaq.owners (system text PRIMARY KEY, address text NOT NULL);
+)sql";
+
+// Commits share a lock that a claim takes alone. PostgreSQL keeps it until the
+// standby has the commit. Should that wait be cut short, the claim's own commit
+// lies later in the WAL and waits in its stead. Either way, whatever a new
+// claim can read has reached the standby.
+constexpr std::string_view kFunctions = R"sql(
+  -- The system's id, if the claim holds.
+  CREATE FUNCTION deltaq.claimed(text, bigint) RETURNS integer
+  LANGUAGE plpgsql STABLE AS $$
+  DECLARE
+    system integer := (
+      SELECT id FROM deltaq.systems
+      WHERE name = $1 AND token = $2 AND granted_by = pg_postmaster_start_time());
+  BEGIN
+    IF system IS NULL THEN
+      RAISE 'the claim is void' USING ERRCODE = 'DQ001', DETAIL = $1;
+    END IF;
+    RETURN system;
+  END $$;
+
+  -- Makes the claim hold until the transaction ends.
+  CREATE FUNCTION deltaq.hold(text, bigint) RETURNS void LANGUAGE plpgsql AS $$
+  BEGIN
+    PERFORM pg_advisory_xact_lock_shared(7407, hashtext($1));
+    PERFORM deltaq.claimed($1, $2);
+  END $$;
+
+  -- The token is random, because a counter could repeat after a restore.
+  CREATE FUNCTION deltaq.claim(text) RETURNS bigint
+  LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
+  DECLARE
+    new_token bigint := random() * 9e18;
+  BEGIN
+    LOOP
+      BEGIN
+        PERFORM pg_advisory_xact_lock(7407, hashtext($1));
+        EXIT;
+      EXCEPTION WHEN lock_not_available THEN
+        -- The last owner is stuck in the middle of a commit.
+        PERFORM pg_stat_clear_snapshot();
+        PERFORM pg_terminate_backend(pid)
+        FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE locktype = 'advisory' AND granted AND datname = current_database()
+          AND classid = 7407 AND objid = hashtext($1)::oid AND objsubid = 2
+          AND wait_event IS DISTINCT FROM 'SyncRep';
+      END;
+    END LOOP;
+    INSERT INTO deltaq.systems (name)
+      SELECT $1 WHERE NOT EXISTS (SELECT FROM deltaq.systems WHERE name = $1);
+    UPDATE deltaq.systems
+      SET token = new_token, granted_by = pg_postmaster_start_time()
+      WHERE name = $1;
+    RETURN new_token;
+  END $$;
+
+  -- A loop, because no LIMIT counts bytes.
+  CREATE FUNCTION deltaq.scan(
+    area text, system integer, low bytea, high bytea, max_bytes bigint)
+  RETURNS TABLE (key bytea, value bytea) LANGUAGE plpgsql STABLE AS $$
+  BEGIN
+    FOR key, value IN EXECUTE format(
+      'SELECT key, value FROM deltaq.%I'
+      ' WHERE system = $1 AND key >= $2 AND key < $3 ORDER BY key', area)
+      USING system, low, high
+    LOOP
+      RETURN NEXT;
+      max_bytes := max_bytes - length(key) - length(value);
+      EXIT WHEN max_bytes <= 0;
+    END LOOP;
+  END $$;
+)sql";
+
+constexpr std::string_view kStoreExists =
+    "EXISTS (SELECT FROM pg_tables"
+    " WHERE schemaname = 'deltaq' AND tablename = 'format')";
+
+struct Format {
+  uint64_t version;
+  bool copying;
+};
+
+// Runs `if_present` or creates the store, while nobody else can do either.
+absl::StatusOr<Format> EnsureSchema(Connection& connection, bool copying,
+                                    std::string_view if_present) {
+  const std::vector<Statement> statements = {
+      {kLockCreation},
+      {fmt::format("DO $do$ BEGIN"
+                   " IF {0} THEN {1} END IF;"
+                   " IF NOT {0} THEN"
+                   "  {2} {3} INSERT INTO deltaq.format VALUES ({4}, {5});"
+                   " END IF; "
+                   "END $do$",
+                   kStoreExists, if_present, kTables, kFunctions,
+                   kFormatVersion, copying)},
+      {"SELECT version, copying::integer::bigint FROM deltaq.format"}};
+  const Transaction transaction = connection.Run(statements);
+  DQ_TRY(transaction.status);
+  const Rows& format = transaction.results.back();
+  if (format.size() != 1) {
+    return Error(Reason::kDamaged,
+                 "the table deltaq.format must have one row; restore the "
+                 "database from a backup");
+  }
+  return Format{format.BigintAt(0, 0), format.BigintAt(0, 1) != 0};
+}
+
+}  // namespace
+
+absl::Status OpenSchema(Connection& connection) {
+  DQ_ASSIGN(const Format format,
+            EnsureSchema(connection, /*copying=*/false, "NULL;"));
+  if (format.version > kFormatVersion) {
+    return Error(Reason::kUnsupported,
+                 fmt::format("the store has format {}, and this release reads "
+                             "up to format {}; run a later release",
+                             format.version, kFormatVersion));
+  }
+  if (format.copying) {
+    return Error(Reason::kDamaged,
+                 "the database holds a copy that has not finished; wait for "
+                 "deltaqd move-up, or run it again");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BeginCopy(Connection& connection) {
+  DQ_ASSIGN(const Rows locked, connection.Query({kLockCopying}));
+  if (locked.size() == 0) {
+    return Error(Reason::kUnavailable,
+                 "another copy into this database is running");
+  }
+  DQ_ASSIGN(const Format format,
+            EnsureSchema(connection, /*copying=*/true,
+                         "IF (SELECT copying FROM deltaq.format) THEN"
+                         " DROP SCHEMA deltaq CASCADE; END IF;"));
+  if (!format.copying) {
+    return Error(Reason::kInvalidArgument,
+                 "the database already holds a store; name another database, "
+                 "or drop the schema deltaq if nothing in it is needed");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FinishCopy(Connection& connection) {
+  return connection.Query({"UPDATE deltaq.format SET copying = false"})
+      .status();
+}
+
+}  // namespace deltaq::storage::postgres

@@ -1,0 +1,194 @@
+#include "storage/postgres/table_store.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::storage::postgres {
+namespace {
+
+constexpr const char* kGet = R"sql(
+  SELECT number, CASE substr(wanted, 1, 1)
+    WHEN 'c' THEN (SELECT value FROM deltaq.catalog WHERE system = id AND key = wanted)
+    WHEN 'l' THEN (SELECT value FROM deltaq.log WHERE system = id AND key = wanted)
+    ELSE (SELECT value FROM deltaq.rows WHERE system = id AND key = wanted) END
+  FROM deltaq.claimed($1::text, $2::bigint) AS id,
+    unnest($3::bytea[]) WITH ORDINALITY AS keys (wanted, number))sql";
+
+constexpr const char* kScan = R"sql(
+  SELECT key, value FROM deltaq.scan($3::text, deltaq.claimed($1::text, $2::bigint),
+    $4::bytea, $5::bytea, $6::bigint))sql";
+
+// Each takes a table's name.
+constexpr std::string_view kDeleteRange = R"sql(
+  DELETE FROM deltaq.{}
+  WHERE system = (SELECT id FROM deltaq.systems WHERE name = $1::text)
+    AND key >= $2::bytea AND key < $3::bytea)sql";
+constexpr std::string_view kDelete = R"sql(
+  DELETE FROM deltaq.{}
+  WHERE system = (SELECT id FROM deltaq.systems WHERE name = $1::text)
+    AND key = ANY ($2::bytea[]))sql";
+constexpr std::string_view kPut = R"sql(
+  INSERT INTO deltaq.{}
+  SELECT (SELECT id FROM deltaq.systems WHERE name = $1::text),
+    unnest($2::bytea[]), unnest($3::bytea[])
+  ON CONFLICT (system, key) DO UPDATE SET value = excluded.value)sql";
+
+std::string_view TableOf(std::string_view key) {
+  if (key.starts_with(static_cast<char>(Area::kCatalog))) {
+    return "catalog";
+  }
+  return key.starts_with(static_cast<char>(Area::kLog)) ? "log" : "rows";
+}
+
+// What a batch does to one table, with every change that a later one overrules
+// left out. The ranges can then go first, and the keys as two sets.
+class NetChanges {
+ public:
+  void Add(const WriteBatch::Change& change) {
+    if (change.kind != WriteBatch::Change::Kind::kDeleteRange) {
+      keys_[change.key] = &change;
+    } else if (change.key < change.value) {
+      keys_.erase(keys_.lower_bound(change.key),
+                  keys_.lower_bound(change.value));
+      ranges_.push_back(&change);
+    }
+  }
+
+  void AppendTo(std::vector<Statement>& statements, std::string_view table,
+                const std::string& system) const {
+    for (const WriteBatch::Change* range : ranges_) {
+      statements.push_back({fmt::format(kDeleteRange, table),
+                            {system, range->key, range->value}});
+    }
+    std::vector<std::string_view> deleted;
+    std::vector<std::string_view> put;
+    std::vector<std::string_view> values;
+    for (const auto& [key, change] : keys_) {
+      if (change->kind == WriteBatch::Change::Kind::kDelete) {
+        deleted.push_back(key);
+      } else {
+        put.push_back(key);
+        values.push_back(change->value);
+      }
+    }
+    if (!deleted.empty()) {
+      statements.push_back(
+          {fmt::format(kDelete, table), {system, ByteaArray(deleted)}});
+    }
+    if (!put.empty()) {
+      statements.push_back(
+          {fmt::format(kPut, table), {system, ByteaArray(put)}});
+      statements.back().parameters.push_back(ByteaArray(values));
+    }
+  }
+
+ private:
+  std::vector<const WriteBatch::Change*> ranges_;
+  std::map<std::string_view, const WriteBatch::Change*> keys_;
+};
+
+class TableStore : public Store {
+ public:
+  explicit TableStore(std::shared_ptr<Database> database)
+      : database_(std::move(database)) {}
+
+  absl::StatusOr<std::vector<std::string>> ListSystems() override {
+    DQ_ASSIGN(const Rows names,
+              database_->Query({"SELECT name FROM deltaq.systems"}));
+    return names.Texts();
+  }
+
+  absl::StatusOr<Claim> ClaimSystem(const std::string& system) override {
+    DQ_ASSIGN(const Rows token,
+              database_->Query({"SELECT deltaq.claim($1::text)", {system}}));
+    return Claim{system, token.BigintAt(0, 0)};
+  }
+
+  absl::Status CheckClaim(const Claim& claim) override {
+    return database_
+        ->Query({"SELECT deltaq.claimed($1::text, $2::bigint)",
+                 {claim.system, Bigint(claim.token)}})
+        .status();
+  }
+
+  absl::StatusOr<std::vector<std::optional<std::string>>> Get(
+      const Claim& claim, std::span<const std::string> keys) override {
+    std::vector<std::optional<std::string>> values(keys.size());
+    if (keys.empty()) {
+      DQ_TRY(CheckClaim(claim));
+      return values;
+    }
+    const std::vector<std::string_view> wanted(keys.begin(), keys.end());
+    DQ_ASSIGN(
+        const Rows found,
+        database_->Query(
+            {kGet, {claim.system, Bigint(claim.token), ByteaArray(wanted)}}));
+    for (int row = 0; row < found.size(); ++row) {
+      if (!found.IsNull(row, 1)) {
+        values[found.BigintAt(row, 0) - 1] = found.BytesAt(row, 1);
+      }
+    }
+    return values;
+  }
+
+  absl::StatusOr<Page> Scan(const Claim& claim, const KeyRange& range,
+                            size_t max_bytes) override {
+    max_bytes =
+        std::clamp<size_t>(max_bytes, 1, std::numeric_limits<int64_t>::max());
+    DQ_ASSIGN(const Rows found,
+              database_->Query({kScan,
+                                {claim.system, Bigint(claim.token),
+                                 std::string(TableOf(range.begin)), range.begin,
+                                 range.end, Bigint(max_bytes)}}));
+    Page page;
+    size_t bytes = 0;
+    for (int row = 0; row < found.size(); ++row) {
+      const auto& [key, value] =
+          page.items.emplace_back(found.BytesAt(row, 0), found.BytesAt(row, 1));
+      bytes += key.size() + value.size();
+    }
+    page.more = bytes >= max_bytes;
+    return page;
+  }
+
+  CommitResult Commit(const Claim& claim, const WriteBatch& batch,
+                      Durability /*durability*/) override {
+    std::map<std::string_view, NetChanges> tables;
+    for (const WriteBatch::Change& change : batch.changes) {
+      tables[TableOf(change.key)].Add(change);
+    }
+    std::vector<Statement> statements = {
+        {"SELECT deltaq.hold($1::text, $2::bigint)",
+         {claim.system, Bigint(claim.token)}}};
+    for (const auto& [table, changes] : tables) {
+      changes.AppendTo(statements, table, claim.system);
+    }
+    const Transaction transaction = database_->Run(statements);
+    if (transaction.status.ok()) {
+      return {};
+    }
+    return {transaction.in_doubt ? CommitResult::Outcome::kUnknown
+                                 : CommitResult::Outcome::kRejected,
+            transaction.status};
+  }
+
+  // SQL cannot tell how much room the database's disk has.
+  Space space() const override { return {}; }
+
+ private:
+  const std::shared_ptr<Database> database_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> NewTableStore(std::shared_ptr<Database> database) {
+  return std::make_unique<TableStore>(std::move(database));
+}
+
+}  // namespace deltaq::storage::postgres

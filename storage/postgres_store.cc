@@ -1,0 +1,70 @@
+#include "storage/postgres_store.h"
+
+#include <utility>
+
+#include "model/try.h"
+#include "storage/postgres/database.h"
+#include "storage/postgres/schema.h"
+#include "storage/postgres/table_leases.h"
+#include "storage/postgres/table_store.h"
+
+namespace deltaq::storage {
+namespace {
+
+constexpr size_t kCopyStepBytes = size_t{4} << 20;
+
+// Returns the number of bytes.
+absl::StatusOr<uint64_t> CopySystem(const std::string& system, Store& source,
+                                    Store& target) {
+  DQ_ASSIGN(const Claim reading, source.ClaimSystem(system));
+  DQ_ASSIGN(const Claim writing, target.ClaimSystem(system));
+  uint64_t bytes = 0;
+  for (const Area area : {Area::kCatalog, Area::kLog, Area::kRows}) {
+    const std::string first(1, static_cast<char>(area));
+    KeyRange rest{first, first + std::string(kMaxKeyBytes, '\xff')};
+    for (bool more = true; more;) {
+      DQ_ASSIGN(Page page, source.Scan(reading, rest, kCopyStepBytes));
+      if (page.items.empty()) {
+        break;
+      }
+      more = page.more;
+      rest.begin = page.items.back().first + '\0';
+      WriteBatch batch;
+      for (auto& [key, value] : page.items) {
+        bytes += key.size() + value.size();
+        batch.Put(std::move(key), std::move(value));
+      }
+      DQ_TRY(target.Commit(writing, batch, Durability::kSynced).status);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Postgres> OpenPostgres(const std::string& url) {
+  DQ_TRY(postgres::CheckUrl(url));
+  const auto database = std::make_shared<postgres::Database>(url);
+  DQ_ASSIGN(const auto connection, database->Connect());
+  DQ_TRY(postgres::OpenSchema(*connection));
+  return Postgres{postgres::NewTableStore(database),
+                  postgres::NewTableLeases(database)};
+}
+
+absl::StatusOr<Copied> CopyToPostgres(Store& source, const std::string& url) {
+  DQ_TRY(postgres::CheckUrl(url));
+  DQ_ASSIGN(const std::vector<std::string> systems, source.ListSystems());
+  const auto database = std::make_shared<postgres::Database>(url);
+  DQ_ASSIGN(const auto connection, database->Connect());
+  DQ_TRY(postgres::BeginCopy(*connection));
+  const std::unique_ptr<Store> target = postgres::NewTableStore(database);
+  Copied copied{.systems = systems.size()};
+  for (const std::string& system : systems) {
+    DQ_ASSIGN(const uint64_t bytes, CopySystem(system, source, *target));
+    copied.bytes += bytes;
+  }
+  DQ_TRY(postgres::FinishCopy(*connection));
+  return copied;
+}
+
+}  // namespace deltaq::storage
