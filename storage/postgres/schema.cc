@@ -165,7 +165,7 @@ absl::Status OpenSchema(Connection& connection) {
   if (format.copying) {
     return Error(Reason::kDamaged,
                  "the database holds a copy that has not finished; wait for "
-                 "deltaqd move-up, or run it again");
+                 "deltaqd --move-up, or run it again");
   }
   return absl::OkStatus();
 }

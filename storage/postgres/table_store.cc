@@ -29,10 +29,11 @@ constexpr std::string_view kDeleteRange = R"sql(
   DELETE FROM deltaq.{}
   WHERE system = (SELECT id FROM deltaq.systems WHERE name = $1::text)
     AND key >= $2::bytea AND key < $3::bytea)sql";
+// A plain `key = ANY` reads the whole system if the statistics are stale.
 constexpr std::string_view kDelete = R"sql(
-  DELETE FROM deltaq.{}
-  WHERE system = (SELECT id FROM deltaq.systems WHERE name = $1::text)
-    AND key = ANY ($2::bytea[]))sql";
+  DELETE FROM deltaq.{0} WHERE ctid = ANY (ARRAY(
+    SELECT (SELECT ctid FROM deltaq.{0} WHERE system = id AND key = wanted)
+    FROM deltaq.systems, unnest($2::bytea[]) AS wanted WHERE name = $1::text)))sql";
 constexpr std::string_view kPut = R"sql(
   INSERT INTO deltaq.{}
   SELECT (SELECT id FROM deltaq.systems WHERE name = $1::text),
