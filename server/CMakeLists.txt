@@ -1,3 +1,5 @@
 add_subdirectory(access)
 add_subdirectory(monitor)
 add_subdirectory(cluster)
+add_subdirectory(rpc)
+add_subdirectory(daemon)

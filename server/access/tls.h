@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "absl/status/status.h"
+
 namespace deltaq::server {
 
 // What gRPC and HTTP both serve TLS with. Each member is PEM text.
@@ -12,5 +14,9 @@ struct TlsSettings {
   // these authorities signed.
   std::string client_authorities;
 };
+
+// Refuses settings that no client could connect with, and says which of them is
+// at fault.
+absl::Status CheckTls(const TlsSettings& tls);
 
 }  // namespace deltaq::server

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/daemon/config.h"
+
+namespace deltaq::server {
+
+// Where a listener binds. A name stands for its first address alone: on
+// several, gRPC would be content with those that another server has left free.
+struct ListenAddress {
+  // Numeric, and in brackets if it is IPv6.
+  std::string host;
+  int port = 0;
+};
+
+struct ListenAddresses {
+  ListenAddress grpc;
+  ListenAddress http;
+};
+
+// Refuses to listen beyond loopback unless calls are encrypted and callers
+// authenticated, or the operator has said that they need not be.
+absl::StatusOr<ListenAddresses> ResolveAddresses(const Config& config);
+
+}  // namespace deltaq::server

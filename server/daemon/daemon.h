@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "server/daemon/addresses.h"
+#include "server/daemon/config.h"
+
+namespace deltaq::server {
+
+// Opens the store, prints the ready line, and serves until SIGTERM or SIGINT.
+absl::Status Serve(const Config& config, const ListenAddresses& addresses);
+
+// Repairs the RocksDB store and cuts off every subscription. Returns the folder
+// that keeps the files as they were.
+absl::StatusOr<std::filesystem::path> Salvage(const Config& config);
+
+}  // namespace deltaq::server

@@ -1,0 +1,172 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <optional>
+#include <string>
+
+#include "CLI/App.hpp"
+#include "CLI/Config.hpp"
+#include "CLI/Formatter.hpp"
+#include "absl/synchronization/mutex.h"
+#include "deltaq/errors.h"
+#include "model/try.h"
+#include "server/daemon/daemon.h"
+#include "server/daemon/log.h"
+#include "spdlog/spdlog.h"
+
+namespace deltaq::server {
+namespace {
+
+constexpr int kExitFailed = 1;
+constexpr int kExitUsage = 2;
+
+// Empty where the command line is silent.
+struct Flags {
+  std::string config;
+  std::string data;
+  std::string store;
+  std::string listen;
+  std::string http;
+  std::string advertise;
+  std::string log_format;
+  std::string log_level;
+  bool allow_insecure = false;
+  bool check_config = false;
+  bool salvage = false;
+};
+
+void DeclareFlags(CLI::App& app, Flags& flags) {
+  const auto add = [&](const char* name, const char* value, std::string& target,
+                       const std::string& help) {
+    return app.add_option(name, target, help)->type_name(value);
+  };
+  const auto one_of = [](const auto& choices) {
+    return CLI::IsMember(
+        std::vector<std::string>(choices.begin(), choices.end()));
+  };
+  const Config defaults;
+  CLI::Option* data =
+      add("--data", "DIR", flags.data,
+          "Keep the data in this folder, creating it if need be");
+  add("--store", "URL", flags.store,
+      "Keep it in PostgreSQL instead; also DELTAQ_STORE")
+      ->excludes(data);
+  add("--config", "FILE", flags.config,
+      "TOML file with TLS, tokens and limits; flags override it");
+  add("--listen", "HOST:PORT", flags.listen,
+      "For gRPC; default " + defaults.listen);
+  add("--http", "HOST:PORT", flags.http,
+      "For the monitor and metrics; default " + defaults.http);
+  add("--advertise", "HOST:PORT", flags.advertise,
+      "Where a cluster's clients reach this server");
+  app.add_flag("--allow-insecure", flags.allow_insecure,
+               "Listen beyond loopback without TLS or authentication");
+  add("--log-format", "", flags.log_format, "Default " + defaults.log_format)
+      ->check(one_of(kLogFormats));
+  add("--log-level", "", flags.log_level, "Default " + defaults.log_level)
+      ->check(one_of(kLogLevels));
+  CLI::Option* check = app.add_flag("--check-config", flags.check_config,
+                                    "Check the flags and the file, and exit");
+  app.add_flag("--salvage", flags.salvage,
+               "Repair a damaged folder, cut off every subscription, and exit")
+      ->excludes(check);
+  app.set_version_flag("--version", "deltaqd " DELTAQ_VERSION);
+  app.footer(
+      "Examples:\n"
+      "  deltaqd --data ./queue\n"
+      "  deltaqd --config /etc/deltaq/deltaqd.toml --listen 0.0.0.0:7407");
+}
+
+// A flag overrides the environment, and that the file.
+absl::StatusOr<Config> ConfigOf(Flags flags) {
+  DQ_ASSIGN(Config config,
+            flags.config.empty() ? Config() : ReadConfig(flags.config));
+  const char* store_variable = std::getenv("DELTAQ_STORE");
+  if (flags.data.empty() && flags.store.empty() && store_variable != nullptr) {
+    flags.store = store_variable;
+  }
+  if (!flags.data.empty() || !flags.store.empty()) {
+    config.rocksdb.directory = flags.data;
+    config.store = flags.store;
+  }
+  for (const auto& [flag, setting] : {std::pair(&flags.listen, &config.listen),
+                                      {&flags.http, &config.http},
+                                      {&flags.advertise, &config.advertise},
+                                      {&flags.log_format, &config.log_format},
+                                      {&flags.log_level, &config.log_level}}) {
+    if (!flag->empty()) {
+      *setting = *flag;
+    }
+  }
+  config.allow_insecure |= flags.allow_insecure;
+
+  if (config.rocksdb.directory.empty() &&
+      (config.store.empty() || flags.salvage)) {
+    return Error(Reason::kInvalidArgument,
+                 flags.salvage ? "--salvage needs --data DIR"
+                               : "say where to keep the data, with --data DIR "
+                                 "or --store URL");
+  }
+  return config;
+}
+
+void PrepareProcess() {
+  // Debian's Abseil has it on, at a cost to every lock in gRPC.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // A failed write is an error to report, not a reason to die.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // Connections and the store's files soon pass the usual 1,024.
+  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+int ExitStatus(const absl::Status& status, int on_error) {
+  if (status.ok()) {
+    return EXIT_SUCCESS;
+  }
+  spdlog::error("{}", MessageOf(status));
+  return on_error;
+}
+
+int RunWith(const Flags& flags) {
+  const auto config = ConfigOf(flags);
+  if (!config.ok()) {
+    fmt::print(stderr, "deltaqd: {}\n", MessageOf(config.status()));
+    return kExitUsage;
+  }
+  StartLog(config->log_format, config->log_level);
+  PrepareProcess();
+  if (flags.salvage) {
+    const auto kept = Salvage(*config);
+    if (kept.ok()) {
+      fmt::print("deltaqd salvaged {}; its files as they were are in {}\n",
+                 config->rocksdb.directory.string(), kept->string());
+    }
+    return ExitStatus(kept.status(), kExitFailed);
+  }
+  const auto addresses = ResolveAddresses(*config);
+  if (!addresses.ok() || flags.check_config) {
+    return ExitStatus(addresses.status(), kExitUsage);
+  }
+  return ExitStatus(Serve(*config, *addresses), kExitFailed);
+}
+
+}  // namespace
+}  // namespace deltaq::server
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a bug throws past the parser.
+int main(int argc, char** argv) {
+  CLI::App app("The deltaq server.", "deltaqd");
+  deltaq::server::Flags flags;
+  deltaq::server::DeclareFlags(app, flags);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : deltaq::server::kExitUsage;
+  }
+  return deltaq::server::RunWith(flags);
+}

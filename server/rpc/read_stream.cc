@@ -1,0 +1,51 @@
+#include "model/try.h"
+#include "server/rpc/handlers.h"
+
+namespace deltaq::server {
+namespace {
+
+// Asks for a package only once the last is written, since the answer may be the
+// end, which marks the request as delivered. The client works on what the
+// connection has buffered meanwhile. One that stops reading holds no thread.
+class ReadStream : public std::enable_shared_from_this<ReadStream> {
+ public:
+  ReadStream(const Backend& backend, CallPtr call)
+      : backend_(backend), call_(std::move(call)) {}
+
+  absl::Status Start(const v1::ReadRequest& request) {
+    DQ_ASSIGN(const auto engine, backend_.FindEngine(request.system()));
+    DQ_ASSIGN(delivery_, engine->Read(request));
+    SendNext();
+    return absl::OkStatus();
+  }
+
+ private:
+  void SendNext() {
+    const auto package = delivery_->Next();
+    if (!package.ok() || !package->has_value()) {
+      // First, so that the client's next Open finds no reader.
+      delivery_.reset();
+      call_->Finish(package.status());
+      return;
+    }
+    call_->Send(**package, [self = shared_from_this()] {
+      self->backend_.threads->Post(Lane::kChange, [self] { self->SendNext(); });
+    });
+  }
+
+  const Backend& backend_;
+  const CallPtr call_;
+  std::unique_ptr<Delivery> delivery_;
+};
+
+}  // namespace
+
+void ServeRead(const Backend& backend, const CallPtr& call) {
+  ReceiveRequest<v1::ReadRequest>(
+      call, Lane::kChange, [&backend, call](const v1::ReadRequest& request) {
+        call->Require(
+            std::make_shared<ReadStream>(backend, call)->Start(request));
+      });
+}
+
+}  // namespace deltaq::server
