@@ -1,3 +1,4 @@
 if(DELTAQ_PROGRAMS)
+  add_subdirectory(files)
   add_subdirectory(sql)
 endif()

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,9 +28,12 @@ struct FileFormat {
   std::optional<int> base_year;
   // Of timestamps without an offset.
   absl::TimeZone time_zone = absl::UTCTimeZone();
-  uint32_t skip_footer = 0;
+  // Absent: none, and a last row that looks like a total is refused.
+  std::optional<uint32_t> skip_footer;
   bool allow_missing_columns = false;
   bool allow_unknown_columns = false;
+  // If set, holds instead for a file that starts exactly as `pull` writes it.
+  std::shared_ptr<const FileFormat> if_canonical;
 };
 
 // A [file] table, or the flags that stand for one: values by FormatOption::key.
@@ -50,9 +54,12 @@ struct FormatOption {
 
 std::span<const FormatOption> FormatOptions();
 
-// `overrides` win: flags over a job's table, and that over a DataSource's.
-// Refuses an unknown key or value.
+// `settings` are a DataSource's, and do not hold for files that `pull` wrote.
+// `overrides` are flags or a job's table. Refuses an unknown key or value.
 absl::StatusOr<FileFormat> ParseFileFormat(const FileSettings& settings,
                                            const FileSettings& overrides = {});
+
+// By its name in the tz database.
+std::optional<absl::TimeZone> FindTimeZone(std::string_view name);
 
 }  // namespace deltaq::files

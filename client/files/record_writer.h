@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "deltaq/batch.h"
 
@@ -22,5 +23,8 @@ void AppendHeader(OutputFormat format, const Schema& schema, std::string& out);
 // Appends a line for each record.
 void AppendRecords(OutputFormat format, const RecordBatch& batch,
                    std::string& out);
+
+// Appends UTF-8 text in quotes, with the escapes that JSON and TOML share.
+void AppendJsonString(std::string_view text, std::string& out);
 
 }  // namespace deltaq::files

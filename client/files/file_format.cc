@@ -1,0 +1,157 @@
+#include "client/files/file_format.h"
+
+#include <algorithm>
+#include <array>
+
+#include "client/files/text.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::files {
+namespace {
+
+template <typename Meaning, typename Setting>
+bool Choose(std::string_view value,
+            std::initializer_list<std::pair<std::string_view, Meaning>> choices,
+            Setting& setting) {
+  for (const auto& [name, meaning] : choices) {
+    if (IsOneOf(value, {name})) {
+      setting = meaning;
+      return true;
+    }
+  }
+  return false;
+}
+
+bool ChooseSwitch(std::string_view value, bool& setting) {
+  return Choose<bool>(value, {{"true", true}, {"false", false}}, setting);
+}
+
+constexpr std::array<FormatOption, 10> kFormatOptions = {{
+    {"format", "FORMAT", "csv or jsonl; default: what the file looks like",
+     [](std::string_view value, FileFormat& format) {
+       return Choose<Syntax>(
+           value, {{"csv", Syntax::kCsv}, {"jsonl", Syntax::kJsonLines}},
+           format.syntax);
+     }},
+    {"encoding", "NAME",
+     "An encoding that iconv knows, such as windows-1252 or utf-16; default: "
+     "utf-8",
+     [](std::string_view value, FileFormat& format) {
+       format.encoding = IsOneOf(value, {"utf-8", "utf8"}) ? "" : value;
+       // iconv's //IGNORE and //TRANSLIT would lose text.
+       return !value.empty() && value.find('/') == std::string_view::npos;
+     }},
+    {"separator", "CHAR",
+     "One character between cells, or tab; default: the header's",
+     [](std::string_view value, FileFormat& format) {
+       if (Choose<char>(value, {{"tab", '\t'}, {"\\t", '\t'}},
+                        format.separator)) {
+         return true;
+       }
+       if (value.size() != 1 ||
+           value.find_first_of("\"\r\n") != std::string_view::npos) {
+         return false;
+       }
+       format.separator = value[0];
+       return true;
+     }},
+    {"decimal_separator", "MARK",
+     "point or comma, where the file leaves 1.234 open",
+     [](std::string_view value, FileFormat& format) {
+       return Choose<char>(
+           value, {{"point", '.'}, {".", '.'}, {"comma", ','}, {",", ','}},
+           format.decimal_separator);
+     }},
+    {"date_order", "ORDER",
+     "dmy, mdy or ymd, where the file leaves 03/04/2026 open",
+     [](std::string_view value, FileFormat& format) {
+       return Choose<DateOrder>(value,
+                                {{"dmy", DateOrder::kDayFirst},
+                                 {"mdy", DateOrder::kMonthFirst},
+                                 {"ymd", DateOrder::kYearFirst}},
+                                format.date_order);
+     }},
+    {"base_year", "YEAR",
+     "A year such as 1950: two-digit years lie in the 100 years from it",
+     [](std::string_view value, FileFormat& format) {
+       format.base_year = ToInteger<int>(value);
+       return format.base_year >= 1000 && format.base_year <= 9900;
+     }},
+    {"time_zone", "ZONE",
+     "A zone such as Europe/Berlin, for timestamps without an offset; default: "
+     "UTC",
+     [](std::string_view value, FileFormat& format) {
+       const std::optional<absl::TimeZone> zone = FindTimeZone(value);
+       format.time_zone = zone.value_or(absl::UTCTimeZone());
+       return zone.has_value();
+     }},
+    {"skip_footer", "LINES", "The number of lines to ignore at the end",
+     [](std::string_view value, FileFormat& format) {
+       format.skip_footer = ToInteger<uint32_t>(value);
+       return format.skip_footer.has_value();
+     }},
+    {"allow_missing_columns", "", "Fields that the file lacks are null",
+     [](std::string_view value, FileFormat& format) {
+       return ChooseSwitch(value, format.allow_missing_columns);
+     }},
+    {"allow_unknown_columns", "", "Columns that match no field are ignored",
+     [](std::string_view value, FileFormat& format) {
+       return ChooseSwitch(value, format.allow_unknown_columns);
+     }},
+}};
+
+absl::Status ApplySettings(const FileSettings& settings, FileFormat& format) {
+  for (const auto& [key, value] : settings) {
+    const auto* option =
+        std::ranges::find(kFormatOptions, key, &FormatOption::key);
+    if (option == kFormatOptions.end()) {
+      return Error(Reason::kInvalidArgument,
+                   fmt::format("unknown key {} in [file]", Excerpt(key)));
+    }
+    if (!option->apply(value, format)) {
+      return Error(
+          Reason::kInvalidArgument,
+          fmt::format(
+              "{} is no value for {} ({})", Excerpt(value), option->Flag(),
+              option->value_name.empty() ? "true or false" : option->help));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string FormatOption::Flag() const {
+  std::string flag = fmt::format("--{}", key);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+std::span<const FormatOption> FormatOptions() { return kFormatOptions; }
+
+absl::StatusOr<FileFormat> ParseFileFormat(const FileSettings& settings,
+                                           const FileSettings& overrides) {
+  FileFormat format;
+  DQ_TRY(ApplySettings(settings, format));
+  DQ_TRY(ApplySettings(overrides, format));
+  FileFormat if_canonical;
+  DQ_TRY(ApplySettings(overrides, if_canonical));
+  format.if_canonical = std::make_shared<FileFormat>(std::move(if_canonical));
+  return format;
+}
+
+std::optional<absl::TimeZone> FindTimeZone(std::string_view name) {
+  // Abseil also takes a path, or the machine's own zone. Settings may come from
+  // the server, and must mean the same everywhere.
+  absl::TimeZone zone;
+  if (name.empty() || name.starts_with('/') || name == "localtime" ||
+      name.find_first_of(".:") != std::string_view::npos ||
+      !absl::LoadTimeZone(std::string(name), &zone)) {
+    return std::nullopt;
+  }
+  return zone;
+}
+
+}  // namespace deltaq::files

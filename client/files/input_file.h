@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "deltaq/errors.h"
+
+namespace deltaq::files {
+
+// The longest line, or CSV record over several lines.
+inline constexpr size_t kMaxLineBytes = 16 << 20;
+
+// Bytes that can be read more than once. What comes through a pipe is copied to
+// a nameless file under $TMPDIR.
+class InputFile {
+ public:
+  // "-" is standard input.
+  static absl::StatusOr<InputFile> Open(const std::string& path);
+
+  // An empty nameless file, to be filled with Append.
+  static absl::StatusOr<InputFile> Temporary(std::string name);
+  absl::Status Append(std::string_view bytes);
+
+  // The same text in UTF-8.
+  absl::StatusOr<InputFile> Decode(const std::string& encoding) const;
+
+  // What messages call it.
+  const std::string& name() const { return name_; }
+  uint64_t size() const { return size_; }
+
+  // Appends up to `count` bytes from `offset` on: fewer only at the end.
+  absl::Status Read(uint64_t offset, size_t count, std::string& out) const;
+
+  // Fails if somebody has written to it since it was opened.
+  absl::Status CheckUnchanged() const;
+
+  // Reads "orders.csv, line 7: <problem>".
+  absl::Status ErrorAt(uint64_t line, std::string_view problem,
+                       Reason reason = Reason::kInvalidRecord) const;
+
+ private:
+  struct Close {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+
+  InputFile(std::string name, std::FILE* file)
+      : name_(std::move(name)), file_(file) {}
+
+  static absl::StatusOr<InputFile> CopyStream(std::string name, int stream);
+  int descriptor() const { return fileno(file_.get()); }
+
+  std::string name_;
+  std::unique_ptr<std::FILE, Close> file_;
+  uint64_t size_ = 0;
+  // Absent for a nameless file.
+  std::optional<absl::Time> modified_;
+  // The bytes appended since the last line end.
+  size_t open_line_bytes_ = 0;
+};
+
+// Reads "<what>: <errno's text>".
+absl::Status SystemError(std::string_view what);
+
+}  // namespace deltaq::files

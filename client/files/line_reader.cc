@@ -1,0 +1,114 @@
+#include "client/files/line_reader.h"
+
+#include <algorithm>
+
+#include "client/files/text.h"
+#include "fmt/format.h"
+#include "google/protobuf/stubs/common.h"
+#include "google/protobuf/stubs/stringpiece.h"
+#include "model/try.h"
+
+namespace deltaq::files {
+
+absl::StatusOr<uint64_t> FindContentEnd(const InputFile& file,
+                                        uint32_t footer_lines) {
+  constexpr uint64_t kTailBytes = 256 << 10;
+  const uint64_t start = file.size() - std::min(file.size(), kTailBytes);
+  std::string bytes;
+  DQ_TRY(file.Read(start, kTailBytes, bytes));
+  std::string_view tail = bytes;
+  // Npos + 1 is 0.
+  const auto drop_empty_rows = [&] {
+    tail = tail.substr(0, tail.find_last_not_of(" \t\r\n,;|\x1A") + 1);
+  };
+  drop_empty_rows();
+  for (uint32_t dropped = 0; dropped < footer_lines; ++dropped) {
+    const size_t ending = tail.find_last_of("\r\n");
+    if (ending == std::string_view::npos) {
+      return Error(Reason::kInvalidRecord,
+                   fmt::format("{} has no footer of {} lines; check "
+                               "--skip-footer",
+                               file.name(), footer_lines));
+    }
+    const bool crlf = tail.substr(0, ending + 1).ends_with("\r\n");
+    tail = tail.substr(0, crlf ? ending - 1 : ending);
+  }
+  drop_empty_rows();
+  return start + tail.size();
+}
+
+absl::StatusOr<bool> LineReader::Next() {
+  if (at_end()) {
+    return false;
+  }
+  ++number_;
+  size_t stop = FindLineEnd();
+  // A CR at the buffer's end may be half of a CRLF.
+  while (stop + 1 >= buffer_.size() && stop - next_ <= kMaxLineBytes &&
+         buffer_offset_ + buffer_.size() < file_->size()) {
+    DQ_TRY(Refill());
+    stop = FindLineEnd();
+  }
+  if (stop - next_ > kMaxLineBytes) {
+    return file_->ErrorAt(
+        number_,
+        fmt::format("the line is longer than {} MiB", kMaxLineBytes >> 20),
+        Reason::kLimitExceeded);
+  }
+  begin_ = next_;
+  stop_ = stop;
+  next_ = std::min(
+      buffer_.size(),
+      stop + (std::string_view(buffer_).substr(stop, 2) == "\r\n" ? 2 : 1));
+  if (number_ == 1 && text().starts_with(kByteOrderMark)) {
+    begin_ += kByteOrderMark.size();
+  }
+  DQ_TRY(CheckText());
+  return true;
+}
+
+size_t LineReader::FindLineEnd() {
+  if (line_feed_ < next_) {
+    line_feed_ = buffer_.find('\n', next_);
+  }
+  if (carriage_return_ < next_) {
+    carriage_return_ = buffer_.find('\r', next_);
+  }
+  return std::min({line_feed_, carriage_return_, buffer_.size()});
+}
+
+absl::Status LineReader::Refill() {
+  buffer_.erase(0, next_);
+  buffer_offset_ += next_;
+  next_ = 0;
+  DQ_TRY(file_->Read(buffer_offset_ + buffer_.size(),
+                     std::max<size_t>(128 << 10, buffer_.size()), buffer_));
+  line_feed_ = buffer_.find('\n');
+  carriage_return_ = buffer_.find('\r');
+  return absl::OkStatus();
+}
+
+absl::Status LineReader::CheckText() const {
+  const std::string_view line = text();
+  const size_t valid = google::protobuf::internal::UTF8SpnStructurallyValid(
+      {line.data(), line.size()});
+  if (number_ == 1 && line.starts_with("PK\3\4")) {
+    return Error(
+        Reason::kInvalidRecord,
+        fmt::format("{} is a workbook or a ZIP archive; save it as CSV",
+                    file_->name()));
+  }
+  if (valid == line.size()) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kInvalidRecord,
+      fmt::format(
+          "{}, line {}, column {}: the byte 0x{:02X} is not UTF-8; name "
+          "the file's encoding, such as --encoding windows-1252 or "
+          "--encoding utf-16",
+          file_->name(), number_, Characters(line.substr(0, valid)) + 1,
+          static_cast<unsigned char>(line[valid])));
+}
+
+}  // namespace deltaq::files

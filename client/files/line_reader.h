@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "client/files/input_file.h"
+
+namespace deltaq::files {
+
+// Where a file's records end: before `footer_lines` lines and any empty rows
+// around them.
+absl::StatusOr<uint64_t> FindContentEnd(const InputFile& file,
+                                        uint32_t footer_lines);
+
+// The lines of UTF-8 text, which end in LF, CRLF or CR. The file must outlive
+// it. A copy reads on by itself.
+class LineReader {
+ public:
+  // Stops after the line that reaches `end`.
+  LineReader(const InputFile& file, uint64_t end) : file_(&file), end_(end) {}
+
+  // False after the last line.
+  absl::StatusOr<bool> Next();
+
+  // These two are valid until Next.
+  std::string_view text() const {
+    return {buffer_.data() + begin_, buffer_.data() + stop_};
+  }
+  std::string_view ending() const {
+    return {buffer_.data() + stop_, buffer_.data() + next_};
+  }
+
+  // From 1.
+  uint64_t number() const { return number_; }
+  // Of the next line.
+  uint64_t offset() const { return buffer_offset_ + next_; }
+  bool at_end() const { return offset() >= end_; }
+  const InputFile& file() const { return *file_; }
+
+ private:
+  size_t FindLineEnd();
+  absl::Status Refill();
+  absl::Status CheckText() const;
+
+  const InputFile* file_;
+  uint64_t end_;
+  uint64_t number_ = 0;
+  std::string buffer_;
+  uint64_t buffer_offset_ = 0;
+  // In the buffer: the line, its ending, and what follows.
+  size_t begin_ = 0;
+  size_t stop_ = 0;
+  size_t next_ = 0;
+  // The first of each from `next_` on, if not behind it. Npos: there is none.
+  size_t line_feed_ = std::string::npos;
+  size_t carriage_return_ = std::string::npos;
+};
+
+}  // namespace deltaq::files

@@ -1,0 +1,53 @@
+#include "client/files/row_scanner.h"
+
+#include <filesystem>
+
+#include "client/files/text.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::files {
+namespace {
+
+absl::StatusOr<Syntax> GuessSyntax(LineReader lines) {
+  const std::string& name = lines.file().name();
+  if (IsOneOf(std::filesystem::path(name).extension().native(),
+              {".jsonl", ".ndjson", ".json"})) {
+    return Syntax::kJsonLines;
+  }
+  for (;;) {
+    DQ_ASSIGN(const bool more, lines.Next());
+    if (!more) {
+      return Syntax::kCsv;
+    }
+    if (const std::string_view text = Trim(lines.text()); !text.empty()) {
+      return text.starts_with('{') || text.starts_with("[{") || text == "["
+                 ? Syntax::kJsonLines
+                 : Syntax::kCsv;
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RowScanner>> RowScanner::Open(
+    const InputFile& file, const FileFormat& format,
+    const WantedTitles& wanted) {
+  DQ_ASSIGN(const uint64_t end,
+            FindContentEnd(file, format.skip_footer.value_or(0)));
+  LineReader lines(file, end);
+  DQ_ASSIGN(const Syntax syntax,
+            format.syntax ? *format.syntax : GuessSyntax(lines));
+  if (syntax == Syntax::kJsonLines) {
+    return ScanJsonLines(std::move(lines));
+  }
+  if (end == 0) {
+    return Error(Reason::kInvalidRecord,
+                 fmt::format("{} is empty: CSV has at least a header, and JSON "
+                             "Lines without records needs --format jsonl",
+                             file.name()));
+  }
+  return ScanCsv(std::move(lines), format.separator, wanted);
+}
+
+}  // namespace deltaq::files

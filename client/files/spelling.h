@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "client/files/file_format.h"
+#include "client/files/time_spelling.h"
+#include "deltaq/value.h"
+
+namespace deltaq::files {
+
+// What a file's values show about how it spells numbers and dates.
+class Evidence {
+ public:
+  void Note(const FieldType& type, std::string_view text);
+
+ private:
+  friend class Spelling;
+
+  std::set<char> decimal_separators_;
+  std::set<DateOrder> date_orders_;
+  // Some number that could be read both ways is not one that `pull` writes.
+  bool doubts_points_ = false;
+};
+
+// Reads values as people, spreadsheets and databases spell them. A value with
+// one possible meaning is read; one with two is refused unless the format or
+// the evidence settles it.
+class Spelling {
+ public:
+  explicit Spelling(const FileFormat& format);
+
+  // Of a database, or a JSON number.
+  static Spelling WithPoints(absl::TimeZone zone = absl::UTCTimeZone());
+
+  // Takes over what all of the evidence agrees on. `favours_points` decides
+  // only where it says nothing.
+  void Settle(const Evidence& evidence, bool favours_points);
+
+  // Text is taken as it is. Anything else is trimmed, and null if that leaves
+  // nothing. The result may point into `text` or into `buffer`.
+  absl::StatusOr<Value> Read(const FieldType& type, std::string_view text,
+                             std::string& buffer) const;
+
+  const DateHints& dates() const { return dates_; }
+  std::optional<char> decimal_separator() const { return decimal_separator_; }
+
+ private:
+  absl::StatusOr<Value> ReadNumeric(const FieldType& type,
+                                    std::string_view text,
+                                    std::string& buffer) const;
+  absl::StatusOr<Value> ReadDated(const FieldType& type,
+                                  std::string_view text) const;
+
+  std::optional<char> decimal_separator_;
+  DateHints dates_;
+  absl::TimeZone zone_;
+};
+
+}  // namespace deltaq::files

@@ -1,0 +1,88 @@
+#pragma once
+
+// Small pieces of the parsers in this folder.
+
+#include <algorithm>
+#include <charconv>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace deltaq::files {
+
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+inline constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+
+inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+
+inline bool AllDigits(std::string_view text) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), IsDigit);
+}
+
+// Removes `prefix` from `text` if it is there.
+inline bool Consume(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) {
+    return false;
+  }
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+inline bool ConsumeLast(std::string_view& text, std::string_view suffix) {
+  if (!text.ends_with(suffix)) {
+    return false;
+  }
+  text.remove_suffix(suffix.size());
+  return true;
+}
+
+inline std::string_view ConsumeDigits(std::string_view& text) {
+  size_t count = 0;
+  while (count < text.size() && IsDigit(text[count])) {
+    ++count;
+  }
+  const std::string_view digits = text.substr(0, count);
+  text.remove_prefix(count);
+  return digits;
+}
+
+// Without spaces, tabs and no-break spaces at its ends.
+inline std::string_view Trim(std::string_view text) {
+  while (Consume(text, " ") || Consume(text, "\t") ||
+         Consume(text, kNoBreakSpace)) {
+  }
+  while (ConsumeLast(text, " ") || ConsumeLast(text, "\t") ||
+         ConsumeLast(text, kNoBreakSpace)) {
+  }
+  return text;
+}
+
+// Nullopt unless all of `text` is a number that fits.
+template <typename Integer>
+std::optional<Integer> ToInteger(std::string_view text, int base = 10) {
+  Integer number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number, base);
+  if (error != std::errc() || stop != end) {
+    return std::nullopt;
+  }
+  return number;
+}
+
+// Compares in any ASCII letter case.
+bool IsOneOf(std::string_view text,
+             std::initializer_list<std::string_view> words);
+
+// Trimmed and in lower case, in every script: how titles are compared.
+std::string Fold(std::string_view title);
+
+// Counts the characters of UTF-8 text.
+size_t Characters(std::string_view text);
+
+void AppendUtf8(char32_t code, std::string& out);
+
+// A user's text for a message: in quotes, and cut short if it is long.
+std::string Excerpt(std::string_view text);
+
+}  // namespace deltaq::files
