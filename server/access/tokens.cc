@@ -6,9 +6,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -18,20 +16,14 @@ namespace {
 constexpr size_t kMinSecretLength = 16;
 
 // Empty if the header holds none.
-std::string SecretIn(std::string_view authorization) {
-  const std::pair<std::string, std::string> parts = absl::StrSplit(
-      absl::string_view(authorization.data(), authorization.size()),
-      absl::MaxSplits(' ', 1));
-  const auto credentials = absl::StripAsciiWhitespace(parts.second);
-  if (absl::EqualsIgnoreCase(parts.first, "Bearer")) {
-    return std::string(credentials);
+std::string_view SecretIn(std::string_view authorization) {
+  constexpr absl::string_view kScheme = "Bearer ";
+  const absl::string_view header(authorization.data(), authorization.size());
+  if (!absl::StartsWithIgnoreCase(header, kScheme)) {
+    return {};
   }
-  std::string user_and_password;
-  if (absl::EqualsIgnoreCase(parts.first, "Basic") &&
-      absl::Base64Unescape(credentials, &user_and_password)) {
-    return user_and_password.substr(user_and_password.find(':') + 1);
-  }
-  return {};
+  const auto secret = absl::StripAsciiWhitespace(header.substr(kScheme.size()));
+  return {secret.data(), secret.size()};
 }
 
 }  // namespace
@@ -65,7 +57,7 @@ absl::StatusOr<const Caller*> Tokens::Authenticate(
   if (tokens_.empty()) {
     return &anonymous_;
   }
-  const std::string secret = SecretIn(authorization);
+  const std::string_view secret = SecretIn(authorization);
   if (secret.empty()) {
     return Error(Reason::kUnauthenticated,
                  "this server needs a token; send it as `authorization: Bearer "

@@ -18,8 +18,7 @@ class Tokens {
 
   bool empty() const { return tokens_.empty(); }
 
-  // Takes the value of an Authorization header, empty if there is none: "Bearer
-  // TOKEN" or, as a browser sends it, "Basic" with the token as the password.
+  // Takes the value of an Authorization header, "Bearer TOKEN", or nothing.
   // Fails with kUnauthenticated. Without any tokens, everybody is an admin. The
   // result is never null, and lives as long as this object.
   absl::StatusOr<const Caller*> Authenticate(

@@ -81,13 +81,18 @@ class Daemon {
             EnvironmentOf(config, *store_.store, budget_, threads_),
             {.leases = store_.leases.get(), .max_systems = config.max_systems}),
         extractors_(threads_, config.extractor_time_limit),
+        monitored_{.systems = &systems_,
+                   .tokens = &config.tokens,
+                   .store = store_.store.get(),
+                   .budget = &budget_,
+                   .calls = &counts_,
+                   .version = DELTAQ_VERSION,
+                   .store_kind = store_.kind},
         backend_{.systems = &systems_,
                  .threads = &threads_,
                  .extractors = &extractors_,
-                 .store = store_.store.get(),
-                 .backup = store_.backup,
-                 .version = DELTAQ_VERSION,
-                 .store_kind = store_.kind},
+                 .describe = [this] { return DescribeServer(monitored_); },
+                 .backup = store_.backup},
         rpc_(backend_, config.tokens, counts_,
              {.listen = fmt::format("{}:{}", addresses.grpc.host,
                                     addresses.grpc.port),
@@ -133,13 +138,7 @@ class Daemon {
         options.hosts.push_back(own.substr(0, own.rfind(':')));
       }
     }
-    DQ_ASSIGN(monitor_, Monitor::Start(options, {.systems = &systems_,
-                                                 .tokens = &config_.tokens,
-                                                 .store = store_.store.get(),
-                                                 .budget = &budget_,
-                                                 .calls = &counts_,
-                                                 .version = DELTAQ_VERSION,
-                                                 .store_kind = store_.kind}));
+    DQ_ASSIGN(monitor_, Monitor::Start(options, monitored_));
     return absl::OkStatus();
   }
 
@@ -151,6 +150,7 @@ class Daemon {
   Threads threads_;
   Systems systems_;
   ExtractorHub extractors_;
+  const Monitored monitored_;
   const Backend backend_;
   RpcServer rpc_;
   std::unique_ptr<Monitor> monitor_;

@@ -32,22 +32,7 @@ absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
 absl::StatusOr<std::string> DescribeAsJson(const Monitored& monitored,
                                            const Caller& caller) {
   DQ_TRY(Authorize(caller, v1::DescribeServerRequest()));
-  v1::DescribeServerResponse response;
-  response.set_version(monitored.version);
-  response.set_store(monitored.store_kind);
-  for (const Systems::Server& server : monitored.systems->servers()) {
-    auto& entry = *response.add_servers();
-    entry.set_address(server.address);
-    entry.mutable_systems()->Add(server.systems.begin(), server.systems.end());
-  }
-  const storage::Space space = monitored.store->space();
-  if (space.used_bytes) {
-    response.set_used_bytes(*space.used_bytes);
-  }
-  if (space.free_bytes) {
-    response.set_free_bytes(*space.free_bytes);
-  }
-  response.set_full(space.level == storage::Space::Level::kFull);
+  v1::DescribeServerResponse response = DescribeServer(monitored);
   Restrict(caller, response);
   return ToJson(response);
 }
@@ -68,6 +53,26 @@ absl::StatusOr<std::string> ListAsJson(
 }
 
 }  // namespace
+
+v1::DescribeServerResponse DescribeServer(const Monitored& monitored) {
+  v1::DescribeServerResponse response;
+  response.set_version(monitored.version);
+  response.set_store(monitored.store_kind);
+  for (const Systems::Server& server : monitored.systems->servers()) {
+    auto& entry = *response.add_servers();
+    entry.set_address(server.address);
+    entry.mutable_systems()->Add(server.systems.begin(), server.systems.end());
+  }
+  const storage::Space space = monitored.store->space();
+  if (space.used_bytes) {
+    response.set_used_bytes(*space.used_bytes);
+  }
+  if (space.free_bytes) {
+    response.set_free_bytes(*space.free_bytes);
+  }
+  response.set_full(space.level == storage::Space::Level::kFull);
+  return response;
+}
 
 absl::StatusOr<std::string> CallAsJson(const Monitored& monitored,
                                        const Caller& caller,

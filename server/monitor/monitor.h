@@ -38,6 +38,9 @@ struct Monitored {
   std::string store_kind;
 };
 
+// The answer to the RPC of that name, before any scope applies. Never blocks.
+v1::DescribeServerResponse DescribeServer(const Monitored& monitored);
+
 // The server's HTTP side: the web monitor, /metrics, /healthz and /readyz. It
 // runs on threads of its own, and changes nothing.
 class Monitor {

@@ -8,7 +8,6 @@
 #include "absl/status/statusor.h"
 #include "server/cluster/systems.h"
 #include "server/rpc/threads.h"
-#include "storage/store.h"
 
 namespace deltaq::server {
 
@@ -28,12 +27,9 @@ struct Backend {
   Systems* systems = nullptr;
   Threads* threads = nullptr;
   ExtractorHub* extractors = nullptr;
-  const storage::Store* store = nullptr;
+  std::function<v1::DescribeServerResponse()> describe;
   // Takes an absolute path. Blocks.
   std::function<absl::Status(const std::string&)> backup;
-  // As in DescribeServerResponse.
-  std::string version;
-  std::string store_kind;
 };
 
 }  // namespace deltaq::server

@@ -105,24 +105,7 @@ absl::StatusOr<v1::BackupResponse> Backup(const Backend& backend,
 
 absl::StatusOr<v1::DescribeServerResponse> DescribeServer(
     const Backend& backend, const v1::DescribeServerRequest&) {
-  v1::DescribeServerResponse response;
-  response.set_version(backend.version);
-  response.set_store(backend.store_kind);
-  for (const Systems::Server& server : backend.systems->servers()) {
-    auto& described = *response.add_servers();
-    described.set_address(server.address);
-    described.mutable_systems()->Add(server.systems.begin(),
-                                     server.systems.end());
-  }
-  const storage::Space space = backend.store->space();
-  if (space.used_bytes) {
-    response.set_used_bytes(*space.used_bytes);
-  }
-  if (space.free_bytes) {
-    response.set_free_bytes(*space.free_bytes);
-  }
-  response.set_full(space.level == storage::Space::Level::kFull);
-  return response;
+  return backend.describe();
 }
 
 std::map<std::string_view, Route> MakeRoutes() {
