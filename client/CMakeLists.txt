@@ -1,3 +1,4 @@
+add_subdirectory(sdk)
 if(DELTAQ_PROGRAMS)
   add_subdirectory(files)
   add_subdirectory(sql)

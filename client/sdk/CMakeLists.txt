@@ -1,0 +1,2 @@
+deltaq_library(deltaq_sdk PCH grpc USES deltaq_model deltaq_services Threads::Threads)
+target_include_directories(deltaq_sdk PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -1,0 +1,198 @@
+#include "deltaq/admin.h"
+
+#include "client/sdk/call.h"
+#include "model/wire.h"
+
+namespace deltaq {
+namespace {
+
+using AdminStub = v1::Admin::Stub;
+
+constexpr uint32_t kLargestPage = 1'000;
+
+// `visit` gets each page, and returns whether it wants another.
+template <typename Method, typename Request, typename Visit>
+absl::Status ForEachPage(Connection& connection, Method method,
+                         Request& request, const Visit& visit) {
+  if (request.page_size() == 0) {
+    request.set_page_size(kLargestPage);
+  }
+  while (true) {
+    DQ_ASSIGN(const auto page, Call(connection, method, request));
+    if (!visit(page) || page.next_page_token().empty()) {
+      return absl::OkStatus();
+    }
+    request.set_page_token(page.next_page_token());
+  }
+}
+
+template <typename Method, typename Request, typename Page, typename Item>
+absl::StatusOr<std::vector<Item>> ListAll(
+    Connection& connection, Method method, Request& request,
+    const google::protobuf::RepeatedPtrField<Item>& (Page::*items)() const) {
+  std::vector<Item> all;
+  DQ_TRY(ForEachPage(connection, method, request, [&](const Page& page) {
+    all.insert(all.end(), (page.*items)().begin(), (page.*items)().end());
+    return true;
+  }));
+  return all;
+}
+
+// To the server, an empty name means all.
+absl::Status CheckNamed(std::string_view name) {
+  return name.empty() ? Error(Reason::kInvalidArgument, "the name is empty")
+                      : absl::OkStatus();
+}
+
+template <typename Item>
+absl::StatusOr<Item> OnlyOne(absl::StatusOr<std::vector<Item>> listed) {
+  DQ_TRY(listed.status());
+  if (listed->size() != 1) {
+    return absl::InternalError("the server did not list what was asked for");
+  }
+  return std::move(listed->front());
+}
+
+}  // namespace
+
+Admin::Admin(const Client& client) : connection_(client.connection_) {}
+
+absl::StatusOr<v1::ApplySourceResponse> Admin::ApplySource(
+    const DataSource& source) const {
+  v1::ApplySourceRequest request;
+  *request.mutable_source() = ToWire(source);
+  return Call(*connection_, &AdminStub::ApplySource, request);
+}
+
+absl::Status Admin::DeleteSource(std::string_view source) const {
+  v1::DeleteSourceRequest request;
+  request.set_source(std::string(source));
+  return Call(*connection_, &AdminStub::DeleteSource, request, Work::kLong)
+      .status();
+}
+
+absl::StatusOr<v1::CreateSubscriptionResponse> Admin::CreateSubscription(
+    const Subscription& subscription) const {
+  v1::CreateSubscriptionRequest request;
+  *request.mutable_subscription() = ToWire(subscription);
+  return Call(*connection_, &AdminStub::CreateSubscription, request);
+}
+
+absl::Status Admin::DeleteSubscription(std::string_view subscription) const {
+  v1::DeleteSubscriptionRequest request;
+  request.set_subscription(std::string(subscription));
+  return Call(*connection_, &AdminStub::DeleteSubscription, request).status();
+}
+
+absl::StatusOr<v1::CollectResponse> Admin::Collect(
+    std::string_view source) const {
+  v1::CollectRequest request;
+  request.set_source(std::string(source));
+  return Call(*connection_, &AdminStub::Collect, request);
+}
+
+absl::StatusOr<v1::ReverseResponse> Admin::Reverse(std::string_view source,
+                                                   Position position) const {
+  v1::ReverseRequest request;
+  request.set_source(std::string(source));
+  request.set_position(Number(position));
+  return Call(*connection_, &AdminStub::Reverse, request, Work::kLong);
+}
+
+absl::StatusOr<v1::PurgeResponse> Admin::Purge(std::string_view source,
+                                               bool force) const {
+  v1::PurgeRequest request;
+  request.set_source(std::string(source));
+  request.set_force(force);
+  return Call(*connection_, &AdminStub::Purge, request, Work::kLong);
+}
+
+absl::Status Admin::SetExtractorPointer(
+    std::string_view source, std::string_view job,
+    const std::optional<std::string>& pointer) const {
+  v1::SetExtractorPointerRequest request;
+  request.set_source(std::string(source));
+  request.set_job(std::string(job));
+  if (pointer) {
+    request.set_pointer(*pointer);
+  }
+  return Call(*connection_, &AdminStub::SetExtractorPointer, request).status();
+}
+
+absl::Status Admin::Backup(std::string_view directory) const {
+  v1::BackupRequest request;
+  request.set_directory(std::string(directory));
+  return Call(*connection_, &AdminStub::Backup, request, Work::kLong).status();
+}
+
+absl::StatusOr<v1::DescribeServerResponse> Admin::DescribeServer() const {
+  v1::DescribeServerRequest request;
+  return Call(*connection_, &AdminStub::DescribeServer, request);
+}
+
+absl::StatusOr<v1::SourceStatus> Admin::GetSource(
+    std::string_view source) const {
+  DQ_TRY(CheckNamed(source));
+  v1::ListSourcesRequest request;
+  request.set_source(std::string(source));
+  return OnlyOne(ListAll(*connection_, &AdminStub::ListSources, request,
+                         &v1::ListSourcesResponse::sources));
+}
+
+absl::StatusOr<std::vector<v1::SourceStatus>> Admin::ListSources() const {
+  v1::ListSourcesRequest request;
+  request.set_omit_fields(true);
+  return ListAll(*connection_, &AdminStub::ListSources, request,
+                 &v1::ListSourcesResponse::sources);
+}
+
+absl::StatusOr<v1::SubscriptionStatus> Admin::GetSubscription(
+    std::string_view subscription) const {
+  DQ_TRY(CheckNamed(subscription));
+  v1::ListSubscriptionsRequest request;
+  request.set_subscription(std::string(subscription));
+  return OnlyOne(ListAll(*connection_, &AdminStub::ListSubscriptions, request,
+                         &v1::ListSubscriptionsResponse::subscriptions));
+}
+
+absl::StatusOr<std::vector<v1::SubscriptionStatus>> Admin::ListSubscriptions()
+    const {
+  v1::ListSubscriptionsRequest request;
+  return ListAll(*connection_, &AdminStub::ListSubscriptions, request,
+                 &v1::ListSubscriptionsResponse::subscriptions);
+}
+
+absl::StatusOr<std::vector<v1::ExtractorStatus>> Admin::ListExtractors() const {
+  v1::ListExtractorsRequest request;
+  return ListAll(*connection_, &AdminStub::ListExtractors, request,
+                 &v1::ListExtractorsResponse::extractors);
+}
+
+absl::Status Admin::ListRequests(std::string_view subscription,
+                                 const Visitor<v1::Request>& visit) const {
+  v1::ListRequestsRequest request;
+  request.set_subscription(std::string(subscription));
+  return ForEachPage(*connection_, &AdminStub::ListRequests, request,
+                     [&](const v1::ListRequestsResponse& page) {
+                       return std::ranges::all_of(page.requests(), visit);
+                     });
+}
+
+absl::Status Admin::ListLuws(std::string_view source, Position after,
+                             const Visitor<v1::LuwStatus>& visit) const {
+  v1::ListLuwsRequest request;
+  request.set_source(std::string(source));
+  request.set_after(Number(after));
+  return ForEachPage(*connection_, &AdminStub::ListLuws, request,
+                     [&](const v1::ListLuwsResponse& page) {
+                       return std::ranges::all_of(page.luws(), visit);
+                     });
+}
+
+absl::Status Admin::ListRecords(
+    v1::ListRecordsRequest request,
+    const Visitor<v1::ListRecordsResponse>& visit) const {
+  return ForEachPage(*connection_, &AdminStub::ListRecords, request, visit);
+}
+
+}  // namespace deltaq

@@ -1,0 +1,69 @@
+#include "client/sdk/call.h"
+
+#include "client/sdk/retry.h"
+#include "fmt/format.h"
+#include "model/wire_error.h"
+
+namespace deltaq {
+
+absl::Status CallUntilAnswered(Connection& connection, Work work,
+                               const std::stop_token& stop,
+                               const Try& attempt) {
+  Retry retry(connection, stop);
+  while (true) {
+    const std::shared_ptr<Endpoint> endpoint = connection.Current();
+    grpc::ClientContext context;
+    connection.Authorize(context);
+    if (work == Work::kBrief) {
+      context.set_deadline(DeadlineIn(connection.options().timeout));
+    }
+    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    absl::Status status =
+        connection.Outcome(attempt(*endpoint, context), context);
+    if (status.ok()) {
+      return status;
+    }
+    DQ_TRY(retry.After(*endpoint, status));
+  }
+}
+
+std::chrono::system_clock::time_point DeadlineIn(absl::Duration duration) {
+  return absl::ToChronoTime(absl::Now() + duration);
+}
+
+absl::Status CheckUtf8(std::string_view field, std::string_view text) {
+  if (google::protobuf::internal::IsStructurallyValidUTF8(
+          text.data(), static_cast<int>(text.size()))) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kInvalidArgument,
+               fmt::format("{} \"{}\" is not UTF-8", field, ForceUtf8(text)));
+}
+
+absl::Status CheckUtf8(const google::protobuf::Message& message) {
+  using Descriptor = google::protobuf::FieldDescriptor;
+  const auto& reflection = *message.GetReflection();
+  std::vector<const Descriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const Descriptor* field : fields) {
+    const bool many = field->is_repeated();
+    const int count = many ? reflection.FieldSize(message, field) : 1;
+    for (int i = 0; i < count; ++i) {
+      if (field->type() == Descriptor::TYPE_STRING) {
+        DQ_TRY(CheckUtf8(field->name(),
+                         many ? reflection.GetRepeatedString(message, field, i)
+                              : reflection.GetString(message, field)));
+      } else if (field->type() == Descriptor::TYPE_MESSAGE) {
+        DQ_TRY(CheckUtf8(many ? reflection.GetRepeatedMessage(message, field, i)
+                              : reflection.GetMessage(message, field)));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string ForceUtf8(std::string_view text) {
+  return ToWire(absl::UnknownError({text.data(), text.size()})).message();
+}
+
+}  // namespace deltaq

@@ -1,0 +1,140 @@
+#include "client/sdk/retry.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <random>
+
+#include "absl/strings/cord.h"
+#include "client/sdk/connection.h"
+#include "fmt/format.h"
+#include "model/wire_error.h"
+
+namespace deltaq {
+namespace {
+
+constexpr const char* kOutcomeUnknown = "deltaq.OutcomeUnknown";
+
+// The server is well, has stored nothing, and is the one to ask again.
+bool IsPushBack(const absl::Status& error) {
+  const Reason reason = ReasonOf(error);
+  return reason == Reason::kOverloaded || reason == Reason::kDiskFull;
+}
+
+// None at first, since a change of owner needs none. Then it doubles up to half
+// a second, with jitter so that clients do not return all at once.
+absl::Duration BackOff(size_t failures) {
+  if (failures == 1) {
+    return absl::ZeroDuration();
+  }
+  std::random_device random;
+  return absl::Milliseconds(1 << std::min<size_t>(failures + 2, 9)) *
+         std::uniform_real_distribution(0.5, 1.0)(random);
+}
+
+// gRPC wraps the cause in the names of its layers.
+std::string_view CauseOf(const absl::Status& error) {
+  const std::string_view message = MessageOf(error);
+  const size_t colon = message.rfind(": ");
+  return colon == std::string_view::npos ? message : message.substr(colon + 2);
+}
+
+}  // namespace
+
+bool IsUnreachable(const absl::Status& status) {
+  return absl::IsUnavailable(status) && ReasonOf(status) == Reason::kUnknown;
+}
+
+bool IsOutcomeUnknown(const absl::Status& status) {
+  return status.GetPayload(kOutcomeUnknown).has_value();
+}
+
+Retry::Retry(Connection& connection, std::stop_token stop)
+    : connection_(connection), stop_(std::move(stop)) {}
+
+absl::Status Retry::After(const Endpoint& endpoint, const absl::Status& error) {
+  if (stop_.stop_requested()) {
+    return absl::CancelledError("the call was stopped");
+  }
+  if (!IsRetryable(error)) {
+    return error;
+  }
+  if (!IsPushBack(error)) {
+    connection_.Leave(endpoint, error);
+  }
+  if (++failures_ == 1) {
+    first_failure_ = absl::Now();
+  }
+
+  const ClientOptions& options = connection_.options();
+  const std::vector<std::string> addresses = connection_.Addresses();
+  const absl::Duration patience =
+      connection_.reached() ? options.retry_for
+                            : std::min(options.connect_for, options.retry_for);
+  const absl::Duration left = first_failure_ + patience - absl::Now();
+  absl::Status described =
+      IsUnreachable(error)
+          ? absl::UnavailableError(fmt::format(
+                "cannot reach {}: {}", endpoint.address(), CauseOf(error)))
+          : error;
+  // However short the patience, every address gets its try.
+  if (left <= absl::ZeroDuration() && failures_ >= addresses.size()) {
+    return described;
+  }
+  if (options.on_retry) {
+    options.on_retry(described);
+  }
+  return Pause(std::min(BackOff(failures_), left), stop_)
+             ? absl::OkStatus()
+             : absl::CancelledError("the call was stopped");
+}
+
+void Doubt::Note(const absl::Status& error) {
+  switch (error.code()) {
+    case absl::StatusCode::kUnavailable:
+      maybe_stored_ = maybe_stored_ || !IsPushBack(error);
+      break;
+    case absl::StatusCode::kCancelled:
+    case absl::StatusCode::kDataLoss:
+    case absl::StatusCode::kDeadlineExceeded:
+    case absl::StatusCode::kInternal:
+    case absl::StatusCode::kUnknown:
+      maybe_stored_ = true;
+      break;
+    default:
+      break;
+  }
+}
+
+absl::Status Doubt::Qualify(const absl::Status& error) const {
+  if (!maybe_stored_) {
+    return error;
+  }
+  v1::Error wire = ToWire(error);
+  wire.mutable_message()->append(
+      "; the outcome is unknown: the LUW is stored whole or not at all, and "
+      "only a named one is safe to push again");
+  absl::Status qualified = FromWire(wire);
+  qualified.SetPayload(kOutcomeUnknown, absl::Cord());
+  return qualified;
+}
+
+bool Pause(absl::Duration duration, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(
+      lock, stop, absl::ToChronoNanoseconds(duration), [] { return false; });
+  return !stop.stop_requested();
+}
+
+absl::Status TimeoutError(absl::Duration timeout) {
+  return absl::DeadlineExceededError("the server did not answer within " +
+                                     absl::FormatDuration(timeout));
+}
+
+std::string RandomId() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(),
+                     random());
+}
+
+}  // namespace deltaq

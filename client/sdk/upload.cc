@@ -1,0 +1,107 @@
+#include "client/sdk/upload.h"
+
+#include "client/sdk/call.h"
+#include "client/sdk/packing.h"
+
+namespace deltaq {
+namespace {
+
+// A write succeeds once it is buffered, so only a stream that has lasted for a
+// while shows that the trouble is over.
+constexpr absl::Duration kHealthyAfter = absl::Seconds(10);
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<SpooledUpload>> SpooledUpload::Begin(
+    Connection& connection, v1::UploadHeader header) {
+  header.set_system(connection.options().system);
+  header.mutable_sequence()->set_producer(RandomId());
+  header.mutable_sequence()->set_number(1);
+  header.mutable_sequence()->set_lowest_unanswered(1);
+  DQ_TRY(CheckUtf8(header));
+  v1::UploadRequest step;
+  *step.mutable_header() = std::move(header);
+
+  DQ_ASSIGN(Spool spool, Spool::Create());
+  DQ_TRY(spool.Append(step));
+  auto upload = std::make_unique<SpooledUpload>(connection, std::move(spool));
+  DQ_TRY(upload->Restart());
+  return upload;
+}
+
+SpooledUpload::SpooledUpload(Connection& connection, Spool spool)
+    : connection_(connection), spool_(std::move(spool)), retry_(connection) {}
+
+absl::Status SpooledUpload::Add(v1::Records records) {
+  v1::UploadRequest step;
+  *step.mutable_records() = std::move(records);
+  DQ_TRY(spool_.Append(step));
+  return Send(step);
+}
+
+absl::StatusOr<Receipt> SpooledUpload::Commit(v1::UploadCommit commit) {
+  v1::UploadRequest step;
+  *step.mutable_commit() = std::move(commit);
+  Doubt doubt;
+  while (true) {
+    // Even a write that reports a failure may have arrived.
+    stream_->writer->WriteLast(step, {});
+    absl::Status status = Finish();
+    if (status.ok()) {
+      return ReceiptFrom(stream_->response);
+    }
+    doubt.Note(status);
+    status = retry_.After(*stream_->endpoint, status);
+    if (status.ok()) {
+      status = Restart();
+    }
+    if (!status.ok()) {
+      return doubt.Qualify(status);
+    }
+  }
+}
+
+absl::Status SpooledUpload::Send(const v1::UploadRequest& step) {
+  if (!stream_->writer->Write(step)) {
+    DQ_TRY(Break());
+    return Restart();
+  }
+  if (absl::Now() > caught_up_ + kHealthyAfter) {
+    retry_.Progressed();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SpooledUpload::Restart() {
+  while (true) {
+    stream_ = std::make_unique<Stream>();
+    stream_->endpoint = connection_.Current();
+    connection_.Authorize(stream_->context);
+    stream_->writer = stream_->endpoint->stub<v1::Producer::Stub>().Upload(
+        &stream_->context, &stream_->response);
+    DQ_ASSIGN(const bool sent,
+              spool_.Replay([&](const v1::UploadRequest& step) {
+                return stream_->writer->Write(step);
+              }));
+    if (sent) {
+      connection_.set_reached();
+      caught_up_ = absl::Now();
+      return absl::OkStatus();
+    }
+    DQ_TRY(Break());
+  }
+}
+
+absl::Status SpooledUpload::Finish() {
+  return connection_.Outcome(stream_->writer->Finish(), stream_->context);
+}
+
+absl::Status SpooledUpload::Break() {
+  const absl::Status status = Finish();
+  return retry_.After(
+      *stream_->endpoint,
+      status.ok() ? absl::InternalError("the server ended the upload early")
+                  : status);
+}
+
+}  // namespace deltaq
