@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cli/json.h"
 #include "client/files/file_format.h"
 #include "deltaq/client.h"
 
@@ -34,6 +35,9 @@ struct Flag {
 
 Flag JsonFlag();
 Flag YesFlag();
+// "SOURCE" and "NAME".
+Flag SourceArgument();
+Flag SubscriptionArgument();
 // `flags`, and one for each key of a [file] table.
 std::vector<Flag> WithFileFlags(std::vector<Flag> flags);
 
@@ -62,6 +66,10 @@ class Invocation {
 
   // Asks on the terminal, unless --yes was given. OK means yes.
   absl::Status Confirm(std::string_view question) const;
+
+  // Tells what a change did: as data with --json, else as a message.
+  absl::Status Report(const Json::Members& json,
+                      std::string_view sentence) const;
 
  private:
   Values values_;

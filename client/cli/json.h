@@ -29,6 +29,8 @@ class Json {
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
   // NOLINTEND(google-explicit-constructor)
 
+  // `literal` is a number, true or false, as JSON spells it.
+  static Json Literal(std::string literal);
   static Json Object(const Members& members);
   static Json Array(const std::vector<Json>& items);
 
@@ -41,6 +43,12 @@ class Json {
       converted.emplace_back(convert(item));
     }
     return Array(converted);
+  }
+
+  // An array of strings or numbers.
+  template <typename Items>
+  static Json ArrayOf(const Items& items) {
+    return Array(std::vector<Json>(items.begin(), items.end()));
   }
 
   const std::string& text() const { return text_; }

@@ -15,12 +15,19 @@ namespace deltaq::cli {
 // Writes to standard output, unbuffered. Fails on a full disk.
 absl::Status Print(std::string_view data);
 
+// The same for any file. `name` is for the error.
+absl::Status WriteAll(int descriptor, std::string_view data,
+                      std::string_view name);
+
 // Writes one line to standard error, made Printable.
 void Say(std::string_view message);
 
 // Spells out control characters, so that users' text cannot steer a terminal or
 // break a table.
 std::string Printable(std::string_view text);
+
+// The columns that Printable text takes on a terminal.
+size_t Width(std::string_view text);
 
 // "1 record", "17,818 records".
 std::string Count(uint64_t count, std::string_view noun);

@@ -1,0 +1,2 @@
+deltaq_program(deltaq USES deltaq_sdk deltaq_files)
+target_compile_definitions(deltaq PRIVATE DELTAQ_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cli/command.h"
+
+namespace deltaq::cli {
+
+// Commands that help lists under one title.
+struct Section {
+  std::string title;
+  std::vector<Command> commands;
+};
+
+// The flags that every command takes, before or after its name.
+std::vector<Flag> ConnectionFlags();
+
+// A script for bash.
+std::string Completion(const std::vector<Section>& sections);
+
+// Runs the command that the arguments name, and returns the exit status.
+int RunCommandLine(const std::vector<Section>& sections, int argc, char** argv);
+
+}  // namespace deltaq::cli

@@ -1,0 +1,62 @@
+#include <cstdlib>
+
+#include "absl/synchronization/mutex.h"
+#include "client/cli/command_line.h"
+#include "client/cli/commands.h"
+
+namespace deltaq::cli {
+namespace {
+
+std::vector<Section> Sections() {
+  return {
+      {"DataSources",
+       {
+           SourceApplyCommand(),
+           SourceListCommand(),
+           SourceShowCommand(),
+           SourceDeleteCommand(),
+           ProcessesCommand(),
+       }},
+      {"Producing",
+       {
+           PushCommand(),
+           CollectCommand(),
+           ReverseCommand(),
+       }},
+      {"Consuming",
+       {
+           SubscribeCommand(),
+           UnsubscribeCommand(),
+           PullCommand(),
+           AckCommand(),
+           FailCommand(),
+           RewindCommand(),
+           ResetCommand(),
+       }},
+      {"Inspecting",
+       {
+           StatusCommand(),
+           CheckCommand(),
+           RequestsCommand(),
+           LuwsCommand(),
+           PeekCommand(),
+           HistoryCommand(),
+       }},
+      {"Operating",
+       {
+           PurgeCommand(),
+           BackupCommand(),
+       }},
+  };
+}
+
+}  // namespace
+}  // namespace deltaq::cli
+
+int main(int argc, char** argv) {
+  // Debian builds Abseil with this check, which slows every lock of gRPC.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // gRPC's own log only repeats our errors, less clearly.
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
+  return deltaq::cli::RunCommandLine(deltaq::cli::Sections(), argc, argv);
+}

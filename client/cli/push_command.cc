@@ -1,0 +1,205 @@
+#include <algorithm>
+
+#include "client/cli/commands.h"
+#include "client/cli/per_source.h"
+#include "client/cli/terminal.h"
+#include "client/files/record_reader.h"
+#include "deltaq/producer.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::cli {
+namespace {
+
+// One DataSource's part of the LUW.
+struct PushedFile {
+  std::string source;
+  std::string path;
+  SourceDescription description;
+  std::optional<files::RecordReader> reader;
+};
+
+absl::StatusOr<std::vector<PushedFile>> PushedFiles(const Invocation& call) {
+  std::vector<std::string> words = call.Texts("FILE");
+  const std::string first = call.Text("SOURCE");
+  if (first.find('=') != std::string::npos) {
+    words.insert(words.begin(), first);
+  } else if (words.size() == 1) {
+    words = {first + "=" + words.front()};
+  } else {
+    return UsageError("name SOURCE FILE, or SOURCE=FILE for each DataSource");
+  }
+  std::vector<PushedFile> pushed;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos) {
+      return UsageError(fmt::format("\"{}\" is not SOURCE=FILE", word));
+    }
+    PushedFile file{word.substr(0, equals), word.substr(equals + 1)};
+    for (const PushedFile& other : pushed) {
+      if (other.source == file.source) {
+        return UsageError(file.source + " is named twice");
+      }
+      if (other.path == "-" && file.path == "-") {
+        return UsageError("only one file can be standard input");
+      }
+    }
+    pushed.push_back(std::move(file));
+  }
+  return pushed;
+}
+
+absl::StatusOr<LuwOptions> PushOptions(const Invocation& call,
+                                       const std::vector<PushedFile>& pushed) {
+  for (const char* flag : {"--since", "--where", "--allow-mass-delete"}) {
+    if (call.Has(flag) && !call.Has("--snapshot")) {
+      return UsageError(fmt::format("{} needs --snapshot", flag));
+    }
+  }
+  if (call.Has("--snapshot") && call.Has("--setup")) {
+    return UsageError("a push is either --snapshot or --setup");
+  }
+  // An unset variable in a script must not switch deduplication off.
+  if (call.Has("--id") && call.Text("--id").empty()) {
+    return UsageError("--id is empty");
+  }
+  LuwOptions options{.name = call.Text("--id")};
+  std::vector<std::string> sources(pushed.size());
+  std::ranges::transform(pushed, sources.begin(), &PushedFile::source);
+  if (call.Has("--setup")) {
+    options.content = Setup{sources};
+  } else if (call.Has("--snapshot")) {
+    DQ_ASSIGN(const auto selections, SelectionsBySource(call, sources));
+    Snapshot snapshot{.sources = sources,
+                      .selections = selections.begin()->second,
+                      .allow_mass_delete = call.Has("--allow-mass-delete")};
+    for (const auto& [source, ranges] : selections) {
+      if (ranges != snapshot.selections) {
+        return UsageError("a snapshot has one --where for all its DataSources");
+      }
+    }
+    if (const auto since = call.Number("--since")) {
+      snapshot.since = Position{*since};
+    }
+    options.content = std::move(snapshot);
+  }
+  return options;
+}
+
+absl::Status OpenReader(PushedFile& file, const files::FileSettings& flags) {
+  DQ_ASSIGN(const files::FileFormat format,
+            files::ParseFileFormat(file.description.definition.file, flags));
+  DQ_ASSIGN(file.reader, files::RecordReader::Open(
+                             file.path, file.description.schema, format));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Receipt> SendFiles(std::vector<PushedFile>& pushed,
+                                  LuwWriter& writer) {
+  for (PushedFile& file : pushed) {
+    files::RecordReader& reader = *file.reader;
+    Progress progress("pushing " + file.source, reader.total_bytes());
+    while (true) {
+      DQ_ASSIGN(const std::optional<RecordBatch> batch, reader.Next());
+      if (!batch) {
+        break;
+      }
+      DQ_TRY(writer.Add(file.source, *batch));
+      progress.Update(reader.bytes_read(), reader.records());
+    }
+    if (reader.records() == 0) {
+      DQ_TRY(writer.Add(file.source, RecordBatch(file.description.schema)));
+    }
+  }
+  return writer.Commit();
+}
+
+// Speaks of the user's files and flags, where the server cannot.
+absl::Status ExplainRefusal(const absl::Status& error,
+                            const std::vector<PushedFile>& pushed) {
+  if (const std::optional<RecordPlace> place = PlaceOf(error)) {
+    const auto file =
+        std::ranges::find(pushed, place->source, &PushedFile::source);
+    if (file != pushed.end() && !IsOutcomeUnknown(error)) {
+      return file->reader->Locate(error);
+    }
+  }
+  return error;
+}
+
+absl::Status ReportPush(const Invocation& call, const Receipt& receipt,
+                        uint64_t records) {
+  std::string sentence = fmt::format(
+      "{} {} as LUW {}", receipt.duplicate ? "already stored:" : "pushed",
+      Count(records, "record"), Number(receipt.position));
+  if (receipt.queued_records != records) {
+    sentence += fmt::format("; {} queued", Grouped(receipt.queued_records));
+  }
+  if (receipt.corrected_mismatches > 0) {
+    sentence += fmt::format("; {} corrected from the state",
+                            Grouped(receipt.corrected_mismatches));
+  }
+  return call.Report({{"position", Number(receipt.position)},
+                      {"records", records},
+                      {"queued_records", receipt.queued_records},
+                      {"corrected_mismatches", receipt.corrected_mismatches},
+                      {"duplicate", receipt.duplicate}},
+                     sentence);
+}
+
+absl::Status RunPush(const Invocation& call) {
+  DQ_ASSIGN(std::vector<PushedFile> pushed, PushedFiles(call));
+  DQ_ASSIGN(LuwOptions options, PushOptions(call, pushed));
+  DQ_ASSIGN(const files::FileSettings flags, call.FileSettings());
+  DQ_ASSIGN(const Client client, call.Connect());
+  const Producer producer(client);
+  // Before any file is read: this fixes a snapshot's base.
+  DQ_ASSIGN(LuwWriter writer, producer.Begin(std::move(options)));
+  for (PushedFile& file : pushed) {
+    DQ_ASSIGN(file.description, producer.Describe(file.source));
+    DQ_TRY(OpenReader(file, flags));
+  }
+  const absl::StatusOr<Receipt> receipt = SendFiles(pushed, writer);
+  if (!receipt.ok()) {
+    return ExplainRefusal(receipt.status(), pushed);
+  }
+  uint64_t records = 0;
+  for (const PushedFile& file : pushed) {
+    records += file.reader->records();
+  }
+  return ReportPush(call, *receipt, records);
+}
+
+}  // namespace
+
+Command PushCommand() {
+  return {
+      .name = "push",
+      .summary = "Push CSV or JSON Lines files as one LUW",
+      .flags = WithFileFlags({
+          {.name = "SOURCE",
+           .help = "The DataSource, or SOURCE=FILE",
+           .required = true},
+          {.name = "FILE",
+           .help = "Its file, or further SOURCE=FILE; - is standard input",
+           .repeated = true},
+          {"--id", "ID", "Name the LUW, so that pushing it again is harmless"},
+          {"--snapshot", "",
+           "The file is the whole content: queue only the differences"},
+          {"--since", "POSITION",
+           "The snapshot leaves alone keys that were pushed after this",
+           Flag::Type::kNumber},
+          WhereFlag("The rows that the snapshot covers"),
+          {"--allow-mass-delete", "",
+           "Accept a snapshot that is empty or deletes more than max_delete"},
+          {"--setup", "", "The file is the history of an unfilled state"},
+          JsonFlag(),
+      }),
+      .examples = {"deltaq push orders orders.csv --id export-2026-03-01",
+                   "deltaq push headers=vbak.csv items=vbap.csv",
+                   "deltaq push orders all.csv --snapshot --where WERKS=1000",
+                   "my-export | deltaq push orders -"},
+      .run = RunPush};
+}
+
+}  // namespace deltaq::cli

@@ -1,0 +1,258 @@
+#include "absl/strings/str_join.h"
+#include "client/cli/commands.h"
+#include "client/cli/spelling.h"
+#include "client/cli/terminal.h"
+#include "deltaq/admin.h"
+#include "fmt/format.h"
+#include "model/try.h"
+#include "model/wire.h"
+
+namespace deltaq::cli {
+namespace {
+
+// One source system, as an operator sees it.
+struct Overview {
+  std::vector<v1::SubscriptionStatus> subscriptions;
+  std::vector<v1::ExtractorStatus> extractors;
+  v1::DescribeServerResponse server;
+};
+
+absl::StatusOr<Overview> FetchOverview(const Admin& admin) {
+  Overview overview;
+  DQ_ASSIGN(overview.subscriptions, admin.ListSubscriptions());
+  DQ_ASSIGN(overview.extractors, admin.ListExtractors());
+  DQ_ASSIGN(overview.server, admin.DescribeServer());
+  return overview;
+}
+
+Json RangeJson(const v1::Range& range) {
+  return Json::Object({{"field", range.field()},
+                       {"sign", NameOf(range.sign())},
+                       {"option", NameOf(range.option())},
+                       {"low", range.low()},
+                       {"high", range.high()}});
+}
+
+Json SubscribedJson(const v1::SubscribedSource& source) {
+  return Json::Object(
+      {{"name", source.source()},
+       {"images", NameOf(source.images())},
+       {"fields", Json::ArrayOf(source.fields())},
+       {"selections", Json::Array(source.selections(), RangeJson)}});
+}
+
+Json SubscriptionJson(const v1::SubscriptionStatus& status) {
+  return Json::Object({
+      {"name", status.subscription().name()},
+      {"sources", Json::Array(status.subscription().sources(), SubscribedJson)},
+      {"initialized", status.initialized()},
+      {"cut_off", TextOrNull(status.cut_off())},
+      {"pointer", status.pointer()},
+      {"pending_luws", status.pending().luws()},
+      {"pending_records", status.pending().records()},
+      {"pending_bytes", status.pending().bytes()},
+      {"oldest_pending_time", TimeJson(status.oldest_pending_time())},
+      {"confirm_time", TimeJson(status.confirm_time())},
+      {"open_request",
+       status.has_open_request() ? RequestJson(status.open_request()) : Json()},
+  });
+}
+
+Json ExtractorJson(const v1::ExtractorStatus& status) {
+  return Json::Object({
+      {"source", status.source()},
+      {"job", status.job()},
+      {"pointer", status.has_pointer() ? Json(status.pointer()) : Json()},
+      {"summary", TextOrNull(status.summary())},
+      {"success_time", TimeJson(status.success_time())},
+      {"snapshot_time", TimeJson(status.snapshot_time())},
+      {"error", TextOrNull(status.error())},
+      {"error_time", TimeJson(status.error_time())},
+      {"failing", status.failing()},
+  });
+}
+
+Json ServerJson(const v1::DescribeServerResponse::Server& server) {
+  return Json::Object({{"address", server.address()},
+                       {"systems", Json::ArrayOf(server.systems())}});
+}
+
+Json StoreJson(const v1::DescribeServerResponse& server) {
+  return Json::Object(
+      {{"kind", server.store()},
+       {"used_bytes",
+        server.has_used_bytes() ? Json(server.used_bytes()) : Json()},
+       {"free_bytes",
+        server.has_free_bytes() ? Json(server.free_bytes()) : Json()},
+       {"full", server.full()}});
+}
+
+std::string ConditionOf(const v1::SubscriptionStatus& status) {
+  if (!status.cut_off().empty()) {
+    return "cut off: " + status.cut_off();
+  }
+  if (status.has_open_request()) {
+    const v1::Request& request = status.open_request();
+    const bool failed = request.state() == v1::REQUEST_STATE_FAILED;
+    return fmt::format("{} {} {}{}", NameOf(request.mode()), request.id(),
+                       NameOf(request.state()),
+                       failed ? ": " + request.message() : "");
+  }
+  if (!status.initialized()) {
+    return "needs an init";
+  }
+  return status.pending().luws() == 0 ? "up to date" : "delta waiting";
+}
+
+Table SubscriptionsTable(const std::vector<v1::SubscriptionStatus>& all) {
+  Table table({"SUBSCRIPTION", "SOURCES", ">POINTER", ">PENDING LUWS",
+               ">RECORDS", ">SIZE", ">AGE", "STATUS"});
+  for (const v1::SubscriptionStatus& status : all) {
+    std::vector<std::string> sources;
+    for (const auto& subscribed : status.subscription().sources()) {
+      sources.push_back(subscribed.source());
+    }
+    table.Add(
+        {status.subscription().name(), absl::StrJoin(sources, ","),
+         std::to_string(status.pointer()), Grouped(status.pending().luws()),
+         Grouped(status.pending().records()), Size(status.pending().bytes()),
+         AgeCell(status.oldest_pending_time()), ConditionOf(status)});
+  }
+  return table;
+}
+
+Table ExtractorsTable(const std::vector<v1::ExtractorStatus>& all) {
+  Table table({"EXTRACTOR OF", "JOB", "POINTER", "STATUS", "LAST SUCCESS",
+               "LAST ERROR"});
+  for (const v1::ExtractorStatus& status : all) {
+    table.Add({status.source(), status.job(), status.pointer(),
+               status.failing() ? "failing" : "ok",
+               TimeCell(status.success_time()),
+               TimeCell(status.error_time()) + " " + status.error()});
+  }
+  return table;
+}
+
+Table ServersTable(const v1::DescribeServerResponse& described) {
+  std::string store = described.store();
+  if (described.has_used_bytes()) {
+    store += fmt::format(", {} used", Size(described.used_bytes()));
+  }
+  if (described.has_free_bytes()) {
+    store += fmt::format(", {} free", Size(described.free_bytes()));
+  }
+  if (described.full()) {
+    store += ", FULL: pushes are refused";
+  }
+  Table table({"SERVER", "OWNS", "STORE"});
+  for (const auto& server : described.servers()) {
+    table.Add({server.address(), absl::StrJoin(server.systems(), ","), store});
+  }
+  return table;
+}
+
+absl::Status RunStatus(const Invocation& call) {
+  DQ_ASSIGN(const Client client, call.Connect());
+  const Admin admin(client);
+  DQ_ASSIGN(const auto sources, admin.ListSources());
+  DQ_ASSIGN(const Overview all, FetchOverview(admin));
+  if (call.Has("--json")) {
+    return Print(
+        {{"sources", SourcesJson(sources)},
+         {"subscriptions", Json::Array(all.subscriptions, SubscriptionJson)},
+         {"extractors", Json::Array(all.extractors, ExtractorJson)},
+         {"servers", Json::Array(all.server.servers(), ServerJson)},
+         {"store", StoreJson(all.server)},
+         {"version", all.server.version()}});
+  }
+  if (sources.empty()) {
+    Say("There is no DataSource yet. Create one with deltaq source apply.");
+  }
+  std::vector<std::string> tables;
+  for (const Table& table :
+       {SourcesTable(sources), SubscriptionsTable(all.subscriptions),
+        ExtractorsTable(all.extractors), ServersTable(all.server)}) {
+    if (!table.empty()) {
+      tables.push_back(table.ToString());
+    }
+  }
+  return Print(absl::StrJoin(tables, "\n"));
+}
+
+std::vector<std::string> ProblemsIn(const Overview& all,
+                                    absl::Duration max_age) {
+  const auto too_old = [&](const google::protobuf::Timestamp& time) {
+    return time.seconds() != 0 && absl::Now() - FromWire(time) > max_age;
+  };
+  std::vector<std::string> problems;
+  if (all.server.full()) {
+    problems.emplace_back("the store is full, and pushes are refused");
+  }
+  for (const v1::SubscriptionStatus& status : all.subscriptions) {
+    const std::string& name = status.subscription().name();
+    if (!status.cut_off().empty() ||
+        status.open_request().state() == v1::REQUEST_STATE_FAILED) {
+      problems.push_back(
+          fmt::format("subscription {}: {}", name, ConditionOf(status)));
+    }
+    if (too_old(status.oldest_pending_time())) {
+      problems.push_back(fmt::format(
+          "subscription {}: its backlog of {} is {} old", name,
+          Amount(status.pending()), AgeCell(status.oldest_pending_time())));
+    }
+  }
+  for (const v1::ExtractorStatus& status : all.extractors) {
+    const std::string name =
+        fmt::format("extractor {} of {}", status.job(), status.source());
+    if (status.failing()) {
+      problems.push_back(fmt::format("{}: failed: {}", name, status.error()));
+    }
+    if (too_old(status.success_time())) {
+      problems.push_back(fmt::format("{}: its last success was {} ago", name,
+                                     AgeCell(status.success_time())));
+    }
+  }
+  return problems;
+}
+
+absl::Status RunCheck(const Invocation& call) {
+  DQ_ASSIGN(const Client client, call.Connect());
+  DQ_ASSIGN(const Overview all, FetchOverview(Admin(client)));
+  const std::vector<std::string> problems = ProblemsIn(
+      all, call.Duration("--max-age").value_or(absl::InfiniteDuration()));
+  if (call.Has("--json")) {
+    DQ_TRY(Print(
+        {{"ok", problems.empty()}, {"problems", Json::ArrayOf(problems)}}));
+  } else {
+    // Silent when all is well, as cron likes it.
+    for (const std::string& problem : problems) {
+      DQ_TRY(Print(Printable(problem) + "\n"));
+    }
+  }
+  return problems.empty() ? absl::OkStatus()
+                          : absl::FailedPreconditionError(
+                                "found " + Count(problems.size(), "problem"));
+}
+
+}  // namespace
+
+Command StatusCommand() {
+  return {.name = "status",
+          .summary = "Show queues, backlogs, extractors and servers",
+          .flags = {JsonFlag()},
+          .examples = {"deltaq status", "deltaq status --system erp --json"},
+          .run = RunStatus};
+}
+
+Command CheckCommand() {
+  return {.name = "check",
+          .summary = "Exit with 1 if a request or an extractor has failed",
+          .flags = {{"--max-age", "DURATION",
+                     "Also if a backlog or a last extraction is older",
+                     Flag::Type::kDuration},
+                    JsonFlag()},
+          .examples = {"deltaq check --max-age 26h"},
+          .run = RunCheck};
+}
+
+}  // namespace deltaq::cli

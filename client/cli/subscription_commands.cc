@@ -1,0 +1,227 @@
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/commands.h"
+#include "client/cli/per_source.h"
+#include "client/cli/spelling.h"
+#include "client/cli/terminal.h"
+#include "deltaq/admin.h"
+#include "deltaq/consumer.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::cli {
+namespace {
+
+absl::StatusOr<ImageForm> ParseImageForm(const std::string& name) {
+  for (const auto form : {v1::IMAGE_FORM_NATIVE, v1::IMAGE_FORM_FULL,
+                          v1::IMAGE_FORM_AFTER, v1::IMAGE_FORM_ADDITIVE}) {
+    if (NameOf(form) == name) {
+      return static_cast<ImageForm>(form);
+    }
+  }
+  return UsageError(fmt::format(
+      "--images: \"{}\" is not one of native, full, after, additive", name));
+}
+
+absl::StatusOr<Subscription> SubscriptionFrom(const Invocation& call) {
+  const std::vector<std::string>& sources = call.Texts("SOURCE");
+  DQ_ASSIGN(auto images, ValuesBySource(call, "--images", sources));
+  DQ_ASSIGN(auto fields, ValuesBySource(call, "--fields", sources));
+  DQ_ASSIGN(auto selections, SelectionsBySource(call, sources));
+  Subscription subscription{.name = call.Text("NAME")};
+  for (const std::string& source : sources) {
+    SubscribedSource subscribed{.source = source,
+                                .selections = selections[source]};
+    if (images.contains(source)) {
+      DQ_ASSIGN(subscribed.images, ParseImageForm(images[source]));
+    }
+    if (fields.contains(source)) {
+      for (const auto field : absl::StrSplit(fields[source], ',')) {
+        subscribed.fields.emplace_back(absl::StripAsciiWhitespace(field));
+      }
+    }
+    subscription.sources.push_back(std::move(subscribed));
+  }
+  return subscription;
+}
+
+absl::Status RunSubscribe(const Invocation& call) {
+  DQ_ASSIGN(const Subscription subscription, SubscriptionFrom(call));
+  DQ_ASSIGN(const Client client, call.Connect());
+  DQ_ASSIGN(const auto answer, Admin(client).CreateSubscription(subscription));
+  return call.Report(
+      {{"name", subscription.name}, {"created", answer.created()}},
+      fmt::format("subscription {} {}", subscription.name,
+                  answer.created() ? "created" : "unchanged"));
+}
+
+absl::Status RunUnsubscribe(const Invocation& call) {
+  const std::string name = call.Text("NAME");
+  DQ_ASSIGN(const Client client, call.Connect());
+  const Admin admin(client);
+  DQ_ASSIGN(const auto status, admin.GetSubscription(name));
+  DQ_TRY(call.Confirm(
+      fmt::format("Delete subscription {} with its pointer and {}?", name,
+                  Count(status.pending().records(), "pending record"))));
+  DQ_TRY(admin.DeleteSubscription(name));
+  return call.Report({{"name", name}},
+                     fmt::format("subscription {} deleted", name));
+}
+
+// The request that was named, or else the unconfirmed one. Its id is 0 if there
+// is neither.
+absl::StatusOr<v1::Request> RequestMeant(const Invocation& call,
+                                         const Consumer& consumer) {
+  v1::Request request;
+  if (const auto id = call.Number("REQUEST")) {
+    request.set_id(*id);
+  } else {
+    DQ_ASSIGN(const auto described, consumer.Describe());
+    request.set_id(described.status().open_request().id());
+  }
+  request.set_attempt(static_cast<uint32_t>(
+      std::min<uint64_t>(call.Number("--attempt").value_or(0), UINT32_MAX)));
+  return request;
+}
+
+absl::Status RunAck(const Invocation& call) {
+  DQ_ASSIGN(const Client client, call.Connect());
+  Consumer consumer(client, call.Text("NAME"));
+  DQ_ASSIGN(const v1::Request request, RequestMeant(call, consumer));
+  // No error, since a script cannot tell whether its pull opened a request.
+  if (request.id() == 0 && !call.Has("REQUEST")) {
+    return call.Report({{"request", {}}, {"pointer", {}}},
+                       consumer.subscription() + " has no request to confirm");
+  }
+  DQ_ASSIGN(const Position pointer, consumer.Acknowledge(request));
+  return call.Report({{"request", request.id()}, {"pointer", Number(pointer)}},
+                     fmt::format("request {} confirmed; the pointer is at {}",
+                                 request.id(), Number(pointer)));
+}
+
+absl::Status RunFail(const Invocation& call) {
+  DQ_ASSIGN(const Client client, call.Connect());
+  const Consumer consumer(client, call.Text("NAME"));
+  DQ_ASSIGN(const v1::Request request, RequestMeant(call, consumer));
+  if (request.id() == 0 && !call.Has("REQUEST")) {
+    return Error(Reason::kUnknownRequest,
+                 consumer.subscription() + " has no unconfirmed request");
+  }
+  DQ_TRY(consumer.Fail(request, call.Text("--message", "marked as failed")));
+  return call.Report(
+      {{"request", request.id()}},
+      fmt::format("request {} failed; the next pull or load repeats it",
+                  request.id()));
+}
+
+absl::Status RunRewind(const Invocation& call) {
+  DQ_ASSIGN(const Client client, call.Connect());
+  Consumer consumer(client, call.Text("NAME"));
+  DQ_ASSIGN(const Position pointer,
+            consumer.Rewind(RequestId{*call.Number("--to")}));
+  return call.Report({{"pointer", Number(pointer)}},
+                     fmt::format("the pointer is back at {}", Number(pointer)));
+}
+
+absl::Status RunReset(const Invocation& call) {
+  const std::string name = call.Text("NAME");
+  DQ_ASSIGN(const Client client, call.Connect());
+  Consumer consumer(client, name);
+  DQ_TRY(consumer.Describe().status());
+  DQ_TRY(call.Confirm(fmt::format(
+      "Drop the init and the pointer of {}, so that it starts over?", name)));
+  DQ_TRY(consumer.Reset());
+  return call.Report(
+      {{"name", name}},
+      fmt::format("subscription {} reset; its next request is an init", name));
+}
+
+std::vector<Flag> WithRequestFlags(std::vector<Flag> flags) {
+  flags.insert(
+      flags.begin(),
+      {SubscriptionArgument(),
+       {"REQUEST", "", "Its id (default: the unconfirmed one)",
+        Flag::Type::kNumber},
+       {"--attempt", "N", "Refuse if it was repeated after this attempt",
+        Flag::Type::kNumber}});
+  return flags;
+}
+
+}  // namespace
+
+Command SubscribeCommand() {
+  return {
+      .name = "subscribe",
+      .summary = "Create a subscription",
+      .flags = {SubscriptionArgument(),
+                {.name = "SOURCE",
+                 .help = "Its DataSources, in the order of delivery",
+                 .required = true,
+                 .repeated = true},
+                {.name = "--images",
+                 .value = "FORM",
+                 .help = "native (the default), full, after or additive",
+                 .repeated = true},
+                {.name = "--fields",
+                 .value = "A,B",
+                 .help = "Deliver only these fields",
+                 .repeated = true},
+                WhereFlag("Deliver only these rows"),
+                JsonFlag()},
+      .examples = {"deltaq subscribe dwh orders",
+                   "deltaq subscribe plant orders --images additive --where "
+                   "WERKS=1000",
+                   "deltaq subscribe dwh hdr itm --images hdr=after --where "
+                   "itm.WERKS=1000..1999"},
+      .run = RunSubscribe};
+}
+
+Command UnsubscribeCommand() {
+  return {.name = "unsubscribe",
+          .summary = "Delete a subscription",
+          .flags = {SubscriptionArgument(), YesFlag(), JsonFlag()},
+          .examples = {"deltaq unsubscribe dwh"},
+          .run = RunUnsubscribe};
+}
+
+Command AckCommand() {
+  return {.name = "ack",
+          .summary = "Confirm a request, and so move the pointer",
+          .flags = WithRequestFlags({JsonFlag()}),
+          .examples = {"deltaq pull dwh > delta.csv && my-load delta.csv && "
+                       "deltaq ack dwh"},
+          .run = RunAck};
+}
+
+Command FailCommand() {
+  return {.name = "fail",
+          .summary = "Mark a request as failed; it can be repeated",
+          .flags = WithRequestFlags(
+              {{"--message", "TEXT", "What went wrong"}, JsonFlag()}),
+          .examples = {"deltaq fail dwh --message 'the table is locked'"},
+          .run = RunFail};
+}
+
+Command RewindCommand() {
+  return {.name = "rewind",
+          .summary = "Set the pointer back to the end of an earlier request",
+          .flags = {SubscriptionArgument(),
+                    {.name = "--to",
+                     .value = "REQUEST",
+                     .help = "A confirmed request, as deltaq requests lists it",
+                     .type = Flag::Type::kNumber,
+                     .required = true},
+                    JsonFlag()},
+          .examples = {"deltaq rewind dwh --to 1772368200000000"},
+          .run = RunRewind};
+}
+
+Command ResetCommand() {
+  return {.name = "reset",
+          .summary = "Drop a subscription's init, so that a new one can follow",
+          .flags = {SubscriptionArgument(), YesFlag(), JsonFlag()},
+          .examples = {"deltaq reset dwh"},
+          .run = RunReset};
+}
+
+}  // namespace deltaq::cli
