@@ -1,4 +1,5 @@
 add_subdirectory(sdk)
+add_subdirectory(load)
 if(DELTAQ_PROGRAMS)
   add_subdirectory(files)
   add_subdirectory(sql)

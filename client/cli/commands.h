@@ -24,6 +24,8 @@ Command AckCommand();
 Command FailCommand();
 Command RewindCommand();
 Command ResetCommand();
+Command LoadCommand();
+Command VerifyCommand();
 
 Command StatusCommand();
 Command CheckCommand();

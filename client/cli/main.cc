@@ -32,6 +32,8 @@ std::vector<Section> Sections() {
            FailCommand(),
            RewindCommand(),
            ResetCommand(),
+           LoadCommand(),
+           VerifyCommand(),
        }},
       {"Inspecting",
        {

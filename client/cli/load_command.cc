@@ -1,0 +1,63 @@
+#include "client/cli/commands.h"
+#include "client/cli/json.h"
+#include "client/cli/target_flags.h"
+#include "client/cli/terminal.h"
+#include "model/try.h"
+
+namespace deltaq::cli {
+namespace {
+
+absl::Status RunLoad(const Invocation& call) {
+  // The loader does its own waiting, and holds no lock in the target meanwhile.
+  DQ_ASSIGN(const Client client, call.Connect());
+  const Consumer consumer(client, call.Text("NAME"));
+  DQ_ASSIGN(const auto target, TargetOf(call, consumer));
+
+  uint64_t requests = 0;
+  uint64_t records = 0;
+  LoadOptions options = ReportingOptions();
+  options.init_without_data = call.Text("--mode") == "init-no-data";
+  options.replace_unknown_history = call.Has("--mode");
+  options.on_commit = [&, report = options.on_commit](const auto& request,
+                                                      uint64_t count) {
+    report(request, count);
+    ++requests;
+    records += count;
+  };
+  const bool follow = call.Has("--follow");
+  if (follow) {
+    options.stop = StopOnSignal();
+  }
+  Loader loader(client, consumer.subscription(), *target, std::move(options));
+  DQ_TRY(follow ? loader.Follow() : loader.Load());
+
+  if (requests == 0 && !follow) {
+    Say("the target is up to date");
+  }
+  return call.Has("--json") ? Print({{"subscription", consumer.subscription()},
+                                     {"requests", requests},
+                                     {"records", records}})
+                            : absl::OkStatus();
+}
+
+}  // namespace
+
+Command LoadCommand() {
+  return {
+      .name = "load",
+      .summary = "Load a subscription into a database, exactly once",
+      .flags = WithTargetFlags(
+          {{.name = "--mode",
+            .value = "MODE",
+            .help = "The kind of init, if one is due. It may then follow data "
+                    "that this server does not know",
+            .choices = {"init", "init-no-data"}},
+           {.name = "--follow", .help = "Keep loading each push as it comes"},
+           JsonFlag()}),
+      .examples = {"deltaq load dwh --into sqlite:dwh.db --as dso",
+                   "deltaq load dwh --into postgresql://etl@db/dwh "
+                   "--as hdr=dso --as itm=cube --follow"},
+      .run = RunLoad};
+}
+
+}  // namespace deltaq::cli

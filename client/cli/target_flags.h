@@ -1,0 +1,24 @@
+#pragma once
+
+// What load and verify share.
+
+#include <memory>
+#include <vector>
+
+#include "client/cli/command.h"
+#include "client/load/tables/sql_target.h"
+#include "deltaq/consumer.h"
+#include "deltaq/loader.h"
+
+namespace deltaq::cli {
+
+// NAME, --into, --as and --table, and then `others`.
+std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others);
+
+absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
+    const Invocation& call, const Consumer& consumer);
+
+// Options that report progress, requests and retries on standard error.
+LoadOptions ReportingOptions();
+
+}  // namespace deltaq::cli

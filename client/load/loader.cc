@@ -1,0 +1,353 @@
+#include "deltaq/loader.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <random>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "client/load/standing.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq {
+namespace {
+
+constexpr absl::Duration kFirstLoadPause = absl::Milliseconds(20);
+constexpr absl::Duration kLongestLoadPause = absl::Seconds(2);
+
+// A target's transaction, rolled back unless it is committed.
+class TargetLock {
+ public:
+  explicit TargetLock(Target& target) : target_(target) {}
+  TargetLock(const TargetLock&) = delete;
+  TargetLock& operator=(const TargetLock&) = delete;
+  ~TargetLock() {
+    if (held_) {
+      target_.Rollback();
+    }
+  }
+
+  absl::StatusOr<std::optional<v1::Checkpoint>> Begin() {
+    auto checkpoint = target_.Begin();
+    held_ = checkpoint.ok();
+    return checkpoint;
+  }
+
+  absl::Status Commit() {
+    DQ_TRY(target_.Commit());
+    held_ = false;
+    return absl::OkStatus();
+  }
+
+ private:
+  Target& target_;
+  bool held_ = false;
+};
+
+bool SameCheckpoint(const std::optional<v1::Checkpoint>& a,
+                    const std::optional<v1::Checkpoint>& b) {
+  return a && b ? a->init() == b->init() && a->epoch() == b->epoch() &&
+                      a->position() == b->position()
+                : a.has_value() == b.has_value();
+}
+
+absl::Status CheckPairings(const SourceViews& views, const Target& target) {
+  for (const v1::SourceView& view : views) {
+    DQ_ASSIGN(const TargetKind kind, target.KindOf(view.source()));
+    DQ_TRY(CheckPairing(view, kind));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Overtaken() {
+  return Error(Reason::kPointerMoved,
+               "another loader or an operator has moved the subscription");
+}
+
+// Someone else acted on the subscription. Looking again tells what is left.
+bool IsLostRace(const absl::Status& status) {
+  switch (ReasonOf(status)) {
+    case Reason::kPointerMoved:
+    case Reason::kStaleAttempt:
+    case Reason::kReaderActive:
+    case Reason::kRequestOpen:
+    case Reason::kRequestClosed:
+    case Reason::kUnknownRequest:
+    case Reason::kAlreadyInitialized:
+    case Reason::kNeedsInit:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// The pause is random, so that two loaders do not keep tripping each other.
+void PauseLoading(absl::Duration longest, const std::stop_token& stop) {
+  std::random_device random;
+  const absl::Duration pause =
+      longest * std::uniform_real_distribution(0.5, 1.0)(random);
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(
+      lock, stop, absl::ToChronoMicroseconds(pause), [] { return false; });
+}
+
+// Whoever holds the target's lock need not fear a repeat.
+v1::Request AtAnyAttempt(v1::Request request) {
+  request.set_attempt(0);
+  return request;
+}
+
+}  // namespace
+
+Loader::Loader(const Client& client, std::string subscription, Target& target,
+               LoadOptions options)
+    : consumer_(client, std::move(subscription)),
+      target_(target),
+      options_(std::move(options)) {}
+
+absl::Status Loader::Load() {
+  return Retry(false, [&] { return LoadRequests(false); });
+}
+
+absl::Status Loader::Follow() {
+  const absl::Status status = Retry(true, [&] { return LoadRequests(true); });
+  return options_.stop.stop_requested() ? absl::OkStatus() : status;
+}
+
+absl::Status Loader::Reload() {
+  // Whatever would refuse the init must do so before the reset.
+  DQ_ASSIGN(const auto described, consumer_.Describe());
+  DQ_TRY(Prepare(described.sources(), true));
+  DQ_TRY(consumer_.Reset());
+  return Load();
+}
+
+absl::StatusOr<v1::Request> Loader::LoadToFull(const Inspector& inspect) {
+  DQ_TRY(Load());
+  v1::Request full;
+  DQ_TRY(Retry(false, [&]() -> absl::Status {
+    DQ_ASSIGN(full, TryLoadToFull(inspect));
+    return absl::OkStatus();
+  }));
+  return full;
+}
+
+absl::Status Loader::Retry(bool for_ever,
+                           const std::function<absl::Status()>& work) {
+  absl::Duration pause;
+  absl::Time deadline;
+  std::optional<uint64_t> loaded_by_then;
+  std::string last_message;
+  while (true) {
+    absl::Status status = work();
+    // An address that has never answered is more likely wrong than down.
+    const bool rides_out = for_ever && has_settled_;
+    const bool trouble =
+        target_.IsTransient(status) || (rides_out && IsRetryable(status));
+    if (options_.stop.stop_requested() || !(trouble || IsLostRace(status))) {
+      return status;
+    }
+    if (std::exchange(loaded_by_then, loaded_) != loaded_) {
+      pause = kFirstLoadPause;
+      deadline = absl::Now() + options_.retry_for;
+      last_message.clear();
+    }
+    if (!for_ever && absl::Now() >= deadline) {
+      return status;
+    }
+    if (trouble && last_message != MessageOf(status)) {
+      last_message = MessageOf(status);
+      Notice(last_message + "; trying again");
+    }
+    PauseLoading(pause, options_.stop);
+    pause = std::min(2 * pause, kLongestLoadPause);
+  }
+}
+
+absl::Status Loader::Prepare(const SourceViews& views, bool for_init) {
+  DQ_TRY(CheckPairings(views, target_));
+  return for_init || !held_ ? target_.Prepare(views, std::nullopt)
+                            : target_.Prepare(views, RequestId{held_->init()});
+}
+
+// Brings the pointer to `held_`. The target must be locked: else another loader
+// could move on meanwhile, and we would rewind behind what it has committed.
+absl::StatusOr<v1::DescribeSubscriptionResponse> Loader::Settle() {
+  DQ_ASSIGN(auto described, consumer_.Describe(held_));
+  DQ_ASSIGN(const load::Settlement settlement,
+            load::SettlementFor(described, options_.replace_unknown_history));
+  if (settlement == load::Settlement::kAcknowledge) {
+    const v1::Request& request = described.status().open_request();
+    DQ_TRY(consumer_.Acknowledge(AtAnyAttempt(request)).status());
+    Notice(fmt::format("the target already has request {}; acknowledged it",
+                       request.id()));
+  } else if (settlement == load::Settlement::kRewind) {
+    DQ_TRY(consumer_.Rewind(*held_).status());
+    Notice(fmt::format("the target is behind; rewound from position {} to {}",
+                       described.status().pointer(), held_->position()));
+  }
+  has_settled_ = true;
+  return settlement == load::Settlement::kNothing ? described
+                                                  : consumer_.Describe(held_);
+}
+
+absl::Status Loader::LoadRequests(bool follow) {
+  DQ_ASSIGN(auto described, consumer_.Describe());
+  DQ_TRY(CheckPairings(described.sources(), target_));
+  {
+    TargetLock lock(target_);
+    DQ_ASSIGN(held_, lock.Begin());
+    DQ_ASSIGN(described, Settle());
+  }
+  bool init_is_due = !described.status().initialized();
+  DQ_TRY(Prepare(described.sources(), init_is_due));
+
+  OpenOptions open{.stop = options_.stop};
+  if (options_.init_without_data && init_is_due &&
+      !described.status().has_open_request()) {
+    open.mode = v1::REQUEST_MODE_INIT_NO_DATA;
+  }
+  open.wait = follow ? absl::InfiniteDuration() : absl::ZeroDuration();
+  while (true) {
+    open.checkpoint = init_is_due ? std::nullopt : held_;
+    const auto opened = consumer_.Open(open);
+    if (ReasonOf(opened.status()) == Reason::kCheckpointConflict) {
+      return Overtaken();  // Settle will say which conflict.
+    }
+    DQ_TRY(opened.status());
+    if (const std::optional<v1::Request>& request = *opened) {
+      if (init_is_due == request->has_start()) {
+        return Overtaken();
+      }
+      DQ_TRY(LoadRequest(*request));
+    }
+    // A repeated request may be old.
+    if (!follow && (!*opened || (*opened)->attempt() <= 1)) {
+      return absl::OkStatus();
+    }
+    init_is_due = false;
+    open.mode = v1::REQUEST_MODE_UNSPECIFIED;
+  }
+}
+
+absl::Status Loader::LoadRequest(const v1::Request& request) {
+  const auto transact = [&]() -> absl::StatusOr<uint64_t> {
+    DQ_TRY(Prepare(request.sources(), !request.has_start()));
+    TargetLock lock(target_);
+    DQ_ASSIGN(const Checkpoint found, lock.Begin());
+    if (!SameCheckpoint(found, request.has_start() ? request.start() : held_)) {
+      return Overtaken();
+    }
+    DQ_ASSIGN(const uint64_t records, Write(request));
+    DQ_TRY(lock.Commit());
+    return records;
+  };
+  return Finish(request, transact());
+}
+
+absl::StatusOr<uint64_t> Loader::Write(const v1::Request& request) {
+  DQ_TRY(target_.Start(request));
+  uint64_t count = 0;
+  DQ_TRY(consumer_.Read(
+      request, [&](const v1::SourceView& view, const RecordBatch& records) {
+        if (options_.stop.stop_requested()) {
+          return absl::CancelledError("the loader was stopped");
+        }
+        DQ_TRY(Apply(view, records));
+        count += records.size();
+        if (options_.on_progress) {
+          options_.on_progress(request, count);
+        }
+        return absl::OkStatus();
+      }));
+  return count;
+}
+
+absl::Status Loader::Apply(const v1::SourceView& view,
+                           const RecordBatch& records) {
+  DQ_ASSIGN(const TargetKind kind, target_.KindOf(view.source()));
+  if (!HasKey(kind)) {
+    return target_.Append(view, records);
+  }
+  DQ_ASSIGN(const std::vector<Changes> steps, NetByKey(records, kind));
+  for (const Changes& changes : steps) {
+    DQ_TRY(target_.Merge(view, changes));
+  }
+  return absl::OkStatus();
+}
+
+// Tells the server how the target's transaction ended.
+absl::Status Loader::Finish(const v1::Request& request,
+                            const absl::StatusOr<uint64_t>& committed) {
+  const absl::Status& status = committed.status();
+  if (!status.ok()) {
+    if (!IsLostRace(status) && !IsUnreachable(status) &&
+        !absl::IsCancelled(status)) {
+      consumer_.Fail(request, MessageOf(status)).IgnoreError();
+    }
+    return status;
+  }
+  held_ = request.end();
+  ++loaded_;
+  if (options_.on_commit) {
+    options_.on_commit(request, *committed);
+  }
+  return consumer_.Acknowledge(request).status();
+}
+
+// The lock is held throughout, so that no other loader passes the position.
+absl::StatusOr<v1::Request> Loader::TryLoadToFull(const Inspector& inspect) {
+  DQ_ASSIGN(const auto before, consumer_.Describe());
+  DQ_TRY(Prepare(before.sources(), false));
+  TargetLock lock(target_);
+  DQ_ASSIGN(held_, lock.Begin());
+  DQ_TRY(Settle().status());
+  DQ_ASSIGN(const auto full, consumer_.Open({.mode = v1::REQUEST_MODE_FULL,
+                                             .stop = options_.stop}));
+  const OpenOptions open{.mode = v1::REQUEST_MODE_DELTA,
+                         .through = Position{full->end().position()},
+                         .checkpoint = held_,
+                         .stop = options_.stop};
+  auto opened = consumer_.Open(open);
+  while (ReasonOf(opened.status()) == Reason::kRequestOpen && held_) {
+    // Its loader waits for our lock, and its request may end too late.
+    DQ_TRY(consumer_.Rewind(*held_).status());
+    opened = consumer_.Open(open);
+  }
+  DQ_TRY(opened.status());
+  const auto as_prepared = [&](const v1::Request& request) {
+    const auto bytes = [](const auto& view) {
+      return view.SerializeAsString();
+    };
+    return std::ranges::equal(request.sources(), before.sources(), {}, bytes,
+                              bytes);
+  };
+  if (!as_prepared(*full) || (*opened && !as_prepared(**opened))) {
+    return Overtaken();
+  }
+  if (!*opened) {
+    DQ_TRY(inspect(*full));
+    return *full;
+  }
+  const v1::Request delta = AtAnyAttempt(**opened);
+  const auto transact = [&]() -> absl::StatusOr<uint64_t> {
+    DQ_ASSIGN(const uint64_t records, Write(delta));
+    DQ_TRY(inspect(*full));
+    DQ_TRY(lock.Commit());
+    return records;
+  };
+  DQ_TRY(Finish(delta, transact()));
+  return *full;
+}
+
+void Loader::Notice(std::string_view sentence) const {
+  if (options_.on_notice) {
+    options_.on_notice(sentence);
+  }
+}
+
+}  // namespace deltaq

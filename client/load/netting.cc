@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <span>
+
+#include "absl/container/flat_hash_map.h"
+#include "deltaq/errors.h"
+#include "deltaq/target_rules.h"
+#include "fmt/format.h"
+#include "model/arithmetic.h"
+#include "model/key.h"
+
+namespace deltaq {
+namespace {
+
+// What some of a batch's records have done to each key so far.
+class Netting {
+ public:
+  Netting(const RecordBatch& records, TargetKind kind)
+      : records_(records), schema_(records.schema()) {
+    if (kind == TargetKind::kDsoSum) {
+      summed_ = schema_.key_figures();
+    }
+  }
+
+  void Delete(size_t record) {
+    const size_t key = Find(record);
+    outcomes_[key] = {.deleted = record};
+    std::ranges::fill(SumsOf(key), Null{});
+  }
+
+  // False, with no effect, if a sum would not fit. A key's first always does.
+  bool Write(size_t record) {
+    const size_t key = Find(record);
+    const std::span<Value> sums = SumsOf(key);
+    scratch_.clear();
+    for (size_t i = 0; i < summed_.size(); ++i) {
+      const auto sum = Sum(schema_[summed_[i]].type, sums[i],
+                           records_.value(record, summed_[i]));
+      if (!sum) {
+        return false;
+      }
+      scratch_.push_back(*sum);
+    }
+    std::ranges::copy(scratch_, sums.begin());
+    outcomes_[key].written = record;
+    return true;
+  }
+
+  // Starts afresh.
+  Changes Take() {
+    Changes changes{RecordBatch(records_.schema_ptr()),
+                    RecordBatch(records_.schema_ptr())};
+    for (size_t key = 0; key < outcomes_.size(); ++key) {
+      if (const auto record = outcomes_[key].deleted) {
+        changes.deleted.Append(records_, *record, *record + 1);
+      }
+      if (outcomes_[key].written) {
+        AddWritten(key, changes.written);
+      }
+    }
+    keys_.clear();
+    outcomes_.clear();
+    sums_.clear();
+    return changes;
+  }
+
+ private:
+  // The last record that deleted the key, and the last after it that wrote it.
+  struct Outcome {
+    std::optional<size_t> deleted;
+    std::optional<size_t> written;
+  };
+
+  size_t Find(size_t record) {
+    std::string key;
+    AppendKey(records_, record, key);
+    const auto [entry, is_new] = keys_.emplace(std::move(key), keys_.size());
+    if (is_new) {
+      outcomes_.emplace_back();
+      sums_.resize(sums_.size() + summed_.size());
+    }
+    return entry->second;
+  }
+
+  std::span<Value> SumsOf(size_t key) {
+    return std::span(sums_).subspan(key * summed_.size(), summed_.size());
+  }
+
+  void AddWritten(size_t key, RecordBatch& written) {
+    const size_t record = *outcomes_[key].written;
+    scratch_.clear();
+    for (size_t field = 0; field < schema_.size(); ++field) {
+      scratch_.push_back(records_.value(record, field));
+    }
+    for (size_t i = 0; i < summed_.size(); ++i) {
+      scratch_[summed_[i]] = SumsOf(key)[i];
+    }
+    written.Add(summed_.empty() ? RecordMode::kAfter : RecordMode::kAdditive,
+                scratch_);
+  }
+
+  const RecordBatch& records_;
+  const Schema& schema_;
+  std::span<const size_t> summed_;
+  // Numbers the keys in the order of their first records.
+  absl::flat_hash_map<std::string, size_t> keys_;
+  std::vector<Outcome> outcomes_;
+  std::vector<Value> sums_;
+  std::vector<Value> scratch_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Changes>> NetByKey(const RecordBatch& records,
+                                              TargetKind kind) {
+  std::vector<Changes> steps;
+  Netting netting(records, kind);
+  for (size_t record = 0; record < records.size(); ++record) {
+    switch (EffectOf(records.mode(record), kind)) {
+      case Effect::kIgnore:
+        break;
+      case Effect::kDelete:
+        netting.Delete(record);
+        break;
+      case Effect::kUpsert:
+      case Effect::kAdd:
+        if (!netting.Write(record)) {
+          steps.push_back(netting.Take());
+          netting.Write(record);
+        }
+        break;
+      case Effect::kAppend:
+      case Effect::kRefuse:
+        return Error(
+            Reason::kInvalidArgument,
+            fmt::format("a {} cannot merge record mode '{}'", KindName(kind),
+                        ModeName(records.mode(record))));
+    }
+  }
+  steps.push_back(netting.Take());
+  return steps;
+}
+
+}  // namespace deltaq

@@ -1,0 +1,1 @@
+deltaq_library(deltaq_tables USES deltaq_load deltaq_sql)

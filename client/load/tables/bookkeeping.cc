@@ -1,0 +1,156 @@
+#include "client/load/tables/bookkeeping.h"
+
+#include <charconv>
+
+#include "absl/time/clock.h"
+#include "client/load/tables/catalog.h"
+#include "deltaq/errors.h"
+#include "model/try.h"
+
+namespace deltaq::load {
+namespace {
+
+constexpr FieldType kNameType{FieldType::Kind::kText, 63};
+constexpr FieldType kNumberType{FieldType::Kind::kInt};
+
+// A row without a checkpoint has 0 for its numbers. It is there to be locked.
+Layout CheckpointsLayout() {
+  return {.name = "deltaq_checkpoints",
+          .columns = {{.name = "source_system", .type = kNameType, .key = true},
+                      {.name = "subscription", .type = kNameType, .key = true},
+                      {"init", kNumberType},
+                      {"epoch", kNumberType},
+                      {"position", kNumberType},
+                      {"request", kNumberType},
+                      {"loaded_at", {FieldType::Kind::kText, 20}}}};
+}
+
+Layout TablesLayout() {
+  return {.name = "deltaq_tables",
+          .columns = {{.name = "table_name", .type = kNameType, .key = true},
+                      {"source_system", kNameType},
+                      {"subscription", kNameType},
+                      {"source", kNameType},
+                      {"kind", kNameType},
+                      {"key_columns", {FieldType::Kind::kText}},
+                      {"init", kNumberType}}};
+}
+
+// The statements below have their names in backticks.
+std::string InDialect(const sql::Connection& db, std::string_view statement) {
+  std::string text = WithPlaceholders(db, statement);
+  std::ranges::replace(text, '`', db.Quote("").front());
+  return text;
+}
+
+constexpr const char* kOfSubscriber =
+    " WHERE `source_system` = ? AND `subscription` = ?";
+
+absl::StatusOr<std::vector<sql::Connection::Row>> FetchCheckpoint(
+    sql::Connection& db, const Subscriber& subscriber) {
+  return db.Fetch(InDialect(db, std::string("SELECT `init`, `epoch`, `position`"
+                                            " FROM `deltaq_checkpoints`") +
+                                    kOfSubscriber),
+                  {subscriber.system, subscriber.subscription});
+}
+
+// Columns are signed, so an epoch's high bit is stored as its sign.
+int64_t Signed(uint64_t number) { return static_cast<int64_t>(number); }
+
+uint64_t Unsigned(const std::optional<std::string>& cell) {
+  int64_t number = 0;
+  if (cell) {
+    std::from_chars(cell->data(), cell->data() + cell->size(), number);
+  }
+  return static_cast<uint64_t>(number);
+}
+
+}  // namespace
+
+absl::Status OpenBooks(sql::Connection& db, const Subscriber& subscriber) {
+  for (const Layout& layout : {CheckpointsLayout(), TablesLayout()}) {
+    DQ_ASSIGN(const auto columns, ColumnsOf(db, layout.name));
+    if (columns.empty()) {
+      DQ_TRY(CreateTable(db, layout));
+    }
+  }
+  DQ_ASSIGN(const auto rows, FetchCheckpoint(db, subscriber));
+  if (!rows.empty()) {
+    return absl::OkStatus();
+  }
+  return db.Run(InDialect(db,
+                          "INSERT INTO `deltaq_checkpoints` (`source_system`, "
+                          "`subscription`, `init`, `epoch`, `position`, "
+                          "`request`) VALUES (?, ?, 0, 0, 0, 0)"),
+                {subscriber.system, subscriber.subscription});
+}
+
+absl::StatusOr<std::optional<v1::Checkpoint>> LockCheckpoint(
+    sql::Connection& db, const Subscriber& subscriber) {
+  // Unlike FOR UPDATE, this locks the row in every database.
+  DQ_TRY(db.Run(
+      InDialect(db, std::string("UPDATE `deltaq_checkpoints` SET `init` = "
+                                "`init`") +
+                        kOfSubscriber),
+      {subscriber.system, subscriber.subscription}));
+  DQ_ASSIGN(const auto rows, FetchCheckpoint(db, subscriber));
+  if (rows.empty()) {
+    return Error(Reason::kCheckpointConflict,
+                 "the subscription's row in deltaq_checkpoints was deleted");
+  }
+  v1::Checkpoint checkpoint;
+  checkpoint.set_subscription(subscriber.subscription);
+  checkpoint.set_init(Unsigned(rows[0][0]));
+  checkpoint.set_epoch(Unsigned(rows[0][1]));
+  checkpoint.set_position(Unsigned(rows[0][2]));
+  return checkpoint.init() == 0 ? std::nullopt : std::optional(checkpoint);
+}
+
+absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
+                             const v1::Request& request) {
+  const v1::Checkpoint& end = request.end();
+  const std::string now =
+      absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
+  return db.Run(
+      InDialect(db, std::string("UPDATE `deltaq_checkpoints` SET `init` = ?, "
+                                "`epoch` = ?, `position` = ?, `request` = ?, "
+                                "`loaded_at` = ?") +
+                        kOfSubscriber),
+      {Signed(end.init()), Signed(end.epoch()), Signed(end.position()),
+       Signed(request.id()), now, subscriber.system, subscriber.subscription});
+}
+
+absl::StatusOr<std::optional<TableEntry>> FindTable(sql::Connection& db,
+                                                    const std::string& table) {
+  DQ_ASSIGN(const auto rows,
+            db.Fetch(InDialect(db,
+                               "SELECT `source_system`, `subscription`, "
+                               "`source`, `kind`, `key_columns`, `init` FROM "
+                               "`deltaq_tables` WHERE `table_name` = ?"),
+                     {table}));
+  if (rows.empty()) {
+    return std::nullopt;
+  }
+  const auto text = [&](size_t i) { return rows[0][i].value_or(""); };
+  return TableEntry{{text(0), text(1)},
+                    text(2),
+                    text(3),
+                    text(4),
+                    RequestId{Unsigned(rows[0][5])}};
+}
+
+absl::Status EnterTable(sql::Connection& db, const std::string& table,
+                        const TableEntry& entry) {
+  DQ_TRY(db.Run(
+      InDialect(db, "DELETE FROM `deltaq_tables` WHERE `table_name` = ?"),
+      {table}));
+  return db.Run(
+      InDialect(db,
+                "INSERT INTO `deltaq_tables` (`table_name`, `source_system`, "
+                "`subscription`, `source`, `kind`, `key_columns`, `init`) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?)"),
+      {table, entry.owner.system, entry.owner.subscription, entry.source,
+       entry.kind, entry.key_columns, Signed(Number(entry.init))});
+}
+
+}  // namespace deltaq::load

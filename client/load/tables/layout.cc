@@ -1,0 +1,126 @@
+#include "client/load/tables/layout.h"
+
+#include <algorithm>
+
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::load {
+namespace {
+
+// PostgreSQL cuts longer names in silence. One limit serves all databases.
+constexpr size_t kLongestNameBytes = 63;
+
+absl::Status CheckIdentifier(std::string_view what, std::string_view name) {
+  if (name.empty() || name.size() > kLongestNameBytes) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("the {} name '{}' must have 1 to {} bytes", what,
+                             name, kLongestNameBytes));
+  }
+  return absl::OkStatus();
+}
+
+// A sum may outgrow its field, so it gets all the digits that cost nothing.
+FieldType SumType(sql::Dialect dialect, FieldType type) {
+  if (type.kind == FieldType::Kind::kDecimal &&
+      dialect != sql::Dialect::kOther) {
+    type.length =
+        dialect == sql::Dialect::kSqlite && type.length <= kSqliteDigits
+            ? kSqliteDigits
+            : kWidestDecimal;
+  }
+  return type;
+}
+
+std::vector<TableColumn> OwnColumns(sql::Dialect dialect, TargetKind kind,
+                                    const Schema& schema) {
+  using enum TableColumn::Content;
+  constexpr FieldType kInteger{.kind = FieldType::Kind::kInt};
+  std::vector<TableColumn> own;
+  for (size_t i = 0; i < schema.size() && KeepsMicroseconds(dialect); ++i) {
+    if (schema[i].type.kind == FieldType::Kind::kTimestamp) {
+      own.push_back({"deltaq_100ns_" + schema[i].name, kInteger, kSeventhDigit,
+                     i, HasKey(kind) && schema[i].key});
+    }
+  }
+  if (!HasKey(kind)) {
+    own.push_back({"deltaq_request", kInteger, kRequest});
+  }
+  if (kind == TargetKind::kPsa) {
+    own.push_back({"deltaq_record", kInteger, kRecordNumber});
+    own.push_back({"RECORDMODE", {FieldType::Kind::kText, 1}, kRecordMode});
+  }
+  return own;
+}
+
+}  // namespace
+
+std::vector<TableColumn> Layout::KeyColumns() const {
+  std::vector<TableColumn> keys = columns;
+  std::erase_if(keys, [](const TableColumn& column) { return !column.key; });
+  return keys;
+}
+
+absl::StatusOr<Layout> LayoutOf(sql::Dialect dialect, std::string name,
+                                TargetKind kind, SchemaPtr schema) {
+  DQ_TRY(CheckIdentifier("table", name));
+  Layout layout{std::move(name), kind, std::move(schema)};
+  for (const Field& field : layout.schema->fields()) {
+    const bool summed = kind == TargetKind::kDsoSum && field.key_figure;
+    layout.columns.push_back(
+        {.name = field.name,
+         .type = summed ? SumType(dialect, field.type) : field.type,
+         .field = layout.columns.size(),
+         .key = HasKey(kind) && field.key,
+         .summed = summed});
+  }
+  for (TableColumn& column : OwnColumns(dialect, kind, *layout.schema)) {
+    DQ_TRY(CheckIdentifier("column", column.name));
+    if (layout.schema->Find(column.name)) {
+      return Error(Reason::kInvalidArgument,
+                   fmt::format("table {} needs the column {} for the loader: "
+                               "leave that field out with subscribe --fields",
+                               layout.name, column.name));
+    }
+    layout.columns.push_back(std::move(column));
+  }
+  return layout;
+}
+
+bool KeepsMicroseconds(sql::Dialect dialect) {
+  return dialect == sql::Dialect::kPostgres ||
+         dialect == sql::Dialect::kMariadb;
+}
+
+std::string ColumnList(const sql::Connection& db,
+                       const std::vector<TableColumn>& columns) {
+  std::string list;
+  for (const TableColumn& column : columns) {
+    list += (list.empty() ? "" : ", ") + db.Quote(column.name);
+  }
+  return list;
+}
+
+Value ValueFor(const TableColumn& column, const RecordBatch& records,
+               size_t record, const Origin& origin) {
+  using enum TableColumn::Content;
+  switch (column.content) {
+    case kField:
+      return records.value(record, column.field);
+    case kSeventhDigit: {
+      const Column& times = records.column(column.field);
+      return times.is_null(record) ? Value()
+                                   : (times.number(record) % 10 + 10) % 10;
+    }
+    case kRequest:
+      return Int128{Number(origin.request)};
+    case kRecordNumber:
+      return Int128{origin.preceding + record + 1};
+    case kRecordMode:
+      return ModeName(records.mode(record));
+  }
+  return Null{};
+}
+
+}  // namespace deltaq::load

@@ -1,0 +1,135 @@
+#include "client/load/tables/column_types.h"
+#include "client/load/tables/statements.h"
+#include "client/load/tables/writer.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/arithmetic.h"
+#include "model/key.h"
+#include "model/try.h"
+
+namespace deltaq::load {
+namespace {
+
+class RowByRow final : public Writer {
+ public:
+  RowByRow(sql::Connection& db, const Layout& layout)
+      : db_(db),
+        layout_(layout),
+        keys_(layout.KeyColumns()),
+        insert_(InsertInto(db, layout) + " " +
+                ValuesClause(db, layout.columns.size(), 1)) {
+    std::vector<std::string> assignments;
+    for (const TableColumn& column : layout.columns) {
+      if (!column.key || keys_.size() == layout.columns.size()) {
+        assigned_.push_back(column);
+        assignments.push_back(db.Quote(column.name) + " = ?");
+      }
+      if (column.summed) {
+        sums_.push_back(column);
+      }
+    }
+    const std::string table = db.Quote(layout.name);
+    update_ = fmt::format("UPDATE {} SET {} {}", table,
+                          fmt::join(assignments, ", "), WhereKey(db, keys_));
+    select_sums_ = fmt::format("SELECT {} FROM {} {}", ColumnList(db, sums_),
+                               table, WhereKey(db, keys_));
+  }
+
+  absl::Status Append(const RecordBatch& records,
+                      const Origin& origin) override {
+    BoundValues values(db_.dialect());
+    for (size_t record = 0; record < records.size(); ++record) {
+      DQ_TRY(values.AddRecord(layout_.columns, records, record, origin));
+    }
+    return db_.ExecuteMany(insert_, layout_.columns.size(),
+                           values.parameters());
+  }
+
+  absl::Status Delete(const RecordBatch& keys) override {
+    return DeleteEach(db_, layout_, keys);
+  }
+
+  absl::Status Upsert(const RecordBatch& records) override {
+    for (size_t record = 0; record < records.size(); ++record) {
+      DQ_ASSIGN(const bool updated, Update(records, record));
+      if (!updated) {
+        BoundValues values(db_.dialect());
+        DQ_TRY(values.AddRecord(layout_.columns, records, record));
+        DQ_TRY(db_.Run(insert_, values.parameters()));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // False if there is no such row.
+  absl::StatusOr<bool> Update(const RecordBatch& records, size_t record) {
+    std::vector<sql::Connection::Row> stored;
+    if (!sums_.empty()) {
+      BoundValues key(db_.dialect());
+      DQ_TRY(key.AddRecord(keys_, records, record));
+      DQ_ASSIGN(stored, db_.Fetch(select_sums_, key.parameters()));
+      if (stored.empty()) {
+        return false;
+      }
+    }
+    BoundValues values(db_.dialect());
+    size_t next_sum = 0;
+    for (const TableColumn& column : assigned_) {
+      Value value = ValueFor(column, records, record);
+      if (column.summed) {
+        DQ_ASSIGN(value, AddTo(stored[0][next_sum++], column, records, record));
+      }
+      DQ_TRY(values.Add(column, value));
+    }
+    DQ_TRY(values.AddRecord(keys_, records, record));
+    DQ_ASSIGN(const int64_t changed, db_.Execute(update_, values.parameters()));
+    return changed > 0;
+  }
+
+  absl::StatusOr<Value> AddTo(const std::optional<std::string>& cell,
+                              const TableColumn& column,
+                              const RecordBatch& records, size_t record) const {
+    const auto refusal = [&](Reason reason, std::string_view problem) {
+      return Error(
+          reason,
+          fmt::format("table {}, {}: the sum of {} {}", layout_.name,
+                      DescribeKey(records, record), column.name, problem));
+    };
+    std::string buffer;
+    const auto before = ParseValue(column.type, cell.value_or(""), buffer);
+    if (!before.ok()) {
+      return refusal(
+          Reason::kMismatch,
+          fmt::format("was changed to '{}'; `deltaq verify --repair` "
+                      "mends that",
+                      *cell));
+    }
+    const auto sum =
+        Sum(column.type, *before, ValueFor(column, records, record));
+    if (!sum) {
+      return refusal(Reason::kLimitExceeded,
+                     fmt::format("overflows {}. Where the field can get more "
+                                 "digits, the column follows",
+                                 column.type.ToString()));
+    }
+    return *sum;
+  }
+
+  sql::Connection& db_;
+  const Layout& layout_;
+  std::vector<TableColumn> keys_;
+  std::vector<TableColumn> assigned_;
+  std::vector<TableColumn> sums_;
+  std::string insert_;
+  std::string update_;
+  std::string select_sums_;
+};
+
+}  // namespace
+
+std::unique_ptr<Writer> RowWriter(sql::Connection& db, const Layout& layout) {
+  return std::make_unique<RowByRow>(db, layout);
+}
+
+}  // namespace deltaq::load

@@ -1,0 +1,91 @@
+#include "client/load/tables/verify.h"
+
+#include <algorithm>
+#include <map>
+
+#include "client/load/tables/column_types.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::load {
+namespace {
+
+absl::Status CheckVerifiable(const v1::SourceView& view, TargetKind kind) {
+  if (kind == TargetKind::kPsa) {
+    return Error(Reason::kUnsupported,
+                 fmt::format("{} loads as psa, which holds records and not a "
+                             "state, so there is nothing to compare it with",
+                             view.source()));
+  }
+  if (!view.has_state()) {
+    return Error(Reason::kNeedsState,
+                 fmt::format("verify compares with the state, and {} has none: "
+                             "it needs keep_state, and its setup if it awaits "
+                             "one",
+                             view.source()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddState(const RecordBatch& records, Comparison& comparison) {
+  const Schema& schema = records.schema();
+  CanonicalRow row(schema.size());
+  for (size_t record = 0; record < records.size(); ++record) {
+    for (size_t field = 0; field < schema.size(); ++field) {
+      const Value value = records.value(record, field);
+      if (IsNull(value)) {
+        row[field].reset();
+      } else {
+        row[field] = CanonicalValue(schema[field].type, value);
+      }
+    }
+    DQ_TRY(comparison.Add(kSource, row));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool Verification::equal() const {
+  return std::ranges::all_of(verdicts, [](const Verdict& verdict) {
+    return verdict.differing_keys == 0;
+  });
+}
+
+absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
+                                    SqlTarget& target,
+                                    size_t most_differences) {
+  DQ_ASSIGN(const auto described, consumer.Describe());
+  for (const v1::SourceView& view : described.sources()) {
+    DQ_ASSIGN(const TargetKind kind, target.KindOf(view.source()));
+    DQ_TRY(CheckVerifiable(view, kind));
+  }
+
+  std::map<std::string, Comparison> comparisons;
+  const auto scan = [&](const v1::Request& request) -> absl::Status {
+    comparisons.clear();
+    for (const v1::SourceView& view : request.sources()) {
+      DQ_ASSIGN(const TargetKind kind, target.KindOf(view.source()));
+      DQ_ASSIGN(Comparison comparison, Comparison::Make(view, kind));
+      DQ_TRY(target.Scan(view.source(), [&](const CanonicalRow& row) {
+        return comparison.Add(kTarget, row);
+      }));
+      comparisons.emplace(view.source(), std::move(comparison));
+    }
+    return absl::OkStatus();
+  };
+  DQ_ASSIGN(const v1::Request full, loader.LoadToFull(scan));
+  DQ_TRY(consumer.Read(full, [&](const auto& view, const auto& records) {
+    return AddState(records, comparisons.at(view.source()));
+  }));
+
+  Verification verification{Position{full.end().position()}};
+  for (const v1::SourceView& view : full.sources()) {
+    DQ_ASSIGN(verification.verdicts.emplace_back(),
+              comparisons.at(view.source()).Finish(most_differences));
+  }
+  return verification;
+}
+
+}  // namespace deltaq::load

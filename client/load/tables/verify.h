@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "client/load/tables/comparison.h"
+#include "client/load/tables/sql_target.h"
+#include "deltaq/consumer.h"
+#include "deltaq/loader.h"
+
+namespace deltaq::load {
+
+struct Verification {
+  bool equal() const;
+
+  // Where source and target were compared.
+  Position position{};
+  // One for each DataSource.
+  std::vector<Verdict> verdicts;
+};
+
+// Brings the target to one exact position, while pushes and other loaders go
+// on, and compares it with the state there. `loader` and `consumer` are of one
+// subscription, and `loader` loads `target`.
+absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
+                                    SqlTarget& target, size_t most_differences);
+
+}  // namespace deltaq::load

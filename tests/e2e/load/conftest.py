@@ -1,0 +1,33 @@
+import contextlib
+
+import pytest
+
+from harness.mariadb import Mariadb
+from warehouses import Pipeline, Warehouse, sqlite_warehouse
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with contextlib.closing(Mariadb()) as instance:
+        yield instance.start()
+
+
+@pytest.fixture
+def warehouse(request, tmp_path):
+    """An empty target database: SQLite, unless the test is marked with `on`."""
+    name = getattr(request, "param", "sqlite")
+    if name == "sqlite":
+        return sqlite_warehouse(tmp_path / "dwh.db")
+    if name == "odbc-mariadb":
+        instance = request.getfixturevalue("mariadb")
+        schema = instance.create_database()
+        return Warehouse(name, instance.url(schema), lambda text: instance.sql(text, schema))
+    database = request.getfixturevalue("database")
+    odbc = (f"odbc:Driver=PostgreSQL Unicode;Server=127.0.0.1;Port={database.port};"
+            f"Database={database.name};UID=postgres;CommLog=0")
+    return Warehouse(name, database.url if name == "postgresql" else odbc, database.sql)
+
+
+@pytest.fixture
+def pipeline(deltaq, warehouse):
+    return Pipeline(deltaq, warehouse)
