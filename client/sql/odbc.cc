@@ -11,7 +11,7 @@ namespace {
 
 // Strict mode refuses what it would otherwise cut or clamp.
 constexpr std::string_view kMariadbSession =
-    "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = CONCAT("
+    "SET time_zone = '+00:00', sql_mode = CONCAT("
     "REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''),"
     " ',STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION')";
 
@@ -43,7 +43,8 @@ struct OdbcBinding {
   WideText wide;
 };
 
-absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Dialect dialect) {
+absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Dialect dialect,
+                                      bool wide_text) {
   if (const auto* integer = std::get_if<int64_t>(&value)) {
     return OdbcBinding{SQL_C_SBIGINT, SQL_BIGINT, integer};
   }
@@ -59,12 +60,12 @@ absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Dialect dialect) {
   if (text == nullptr) {
     return OdbcBinding{.bytes = SQL_NULL_DATA};
   }
-  if (dialect == Dialect::kMariadb) {
-    return OdbcBinding{.data = text->empty() ? "" : text->data(),
-                       .bytes = std::ssize(*text)};
-  }
   if (dialect == Dialect::kPostgres) {
     DQ_TRY(RefuseNul(*text));
+  }
+  if (!wide_text) {
+    return OdbcBinding{.data = text->empty() ? "" : text->data(),
+                       .bytes = std::ssize(*text)};
   }
   DQ_ASSIGN(WideText wide, Widen(*text));
   return OdbcBinding{SQL_C_WCHAR, SQL_WVARCHAR, wide.data(),
@@ -90,6 +91,8 @@ class OdbcConnection final : public Connection {
     if (dialect_ == Dialect::kOther) {
       return absl::OkStatus();
     }
+    wide_ = dialect_ == Dialect::kPostgres &&
+            !Info(SQL_DRIVER_NAME).starts_with("psqlodbca");
     // Only now do we know whose options to add.
     SQLDisconnect(db_.get());
     settings = settings.substr(0, settings.find_last_not_of("; ") + 1);
@@ -126,7 +129,7 @@ class OdbcConnection final : public Connection {
       std::string_view statement, const Parameters& parameters) override {
     DQ_ASSIGN(OdbcHandle prepared, Prepare(statement));
     DQ_TRY(Call(prepared, parameters));
-    return ReadOdbcRows(std::move(prepared), dialect_);
+    return ReadOdbcRows(std::move(prepared), wide_);
   }
 
   absl::Status Begin(Access access) override {
@@ -181,9 +184,11 @@ class OdbcConnection final : public Connection {
 
   absl::StatusOr<OdbcHandle> Prepare(std::string_view text) {
     DQ_ASSIGN(WideText wide, Widen(text));
+    std::vector<SQLCHAR> narrow(text.begin(), text.end());
     DQ_ASSIGN(OdbcHandle statement, OdbcHandle::Make(SQL_HANDLE_STMT, &db_));
-    DQ_TRY(Judge(statement.Check(SQLPrepareW(
-        statement.get(), wide.data(), static_cast<SQLINTEGER>(wide.size())))));
+    DQ_TRY(Judge(statement.Check(
+        wide_ ? SQLPrepareW(statement.get(), wide.data(), wide.size())
+              : SQLPrepare(statement.get(), narrow.data(), narrow.size()))));
     return statement;
   }
 
@@ -192,7 +197,7 @@ class OdbcConnection final : public Connection {
     std::vector<OdbcBinding> bindings(parameters.size());
     for (size_t i = 0; i < parameters.size(); ++i) {
       OdbcBinding& binding = bindings[i];
-      DQ_ASSIGN(binding, BindingOf(parameters[i], dialect_));
+      DQ_ASSIGN(binding, BindingOf(parameters[i], dialect_, wide_));
       const SQLLEN size = std::max<SQLLEN>(binding.bytes, 1);
       DQ_TRY(statement.Check(SQLBindParameter(
           statement.get(), i + 1, SQL_PARAM_INPUT, binding.c_type,
@@ -206,6 +211,8 @@ class OdbcConnection final : public Connection {
   OdbcHandle db_;
   Dialect dialect_ = Dialect::kOther;
   char quote_ = '"';
+  // Text travels as UTF-16, unless we can put the driver's session in UTF-8.
+  bool wide_ = true;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// ODBC's handles, errors and UTF-16. We use its wide functions throughout: the
+// ODBC's handles, errors and UTF-16. We prefer its wide functions: the
 // narrow ones depend on the locale.
 
 #include <sql.h>

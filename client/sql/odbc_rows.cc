@@ -13,8 +13,8 @@ namespace {
 
 class OdbcRows final : public Rows {
  public:
-  OdbcRows(OdbcHandle statement, Dialect dialect)
-      : statement_(std::move(statement)), dialect_(dialect) {}
+  OdbcRows(OdbcHandle statement, bool wide_text)
+      : statement_(std::move(statement)), wide_text_(wide_text) {}
 
   absl::Status Start() {
     SQLSMALLINT count = 0;
@@ -50,30 +50,36 @@ class OdbcRows final : public Rows {
  private:
   using Cell = std::optional<std::string>;
 
+  absl::StatusOr<std::string> Attribute(SQLUSMALLINT number,
+                                        SQLUSMALLINT which) const {
+    std::array<SQLWCHAR, 512> text{};
+    SQLSMALLINT bytes = 0;
+    DQ_TRY(statement_.Check((wide_text_ ? SQLColAttributeW : SQLColAttribute)(
+        statement_.get(), number, which, text.data(),
+        sizeof(text) - sizeof(SQLWCHAR), &bytes, nullptr)));
+    if (!wide_text_) {
+      return reinterpret_cast<const char*>(text.data());
+    }
+    return Narrow(text.data(), std::ranges::find(text, 0) - text.begin());
+  }
+
   absl::Status Describe(SQLUSMALLINT number) {
-    std::array<SQLWCHAR, 512> name{};
-    std::array<SQLWCHAR, 128> type_name{};
+    std::array<SQLCHAR, 512> name{};
     SQLSMALLINT length = 0;
     SQLSMALLINT type = 0;
     SQLULEN size = 0;
     SQLSMALLINT scale = 0;
     SQLSMALLINT nullable = 0;
-    DQ_TRY(statement_.Check(
-        SQLDescribeColW(statement_.get(), number, name.data(), name.size() - 1,
-                        &length, &type, &size, &scale, &nullable)));
-    DQ_TRY(statement_.Check(SQLColAttributeW(
-        statement_.get(), number, SQL_DESC_TYPE_NAME, type_name.data(),
-        sizeof(type_name) - sizeof(SQLWCHAR), &length, nullptr)));
-    const auto text = [](const auto& wide) {
-      return Narrow(wide.data(), std::ranges::find(wide, 0) - wide.begin());
-    };
-    DQ_ASSIGN(std::string title, text(name));
-    DQ_ASSIGN(std::string declared, text(type_name));
+    DQ_TRY(statement_.Check(SQLDescribeCol(statement_.get(), number,
+                                           name.data(), name.size(), &length,
+                                           &type, &size, &scale, &nullable)));
+    DQ_ASSIGN(std::string title, Attribute(number, SQL_DESC_NAME));
+    DQ_ASSIGN(std::string declared, Attribute(number, SQL_DESC_TYPE_NAME));
     if (type == SQL_DECIMAL || type == SQL_NUMERIC) {
       declared += fmt::format("({},{})", size, scale);
     } else if (type == SQL_CHAR || type == SQL_VARCHAR || type == SQL_WCHAR ||
                type == SQL_WVARCHAR) {
-      declared += declared.starts_with("bool") ? "" : fmt::format("({})", size);
+      declared += fmt::format("({})", size);
     }
     columns_.push_back(DeclaredColumn(std::move(title), declared));
     types_.push_back(type);
@@ -83,8 +89,7 @@ class OdbcRows final : public Rows {
   absl::StatusOr<Cell> ReadCell(SQLUSMALLINT number, SQLSMALLINT type) {
     const bool binary = type == SQL_BINARY || type == SQL_VARBINARY ||
                         type == SQL_LONGVARBINARY;
-    // MariaDB's session is in UTF-8 already.
-    const bool wide = !binary && dialect_ != Dialect::kMariadb;
+    const bool wide = !binary && wide_text_;
     DQ_ASSIGN(Cell raw, binary ? ReadParts(number, SQL_C_BINARY, 0)
                         : wide ? ReadParts(number, SQL_C_WCHAR, 2)
                                : ReadParts(number, SQL_C_CHAR, 1));
@@ -127,7 +132,7 @@ class OdbcRows final : public Rows {
   }
 
   OdbcHandle statement_;
-  Dialect dialect_;
+  bool wide_text_;
   std::vector<ResultColumn> columns_;
   std::vector<SQLSMALLINT> types_;
   std::vector<Cell> cells_;
@@ -137,8 +142,8 @@ class OdbcRows final : public Rows {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Rows>> ReadOdbcRows(OdbcHandle statement,
-                                                   Dialect dialect) {
-  auto rows = std::make_unique<OdbcRows>(std::move(statement), dialect);
+                                                   bool wide_text) {
+  auto rows = std::make_unique<OdbcRows>(std::move(statement), wide_text);
   DQ_TRY(rows->Start());
   return rows;
 }

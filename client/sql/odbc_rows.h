@@ -7,8 +7,9 @@
 
 namespace deltaq::sql {
 
-// The result of a statement that has been executed.
+// The result of a statement that has been executed. Its text is read as UTF-16
+// if `wide_text`, else as UTF-8.
 absl::StatusOr<std::unique_ptr<Rows>> ReadOdbcRows(OdbcHandle statement,
-                                                   Dialect dialect);
+                                                   bool wide_text);
 
 }  // namespace deltaq::sql
