@@ -12,7 +12,6 @@
 #include "server/rpc/extractor_hub.h"
 #include "server/rpc/rpc_server.h"
 #include "spdlog/spdlog.h"
-#include "storage/postgres_store.h"
 
 namespace deltaq::server {
 namespace {
@@ -186,6 +185,21 @@ absl::StatusOr<std::filesystem::path> Salvage(const Config& config) {
       RocksDbOptionsOf(config), [&](storage::Store& store) {
         return CutOffSubscriptions(config, store);
       });
+}
+
+absl::StatusOr<storage::Copied> MoveUp(const Config& config,
+                                       const std::string& url) {
+  // Opening would create a store under a mistyped name, and copy nothing.
+  if (std::error_code error;
+      std::filesystem::is_empty(config.rocksdb.directory, error) || error) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("there is no store in {}: {}",
+                             config.rocksdb.directory.string(),
+                             error ? error.message() : "the folder is empty"));
+  }
+  DQ_ASSIGN(const auto store,
+            storage::RocksDbStore::Open(RocksDbOptionsOf(config)));
+  return storage::CopyToPostgres(*store, url);
 }
 
 }  // namespace deltaq::server

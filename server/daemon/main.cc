@@ -34,6 +34,7 @@ struct Flags {
   bool allow_insecure = false;
   bool check_config = false;
   bool salvage = false;
+  std::optional<std::string> move_up;
 };
 
 void DeclareFlags(CLI::App& app, Flags& flags) {
@@ -71,6 +72,11 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
   app.add_flag("--salvage", flags.salvage,
                "Repair a damaged folder, cut off every subscription, and exit")
       ->excludes(check);
+  app.add_option("--move-up", flags.move_up,
+                 "Copy the folder's data into PostgreSQL, and exit")
+      ->type_name("URL")
+      ->needs(data)
+      ->excludes(check, "--salvage");
   app.set_version_flag("--version", "deltaqd " DELTAQ_VERSION);
   app.footer(
       "Examples:\n"
@@ -147,6 +153,14 @@ int RunWith(const Flags& flags) {
                  config->rocksdb.directory.string(), kept->string());
     }
     return ExitStatus(kept.status(), kExitFailed);
+  }
+  if (flags.move_up) {
+    const auto copied = MoveUp(*config, *flags.move_up);
+    if (copied.ok()) {
+      fmt::print("deltaqd moved up systems={} bytes={}\n", copied->systems,
+                 copied->bytes);
+    }
+    return ExitStatus(copied.status(), kExitFailed);
   }
   const auto addresses = ResolveAddresses(*config);
   if (!addresses.ok() || flags.check_config) {
