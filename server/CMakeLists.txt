@@ -1,3 +1,4 @@
+add_subdirectory(engine)
 add_subdirectory(access)
 add_subdirectory(monitor)
 add_subdirectory(cluster)

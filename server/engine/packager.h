@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "deltaq/v1/records.pb.h"
+#include "model/view.h"
+#include "server/log/pieces.h"
+
+namespace deltaq::server {
+
+// Cuts one DataSource's part of a request into packages. The cuts depend on
+// nothing but the request and the encoding, so every attempt gives the same
+// bytes.
+class Packager {
+ public:
+  // All that lies behind the last package.
+  struct Place {
+    LogPlace log;
+    // The DataSource's running count of LUWs there, by which a gap shows.
+    uint64_t luws = 0;
+    // Delivered records of the next piece.
+    uint64_t records = 0;
+  };
+
+  struct Options {
+    DefinitionPtr definition;
+    // The frozen schema, to which `view` is bound.
+    SchemaPtr schema;
+    bool columns = false;
+    size_t package_bytes = 0;
+    uint64_t end_luws = 0;
+  };
+
+  // `pieces` starts at `from`.
+  Packager(PieceReader pieces, View view, Options options, Place from);
+
+  // Nullopt at the end. kPurged if any LUW of the range is missing.
+  absl::StatusOr<std::optional<v1::Records>> Next();
+
+  const Place& place() const { return place_; }
+
+ private:
+  // False at the end.
+  absl::StatusOr<bool> Peek();
+  void Pop();
+  // The size of the next piece, if its records need no conversion.
+  std::optional<size_t> UnchangedBytes() const;
+  absl::Status Fill(RecordBatch& package);
+  v1::Records Wrap(std::string package) const;
+
+  PieceReader pieces_;
+  View view_;
+  Options options_;
+  Place place_;
+  std::optional<Piece> piece_;
+  std::optional<RecordBatch> converted_;
+};
+
+}  // namespace deltaq::server

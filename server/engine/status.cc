@@ -1,0 +1,179 @@
+// What operators and clients may ask about DataSources, subscriptions and
+// requests.
+
+#include "model/wire.h"
+#include "server/engine/engine.h"
+#include "server/engine/holders.h"
+#include "server/engine/paging.h"
+#include "server/engine/reports.h"
+#include "server/format/parse.h"
+#include "server/requests/checkpoints.h"
+
+namespace deltaq::server {
+namespace {
+
+v1::SourceStatus ReportSource(const Source& source, const Holders& holders,
+                              bool omit_fields) {
+  const stored::Queue& queue = source.queue;
+  v1::SourceStatus status;
+  DataSource definition = source.definition->source;
+  if (omit_fields) {
+    definition.fields.clear();
+  }
+  *status.mutable_source() = ToWire(definition);
+  status.set_head(queue.head());
+  status.set_allocated_head_time(ReportTime(queue.head_time()));
+  status.set_purged_through(queue.purged_through());
+  *status.mutable_retained() = ReportBetween(queue.purged(), queue.queued());
+  *status.mutable_queued() = ReportTotals(queue.queued());
+  *status.mutable_waiting() = ReportBetween(
+      queue.first_waiting() == 0 ? queue.queued() : queue.released(),
+      queue.queued());
+  status.set_unfilled(queue.unfilled());
+  status.set_state_rows(queue.rows());
+  status.set_corrected_mismatches(queue.corrected());
+  status.mutable_subscriptions()->Assign(holders.subscriptions.begin(),
+                                         holders.subscriptions.end());
+  *status.mutable_pending() = ReportTotals(
+      holders.slowest.empty() ? stored::Totals() : holders.Held(queue));
+  if (status.pending().luws() != 0) {
+    status.set_held_by(holders.slowest);
+  }
+  return status;
+}
+
+// Copies what one page may show, so that the catalog is not held while the page
+// is built. One more is copied, to be the next page's first.
+template <typename Value, typename Copy>
+absl::Status CopyPage(const ByName<Value>& all, const std::string& only,
+                      const std::string& token, uint32_t page_size, Copy copy) {
+  if (!only.empty()) {
+    return copy(only);
+  }
+  DQ_ASSIGN(const std::string first, FirstName(token));
+  auto next = all.lower_bound(first);
+  for (int left = PageSize(page_size); left >= 0 && next != all.end(); --left) {
+    DQ_TRY(copy((next++)->first));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::DescribeSourceResponse> Engine::DescribeSource(
+    const v1::DescribeSourceRequest& request) {
+  v1::DescribeSourceResponse response;
+  DefinitionPtr definition;
+  DQ_TRY(system_->store().CheckClaim());
+  DQ_TRY(system_->Look([&](const Catalog& catalog) -> absl::Status {
+    DQ_ASSIGN(const Source* source, catalog.FindSource(request.source()));
+    definition = source->definition;
+    response.set_head(catalog.system.head());
+    return absl::OkStatus();
+  }));
+  *response.mutable_source() = ToWire(definition->source);
+  response.set_schema_id(definition->schema()->id());
+  return response;
+}
+
+absl::StatusOr<v1::DescribeSubscriptionResponse> Engine::DescribeSubscription(
+    const v1::DescribeSubscriptionRequest& request) {
+  const auto snapshot = system_->FindSubscriber(request.subscription());
+  DQ_TRY(system_->store().CheckClaim());
+  DQ_TRY(snapshot.status());
+  v1::DescribeSubscriptionResponse response;
+  DQ_ASSIGN(*response.mutable_status(),
+            ReportSubscription(*system_, *snapshot));
+  for (const Source& source : snapshot->sources) {
+    stored::Request::Part part;
+    part.set_schema_version(source.definition->version());
+    part.set_has_state(source.has_state());
+    const SubscribedSource& subscribed =
+        snapshot->subscriber.subscription->sources[response.sources_size()];
+    DQ_ASSIGN(*response.add_sources(),
+              ReportView(subscribed, *source.definition, part));
+  }
+  if (request.has_checkpoint()) {
+    response.set_standing(StandingOf(
+        request.checkpoint(), request.subscription(),
+        snapshot->subscriber.pointer, system_->epochs(), snapshot->head));
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ListSourcesResponse> Engine::ListSources(
+    const v1::ListSourcesRequest& request) {
+  ByName<Source> sources;
+  ByName<Holders> holders;
+  DQ_TRY(system_->store().CheckClaim());
+  DQ_TRY(system_->Look([&](const Catalog& catalog) {
+    holders = FindHolders(catalog);
+    return CopyPage(catalog.sources, request.source(), request.page_token(),
+                    request.page_size(),
+                    [&](const std::string& name) -> absl::Status {
+                      DQ_ASSIGN(const Source* source, catalog.FindSource(name));
+                      sources[name] = *source;
+                      return absl::OkStatus();
+                    });
+  }));
+  v1::ListSourcesResponse response;
+  DQ_TRY(ListByName(sources, request, response,
+                    [&](const std::string& name, const Source& source) {
+                      *response.add_sources() = ReportSource(
+                          source, holders[name], request.omit_fields());
+                      return absl::OkStatus();
+                    }));
+  return response;
+}
+
+absl::StatusOr<v1::ListSubscriptionsResponse> Engine::ListSubscriptions(
+    const v1::ListSubscriptionsRequest& request) {
+  ByName<SubscriberSnapshot> snapshots;
+  DQ_TRY(system_->store().CheckClaim());
+  DQ_TRY(system_->Look([&](const Catalog& catalog) {
+    return CopyPage(
+        catalog.subscribers, request.subscription(), request.page_token(),
+        request.page_size(), [&](const std::string& name) -> absl::Status {
+          DQ_ASSIGN(snapshots[name], SubscriberSnapshot::Of(catalog, name));
+          return absl::OkStatus();
+        });
+  }));
+  v1::ListSubscriptionsResponse response;
+  DQ_TRY(ListByName(snapshots, request, response,
+                    [&](const std::string&,
+                        const SubscriberSnapshot& snapshot) -> absl::Status {
+                      DQ_ASSIGN(*response.add_subscriptions(),
+                                ReportSubscription(*system_, snapshot));
+                      return absl::OkStatus();
+                    }));
+  return response;
+}
+
+absl::StatusOr<v1::ListRequestsResponse> Engine::ListRequests(
+    const v1::ListRequestsRequest& request) {
+  DQ_ASSIGN(const auto snapshot,
+            system_->FindSubscriber(request.subscription()));
+  const stored::Pointer& pointer = snapshot.subscriber.pointer;
+  const SubscriptionId id{pointer.id()};
+  DQ_ASSIGN(const auto first,
+            ParseToken<1>(request.page_token(), {pointer.requests()}));
+  storage::RangeCursor history(
+      system_->store(), {keys::History(id, first[0]), keys::Histories(id).end},
+      1 << 16);
+  v1::ListRequestsResponse response;
+  for (;; history.Pop()) {
+    DQ_ASSIGN(const auto* item, history.Peek());
+    if (item == nullptr) {
+      return response;
+    }
+    DQ_ASSIGN(const auto stored, Parse<stored::Request>(item->second));
+    if (response.requests_size() == PageSize(request.page_size())) {
+      response.set_next_page_token(FormatToken<1>({stored.number()}));
+      return response;
+    }
+    *response.add_requests() =
+        ReportRequest(stored, request.subscription(), system_->epochs());
+  }
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,79 @@
+#pragma once
+
+// Every key of format 1. Numbers in keys are big-endian, so that they sort.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "deltaq/ids.h"
+#include "storage/store.h"
+
+namespace deltaq::server {
+
+// Neither is ever reused.
+enum class SourceId : uint32_t {};
+enum class SubscriptionId : uint32_t {};
+
+// Random. Names a segment, or a set of staged rows.
+enum class StagingId : uint64_t {};
+
+namespace keys {
+
+// A key's first two bytes: its storage::Area, and what it holds.
+inline constexpr std::string_view kSystem = "cS";
+inline constexpr std::string_view kEpochs = "cE";
+inline constexpr std::string_view kDefinitions = "cd";    // + source name
+inline constexpr std::string_view kQueues = "cq";         // + source name
+inline constexpr std::string_view kConfirmations = "cc";  // + source name
+inline constexpr std::string_view kSubscriptions = "cs";  // + its name
+inline constexpr std::string_view kPointers = "cp";       // + its name
+inline constexpr std::string_view kExtractors = "cx";     // + JobName
+inline constexpr std::string_view kProducers = "cr";      // + producer id
+inline constexpr std::string_view kUnapplied = "ca";      // + staging id
+inline constexpr std::string_view kUnpublished = "cu";    // + staging id
+inline constexpr std::string_view kStagedRows = "rt";  // + staging id + row key
+
+std::string Named(std::string_view prefix, std::string_view name);
+std::string Staged(std::string_view prefix, StagingId id);
+
+// All keys that begin with `prefix`.
+storage::KeyRange Under(std::string_view prefix);
+
+// The number in a key's last eight bytes.
+uint64_t LastNumber(std::string_view key);
+
+// What is kept by DataSource and position.
+enum class Series : uint8_t {
+  // stored::Entry, under the position of its last LUW.
+  kEntries,
+  // The stored::Segment of such an entry, for clean-up to find.
+  kSegments,
+  // Empty: the LUW has been reversed.
+  kReversals,
+};
+std::string At(Series series, SourceId source, Position position);
+storage::KeyRange Between(Series series, SourceId source, Position after,
+                          Position through);
+inline constexpr Position kNoEnd{UINT64_MAX - 1};
+
+std::string Chunk(StagingId segment, uint32_t index);
+storage::KeyRange Chunks(StagingId segment);
+
+// Newest first.
+std::string History(SubscriptionId subscription, uint64_t number);
+storage::KeyRange Histories(SubscriptionId subscription);
+
+// A row's key is this, and then the record's key.
+std::string RowPrefix(SourceId source);
+
+// Followed by the LUW's name.
+std::string NameBucket(int64_t begin_time);
+
+std::string JobName(std::string_view source, std::string_view job);
+std::string LedgerPrefix(SourceId source);
+std::string Ledger(SourceId source, std::string_view job,
+                   std::string_view entry);
+
+}  // namespace keys
+}  // namespace deltaq::server

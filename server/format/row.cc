@@ -1,0 +1,139 @@
+#include "server/format/row.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "model/try.h"
+#include "server/format/parse.h"
+
+namespace deltaq::server {
+namespace {
+
+__extension__ using Varint = unsigned __int128;
+
+void PutVarint(Varint number, std::string& out) {
+  for (; number >= 0x80; number >>= 7) {
+    out.push_back(static_cast<char>(number | 0x80));
+  }
+  out.push_back(static_cast<char>(number));
+}
+
+std::optional<Varint> TakeVarint(std::string_view& in) {
+  Varint number = 0;
+  for (int shift = 0; shift < 128 && !in.empty(); shift += 7) {
+    const auto byte = static_cast<unsigned char>(in.front());
+    in.remove_prefix(1);
+    number |= static_cast<Varint>(byte & 0x7f) << shift;
+    if (byte < 0x80) {
+      return number;
+    }
+  }
+  return std::nullopt;
+}
+
+// A value begins with a varint: 0 for null, or else one more than its length,
+// its bits or its zigzag number.
+std::optional<Value> TakeValue(FieldType::Kind kind, std::string_view& in) {
+  const std::optional<Varint> head = TakeVarint(in);
+  if (!head) {
+    return std::nullopt;
+  }
+  if (*head == 0) {
+    return Null{};
+  }
+  const Varint number = *head - 1;
+  switch (kind) {
+    case FieldType::Kind::kText:
+    case FieldType::Kind::kNumc:
+    case FieldType::Kind::kBytes: {
+      if (number > in.size()) {
+        return std::nullopt;
+      }
+      const std::string_view bytes = in.substr(0, number);
+      in.remove_prefix(bytes.size());
+      return bytes;
+    }
+    case FieldType::Kind::kFloat:
+      return std::bit_cast<double>(static_cast<uint64_t>(number));
+    default:
+      return static_cast<Int128>((number >> 1) ^ -(number & 1));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<StoredRow> StoredRow::Parse(std::string_view bytes) {
+  const auto touched = TakeVarint(bytes);
+  const auto changed = TakeVarint(bytes);
+  const auto version = TakeVarint(bytes);
+  if (!touched || !changed || !version) {
+    return Damaged("a row of the state is cut short");
+  }
+  return StoredRow{.touched = Position{static_cast<uint64_t>(*touched)},
+                   .changed = Position{static_cast<uint64_t>(*changed)},
+                   .schema_version = static_cast<uint32_t>(*version),
+                   .values = bytes};
+}
+
+std::string StoredRow::Serialize() const {
+  std::string bytes;
+  bytes.reserve(values.size() + 12);
+  PutVarint(Number(touched), bytes);
+  PutVarint(Number(changed), bytes);
+  PutVarint(schema_version, bytes);
+  bytes.append(values);
+  return bytes;
+}
+
+void EncodeValues(std::span<const Value> values, std::string& out) {
+  out.clear();
+  for (const Value& value : values) {
+    if (const auto* bytes = std::get_if<std::string_view>(&value)) {
+      PutVarint(bytes->size() + 1, out);
+      out.append(*bytes);
+    } else if (const auto* number = std::get_if<Int128>(&value)) {
+      const Varint zigzag = static_cast<Varint>(*number) << 1 ^
+                            static_cast<Varint>(*number >> 127);
+      PutVarint(zigzag + 1, out);
+    } else if (const auto* real = std::get_if<double>(&value)) {
+      PutVarint(Varint{std::bit_cast<uint64_t>(*real)} + 1, out);
+    } else {
+      out.push_back('\0');
+    }
+  }
+}
+
+RowDecoder::RowDecoder(DefinitionPtr definition)
+    : definition_(std::move(definition)), places_(definition_->version() + 1) {}
+
+absl::Status RowDecoder::Decode(const StoredRow& row,
+                                std::vector<Value>& values) {
+  const Schema& latest = *definition_->schema();
+  if (row.schema_version >= places_.size() ||
+      places_[row.schema_version].empty()) {
+    DQ_ASSIGN(const SchemaPtr schema,
+              definition_->SchemaOf(row.schema_version));
+    for (size_t i = 0; i < schema->size(); ++i) {
+      places_[row.schema_version].push_back(
+          schema.get() == &latest ? i : *latest.Find((*schema)[i].name));
+    }
+  }
+  values.assign(latest.size(), Null{});
+  std::string_view rest = row.values;
+  for (const size_t place : places_[row.schema_version]) {
+    const std::optional<Value> value = TakeValue(latest[place].type.kind, rest);
+    if (!value) {
+      return Damaged("a row of " + definition_->name() + " is cut short");
+    }
+    values[place] = *value;
+  }
+  return absl::OkStatus();
+}
+
+bool RowDecoder::Knows(const StoredRow& row, size_t field) const {
+  const std::vector<size_t>& places = places_[row.schema_version];
+  return std::ranges::find(places, field) != places.end();
+}
+
+}  // namespace deltaq::server

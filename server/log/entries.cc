@@ -1,0 +1,108 @@
+#include "server/log/entries.h"
+
+#include <algorithm>
+
+#include "server/format/parse.h"
+#include "server/format/totals.h"
+
+namespace deltaq::server {
+
+EntryCursor::EntryCursor(storage::ClaimedStore& store, SourceId source,
+                         Position after, size_t page_bytes)
+    : items_(store,
+             keys::Between(keys::Series::kEntries, source,
+                           std::min(after, keys::kNoEnd), keys::kNoEnd),
+             page_bytes) {}
+
+absl::StatusOr<std::optional<stored::Entry>> EntryCursor::Next() {
+  DQ_ASSIGN(const auto* item, items_.Peek());
+  if (item == nullptr) {
+    return std::nullopt;
+  }
+  items_.Pop();
+  DQ_ASSIGN(stored::Entry entry, Parse<stored::Entry>(item->second));
+  if (entry.luws().empty()) {
+    return Damaged("a queue entry is empty");
+  }
+  return entry;
+}
+
+absl::StatusOr<std::optional<stored::Entry>> EntryAfter(
+    storage::ClaimedStore& store, SourceId source, Position after) {
+  return EntryCursor(store, source, after, 1).Next();
+}
+
+int LuwAfter(const stored::Entry& entry, Position after) {
+  const auto& luws = entry.luws();
+  return std::partition_point(luws.begin(), luws.end(),
+                              [after](const stored::Luw& luw) {
+                                return Position{luw.position()} <= after;
+                              }) -
+         luws.begin();
+}
+
+stored::Totals TotalsBefore(const stored::Entry& entry, int luw,
+                            const Definition& definition) {
+  stored::Totals totals = entry.totals();
+  for (int i = luw; i < entry.luws_size(); ++i) {
+    Uncount(entry.luws(i), definition.name(), totals);
+  }
+  return totals;
+}
+
+absl::StatusOr<stored::Totals> TotalsAt(storage::ClaimedStore& store,
+                                        const Definition& definition,
+                                        const stored::Queue& queue,
+                                        Position position) {
+  if (Number(position) >= queue.head()) {
+    return queue.queued();
+  }
+  DQ_ASSIGN(const auto entry, EntryAfter(store, definition.id, position));
+  return entry ? TotalsBefore(*entry, LuwAfter(*entry, position), definition)
+               : queue.queued();
+}
+
+absl::Status DropEntries(storage::ClaimedStore& store, SourceId source,
+                         Position after, Position through,
+                         storage::WriteBatch& out) {
+  if (through <= after) {
+    return absl::OkStatus();
+  }
+  const auto range = [&](keys::Series series) {
+    return keys::Between(series, source, after, through);
+  };
+  DQ_TRY(storage::RangeCursor(store, range(keys::Series::kSegments), 1 << 16)
+             .ForEach([&](const std::string& key,
+                          const std::string& value) -> absl::Status {
+               DQ_ASSIGN(const auto segment, Parse<stored::Segment>(value));
+               out.DeleteRange(keys::Chunks(StagingId{segment.id()}));
+               out.Delete(key);
+               return absl::OkStatus();
+             }));
+  DQ_TRY(storage::RangeCursor(store, range(keys::Series::kReversals), 1 << 16)
+             .ForEach([&](const std::string& key, const std::string&) {
+               out.Delete(key);
+               return absl::OkStatus();
+             }));
+  out.DeleteRange(range(keys::Series::kEntries));
+  return absl::OkStatus();
+}
+
+absl::Status PurgeEntries(storage::ClaimedStore& store,
+                          const Definition& definition, Position through,
+                          stored::Queue& queue, storage::WriteBatch& out) {
+  const Position from{queue.purged_through()};
+  DQ_ASSIGN(const auto kept,
+            EntryAfter(store, definition.id, std::max(from, through)));
+  const Position last{kept ? kept->previous() : queue.head()};
+  if (last <= from) {
+    return absl::OkStatus();
+  }
+  DQ_TRY(DropEntries(store, definition.id, from, last, out));
+  queue.set_purged_through(Number(last));
+  *queue.mutable_purged() =
+      kept ? TotalsBefore(*kept, 0, definition) : queue.queued();
+  return absl::OkStatus();
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "deltaq/v1/consumer.pb.h"
+#include "server/format/stored.pb.h"
+
+namespace deltaq::server {
+
+// What an Open comes down to.
+struct Opening {
+  enum class Kind : uint8_t {
+    kNew,
+    kRepeat,
+    // The call is a retry, and has its request already.
+    kAnswered,
+  };
+  Kind kind = Kind::kNew;
+  // For a new request.
+  stored::Request::Mode mode = stored::Request::MODE_UNSPECIFIED;
+  // Otherwise. Points into the pointer.
+  const stored::Request* request = nullptr;
+};
+
+struct OpenConditions {
+  // Of the call's checkpoint.
+  v1::Standing standing = v1::STANDING_UNSPECIFIED;
+  // Somebody is reading the unconfirmed request.
+  bool being_read = false;
+};
+
+absl::StatusOr<Opening> DecideOpening(const v1::OpenRequest& call,
+                                      const stored::Pointer& pointer,
+                                      OpenConditions conditions);
+
+}  // namespace deltaq::server

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "deltaq/ids.h"
+#include "server/format/stored.pb.h"
+#include "storage/store.h"
+
+namespace deltaq::server {
+
+// The requests that can still be read: the unconfirmed one, the last confirmed
+// one, and the open full ones.
+std::vector<const stored::Request*> LiveRequests(
+    const stored::Pointer& pointer);
+
+// A live request. Refuses a stale attempt; 0 is never stale.
+absl::StatusOr<const stored::Request*> FindRequest(
+    const stored::Pointer& pointer, RequestId id, uint32_t attempt);
+
+absl::Status CheckNotCutOff(const std::string& subscription,
+                            const stored::Pointer& pointer);
+
+// Every change of a subscription's pointer and requests. It works on a copy,
+// and collects what else must be written: the history, and the removal of
+// copied state that no request needs any more.
+class Transitions {
+ public:
+  Transitions(stored::Pointer pointer, absl::Time now, size_t history_length);
+
+  const stored::Pointer& pointer() const { return pointer_; }
+  storage::WriteBatch& writes() { return writes_; }
+  bool changed() const { return changed_; }
+
+  // `request` has its id, mode, range and parts, and DecideOpening allows it.
+  const stored::Request& Begin(stored::Request request, bool preparing);
+  // `request` is the preparing one, with its copies and totals.
+  absl::StatusOr<const stored::Request*> Prepared(stored::Request request);
+  const stored::Request& Repeat(RequestId id, const std::string& call_id);
+
+  absl::Status MarkDelivered(RequestId id, uint32_t attempt);
+  absl::Status Acknowledge(RequestId id, uint32_t attempt);
+  absl::Status Fail(RequestId id, uint32_t attempt, const std::string& message);
+
+  // Ends an unconfirmed request. Does nothing to any other.
+  void Cancel(RequestId id);
+  void CancelFulls();
+  // The last confirmed request can no longer be repeated.
+  void ExpireLastConfirmed();
+
+  // `totals` are those at `position`, which lies within the present init.
+  void Rewind(Position position, const std::vector<stored::Totals>& totals);
+  void Reset();
+  void CutOff(const std::string& why);
+
+ private:
+  absl::StatusOr<stored::Request*> Edit(RequestId id, uint32_t attempt);
+  void SetState(stored::Request& request, stored::Request::State state);
+  void DropParts(stored::Request& request);
+  // Takes a request out of the pointer.
+  void Retire(RequestId id);
+
+  stored::Pointer pointer_;
+  int64_t now_;
+  size_t history_length_;
+  storage::WriteBatch writes_;
+  bool changed_ = false;
+};
+
+}  // namespace deltaq::server

@@ -1,0 +1,171 @@
+#include "server/state/completion.h"
+
+#include <optional>
+#include <vector>
+
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/arithmetic.h"
+#include "model/inversion.h"
+#include "model/key.h"
+#include "model/try.h"
+
+namespace deltaq::server {
+namespace {
+
+std::string Shown(const FieldType& type, const Value& value) {
+  constexpr size_t kMaxShown = 60;
+  if (IsNull(value)) {
+    return "null";
+  }
+  return fmt::format("\"{:.{}}\"", FormatValue(type, value), kMaxShown);
+}
+
+class Completion {
+ public:
+  Completion(const PushedRecords& pushed, RowEditor& editor)
+      : pushed_(pushed), schema_(pushed.records.schema()), editor_(editor) {}
+
+  absl::Status Take(size_t record) {
+    record_ = record;
+    const RecordMode as_pushed = pushed_.records.mode(record);
+    const RecordMode mode = DeliveredMode(as_pushed);
+    const bool negated =
+        mode == RecordMode::kBefore || mode == RecordMode::kReverse;
+    ReadRecord(pushed_.records, record, negated, values_);
+    DQ_TRY(editor_.Seek(key()));
+    switch (mode) {
+      case RecordMode::kBefore:
+        before_modes_[key()] = as_pushed;
+        return CheckIsStored();
+      case RecordMode::kReverse:
+        DQ_TRY(CheckIsStored());
+        editor_.Remove({.reverse = as_pushed});
+        return absl::OkStatus();
+      case RecordMode::kDelete:
+        editor_.Remove({});
+        return absl::OkStatus();
+      case RecordMode::kAdditive:
+        return TakeDifferences();
+      default:
+        return TakeAfterImage(as_pushed == RecordMode::kNew ? RecordMode::kAfter
+                                                            : as_pushed);
+    }
+  }
+
+ private:
+  const std::string& key() const { return pushed_.row_keys[record_]; }
+
+  absl::Status TakeAfterImage(RecordMode mode) {
+    RowEditor::Modes modes{.after = mode};
+    if (const auto before = before_modes_.extract(key())) {
+      modes.before = before.mapped();
+    } else if (editor_.definition().process->images !=
+                   Process::Images::kAfter &&
+               editor_.row().live()) {
+      DQ_TRY(CheckSame("an insert, but the key holds another row", true));
+    }
+    editor_.Set(values_, modes);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeDifferences() {
+    for (const size_t field : schema_.key_figures()) {
+      const Value held =
+          editor_.row().live() ? editor_.values()[field] : Null{};
+      const std::optional<Value> sum =
+          Sum(schema_[field].type, held, values_[field]);
+      if (!sum) {
+        return Refuse(Reason::kInvalidRecord, schema_[field].name,
+                      fmt::format("added to the stored {}, it does not fit {}",
+                                  Shown(schema_[field].type, held),
+                                  schema_[field].type.ToString()));
+      }
+      values_[field] = *sum;
+    }
+    editor_.Set(values_, {});
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckIsStored() {
+    if (!editor_.row().live()) {
+      return Mismatch("", "a before image, but the state has no row");
+    }
+    return CheckSame("a before image that is not the stored row", false);
+  }
+
+  absl::Status CheckSame(std::string_view what, bool newer_fields_count) {
+    for (size_t field = 0; field < schema_.size(); ++field) {
+      const Value& held = editor_.values()[field];
+      if (held != values_[field] &&
+          (newer_fields_count || editor_.Knows(field))) {
+        const FieldType& type = schema_[field].type;
+        return Mismatch(
+            schema_[field].name,
+            fmt::format("{} ({} is stored, not {})", what, Shown(type, held),
+                        Shown(type, values_[field])));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Mismatch(const std::string& field, std::string_view what) {
+    if (editor_.definition().source.on_mismatch == OnMismatch::kCorrect) {
+      editor_.CountCorrection();
+      return absl::OkStatus();
+    }
+    return Refuse(
+        Reason::kMismatch, field,
+        fmt::format("{} for {}; push the missing change or a snapshot, "
+                    "or set on_mismatch = \"correct\"",
+                    what, DescribeKey(pushed_.records, record_)));
+  }
+
+  absl::Status Refuse(Reason reason, const std::string& field,
+                      std::string_view problem) const {
+    return RecordError(reason,
+                       {editor_.definition().name(),
+                        pushed_.earlier_records + record_ + 1, field},
+                       problem);
+  }
+
+  const PushedRecords& pushed_;
+  const Schema& schema_;
+  RowEditor& editor_;
+  size_t record_ = 0;
+  std::vector<Value> values_;
+  // Of the before images whose after image is still to come.
+  absl::flat_hash_map<std::string_view, RecordMode> before_modes_;
+};
+
+}  // namespace
+
+absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor) {
+  ApplyFactors(pushed.records);
+  Completion completion(pushed, editor);
+  for (size_t i = 0; i < pushed.records.size(); ++i) {
+    DQ_TRY(completion.Take(i));
+  }
+  return std::move(editor).Finish();
+}
+
+absl::StatusOr<Changes> Track(PushedRecords pushed, RowEditor editor) {
+  RecordBatch signed_records = pushed.records;
+  ApplyFactors(signed_records);
+  std::vector<Value> values;
+  for (size_t i = 0; i < signed_records.size(); ++i) {
+    DQ_TRY(editor.Seek(pushed.row_keys[i]));
+    const RecordMode mode = DeliveredMode(signed_records.mode(i));
+    if (mode == RecordMode::kReverse || mode == RecordMode::kDelete) {
+      editor.Remove({});
+    } else if (mode != RecordMode::kBefore) {
+      ReadRecord(signed_records, i, false, values);
+      editor.Set(values, {});
+    }
+  }
+  Changes changes = std::move(editor).Finish();
+  changes.images = std::move(pushed.records);
+  return changes;
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "deltaq/errors.h"
+#include "model/try.h"
+#include "storage/store.h"
+
+namespace deltaq::storage {
+
+// One source system's keys, under one claim. It closes when the claim is void
+// or a commit's outcome is unknown, since its user's memory may then be wrong.
+// From then on every call fails with a retryable error. Thread-safe.
+class ClaimedStore {
+ public:
+  ClaimedStore(Store* store, Claim claim)
+      : store_(store), claim_(std::move(claim)) {}
+
+  bool closed() const { return closed_; }
+  void Close() { closed_ = true; }
+  Space space() const { return store_->space(); }
+
+  absl::Status CheckOpen() const {
+    if (!closed_) {
+      return absl::OkStatus();
+    }
+    return Error(Reason::kUnavailable, "source system " + claim_.system +
+                                           " is being reloaded; try again");
+  }
+
+  absl::Status CheckClaim() {
+    DQ_TRY(CheckOpen());
+    return Heed(store_->CheckClaim(claim_));
+  }
+
+  absl::StatusOr<std::vector<std::optional<std::string>>> Get(
+      std::span<const std::string> keys) {
+    DQ_TRY(CheckOpen());
+    auto values = store_->Get(claim_, keys);
+    DQ_TRY(Heed(values.status()));
+    return values;
+  }
+
+  absl::StatusOr<std::optional<std::string>> GetOne(const std::string& key) {
+    DQ_ASSIGN(auto values, Get({&key, 1}));
+    return std::move(values.front());
+  }
+
+  absl::StatusOr<Page> Scan(const KeyRange& range, size_t max_bytes) {
+    DQ_TRY(CheckOpen());
+    auto page = store_->Scan(claim_, range, max_bytes);
+    DQ_TRY(Heed(page.status()));
+    return page;
+  }
+
+  absl::Status Commit(const WriteBatch& batch, Durability durability) {
+    DQ_TRY(CheckOpen());
+    const CommitResult result = store_->Commit(claim_, batch, durability);
+    if (result.outcome != CommitResult::Outcome::kUnknown) {
+      return Heed(result.status);
+    }
+    Close();
+    return Error(Reason::kUnavailable,
+                 "the store did not say whether it took the change (" +
+                     std::string(MessageOf(result.status)) + "); try again");
+  }
+
+ private:
+  absl::Status Heed(const absl::Status& status) {
+    if (!status.ok() && ReasonOf(status) == Reason::kNotOwner) {
+      Close();
+    }
+    return status;
+  }
+
+  Store* const store_;
+  const Claim claim_;
+  std::atomic<bool> closed_ = false;
+};
+
+// Walks a range page by page. Pages are read at different moments.
+class RangeCursor {
+ public:
+  using Item = std::pair<std::string, std::string>;
+
+  RangeCursor(ClaimedStore& store, KeyRange range, size_t page_bytes)
+      : store_(&store), rest_(std::move(range)), page_bytes_(page_bytes) {}
+
+  // Null at the end. The item may be moved from, and lasts until the next Peek
+  // after a Pop.
+  absl::StatusOr<Item*> Peek() {
+    if (next_ == page_.items.size() && page_.more) {
+      DQ_ASSIGN(page_, store_->Scan(rest_, page_bytes_));
+      next_ = 0;
+      if (!page_.items.empty()) {
+        rest_.begin = page_.items.back().first + '\0';
+      }
+    }
+    return next_ == page_.items.size() ? nullptr : &page_.items[next_];
+  }
+
+  void Pop() { ++next_; }
+
+  // Calls `visit(key, value)`, which returns a status, for all that is left.
+  template <typename Visit>
+  absl::Status ForEach(Visit visit) {
+    for (;; Pop()) {
+      DQ_ASSIGN(Item * item, Peek());
+      if (item == nullptr) {
+        return absl::OkStatus();
+      }
+      DQ_TRY(visit(item->first, item->second));
+    }
+  }
+
+ private:
+  ClaimedStore* store_;
+  KeyRange rest_;
+  size_t page_bytes_;
+  Page page_{.more = true};
+  size_t next_ = 0;
+};
+
+}  // namespace deltaq::storage
