@@ -1,4 +1,4 @@
-# find_package(deltaq) defines deltaq::sdk.
+# find_package(deltaq) defines deltaq::sdk and, for those who write a target, deltaq::load.
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
