@@ -54,12 +54,9 @@ class OdbcRows final : public Rows {
                                         SQLUSMALLINT which) const {
     std::array<SQLWCHAR, 512> text{};
     SQLSMALLINT bytes = 0;
-    DQ_TRY(statement_.Check((wide_text_ ? SQLColAttributeW : SQLColAttribute)(
-        statement_.get(), number, which, text.data(),
-        sizeof(text) - sizeof(SQLWCHAR), &bytes, nullptr)));
-    if (!wide_text_) {
-      return reinterpret_cast<const char*>(text.data());
-    }
+    DQ_TRY(statement_.Check(
+        SQLColAttributeW(statement_.get(), number, which, text.data(),
+                         sizeof(text) - sizeof(SQLWCHAR), &bytes, nullptr)));
     return Narrow(text.data(), std::ranges::find(text, 0) - text.begin());
   }
 
