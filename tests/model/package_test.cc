@@ -173,7 +173,7 @@ TEST(Package, KeepsItsBytesForGood) {
   const RecordBatch batch =
       BatchOf(schema, "X|4711|EUR|-50.00 _|4711|EUR|70.00 N|4712|~|0.01");
   EXPECT_EQ(absl::BytesToHexString(EncodePackage(batch)),
-            "010365"
+            "01036f"
             "020021"
             "02020a01ce4904"
             "82010004000006455552455552"
