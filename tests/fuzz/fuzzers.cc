@@ -1,0 +1,181 @@
+// One libFuzzer program for the parsers of untrusted input. $DELTAQ_FUZZER
+// names the one to run. Beyond surviving, each must give back what it accepted.
+
+#include <cstdlib>
+#include <map>
+#include <source_location>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/files/input_file.h"
+#include "client/files/record_reader.h"
+#include "client/files/record_writer.h"
+#include "fmt/format.h"
+#include "model/luw_check.h"
+#include "model/package.h"
+#include "model/selection.h"
+#include "model/view.h"
+
+namespace deltaq {
+namespace {
+
+void Require(bool holds,
+             std::source_location at = std::source_location::current()) {
+  if (!holds) {
+    fmt::print(stderr, "{}:{}: does not hold\n", at.file_name(), at.line());
+    std::abort();
+  }
+}
+
+std::string_view TakeLine(std::string_view& input) {
+  const std::string_view line = input.substr(0, input.find('\n'));
+  input.remove_prefix(std::min(input.size(), line.size() + 1));
+  return line;
+}
+
+// Fields A, B, C... of the types that `letters` stand for. The first is the
+// key.
+SchemaPtr SchemaFor(std::string_view letters) {
+  // clang-format off
+  static constexpr auto kTypes = std::to_array<std::string_view>({
+      "text", "text(3)", "numc(4)", "int", "decimal(9,2)", "decimal(38,9)",  // a-f
+      "float", "bool", "date", "time", "timestamp", "bytes"});               // g-l
+  // clang-format on
+  std::vector<Field> fields;
+  for (const char letter : letters.empty() ? "a" : letters.substr(0, 12)) {
+    Field field;
+    field.name = static_cast<char>('A' + fields.size());
+    field.type = *FieldType::Parse(
+        kTypes[static_cast<uint8_t>(letter - 'a') % kTypes.size()]);
+    const FieldType::Kind kind = field.type.kind;
+    field.key = fields.empty() && kind != FieldType::Kind::kFloat;
+    field.key_figure = !field.key && (kind == FieldType::Kind::kInt ||
+                                      kind == FieldType::Kind::kDecimal);
+    field.inversion = field.key_figure;
+    fields.push_back(field);
+  }
+  return std::make_shared<const Schema>(std::move(fields));
+}
+
+// A line of type letters, then a package. It goes the server's whole way.
+void FuzzPackages(std::string_view input) {
+  const SchemaPtr schema = SchemaFor(TakeLine(input));
+  const absl::StatusOr<PackageSize> size = MeasurePackage(input);
+  RecordBatch batch(schema);
+  if (!size.ok() || size->bytes > 1 << 14 ||
+      !DecodePackage(input, batch).ok()) {
+    return;
+  }
+  Require(batch.size() == size->records && batch.bytes() == size->bytes);
+  const std::string package = EncodePackage(batch);
+  RecordBatch again(schema);
+  Require(DecodePackage(package, again).ok());
+  Require(EncodePackage(again) == package);
+
+  const Process& process = *FindProcess("ABR");
+  if (LuwCheck({.source = "s", .process = &process}).Add(batch).ok()) {
+    const View view = *View::Make({"s", ImageForm::kAdditive}, schema, process);
+    RecordBatch additive(view.schema());
+    view.Convert(batch, /*completed=*/false, additive);
+    Require(LuwCheck({.source = "s", .process = FindProcess("ADDD")})
+                .Add(additive)
+                .ok());
+  }
+}
+
+// A line with a type, then a value.
+void FuzzValues(std::string_view input) {
+  const absl::StatusOr<FieldType> type = FieldType::Parse(TakeLine(input));
+  if (!type.ok()) {
+    return;
+  }
+  Require(FieldType::Parse(type->ToString()).value() == *type);
+  std::string buffer;
+  if (const auto value = ParseValue(*type, input, buffer); value.ok()) {
+    const std::string text = FormatValue(*type, *value);
+    std::string other_buffer;
+    Require(ParseValue(*type, text, other_buffer).value() == *value);
+  }
+}
+
+// Three lines: a type letter, a value of field A, and a selection.
+void FuzzSelections(std::string_view input) {
+  const SchemaPtr schema = SchemaFor(TakeLine(input).substr(0, 1));
+  std::string buffer;
+  const Value value =
+      ParseValue((*schema)[0].type, TakeLine(input), buffer).value_or(Null{});
+  absl::StatusOr<Range> range = ParseRange(input);
+  if (!range.ok()) {
+    return;
+  }
+  range->sign = Range::Sign::kInclude;
+  const auto included = Selection::Compile(*schema, {&*range, 1});
+  range->sign = Range::Sign::kExclude;
+  const auto excluded = Selection::Compile(*schema, {&*range, 1});
+  Require(included.ok() == excluded.ok());
+  Require(!included.ok() ||
+          included->Matches({&value, 1}) != excluded->Matches({&value, 1}));
+}
+
+std::optional<RecordBatch> ReadFile(std::string_view content,
+                                    const SchemaPtr& schema) {
+  files::InputFile file = files::InputFile::Temporary("fuzz").value();
+  Require(file.Append(content).ok());
+  auto reader = files::RecordReader::Open(std::move(file), schema, {});
+  RecordBatch all(schema);
+  while (reader.ok()) {
+    const auto next = reader->Next();
+    if (!next.ok()) {
+      break;
+    }
+    if (!next->has_value()) {
+      return all;
+    }
+    all.Append(**next, 0, (*next)->size());
+  }
+  return std::nullopt;
+}
+
+// A line of type letters, then a file.
+void FuzzFiles(std::string_view input) {
+  const SchemaPtr schema = SchemaFor(TakeLine(input));
+  std::optional<RecordBatch> batch = ReadFile(input, schema);
+  // Only what a server takes is ever written out again.
+  if (!batch || batch->empty() ||
+      !LuwCheck({.source = "s", .process = FindProcess("ABR")})
+           .Add(*batch)
+           .ok()) {
+    return;
+  }
+  for (const auto format :
+       {files::OutputFormat::kCsv, files::OutputFormat::kJsonLines}) {
+    std::string written;
+    files::AppendHeader(format, *schema, written);
+    files::AppendRecords(format, *batch, written);
+    const std::optional<RecordBatch> again = ReadFile(written, schema);
+    Require(again && EncodePackage(*again) == EncodePackage(*batch));
+  }
+}
+
+using Fuzzer = void (*)(std::string_view);
+
+Fuzzer ChosenFuzzer() {
+  const std::map<std::string_view, Fuzzer> fuzzers = {
+      {"packages", FuzzPackages},
+      {"values", FuzzValues},
+      {"selections", FuzzSelections},
+      {"files", FuzzFiles}};
+  const char* name = std::getenv("DELTAQ_FUZZER");
+  Require(name != nullptr && fuzzers.contains(name));
+  return fuzzers.at(name);
+}
+
+}  // namespace
+}  // namespace deltaq
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const deltaq::Fuzzer fuzzer = deltaq::ChosenFuzzer();
+  fuzzer({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
