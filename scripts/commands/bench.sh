@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# bench [--quick] [WORK...]   Measures deltaq beside its peers; see --help
+need test bench
+build release deltaqd deltaq deltaq_bench
+PYTHONPATH=tests "$PYTHON" -m bench "$@"
