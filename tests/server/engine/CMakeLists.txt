@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc ../../simulation/*.cc)
+deltaq_test(deltaq_engine_test SOURCES ${sources} USES deltaq_engine deltaq_storage)

@@ -1,0 +1,107 @@
+"""Holds the layers of docs/architecture.md one-way, by reading every #include."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+RULES = ["server/format", "model", "messages", "store"]
+ENGINE = [*RULES, "server/log", "server/state", "server/requests"]
+SERVING = ["server/engine", "server/cluster", "server/access", "model", "messages", "store"]
+CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
+
+# Besides folders: "messages" and "services" are generated from proto/, "store" is the
+# interface in storage/, and the rest are libraries.
+MAY_USE = {
+    "model": ["messages"],
+    "storage": ["store", "errors", "rocksdb", "libpq"],
+    "server/format": ["model", "store"],
+    "server/log": RULES,
+    "server/state": RULES,
+    "server/requests": RULES,
+    "server/engine": ENGINE,
+    "server/access": ["model"],
+    "server/cluster": ["server/engine", "storage", "store", "model", "messages"],
+    "server/monitor": [*SERVING, "boost"],
+    "server/rpc": [*SERVING, "services", "grpc", "boost"],
+    "server/daemon": [*SERVING, "server/rpc", "server/monitor", "storage", "grpc", "boost"],
+    "client/sdk": ["model", "messages", "services", "grpc"],
+    "client/files": ["model"],
+    "client/sql": ["model", "libpq"],
+    "client/extract": CLIENT,
+    "client/load": CLIENT,
+    "client/cli": [*CLIENT, "client/extract", "client/load"],
+    "examples": ["client/sdk", "client/load", "model", "messages"],
+}
+
+PATTERNS = [
+    (r"deltaq/v1/.*\.grpc\.pb\.h", "services"),
+    (r"deltaq/v1/", "messages"),
+    (r"deltaq/errors\.h|model/try\.h", "errors"),
+    (r"storage/(claimed_)?store\.h", "store"),
+    (r"grpc(pp)?/", "grpc"),
+    (r"rocksdb/", "rocksdb"),
+    (r"libpq", "libpq"),
+    (r"boost/", "boost"),
+    (r"tests/", "tests"),
+]
+
+
+def layer_of(path):
+    return next((layer for layer in MAY_USE if path.startswith(layer + "/")), None)
+
+
+def layer_behind(header):
+    for pattern, name in PATTERNS:
+        if re.match(pattern, header):
+            return name
+    public = (layer for layer in MAY_USE if (ROOT / layer / "include" / header).exists())
+    return layer_of(header) or next(public, None)
+
+
+def violations(path, text):
+    layer = layer_of(path)
+    allowed = {None, layer, "errors", *MAY_USE[layer]}
+    headers = re.findall(r'^#include [<"](.+)[>"]', text, re.MULTILINE)
+    return [f"{path} includes {name}" for name in headers if layer_behind(name) not in allowed]
+
+
+def test_every_source_file_lies_in_a_layer_and_uses_only_what_that_may():
+    files = [
+        file
+        for top in {layer.split("/")[0] for layer in MAY_USE}
+        for file in (ROOT / top).rglob("*")
+        if file.suffix in (".h", ".cc")
+    ]
+    assert len(files) > 100
+    found = [v for f in files for v in violations(str(f.relative_to(ROOT)), f.read_text())]
+    assert found == []
+
+
+def test_the_rules_have_no_cycle():
+    below = {}
+    while len(below) < len(MAY_USE):
+        ready = {
+            layer: used
+            for layer, used in MAY_USE.items()
+            if layer not in below and all(name in below or name not in MAY_USE for name in used)
+        }
+        assert ready, f"a cycle among {MAY_USE.keys() - below.keys()}"
+        below.update(ready)
+
+
+@pytest.mark.parametrize(
+    "path, header",
+    [
+        ("server/engine/x.cc", "grpcpp/grpcpp.h"),
+        ("server/engine/x.cc", "storage/rocksdb_store.h"),
+        ("server/log/x.cc", "server/engine/system.h"),
+        ("storage/x.cc", "deltaq/batch.h"),
+        ("model/x.cc", "deltaq/producer.h"),
+        ("client/cli/x.cc", "server/format/keys.h"),
+    ],
+)
+def test_an_include_against_the_layers_is_found(path, header):
+    assert violations(path, f'#include "{header}"\n')
