@@ -91,8 +91,8 @@ class OdbcConnection final : public Connection {
     if (dialect_ == Dialect::kOther) {
       return absl::OkStatus();
     }
-    wide_ = dialect_ == Dialect::kPostgres &&
-            !Info(SQL_DRIVER_NAME).starts_with("psqlodbca");
+    ansi_ = Info(SQL_DRIVER_NAME).starts_with("psqlodbca");
+    wide_ = !ansi_ && dialect_ != Dialect::kMariadb;
     // Only now do we know whose options to add.
     SQLDisconnect(db_.get());
     settings = settings.substr(0, settings.find_last_not_of("; ") + 1);
@@ -187,8 +187,8 @@ class OdbcConnection final : public Connection {
     std::vector<SQLCHAR> narrow(text.begin(), text.end());
     DQ_ASSIGN(OdbcHandle statement, OdbcHandle::Make(SQL_HANDLE_STMT, &db_));
     DQ_TRY(Judge(statement.Check(
-        wide_ ? SQLPrepareW(statement.get(), wide.data(), wide.size())
-              : SQLPrepare(statement.get(), narrow.data(), narrow.size()))));
+        ansi_ ? SQLPrepare(statement.get(), narrow.data(), narrow.size())
+              : SQLPrepareW(statement.get(), wide.data(), wide.size()))));
     return statement;
   }
 
@@ -211,7 +211,9 @@ class OdbcConnection final : public Connection {
   OdbcHandle db_;
   Dialect dialect_ = Dialect::kOther;
   char quote_ = '"';
-  // Text travels as UTF-16, unless we can put the driver's session in UTF-8.
+  // PostgreSQL's driver without UTF-16, whose session we put in UTF-8.
+  bool ansi_ = false;
+  // Values travel as UTF-16.
   bool wide_ = true;
 };
 

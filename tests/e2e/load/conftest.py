@@ -23,7 +23,8 @@ def warehouse(request, tmp_path):
         schema = instance.create_database()
         return Warehouse(name, instance.url(schema), lambda text: instance.sql(text, schema))
     database = request.getfixturevalue("database")
-    odbc = (f"odbc:Driver=PostgreSQL Unicode;Server=127.0.0.1;Port={database.port};"
+    driver = "PostgreSQL ANSI" if name.endswith("ansi") else "PostgreSQL Unicode"
+    odbc = (f"odbc:Driver={driver};Server=127.0.0.1;Port={database.port};"
             f"Database={database.name};UID=postgres;CommLog=0")
     return Warehouse(name, database.url if name == "postgresql" else odbc, database.sql)
 

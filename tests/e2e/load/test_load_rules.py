@@ -2,10 +2,12 @@
 
 import collections
 import random
+import subprocess
 from decimal import Decimal
 
 import pytest
 
+from harness.paths import BIN
 from warehouses import DATABASES, ITEM_FIELDS, on
 
 KINDS = ["dso", "dso-sum", "cube", "psa"]
@@ -167,3 +169,16 @@ def test_an_init_without_data_loads_only_what_follows(pipeline):
     pipeline.push(",2,a,7")
     pipeline.load("dso", "--mode", "init-no-data")
     assert pipeline.warehouse.amounts() == {2: 7}
+
+
+def test_the_example_target_gets_the_same_rules(pipeline, server):
+    pipeline.start()
+    pipeline.push(",1,a,5", ",2,a,7", ",3,a,9")
+    command = [BIN.parent / "examples" / "example_own_target", server.address, "dwh"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as example:
+        try:
+            assert example.stdout.readline() == "3 rows\n"
+            pipeline.push("D,1,,", "D,2,,", ",2,b,1", ",3,b,1")
+            assert example.stdout.readline() == "2 rows\n"
+        finally:
+            example.kill()

@@ -32,7 +32,7 @@ def push_objects(pipeline, objects):
     pipeline.deltaq("push", "items", "rows.jsonl")
 
 
-@on(*DATABASES)
+@on(*DATABASES, "odbc-postgresql-ansi")
 def test_every_type_survives_the_database_in_any_time_zone(pipeline):
     columns = {f"F{number}": values + [None] for number, values in enumerate(EVERY_TYPE.values())}
     pipeline.start(fields=ITEM_FIELDS[:1] + [{"name": name, "type": type}
@@ -68,7 +68,7 @@ def test_keys_that_barely_differ_stay_apart(pipeline):
     assert pipeline.verify("dso")["sources"][0]["rows"] == {"source": 7, "target": 7}
 
 
-@on(*DATABASES)
+@on(*DATABASES, "odbc-postgresql-ansi")
 def test_names_and_values_never_become_sql(pipeline):
     table = "x\"`'?; DROP TABLE y; --"
     fields = ITEM_FIELDS[:1] + [{"name": name, "type": "text"} for name in ("select", "/BIC/Grö ß")]
