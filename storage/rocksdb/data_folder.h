@@ -1,0 +1,37 @@
+#pragma once
+
+// What a data folder holds. Files of other names are left alone.
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "storage/rocksdb/folder.h"
+#include "storage/rocksdb_store.h"
+
+namespace deltaq::storage {
+
+inline constexpr std::string_view kDatabaseFolder = "rocksdb";
+inline constexpr std::string_view kFormatFile = "FORMAT";
+inline constexpr std::string_view kHighWaterFile = "HIGH-WATER";
+// Present during a salvage. Names the folder that keeps the damaged database.
+inline constexpr std::string_view kSalvageFile = "SALVAGING";
+
+Folder DataFolder(const RocksDbOptions& options);
+
+// Keeps other servers out for as long as it exists.
+using FolderLock = std::shared_ptr<rocksdb::FileLock>;
+absl::StatusOr<FolderLock> LockDataFolder(const Folder& folder);
+
+// False if no store was ever made here to its end.
+absl::StatusOr<bool> HoldsStore(const Folder& folder);
+
+// kUnsupported for a later format, and kDamaged if it cannot be told.
+absl::Status CheckFormat(const Folder& folder);
+
+// A store is made between these two. The first drops any that is there. Until
+// the second has returned, a crash leaves a folder that holds no store.
+absl::Status BeginNewStore(const Folder& folder);
+absl::Status FinishNewStore(const Folder& folder);
+
+}  // namespace deltaq::storage

@@ -1,0 +1,190 @@
+#include "storage/rocksdb/embedded_store.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "deltaq/errors.h"
+#include "model/try.h"
+#include "storage/rocksdb/backup.h"
+
+namespace deltaq::storage {
+namespace {
+
+constexpr std::chrono::seconds kReopenPause(1);
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<EmbeddedStore>> EmbeddedStore::OpenLocked(
+    const RocksDbOptions& options, FolderLock lock) {
+  auto store = std::make_unique<EmbeddedStore>(options, std::move(lock));
+  DQ_ASSIGN(store->session_,
+            Session::Open(store->folder_, options, store->gauge_));
+  return store;
+}
+
+EmbeddedStore::EmbeddedStore(RocksDbOptions options, FolderLock lock)
+    : options_(std::move(options)),
+      folder_(DataFolder(options_)),
+      lock_(std::move(lock)),
+      gauge_(folder_, options_) {}
+
+absl::Status EmbeddedStore::Sync() {
+  const SessionLock lock(session_mutex_);
+  DQ_TRY(SessionHealth());
+  return session_->committer().Sync();
+}
+
+absl::StatusOr<std::vector<std::string>> EmbeddedStore::ListSystems() {
+  DQ_ASSIGN(const SessionLock lock, HoldSession());
+  std::vector<std::string> systems;
+  DQ_TRY(FromDatabase(session_->database().Iterate(
+      kCatalogFamily, {std::string(kSystemKeys), std::string(kTallyKey)},
+      [&](rocksdb::Iterator& item) {
+        for (item.SeekToFirst(); item.Valid(); item.Next()) {
+          systems.push_back(item.key().ToString().substr(kSystemKeys.size()));
+        }
+      })));
+  return systems;
+}
+
+absl::StatusOr<Claim> EmbeddedStore::ClaimSystem(const std::string& system) {
+  if (system.empty() || system.size() > kMaxSystemBytes) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("a source system's name has 1 to {} bytes",
+                             kMaxSystemBytes));
+  }
+  DQ_ASSIGN(const SessionLock lock, HoldSession());
+  DQ_TRY(Register(system));
+  std::unique_lock claims_lock(claims_mutex_);
+  Claim claim{system, tokens_[system] = ++last_token_};
+  claims_lock.unlock();
+  DQ_TRY(session_->committer().Sync());
+  return claim;
+}
+
+absl::Status EmbeddedStore::CheckClaim(const Claim& claim) {
+  const SessionLock lock(session_mutex_);
+  return Check(claim);
+}
+
+absl::StatusOr<std::vector<std::optional<std::string>>> EmbeddedStore::Get(
+    const Claim& claim, std::span<const std::string> keys) {
+  const SessionLock lock(session_mutex_);
+  DQ_TRY(Check(claim));
+  auto values = session_->database().Get(SystemPrefix(claim.system), keys);
+  // Otherwise the read may have seen a later claim's commit, or a failed one.
+  DQ_TRY(Check(claim));
+  return values;
+}
+
+absl::StatusOr<Page> EmbeddedStore::Scan(const Claim& claim,
+                                         const KeyRange& range,
+                                         size_t max_bytes) {
+  const SessionLock lock(session_mutex_);
+  DQ_TRY(Check(claim));
+  auto page =
+      session_->database().Scan(SystemPrefix(claim.system), range, max_bytes);
+  DQ_TRY(Check(claim));
+  return page;
+}
+
+CommitResult EmbeddedStore::Commit(const Claim& claim, const WriteBatch& batch,
+                                   Durability durability) {
+  const SessionLock lock(session_mutex_);
+  if (absl::Status refusal = Check(claim); !refusal.ok()) {
+    return {CommitResult::Outcome::kRejected, std::move(refusal)};
+  }
+  const std::string prefix = SystemPrefix(claim.system);
+  CommitResult result = session_->committer().Commit(
+      prefix, batch, durability, [&] { return Check(claim); });
+  if (result.outcome == CommitResult::Outcome::kCommitted) {
+    session_->reclaimer().Note(prefix, batch);
+    gauge_.NoteCommit(batch);
+  }
+  return result;
+}
+
+Space EmbeddedStore::space() const { return gauge_.space(); }
+
+absl::Status EmbeddedStore::Backup(const std::filesystem::path& directory) {
+  if (!directory.is_absolute()) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("the backup's folder \"{}\" is not an absolute "
+                             "path on the server",
+                             directory.string()));
+  }
+  DQ_ASSIGN(const SessionLock lock, HoldSession());
+  return BackUpStore(*session_, folder_,
+                     Folder(folder_.file_system(), directory), options_);
+}
+
+absl::StatusOr<EmbeddedStore::SessionLock> EmbeddedStore::HoldSession() {
+  SessionLock lock(session_mutex_);
+  if (!SessionHealth().ok()) {
+    lock.unlock();
+    {
+      const std::lock_guard alone(session_mutex_);
+      DQ_TRY(Reopen());
+    }
+    lock.lock();
+    DQ_TRY(SessionHealth());
+  }
+  return lock;
+}
+
+absl::Status EmbeddedStore::Reopen() {
+  absl::Status failure = SessionHealth();
+  // Opening does not read every table, so it would succeed and hide the damage.
+  if (failure.ok() || ReasonOf(failure) == Reason::kDamaged ||
+      std::chrono::steady_clock::now() < next_open_) {
+    return failure;
+  }
+  if (options_.warn) {
+    options_.warn(fmt::format("opening the store again after a failure: {}",
+                              MessageOf(failure)));
+  }
+  {
+    const std::lock_guard lock(claims_mutex_);
+    tokens_.clear();
+  }
+  session_.reset();
+  gauge_.DropBallast();
+  auto session = Session::Open(folder_, options_, gauge_);
+  open_failure_ = session.status();
+  if (session.ok()) {
+    session_ = *std::move(session);
+  } else {
+    next_open_ = std::chrono::steady_clock::now() + kReopenPause;
+  }
+  return open_failure_;
+}
+
+absl::Status EmbeddedStore::SessionHealth() {
+  return session_ ? session_->database().health().status() : open_failure_;
+}
+
+absl::Status EmbeddedStore::Check(const Claim& claim) {
+  const std::lock_guard lock(claims_mutex_);
+  const auto token = tokens_.find(claim.system);
+  if (token == tokens_.end() || token->second != claim.token ||
+      !SessionHealth().ok()) {
+    return NotOwnerError(claim.system, "");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status EmbeddedStore::Register(const std::string& system) {
+  const std::string key = std::string(kSystemKeys) + system;
+  DQ_ASSIGN(const auto known, session_->database().Get("", {&key, 1}));
+  if (known[0]) {
+    return absl::OkStatus();
+  }
+  WriteBatch batch;
+  batch.Put(key, "");
+  return session_->committer()
+      .Commit("", batch, Durability::kDeferred, [&] { return SessionHealth(); })
+      .status;
+}
+
+}  // namespace deltaq::storage
