@@ -8,12 +8,14 @@
 namespace deltaq::cli {
 
 Command SourceApplyCommand();
+Command SourceInferCommand();
 Command SourceListCommand();
 Command SourceShowCommand();
 Command SourceDeleteCommand();
 Command ProcessesCommand();
 
 Command PushCommand();
+Command ExtractCommand();
 Command CollectCommand();
 Command ReverseCommand();
 

@@ -12,6 +12,7 @@ std::vector<Section> Sections() {
       {"DataSources",
        {
            SourceApplyCommand(),
+           SourceInferCommand(),
            SourceListCommand(),
            SourceShowCommand(),
            SourceDeleteCommand(),
@@ -20,6 +21,7 @@ std::vector<Section> Sections() {
       {"Producing",
        {
            PushCommand(),
+           ExtractCommand(),
            CollectCommand(),
            ReverseCommand(),
        }},

@@ -4,12 +4,14 @@
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/definition_rules.h"
 
 namespace deltaq::files {
 
 bool IsModeTitle(std::string_view title) {
-  return IsOneOf(Trim(title),
-                 {"RECORDMODE", "ROCANCEL", "0RECORDMODE", "0STORNO"});
+  return std::ranges::any_of(kModeColumns, [&](std::string_view name) {
+    return IsOneOf(Trim(title), {name});
+  });
 }
 
 absl::StatusOr<RecordMode> ReadMode(std::string_view text) {

@@ -1,0 +1,155 @@
+#include <algorithm>
+
+#include "client/cli/commands.h"
+#include "client/cli/json.h"
+#include "client/cli/terminal.h"
+#include "client/extract/extractor.h"
+#include "client/files/time_spelling.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::cli {
+namespace {
+
+absl::Status CheckExtractFlags(const Invocation& call) {
+  std::vector<std::string> given;
+  for (const char* flag :
+       {"--serve", "--follow", "--install", "--uninstall", "--set-pointer"}) {
+    if (call.Has(flag)) {
+      given.emplace_back(flag);
+    }
+  }
+  for (const char* flag : {"--as-of", "--snapshot", "--allow-mass-delete"}) {
+    if (call.Has(flag) && !given.empty()) {
+      return UsageError(
+          fmt::format("{} is for a single run, and does not go "
+                      "with {}",
+                      flag, given[0]));
+    }
+  }
+  if (given.size() > 1) {
+    return UsageError(
+        fmt::format("{} does not go with {}", given[0], given[1]));
+  }
+  return absl::OkStatus();
+}
+
+// A time without an offset is one of the job's zone.
+absl::StatusOr<absl::Time> ReadAsOf(const std::string& text,
+                                    const extract::Job& job) {
+  const auto moment = files::ReadMoment(text, {});
+  if (!moment.ok() || !*moment) {
+    return UsageError("--as-of takes a time such as 2026-03-01T12:30:00Z");
+  }
+  const absl::Time time = (*moment)->In(
+      job.generic_delta ? job.generic_delta->time_zone : absl::UTCTimeZone());
+  if (time > absl::Now()) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("--as-of {} is in the future, so rows would be "
+                             "skipped",
+                             text));
+  }
+  return time;
+}
+
+absl::Status ReportRun(const Invocation& call, const std::string& source,
+                       const extract::RunReport& run) {
+  return call.Report(
+      {{"source", source},
+       {"file", run.file.empty() ? Json() : Json(run.file)},
+       {"snapshot", run.snapshot},
+       {"after", run.after},
+       {"through", run.through},
+       {"pointer", run.pointer},
+       {"read", run.read},
+       {"selected", run.selected},
+       {"held_back", run.held_back},
+       {"without_value", run.without_value},
+       {"queued_records", run.receipt.queued_records},
+       {"position", Number(run.receipt.position)}},
+      fmt::format("{}: {}; {} queued as LUW {}", source, run.Summary(),
+                  run.receipt.queued_records, Number(run.receipt.position)));
+}
+
+absl::Status ManageTriggers(const Invocation& call,
+                            extract::Extractor& extractor) {
+  if (call.Has("--install")) {
+    DQ_ASSIGN(const bool changed, extractor.Install());
+    return call.Report({{"changed", changed}},
+                       changed ? "installed the triggers; the next run is a "
+                                 "snapshot"
+                               : "the triggers are installed already");
+  }
+  DQ_ASSIGN(const bool changed, extractor.Uninstall());
+  return call.Report({{"changed", changed}},
+                     changed ? "removed the triggers and their notes"
+                             : "there were no triggers");
+}
+
+absl::Status RunExtract(const Invocation& call) {
+  DQ_TRY(CheckExtractFlags(call));
+  DQ_ASSIGN(const extract::Job job, extract::ReadJob(call.Text("JOB")));
+  absl::Status printed;
+  extract::ExtractorOptions options{
+      .system = call.Text("--system", "default"),
+      .snapshot = call.Has("--snapshot"),
+      .allow_mass_delete = call.Has("--allow-mass-delete"),
+      .on_commit =
+          [&](const extract::RunReport& run) {
+            printed.Update(ReportRun(call, job.source, run));
+          },
+      .on_notice = Say};
+  if (call.Has("--as-of")) {
+    DQ_ASSIGN(options.as_of, ReadAsOf(call.Text("--as-of"), job));
+  }
+  const bool lasting = call.Has("--serve") || call.Has("--follow");
+  const std::stop_token stop = lasting ? StopOnSignal() : std::stop_token();
+  DQ_ASSIGN(const Client client, call.Connect(lasting));
+  extract::Extractor extractor(client, job, std::move(options));
+  if (call.Has("--install") || call.Has("--uninstall")) {
+    return ManageTriggers(call, extractor);
+  }
+  if (call.Has("--set-pointer")) {
+    DQ_ASSIGN(const std::optional<std::string> pointer,
+              extractor.SetPointer(call.Text("--set-pointer")));
+    return call.Report({{"pointer", pointer}},
+                       pointer ? "the pointer is now " + *pointer
+                               : "the next run is a first run");
+  }
+  DQ_TRY(call.Has("--serve")    ? extractor.Serve(stop)
+         : call.Has("--follow") ? extractor.Follow(stop)
+                                : extractor.RunOnce());
+  return printed;
+}
+
+}  // namespace
+
+Command ExtractCommand() {
+  return {
+      .name = "extract",
+      .summary =
+          "Push what is new in a database, a folder or a command's output",
+      .flags =
+          {{.name = "JOB", .help = "The job's TOML file", .required = true},
+           {"--as-of", "TIME", "Run as if it were this earlier time"},
+           {"--snapshot", "", "Make this run a snapshot, to find deletions"},
+           {"--allow-mass-delete", "",
+            "Accept a snapshot that is empty or deletes more than max_delete"},
+           {"--follow", "", "Keep running, at the job's interval"},
+           {"--serve", "",
+            "Stay attached and run before each request, and at the job's "
+            "interval if it has one"},
+           {"--install", "", "Install the triggers of change pointers"},
+           {"--uninstall", "", "Remove them, and their notes"},
+           {"--set-pointer", "VALUE",
+            "Move the pointer to a time, day or number, or to never"},
+           JsonFlag()},
+      .examples = {"deltaq extract orders-job.toml",
+                   "deltaq extract orders-job.toml --serve",
+                   "deltaq extract customers-job.toml --install",
+                   "deltaq extract orders-job.toml --set-pointer "
+                   "2026-03-01T00:00:00Z"},
+      .run = RunExtract};
+}
+
+}  // namespace deltaq::cli

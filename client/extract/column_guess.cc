@@ -1,0 +1,127 @@
+#include "client/extract/column_guess.h"
+
+#include <algorithm>
+
+#include "client/files/number_spelling.h"
+#include "client/files/text.h"
+#include "model/try.h"
+
+namespace deltaq::extract {
+namespace {
+
+constexpr size_t kMaxDecimalDigits = 38;
+
+// +4930123 is a phone number, 12E3 a code and 007.5 a label.
+bool LooksLikeNumber(std::string_view text) {
+  auto number = files::SplitNumber(text, '.');
+  number = number ? number : files::SplitNumber(text, ',');
+  const bool bare_exponent =
+      number && number->fraction.empty() &&
+      text.find_first_of("eE") != std::string_view::npos &&
+      text.find_first_of("+-", 1) == std::string_view::npos;
+  return number && !bare_exponent &&
+         !(text.starts_with('+') && number->fraction.empty()) &&
+         !(number->whole.size() > 1 && number->whole[0] == '0');
+}
+
+}  // namespace
+
+void ColumnGuess::Classify(std::string_view text) {
+  text = files::Trim(text);
+  if (text.empty()) {
+    return;
+  }
+  any_ = true;
+  shortest_ = std::min(shortest_, text.size());
+  longest_ = std::max(longest_, text.size());
+  digits_ = digits_ && files::AllDigits(text);
+  any_leading_zero_ |= text.size() > 1 && text[0] == '0';
+  truth_ = truth_ && files::IsOneOf(text, {"true", "false"});
+  time_ = time_ && text.find(':') != std::string_view::npos &&
+          files::ReadTimeOfDay(text).ok();
+  number_ = number_ && LooksLikeNumber(text);
+  if (moment_) {
+    ClassifyMoment(text);
+  }
+}
+
+void ColumnGuess::ClassifyMoment(std::string_view text) {
+  // The order is settled later; any will do to see that this is a date.
+  const auto read = files::ReadMoment(
+      text, {.seen_order = files::DateOrder::kDayFirst, .base_year = 2000});
+  if (!read.ok() || !*read) {
+    moment_ = read.ok();
+    return;
+  }
+  const files::Moment& moment = **read;
+  const int64_t year = moment.civil().year();
+  // Plain digits are more often a number, and 1.2.10 a version.
+  const bool plausible =
+      text.size() >= 8 && files::AllDigits(text.substr(0, 8))
+          ? (year >= 1900 && year < 2100) || year == 9999
+          : text.size() >= 8 || text.find('.') == std::string_view::npos;
+  moment_ = plausible && moment.nanoseconds % 100 == 0;
+  any_real_moment_ = true;
+  any_time_of_day_ |= moment.has_time;
+}
+
+FieldType ColumnGuess::type() const {
+  using Kind = FieldType::Kind;
+  if (!any_) {
+    return {};
+  }
+  if (truth_ || time_) {
+    return {truth_ ? Kind::kBool : Kind::kTime};
+  }
+  if (moment_ && any_real_moment_) {
+    return {any_time_of_day_ ? Kind::kTimestamp : Kind::kDate};
+  }
+  // Of different lengths, 042 and 0042 would become one.
+  if (digits_ && any_leading_zero_ && shortest_ == longest_ &&
+      longest_ <= kMaxDecimalDigits) {
+    return {Kind::kNumc, static_cast<uint32_t>(longest_)};
+  }
+  return number_ ? NumberType() : FieldType{};
+}
+
+FieldType ColumnGuess::NumberType() const {
+  using Kind = FieldType::Kind;
+  if (places_ == 0 && whole_digits_ <= 18) {
+    return {Kind::kInt};
+  }
+  if (digits_ || whole_digits_ + places_ > kMaxDecimalDigits) {
+    return {digits_ ? Kind::kText : Kind::kFloat};
+  }
+  // Room for larger values, and for the cent that 12.5 does not show.
+  const size_t places =
+      std::min(std::max<size_t>(places_, 2), kMaxDecimalDigits - whole_digits_);
+  const size_t digits =
+      std::clamp<size_t>(whole_digits_ + 3 + places, 15, kMaxDecimalDigits);
+  return {Kind::kDecimal, static_cast<uint32_t>(digits),
+          static_cast<uint8_t>(places)};
+}
+
+absl::Status ColumnGuess::Measure(std::string_view text,
+                                  const files::Spelling& spelling) {
+  text = files::Trim(text);
+  if (text.empty()) {
+    return absl::OkStatus();
+  }
+  if (moment_ && any_real_moment_) {
+    DQ_TRY(files::ReadMoment(text, spelling.dates()).status());
+  }
+  if (number_) {
+    DQ_ASSIGN(const files::SpelledNumber number,
+              files::ReadNumber(text, spelling.decimal_separator()));
+    const auto at_least = [](size_t& size, ptrdiff_t seen) {
+      size = std::max<ptrdiff_t>(static_cast<ptrdiff_t>(size), seen);
+    };
+    at_least(
+        whole_digits_,
+        std::ranges::count_if(number.whole, files::IsDigit) + number.exponent);
+    at_least(places_, std::ssize(number.fraction) - number.exponent);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace deltaq::extract

@@ -1,0 +1,162 @@
+#include "client/extract/extractor.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "client/extract/run.h"
+#include "client/extract/triggers.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::extract {
+namespace {
+
+// The interval runs from start to start, and a late run is not made up for.
+void Repeat(absl::Duration interval, const std::stop_token& stop,
+            const std::function<void()>& run) {
+  std::mutex mutex;
+  std::condition_variable_any stopped;
+  while (!stop.stop_requested()) {
+    const auto next =
+        std::chrono::steady_clock::now() + absl::ToChronoMilliseconds(interval);
+    run();
+    std::unique_lock lock(mutex);
+    stopped.wait_until(lock, stop, next, [] { return false; });
+  }
+}
+
+absl::Status Noticed(const Context& context, absl::Status status) {
+  if (!status.ok()) {
+    context.options.on_notice(
+        fmt::format("the run failed: {}", MessageOf(status)));
+  }
+  return status;
+}
+
+}  // namespace
+
+std::string RunReport::Summary() const {
+  std::vector<std::string> scope;
+  if (!file.empty()) {
+    scope.push_back(file);
+  }
+  if (snapshot) {
+    scope.emplace_back("snapshot");
+  }
+  if (after) {
+    scope.push_back("after " + *after);
+  }
+  if (through) {
+    scope.push_back("up to " + *through);
+  }
+  std::string text =
+      fmt::format("{}{}{} read, {} selected", fmt::join(scope, ", "),
+                  scope.empty() ? "" : ": ", read, selected);
+  if (held_back > 0) {
+    text += fmt::format(", {} after the window", held_back);
+  }
+  if (without_value > 0) {
+    text += fmt::format(", {} left out with a null delta field", without_value);
+  }
+  return text;
+}
+
+Extractor::Extractor(const Client& client, Job job, ExtractorOptions options)
+    : context_{std::move(job), std::move(options), Producer(client),
+               Admin(client)},
+      inbox_(context_.job) {}
+
+absl::Status Extractor::RunOnce() {
+  // Losing to another run is no failure of the job, but that run may have read
+  // the source before this one was asked for.
+  absl::Status status = TryRun();
+  for (int tries = 1; tries < 5 && ReasonOf(status) == Reason::kPointerMoved;
+       ++tries) {
+    status = TryRun();
+  }
+  if (!status.ok() && ReasonOf(status) != Reason::kPointerMoved &&
+      !IsUnreachable(status)) {
+    context_.producer
+        .FailExtractor(context_.job.source, context_.job.name,
+                       MessageOf(status))
+        .IgnoreError();
+  }
+  return status;
+}
+
+absl::Status Extractor::TryRun() {
+  const Job& job = context_.job;
+  if (job.origin == Job::Origin::kFiles) {
+    return RunFiles(context_, inbox_);
+  }
+  DQ_ASSIGN(Run run, Run::Start(context_));
+  if (job.origin == Job::Origin::kCommand) {
+    return RunCommand(run);
+  }
+  return job.change_pointers ? RunChangePointers(run) : RunTable(run);
+}
+
+absl::Status Extractor::Follow(const std::stop_token& stop) {
+  DQ_TRY(context_.producer.Describe(context_.job.source).status());
+  Repeat(context_.job.every.value_or(absl::Minutes(1)), stop,
+         [this] { Noticed(context_, RunOnce()).IgnoreError(); });
+  return absl::OkStatus();
+}
+
+absl::Status Extractor::Serve(const std::stop_token& stop) {
+  const Job& job = context_.job;
+  std::mutex running;
+  const auto run = [&] {
+    const std::scoped_lock lock(running);
+    return Noticed(context_, RunOnce());
+  };
+  std::jthread timer;
+  if (job.every) {
+    timer = std::jthread([&](const std::stop_token& done) {
+      Repeat(*job.every, done, [&] { run().IgnoreError(); });
+    });
+  }
+  // A run that outlasts the server's limit goes on: the consumer's call has
+  // failed by then, but its next one finds the work done.
+  return context_.producer.ServeExtractor(
+      {.source = job.source,
+       .job = job.name,
+       .run = [&](absl::Duration /*time_limit*/) { return run(); },
+       .on_attached =
+           [&] {
+             context_.options.on_notice(
+                 fmt::format("attached to {}", job.source));
+           }},
+      stop);
+}
+
+absl::StatusOr<std::optional<std::string>> Extractor::SetPointer(
+    std::string_view text) {
+  const Job& job = context_.job;
+  std::optional<std::string> pointer;
+  if (text != "never") {
+    if (!job.generic_delta) {
+      return Error(Reason::kInvalidArgument,
+                   "without [generic_delta], the pointer can only be set to "
+                   "never");
+    }
+    DQ_ASSIGN(pointer, ParsePointer(*job.generic_delta, text, absl::Now()));
+  }
+  DQ_TRY(context_.admin.SetExtractorPointer(job.source, job.name, pointer));
+  return pointer;
+}
+
+absl::StatusOr<bool> Extractor::Install() {
+  DQ_ASSIGN(const SourceDescription source,
+            context_.producer.Describe(context_.job.source));
+  DQ_ASSIGN(const auto database, OpenDatabase(context_.job));
+  return InstallTriggers(*database, context_, source);
+}
+
+absl::StatusOr<bool> Extractor::Uninstall() {
+  DQ_ASSIGN(const auto database, OpenDatabase(context_.job));
+  return UninstallTriggers(*database, context_);
+}
+
+}  // namespace deltaq::extract

@@ -1,0 +1,127 @@
+#include "absl/strings/str_replace.h"
+#include "client/extract/triggers.h"
+#include "fmt/format.h"
+#include "model/try.h"
+
+namespace deltaq::extract {
+namespace {
+
+// As text, because json and others have no equality.
+std::string PostgresDiffers(const std::vector<std::string>& columns) {
+  return fmt::format("ROW({})::text <> ROW({})::text", ListOf(columns, "OLD."),
+                     ListOf(columns, "NEW."));
+}
+
+std::string NotingFunction(const WatchedTable& watch,
+                           const std::string& notes) {
+  const auto note = [&](std::string_view row) {
+    return fmt::format("INSERT INTO {} ({}) VALUES ({});", notes,
+                       NoteKeys(watch.keys.size()), ListOf(watch.keys, row));
+  };
+  return fmt::format(
+      R"(BEGIN
+  IF TG_OP = 'TRUNCATE' THEN INSERT INTO {0} (truncated) VALUES (1);
+  ELSIF TG_OP = 'INSERT' THEN {1}
+  ELSIF TG_OP = 'DELETE' THEN {2}
+  ELSIF {3} THEN {2} {1}
+  ELSIF {4} THEN {1}
+  END IF;
+  RETURN NULL;
+END)",
+      notes, note("NEW."), note("OLD."), PostgresDiffers(watch.keys),
+      PostgresDiffers(watch.watched));
+}
+
+// The notes take their key columns' types from this.
+std::string SelectNoKeys(const WatchedTable& watch) {
+  std::vector<std::string> columns;
+  columns.reserve(watch.keys.size());
+  for (const std::string& key : watch.keys) {
+    columns.push_back(key + " AS " + NoteKey(columns.size()));
+  }
+  return fmt::format("SELECT {} FROM {} r WHERE 1 = 0", ListOf(columns, "r."),
+                     watch.table.expression);
+}
+
+}  // namespace
+
+absl::StatusOr<Triggers> PostgresTriggers(sql::Connection& database,
+                                          const WatchedTable& watch) {
+  DQ_ASSIGN(
+      const auto found,
+      database.Fetch(
+          fmt::format(
+              "SELECT quote_ident(n.nspname), quote_ident(c.relname), "
+              "CAST(c.relkind AS text), (SELECT COUNT(*) FROM pg_trigger WHERE "
+              "tgrelid = c.oid AND tgenabled IN ('A', 'O') AND tgname IN "
+              "('{0}_rows', '{0}_truncate')) FROM pg_class c JOIN pg_namespace "
+              "n ON n.oid = c.relnamespace WHERE c.oid = to_regclass({1})",
+              watch.prefix, database.Placeholder(1)),
+          {std::string_view(watch.table.expression)}));
+  const sql::Connection::Row& table = found.at(0);
+  if (table[2] != "r" && table[2] != "p") {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("{} is not a table; name the table under it as "
+                             "watch_table",
+                             watch.table.name));
+  }
+  // Fully named, so that no statement depends on the search path.
+  WatchedTable named = watch;
+  named.table.expression = *table[0] + "." + *table[1];
+  const std::string notes = *table[0] + "." + watch.prefix;
+  Triggers triggers{notes, notes + "_state"};
+  triggers.in_place = table[3] == "2";
+  if (table[2] == "p") {
+    triggers.warnings.emplace_back(
+        "warning: truncating, attaching or detaching a partition goes unnoted; "
+        "run with --snapshot afterwards, or set snapshot_every");
+  }
+  const std::string body = absl::StrReplaceAll(NotingFunction(named, notes),
+                                               {{"'", "''"}, {"\\", "\\\\"}});
+  const auto add_trigger = [&](std::string_view suffix, std::string_view event,
+                               std::string_view level) {
+    const std::string name = fmt::format("{}_{}", watch.prefix, suffix);
+    triggers.statements.push_back(fmt::format(
+        "CREATE TRIGGER {} AFTER {} ON {} FOR EACH {} EXECUTE FUNCTION {}()",
+        name, event, named.table.expression, level, notes));
+    // Also for the changes that logical replication applies.
+    triggers.statements.push_back(
+        fmt::format("ALTER TABLE {} ENABLE ALWAYS TRIGGER {}",
+                    named.table.expression, name));
+  };
+  triggers.statements = {
+      fmt::format("CREATE TABLE {} AS {}", notes, SelectNoKeys(named)),
+      fmt::format("ALTER TABLE {} ADD id bigint GENERATED ALWAYS AS IDENTITY "
+                  "PRIMARY KEY, ADD truncated integer NOT NULL DEFAULT 0",
+                  notes),
+      // It runs as its owner, so the application needs no right on the notes.
+      fmt::format("CREATE FUNCTION {}() RETURNS trigger LANGUAGE plpgsql "
+                  "SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS "
+                  "E'{}'",
+                  notes, body),
+      fmt::format("REVOKE ALL ON FUNCTION {}() FROM PUBLIC", notes)};
+  add_trigger("rows", "INSERT OR UPDATE OR DELETE", "ROW");
+  add_trigger("truncate", "TRUNCATE", "STATEMENT");
+  return triggers;
+}
+
+absl::StatusOr<std::vector<std::string>> PostgresRemovals(
+    sql::Connection& database, const std::string& prefix) {
+  // The triggers go with their function.
+  DQ_ASSIGN(const auto objects,
+            database.Fetch(fmt::format(
+                "SELECT 'DROP FUNCTION ' || CAST(CAST(oid AS regprocedure) AS "
+                "text) || ' CASCADE', 1 FROM pg_proc WHERE proname = '{0}' "
+                "UNION ALL SELECT 'DROP TABLE ' || CAST(CAST(oid AS regclass) "
+                "AS text), 2 FROM pg_class WHERE relname IN ('{0}', "
+                "'{0}_state') ORDER BY 2",
+                prefix)));
+  std::vector<std::string> statements;
+  statements.reserve(objects.size());
+  for (const sql::Connection::Row& object : objects) {
+    statements.push_back(*object[0]);
+  }
+  return statements;
+}
+
+}  // namespace deltaq::extract

@@ -1,0 +1,126 @@
+#include "client/extract/window_sql.h"
+
+#include <algorithm>
+
+#include "fmt/format.h"
+
+namespace deltaq::extract {
+namespace {
+
+enum class Storage : uint8_t {
+  kTemporal,
+  kNumeric,
+  kText,
+  // In SQLite any column can hold numbers, and they sort before all text.
+  kNumericOrText,
+};
+
+Storage StorageOf(const DeltaColumn& column) {
+  using Kind = FieldType::Kind;
+  if (column.dialect == sql::Dialect::kSqlite) {
+    return Storage::kNumericOrText;
+  }
+  if (!column.declared.type) {
+    const std::string& name = column.declared.declared_type;
+    return name.starts_with("num") || name.starts_with("dec")
+               ? Storage::kNumeric
+               : Storage::kText;
+  }
+  const Kind kind = column.declared.type->kind;
+  return kind == Kind::kDate || kind == Kind::kTimestamp ? Storage::kTemporal
+         : kind == Kind::kText                           ? Storage::kText
+                                                         : Storage::kNumeric;
+}
+
+std::string NearNumber(const Window& window, const DeltaColumn& column) {
+  const std::string& field = column.expression;
+  const std::optional<std::string> after = window.after();
+  if (!after) {
+    return field + " IS NOT NULL";
+  }
+  // As text, 99 would sort after 100.
+  const Storage storage = StorageOf(column);
+  if (storage == Storage::kText) {
+    return fmt::format("CAST(NULLIF(TRIM({}), '') AS DECIMAL(38,9)) >= {}",
+                       field, *after);
+  }
+  const bool declared_numeric =
+      column.declared.type &&
+      column.declared.type->kind != FieldType::Kind::kText;
+  return storage == Storage::kNumeric || declared_numeric
+             ? fmt::format("{} >= {}", field, *after)
+             : fmt::format("CAST({} AS NUMERIC) >= {}", field, *after);
+}
+
+std::string NearTime(const Window& window, const DeltaColumn& column) {
+  const std::string& field = column.expression;
+  const absl::TimeZone utc = absl::UTCTimeZone();
+  const absl::TimeZone zone = window.delta().time_zone;
+  const absl::Time earliest = window.earliest();
+  // The values may be local or UTC, and local time may step back.
+  const absl::CivilSecond least = std::min(
+      absl::ToCivilSecond(earliest, utc),
+      absl::ToCivilSecond(earliest, zone) - (zone == utc ? 0 : 3 * 3600));
+  const auto spell = [&](const char* format, int64_t seconds_before = 0) {
+    return absl::FormatTime(format,
+                            absl::FromCivil(least - seconds_before, utc), utc);
+  };
+  const bool day = window.delta().type == GenericDelta::Type::kDay;
+  const std::string digits = spell(day ? "%E4Y%m%d" : "%E4Y%m%d%H%M%S");
+  std::string as_number =
+      day ? fmt::format("{} >= {}", field, digits)
+          : fmt::format(
+                "{0} >= {1} AND ({0} < 100000000000000 OR {0} >= "
+                "{1}0000000)",
+                field, digits);
+  // ISO text may have any offset, and sorts before the digits of its year.
+  std::string as_text =
+      fmt::format("{0} >= '{1}' AND ({0} >= '{2}' OR {0} LIKE '____-%')", field,
+                  spell("%E4Y-%m-%d", 24 * 3600), spell("%E4Y%m%d", 24 * 3600));
+  switch (StorageOf(column)) {
+    case Storage::kNumeric:
+      return as_number;
+    case Storage::kText:
+      return as_text;
+    case Storage::kNumericOrText:
+      return fmt::format("({} < '' AND {}) OR ({})", field, as_number, as_text);
+    case Storage::kTemporal:
+      break;
+  }
+  const std::string literal = spell("'%E4Y-%m-%d %H:%M:%S'");
+  return column.dialect == sql::Dialect::kOther
+             ? fmt::format("{} >= {{ts {}}}", field, literal)
+             : fmt::format("{} >= {}", field, literal);
+}
+
+}  // namespace
+
+std::string NearWindow(const Window& window, const DeltaColumn& column) {
+  return window.delta().type == GenericDelta::Type::kNumber || !window.after()
+             ? NearNumber(window, column)
+             : NearTime(window, column);
+}
+
+std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column) {
+  const bool number = delta.type == GenericDelta::Type::kNumber;
+  std::string_view initial;
+  switch (StorageOf(column)) {
+    case Storage::kTemporal:
+      initial = column.dialect == sql::Dialect::kMariadb ? " OR {0} = 0" : "";
+      break;
+    case Storage::kNumeric:
+      initial = number ? "" : " OR {0} = 0";
+      break;
+    case Storage::kText:
+      initial = number ? " OR TRIM({0}) = ''" : " OR {0} < '0001'";
+      break;
+    case Storage::kNumericOrText:
+      // Where the column prefers numbers, '0001' would turn into one.
+      initial = number ? " OR {0} = ''"
+                       : " OR {0} = 0 OR ({0} >= '' AND {0} < '0001-')";
+  }
+  return column.expression + " IS NULL" +
+         fmt::format(fmt::runtime(initial), column.expression);
+}
+
+}  // namespace deltaq::extract
