@@ -2,8 +2,6 @@
 # ./dev demo --serve: a server with busy producers, a prompt consumer, a slow one and a broken one,
 # to look at in the monitor. It runs until Ctrl-C, and leaves nothing behind.
 
-PATH=$(realpath "${bin:?the folder of both programs}"):$PATH
-unset "${!DELTAQ_@}"
 folder=$(mktemp -d)
 cd "$folder" || exit
 
@@ -116,7 +114,7 @@ deltaq load warehouse --into sqlite:warehouse.db --as dso --follow 2>warehouse.l
 
 cat <<TEXT
 The monitor:  http://${http#http=}/
-The CLI:      ${PATH%%:*}/deltaq --server $DELTAQ_SERVER status
+The CLI:      ${bin:?}/deltaq --server $DELTAQ_SERVER status
 Ctrl-C stops the demo.
 TEXT
 

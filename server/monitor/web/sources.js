@@ -11,11 +11,8 @@ import {
 import { luwList, recordBrowser } from "./records.js";
 import { to } from "./route.js";
 
-export const backlogOf = (source) => big(source.holder?.pending?.records);
-
-// A subscription's backlog is summed over its DataSources.
-const backlogText = (source) =>
-  `${source.holder?.subscription.sources.length > 1 ? "≤ " : ""}${count(backlogOf(source))}`;
+export const backlogOf = (source) => big(source.pending?.records);
+const backlogText = (source) => count(backlogOf(source));
 
 const traits = ({ source, unfilled, waiting }) => [
   tag(source.process),

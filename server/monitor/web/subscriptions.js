@@ -79,7 +79,7 @@ export async function subscriptionPage({ system, route: { name, parameters } }) 
 }
 
 function wayOut(name, status) {
-  if (status.cutOff) return ["Run ", command(`reset ${name}`), ", then load again. That loads a new init."];
+  if (status.cutOff) return ["It needs a new init: run ", command(`reset ${name}`), ", then load again."];
   return [
     status.openRequest
       ? "Nothing is lost. Remove the cause and run the consumer again: it repeats the open request. "

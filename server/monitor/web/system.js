@@ -29,9 +29,7 @@ export class SourceSystem {
     ]);
     this.subscriptions = subscriptions.map((status) => (
       { ...status, name: status.subscription.name, health: subscriptionHealth(status) }));
-    const byName = new Map(this.subscriptions.map((each) => [each.name, each]));
-    this.sources = sources.map((status) => (
-      { ...status, name: status.source.name, holder: byName.get(status.heldBy) }));
+    this.sources = sources.map((status) => ({ ...status, name: status.source.name }));
     this.extractors = extractors;
     this.pending = sum(this.subscriptions, (each) => each.pending?.records);
     this.loaded = true;
@@ -60,7 +58,7 @@ export class SourceSystem {
       samples.set(keyOf(item), [...recent, { time, pending: Number(pending ?? 0), queued: big(queued) }]);
     };
     add(undefined, this.pending, sum(this.sources, (each) => each.queued?.records));
-    for (const each of this.sources) add(each, each.holder?.pending?.records, each.queued?.records);
+    for (const each of this.sources) add(each, each.pending?.records, each.queued?.records);
     for (const each of this.subscriptions) add(each, each.pending?.records);
     this.#samples = samples;
   }
