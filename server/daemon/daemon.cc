@@ -113,7 +113,11 @@ class Daemon {
     const std::string grpc = fmt::format("{}:{}", addresses_.grpc.host, port);
     DQ_TRY(
         systems_.Start(config_.advertise.empty() ? grpc : config_.advertise));
-    threads_.Every(absl::Seconds(1), [this] { systems_.Tick(); });
+    rpc_.ReportHealth();
+    threads_.Every(absl::Seconds(1), [this] {
+      systems_.Tick();
+      rpc_.ReportHealth();
+    });
     threads_.Run([&] {
       spdlog::info("deltaqd {} serves its {} store on {}", DELTAQ_VERSION,
                    store_.kind, grpc);

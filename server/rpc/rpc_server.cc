@@ -11,12 +11,12 @@
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "server/rpc/grpc_call.h"
+#include "server/rpc/pacemaker.h"
 #include "spdlog/spdlog.h"
 
 namespace deltaq::server {
 namespace {
 
-constexpr absl::Duration kHealthInterval = absl::Milliseconds(500);
 // For the last answers to leave at a stop. Only a client that has stopped
 // reading takes it all.
 constexpr absl::Duration kStopPatience = absl::Seconds(1);
@@ -107,21 +107,12 @@ void ConfigureMemory(grpc::ServerBuilder& builder, const RpcOptions& options) {
 }  // namespace
 
 struct RpcServer::State {
-  void ReportHealth() const {
-    const bool serving = backend.systems->readiness().ok();
-    grpc::HealthCheckServiceInterface& health =
-        *server->GetHealthCheckService();
-    health.SetServingStatus("", serving);
-    for (const auto* service : ServiceDescriptors()) {
-      health.SetServingStatus(service->full_name(), serving);
-    }
-  }
-
   const Backend& backend;
   const RpcOptions options;
   GrpcCalls calls;
   std::deque<RoutedService> services;
   std::unique_ptr<grpc::Server> server;
+  std::unique_ptr<Pacemaker> pacemaker;
 };
 
 RpcServer::RpcServer(const Backend& backend, const Tokens& tokens,
@@ -153,13 +144,25 @@ absl::StatusOr<int> RpcServer::Start() {
                              "address is not this machine's",
                              options.listen));
   }
-  state_->backend.threads->Every(kHealthInterval,
-                                 [this] { state_->ReportHealth(); });
+  ReportHealth();
+  state_->pacemaker = std::make_unique<Pacemaker>(*state_->server);
+  state_->backend.threads->Every(Pacemaker::kInterval,
+                                 [this] { state_->pacemaker->Beat(); });
   return port;
+}
+
+void RpcServer::ReportHealth() {
+  const bool serving = state_->backend.systems->readiness().ok();
+  auto& health = *state_->server->GetHealthCheckService();
+  health.SetServingStatus("", serving);
+  for (const auto* service : ServiceDescriptors()) {
+    health.SetServingStatus(service->full_name(), serving);
+  }
 }
 
 void RpcServer::Stop() {
   if (state_->server) {
+    state_->pacemaker.reset();
     state_->server->GetHealthCheckService()->Shutdown();
     state_->calls.Stop(kStopPatience);
     state_->server->Shutdown(std::chrono::system_clock::now());

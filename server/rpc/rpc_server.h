@@ -33,6 +33,10 @@ class RpcServer {
   // are unusable.
   absl::StatusOr<int> Start();
 
+  // Brings the health service in line with the systems' readiness. Never
+  // blocks.
+  void ReportHealth();
+
   // Ends every call with a retryable error and closes every connection, within
   // a second or two. Tasks of calls may still be running afterwards.
   void Stop();

@@ -27,7 +27,7 @@ def test_a_second_server_on_the_same_port_exits(server, new_server, flag, attrib
     second = new_server(flags=[flag, taken])
     assert not second.try_start()
     assert second.process.returncode == 1
-    assert f"cannot listen on {taken}" in second.log
+    assert f" on {taken}: " in second.log and "in use" in second.log
 
 
 def test_a_second_server_on_the_same_folder_exits(new_server, tmp_path):
