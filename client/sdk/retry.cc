@@ -31,11 +31,22 @@ absl::Duration BackOff(size_t failures) {
          std::uniform_real_distribution(0.5, 1.0)(random);
 }
 
-// gRPC wraps the cause in the names of its layers.
-std::string_view CauseOf(const absl::Status& error) {
-  const std::string_view message = MessageOf(error);
-  const size_t colon = message.rfind(": ");
-  return colon == std::string_view::npos ? message : message.substr(colon + 2);
+absl::Status UnreachableError(const Endpoint& endpoint,
+                              const absl::Status& error, bool ever_reached) {
+  // gRPC wraps the cause in the names of its layers.
+  std::string_view cause = MessageOf(error);
+  if (const size_t colon = cause.rfind(": "); colon != std::string_view::npos) {
+    cause.remove_prefix(colon + 2);
+  }
+  // This is all that a client sees when either side rejects the other's TLS.
+  const bool hung_up = cause.find("andshake") != std::string_view::npos ||
+                       cause == "Socket closed" || cause == "Broken pipe" ||
+                       cause == "Connection reset by peer";
+  return absl::UnavailableError(fmt::format(
+      "cannot reach {}: {}{}", endpoint.address(), cause,
+      hung_up && !ever_reached
+          ? "; check that both sides use TLS or neither, and the certificates"
+          : ""));
 }
 
 }  // namespace
@@ -73,8 +84,7 @@ absl::Status Retry::After(const Endpoint& endpoint, const absl::Status& error) {
   const absl::Duration left = first_failure_ + patience - absl::Now();
   absl::Status described =
       IsUnreachable(error)
-          ? absl::UnavailableError(fmt::format(
-                "cannot reach {}: {}", endpoint.address(), CauseOf(error)))
+          ? UnreachableError(endpoint, error, connection_.reached())
           : error;
   // However short the patience, every address gets its try.
   if (left <= absl::ZeroDuration() && failures_ >= addresses.size()) {

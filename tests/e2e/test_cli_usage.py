@@ -26,7 +26,8 @@ def commands_of(cli):
 
 
 def test_every_command_has_examples_and_is_documented_with_its_flags(alone):
-    manual = (ROOT / "docs" / "cli.md").read_text()
+    manual = "".join((ROOT / "docs" / f"{page}.md").read_text()
+                     for page in ("cli", "files", "extractors", "targets"))
     commands = commands_of(alone)
     assert {"push", "source apply"} <= set(commands)
     for command in ["", *commands]:

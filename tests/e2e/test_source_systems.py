@@ -18,7 +18,7 @@ def test_only_applying_a_source_creates_a_system_and_it_outlasts_a_restart(serve
     assert not Wire(server.stubs).call("ListSources").sources
 
 
-@pytest.mark.parametrize("name", ["a b", "a\0b", "x" * 5000])
+@pytest.mark.parametrize("name", ["a b", "a\0b", "x" * 64])
 def test_a_bad_name_creates_nothing(server, name):
     refusal("INVALID_ARGUMENT", Wire(server.stubs, system=name).define)
     assert placement(server) == {server.address: ["default"]}
