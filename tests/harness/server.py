@@ -66,13 +66,17 @@ class Server:
             command += ["--config", self.folder / "deltaqd.toml"]
         return command + self.flags
 
-    def try_start(self):
-        """Waits until the server is ready or has exited, and returns whether it is ready."""
+    def launch(self):
+        """Does not wait for the server."""
         assert not self.running
         self._stubs = None
         with open(self.folder / "stdout", "w") as out, open(self.folder / "stderr", "a") as err:
             self.process = subprocess.Popen(
                 self.command(), stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=self.env)
+
+    def try_start(self):
+        """Waits until the server is ready or has exited, and returns whether it is ready."""
+        self.launch()
         wait_until(lambda: self.output.endswith("\n") or not self.running, "the ready line")
         return self.output.startswith("deltaqd ready ")
 
