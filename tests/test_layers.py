@@ -24,9 +24,9 @@ MAY_USE = {
     "server/engine": ENGINE,
     "server/access": ["model", "messages"],
     "server/cluster": ["server/engine", "storage", "store", "model", "messages"],
-    "server/monitor": [*SERVING, "boost"],
-    "server/rpc": [*SERVING, "server/monitor", "services", "grpc", "boost"],
-    "server/daemon": [*SERVING, "server/rpc", "server/monitor", "storage", "grpc", "boost"],
+    "server/monitor": [*SERVING, "asio"],
+    "server/rpc": [*SERVING, "server/monitor", "services", "grpc", "asio"],
+    "server/daemon": [*SERVING, "server/rpc", "server/monitor", "storage", "grpc", "asio"],
     "client/sdk": ["model", "messages", "services", "grpc"],
     "client/files": ["model"],
     "client/sql": ["model", "libpq"],
@@ -44,7 +44,7 @@ PATTERNS = [
     (r"grpc(pp)?/", "grpc"),
     (r"rocksdb/", "rocksdb"),
     (r"libpq", "libpq"),
-    (r"boost/", "boost"),
+    (r"boost/(asio|beast)", "asio"),
     (r"tests/", "tests"),
 ]
 

@@ -58,7 +58,7 @@ class Wire:
         return next(getattr(service, name) for service in services if hasattr(service, name))
 
     def request(self, name, /, **fields):
-        message = getattr(pb, f"{name}Request")(**fields)
+        message = getattr(pb, f"{name}Request".replace("Batches", "Batch"))(**fields)
         if self.system and hasattr(message, "system"):
             message.system = self.system
         return message
