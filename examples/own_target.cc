@@ -51,7 +51,7 @@ class Mirror : public deltaq::Target {
   }
 
   absl::Status Merge(const deltaq::v1::SourceView& view,
-                     const deltaq::Changes& changes) override {
+                     const deltaq::NetChanges& changes) override {
     for (size_t i = 0; i < changes.deleted.size(); ++i) {
       draft_.rows.erase({view.source(), CellsOf(changes.deleted, i, true)});
     }

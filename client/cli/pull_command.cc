@@ -1,3 +1,4 @@
+#include <csignal>
 #include <map>
 
 #include "client/cli/commands.h"
@@ -194,6 +195,10 @@ absl::Status RunPull(const Invocation& call) {
   Consumer consumer(client, call.Text("NAME"));
   DQ_ASSIGN(const auto described, consumer.Describe());
   DQ_ASSIGN(const OpenOptions options, PullOptions(call, described.sources()));
+  if (options.mode == v1::REQUEST_MODE_FULL) {
+    // After `| head`, the request is to be ended: only a few may be open.
+    std::signal(SIGPIPE, SIG_IGN);
+  }
   PullOutput output(call);
   if (call.Has("--follow")) {
     return FollowPulls(call, consumer, options, output);

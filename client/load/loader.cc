@@ -126,14 +126,26 @@ absl::Status Loader::Reload() {
   return Load();
 }
 
-absl::StatusOr<v1::Request> Loader::LoadToFull(const Inspector& inspect) {
+absl::StatusOr<Position> Loader::Compare(const Inspector& inspect,
+                                         const Consumer::Visitor& visit) {
   DQ_TRY(Load());
-  v1::Request full;
-  DQ_TRY(Retry(false, [&]() -> absl::Status {
-    DQ_ASSIGN(full, TryLoadToFull(inspect));
-    return absl::OkStatus();
+  std::optional<v1::Request> full;
+  DQ_TRY(Retry(false, [&] {
+    full.reset();
+    return GiveUp(full, LoadToFull(inspect, full));
   }));
-  return full;
+  DQ_TRY(GiveUp(full, consumer_.Read(*full, visit)));
+  DQ_TRY(consumer_.Acknowledge(*full).status());
+  return Position{full->end().position()};
+}
+
+// A subscription may have only a few full requests open.
+absl::Status Loader::GiveUp(const std::optional<v1::Request>& full,
+                            const absl::Status& error) const {
+  if (full && !error.ok() && !IsUnreachable(error)) {
+    consumer_.Fail(*full, MessageOf(error)).IgnoreError();
+  }
+  return error;
 }
 
 absl::Status Loader::Retry(bool for_ever,
@@ -219,14 +231,15 @@ absl::Status Loader::LoadRequests(bool follow) {
       return Overtaken();  // Settle will say which conflict.
     }
     DQ_TRY(opened.status());
-    if (const std::optional<v1::Request>& request = *opened) {
-      if (init_is_due == request->has_start()) {
-        return Overtaken();
-      }
+    const std::optional<v1::Request>& request = *opened;
+    if (init_is_due != (request && !request->has_start())) {
+      return Overtaken();
+    }
+    if (request) {
       DQ_TRY(LoadRequest(*request));
     }
     // A repeated request may be old.
-    if (!follow && (!*opened || (*opened)->attempt() <= 1)) {
+    if (!follow && (!request || request->attempt() <= 1)) {
       return absl::OkStatus();
     }
     init_is_due = false;
@@ -273,8 +286,8 @@ absl::Status Loader::Apply(const v1::SourceView& view,
   if (!HasKey(kind)) {
     return target_.Append(view, records);
   }
-  DQ_ASSIGN(const std::vector<Changes> steps, NetByKey(records, kind));
-  for (const Changes& changes : steps) {
+  DQ_ASSIGN(const std::vector<NetChanges> steps, NetByKey(records, kind));
+  for (const NetChanges& changes : steps) {
     DQ_TRY(target_.Merge(view, changes));
   }
   return absl::OkStatus();
@@ -300,14 +313,15 @@ absl::Status Loader::Finish(const v1::Request& request,
 }
 
 // The lock is held throughout, so that no other loader passes the position.
-absl::StatusOr<v1::Request> Loader::TryLoadToFull(const Inspector& inspect) {
+absl::Status Loader::LoadToFull(const Inspector& inspect,
+                                std::optional<v1::Request>& full) {
   DQ_ASSIGN(const auto before, consumer_.Describe());
   DQ_TRY(Prepare(before.sources(), false));
   TargetLock lock(target_);
   DQ_ASSIGN(held_, lock.Begin());
   DQ_TRY(Settle().status());
-  DQ_ASSIGN(const auto full, consumer_.Open({.mode = v1::REQUEST_MODE_FULL,
-                                             .stop = options_.stop}));
+  DQ_ASSIGN(full, consumer_.Open(
+                      {.mode = v1::REQUEST_MODE_FULL, .stop = options_.stop}));
   const OpenOptions open{.mode = v1::REQUEST_MODE_DELTA,
                          .through = Position{full->end().position()},
                          .checkpoint = held_,
@@ -330,18 +344,20 @@ absl::StatusOr<v1::Request> Loader::TryLoadToFull(const Inspector& inspect) {
     return Overtaken();
   }
   if (!*opened) {
-    DQ_TRY(inspect(*full));
-    return *full;
+    return inspect(*full);
   }
   const v1::Request delta = AtAnyAttempt(**opened);
+  // The lock does not stop a consumer without a target from acknowledging.
+  if (!SameCheckpoint(held_, delta.start())) {
+    return Overtaken();
+  }
   const auto transact = [&]() -> absl::StatusOr<uint64_t> {
     DQ_ASSIGN(const uint64_t records, Write(delta));
     DQ_TRY(inspect(*full));
     DQ_TRY(lock.Commit());
     return records;
   };
-  DQ_TRY(Finish(delta, transact()));
-  return *full;
+  return Finish(delta, transact());
 }
 
 void Loader::Notice(std::string_view sentence) const {

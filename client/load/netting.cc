@@ -46,9 +46,9 @@ class Netting {
   }
 
   // Starts afresh.
-  Changes Take() {
-    Changes changes{RecordBatch(records_.schema_ptr()),
-                    RecordBatch(records_.schema_ptr())};
+  NetChanges Take() {
+    NetChanges changes{RecordBatch(records_.schema_ptr()),
+                       RecordBatch(records_.schema_ptr())};
     for (size_t key = 0; key < outcomes_.size(); ++key) {
       if (const auto record = outcomes_[key].deleted) {
         changes.deleted.Append(records_, *record, *record + 1);
@@ -110,9 +110,9 @@ class Netting {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Changes>> NetByKey(const RecordBatch& records,
-                                              TargetKind kind) {
-  std::vector<Changes> steps;
+absl::StatusOr<std::vector<NetChanges>> NetByKey(const RecordBatch& records,
+                                                 TargetKind kind) {
+  std::vector<NetChanges> steps;
   Netting netting(records, kind);
   for (size_t record = 0; record < records.size(); ++record) {
     switch (EffectOf(records.mode(record), kind)) {

@@ -5,7 +5,7 @@
 namespace deltaq {
 
 absl::Status Target::Merge(const v1::SourceView& /*view*/,
-                           const Changes& /*changes*/) {
+                           const NetChanges& /*changes*/) {
   return Error(Reason::kUnsupported, "this target is no dso or dso-sum");
 }
 

@@ -198,7 +198,7 @@ absl::Status SqlTarget::FinishWriting() {
 }
 
 absl::Status SqlTarget::Merge(const v1::SourceView& view,
-                              const Changes& changes) {
+                              const NetChanges& changes) {
   DQ_TRY(WriteTo(view.source()));
   if (!changes.deleted.empty()) {
     DQ_TRY(writer_->Delete(changes.deleted));

@@ -37,7 +37,7 @@ class SqlTarget final : public Target {
   absl::StatusOr<std::optional<v1::Checkpoint>> Begin() override;
   absl::Status Start(const v1::Request& request) override;
   absl::Status Merge(const v1::SourceView& view,
-                     const Changes& changes) override;
+                     const NetChanges& changes) override;
   absl::Status Append(const v1::SourceView& view,
                       const RecordBatch& records) override;
   absl::Status Commit() override;

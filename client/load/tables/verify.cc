@@ -75,13 +75,12 @@ absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
     }
     return absl::OkStatus();
   };
-  DQ_ASSIGN(const v1::Request full, loader.LoadToFull(scan));
-  DQ_TRY(consumer.Read(full, [&](const auto& view, const auto& records) {
+  const auto read = [&](const auto& view, const auto& records) {
     return AddState(records, comparisons.at(view.source()));
-  }));
-
-  Verification verification{Position{full.end().position()}};
-  for (const v1::SourceView& view : full.sources()) {
+  };
+  Verification verification;
+  DQ_ASSIGN(verification.position, loader.Compare(scan, read));
+  for (const v1::SourceView& view : described.sources()) {
     DQ_ASSIGN(verification.verdicts.emplace_back(),
               comparisons.at(view.source()).Finish(most_differences));
   }

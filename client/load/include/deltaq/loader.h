@@ -58,11 +58,13 @@ class Loader {
   // Resets the subscription, and replaces the target's rows by a new init.
   absl::Status Reload();
 
-  // Opens a full request, loads exactly up to its position, and calls `inspect`
-  // while the target's transaction holds it there. Returns that request,
-  // unread. If the loader has to start over, `inspect` is called again.
+  // Shows target and source at one position, which it returns, while pushes go
+  // on. It opens a full request, loads exactly up to there, and calls `inspect`
+  // while the target's transaction holds it there; again, if the loader has to
+  // start over. Then `visit` gets the records of that request.
   using Inspector = std::function<absl::Status(const v1::Request& full)>;
-  absl::StatusOr<v1::Request> LoadToFull(const Inspector& inspect);
+  absl::StatusOr<Position> Compare(const Inspector& inspect,
+                                   const Consumer::Visitor& visit);
 
  private:
   using Checkpoint = std::optional<v1::Checkpoint>;
@@ -76,7 +78,10 @@ class Loader {
   absl::Status Apply(const v1::SourceView& view, const RecordBatch& records);
   absl::Status Finish(const v1::Request& request,
                       const absl::StatusOr<uint64_t>& committed);
-  absl::StatusOr<v1::Request> TryLoadToFull(const Inspector& inspect);
+  absl::Status LoadToFull(const Inspector& inspect,
+                          std::optional<v1::Request>& full);
+  absl::Status GiveUp(const std::optional<v1::Request>& full,
+                      const absl::Status& error) const;
   void Notice(std::string_view sentence) const;
 
   Consumer consumer_;

@@ -43,7 +43,7 @@ class Target {
 
   // For a dso or a dso-sum.
   virtual absl::Status Merge(const v1::SourceView& view,
-                             const Changes& changes);
+                             const NetChanges& changes);
 
   // For a cube or a psa. The records are in their order.
   virtual absl::Status Append(const v1::SourceView& view,

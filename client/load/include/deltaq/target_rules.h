@@ -44,7 +44,7 @@ absl::Status CheckPairing(const v1::SourceView& view, TargetKind kind);
 
 // What a run of records does to a target with a key. Each batch has a key at
 // most once, so its order is free, but `deleted` comes before `written`.
-struct Changes {
+struct NetChanges {
   // Only their keys count. The target need not have them.
   RecordBatch deleted;
   // A dso upserts these. A dso-sum adds them.
@@ -54,7 +54,7 @@ struct Changes {
 // Nets records by key, for a dso or a dso-sum. Applying the results in order
 // equals applying the records one by one. There are several only where a net
 // key figure would not fit its type.
-absl::StatusOr<std::vector<Changes>> NetByKey(const RecordBatch& records,
-                                              TargetKind kind);
+absl::StatusOr<std::vector<NetChanges>> NetByKey(const RecordBatch& records,
+                                                 TargetKind kind);
 
 }  // namespace deltaq
