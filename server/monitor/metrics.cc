@@ -71,8 +71,8 @@ void AddServer(Scrape& scrape, const Monitored& monitored) {
              1, "The server's version and kind of store.");
   scrape.Add("deltaq_ready", {}, monitored.systems->readiness().ok(),
              "Whether /readyz succeeds.");
-  scrape.Add("deltaq_in_flight_bytes", {}, monitored.budget->used(),
-             "Memory held by pushes and deliveries under way.");
+  scrape.Add("deltaq_working_bytes", {}, monitored.budget->used(),
+             "The part of max_working_bytes that is in use.");
 
   using enum storage::Space::Level;
   const storage::Space space = monitored.store->space();

@@ -14,6 +14,9 @@ export class Refusal extends Error {
   }
 }
 
+/** The server did not answer. */
+export class Silence extends Error {}
+
 // The token lives as long as the tab, and never enters a URL.
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 export const signIn = (token) => sessionStorage.setItem(TOKEN, token);
@@ -22,18 +25,28 @@ export const signOut = () => sessionStorage.removeItem(TOKEN);
 /** The server's time, so that a wrong clock in the browser falsifies no age. */
 export const now = () => Date.now() + clockOffsetMs;
 
-export async function call(method, request = {}) {
-  const response = await fetch(`api/${method}`, {
-    method: "POST",
-    headers: hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {},
-    body: JSON.stringify(request),
-    signal: AbortSignal.timeout(TIME_LIMIT_MS),
-  });
-  clockOffsetMs = Date.parse(response.headers.get("Date")) - Date.now() || 0;
-  if (!response.ok) {
-    throw new Refusal(response.headers.get("Deltaq-Reason"), (await response.text()).trim());
+async function post(method, request) {
+  try {
+    const response = await fetch(`api/${method}`, {
+      method: "POST",
+      headers: hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {},
+      body: JSON.stringify(request),
+      signal: AbortSignal.timeout(TIME_LIMIT_MS),
+    });
+    return [response, await response.text()];
+  } catch (error) {
+    throw new Silence(error.message);
   }
-  return response.json();
+}
+
+export async function call(method, request = {}) {
+  const [{ ok, status, headers }, text] = await post(method, request);
+  const reason = headers.get("Deltaq-Reason");
+  // A proxy answers in place of a server that is gone.
+  if (status >= 500 && reason === null) throw new Silence(`HTTP ${status}`);
+  clockOffsetMs = Date.parse(headers.get("Date")) - Date.now() || 0;
+  if (!ok) throw new Refusal(reason, text.trim());
+  return JSON.parse(text);
 }
 
 /** The `member` of every page of a listing. */

@@ -1,6 +1,6 @@
 // Reads the server's figures every few seconds, and draws the page that the address names.
 
-import { Refusal, call, hasToken, signIn, signOut } from "./api.js";
+import { Silence, call, hasToken, signIn, signOut } from "./api.js";
 import { h, update } from "./dom.js";
 import { extractorsPage } from "./extractors.js";
 import { overviewPage } from "./overview.js";
@@ -30,6 +30,8 @@ const ADVICE = {
 let server;
 let system;
 let timer;
+// Set from a call that went unanswered until all figures have been read again.
+let silent = false;
 // Counts the draws, so that a slow one cannot overwrite a later one.
 let draws = 0;
 // What once() has read for the present address.
@@ -65,13 +67,15 @@ async function draw({ fresh }) {
   clearTimeout(timer);
   const { content, failure } = await readPage(route, fresh).then(
     (page) => ({ content: page }),
-    (error) => ({ content: error instanceof Refusal && refusalPage(error), failure: error }));
+    (error) => ({ content: !(error instanceof Silence) && refusalPage(error), failure: error }));
   if (turn !== draws) return;
+  if (fresh || failure) silent = failure instanceof Silence;
 
-  document.title = `${route.name ?? SECTIONS.get(route.section)?.title ?? "Monitor"} · deltaq`;
+  document.title = `${route.name || (SECTIONS.get(route.section)?.title ?? "Monitor")} · deltaq`;
   update(byId("top"), topBar(route, failure));
-  update(byId("connection"), content ? [] : [h("p", {},
-    `The server does not answer (${failure.message}). What you see is not current. Trying again…`)]);
+  update(byId("connection"), silent
+    ? [h("p", {}, "The server does not answer. What you see is not current. Trying again…")]
+    : []);
   if (content) show(content);
   if (failure?.reason === "UNAUTHENTICATED") byId("token").focus();
   else timer = setTimeout(poll, REFRESH_MS);
@@ -100,7 +104,7 @@ function topBar(route, failure) {
     link(to(""), [h("img", { src: "icon.svg", alt: "" }), "deltaq"], { class: "brand" }),
     tabs("sections", [...SECTIONS].map(([name, { title }]) => [title, to(name), name === route.section])),
     h("div", { class: "session" },
-      h("span", { class: failure ? "muted" : "live" }, failure ? "Not current" : "Live"),
+      silent ? h("span", {}, "Not current") : !failure && h("span", { class: "live" }, "Live"),
       names.length > 1 && h("label", {}, "Source system ",
         h("select", {
           id: `system-${system.name}`,

@@ -2,8 +2,9 @@
 
 export function currentRoute() {
   const [path, query] = location.hash.slice(2).split("?");
-  const [section, name] = path.split("/");
-  return { section, name, parameters: new URLSearchParams(query) };
+  // A name may hold slashes itself, as /BIC/ORDERS does.
+  const [section, ...name] = path.split("/");
+  return { section, name: name.join("/"), parameters: new URLSearchParams(query) };
 }
 
 function address(path, parameters, changes) {

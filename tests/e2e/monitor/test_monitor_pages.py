@@ -69,6 +69,16 @@ def test_a_record_that_holds_markup_is_shown_as_plain_text(browser, server, wire
     assert browser.driver.title == "orders · deltaq"
 
 
+def test_a_source_in_a_namespace_has_its_page(browser, server, wire):
+    wire.set_up("/BIC/ORDERS").push([7], source="/BIC/ORDERS")
+    browser.open(server, "sources")
+    browser.click("/BIC/ORDERS")
+    browser.click("7")
+    browser.expect("History of key 7")
+    assert browser.texts("h1") == ["/BIC/ORDERS"]
+    assert [row[2] for row in browser.rows("Records")] == ["7"]
+
+
 def test_images_are_shown_as_exact_differences_by_key_and_by_filter(browser, server, wire):
     wire.call("ApplySource", source=pb.DataSource(name="items", process="ABR", fields=[
         pb.Field(name="ID", type="text", key=True), pb.Field(name="PLANT", type="text"),
@@ -152,8 +162,10 @@ def test_an_empty_a_wrong_and_a_lost_server_say_what_to_do(browser, server):
     browser.expect("absent", ".empty")
     server.stop()
     browser.expect("does not answer", "[role=alert]")
+    browser.click("Extractors")
+    browser.expect("No extractor has run")
+    assert "does not answer" in browser.texts("[role=alert]")[0]
     server.start()
-    browser.open(server, "extractors")
     browser.expect("Live", "#top")
     assert browser.texts("[role=alert]") == [""]
 
