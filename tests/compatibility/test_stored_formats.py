@@ -1,0 +1,77 @@
+"""Every store that make_store.py has recorded opens whole, and its work goes on."""
+
+import contextlib
+import re
+import shutil
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.orders import Orders
+from harness.paths import ROOT
+from harness.postgres import POSTGRES_BIN
+
+FORMAT = int(re.search(r"kFormatVersion = (\d+)", (ROOT / "storage/store.h").read_text())[1])
+REMEMBER_NAMES = '[limits]\nluw_name_window = "36500d"\n'
+
+
+@pytest.fixture(params=[(number, store) for number in range(1, FORMAT + 1)
+                        for store in ("rocksdb", "postgresql")], ids="format-{0[0]}-{0[1]}".format)
+def deltaq(request, tmp_path, new_server, new_cli):
+    number, store = request.param
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{number}.tar.gz"), tmp_path)
+    place = {"data": tmp_path / "data"}
+    if store == "postgresql":
+        place = {"store": request.getfixturevalue("database").url}
+        subprocess.run([POSTGRES_BIN / "psql", "--quiet", "--set=ON_ERROR_STOP=1",
+                        "--file", tmp_path / "store.sql", place["store"]], check=True)
+    return new_cli(new_server(config=REMEMBER_NAMES, **place).start())
+
+
+def sql(file, statement):
+    with contextlib.closing(sqlite3.connect(file)) as database, database:
+        return database.execute(statement).fetchall()
+
+
+def test_requests_and_backlogs_go_on(deltaq):
+    orders = Orders(deltaq)
+    failed = orders.subscription("failing")["open_request"]
+    assert (failed["state"], failed["message"]) == ("failed", "the table is locked")
+    assert orders.pull(subscription="failing") == [
+        "X,1,1000,-10.00", ",1,1000,11.00", "R,2,1000,-20.00"]
+    assert orders.pull(subscription="failing") == ["N,4,1000,40.00,"]
+
+    assert orders.pull(subscription="late") == [",1,1000,11.00", ",3,2000,30.00"]
+    assert orders.pull(subscription="late") == [",3,2000,33.00,", ",4,1000,40.00,"]
+
+    assert orders.pull(subscription="v3") == []
+    deltaq("collect", "queued")
+    assert orders.pull(subscription="v3") == ["A,1,1000,5.00"]
+
+
+def test_state_names_and_a_target_go_on(deltaq, tmp_path):
+    again = Orders(deltaq).push(",1,1000,10.00", ",2,1000,20.00", ",3,2000,30.00",
+                                flags=["--id", "first", "--allow-missing-columns"])
+    assert (again["duplicate"], again["position"]) == (True, 1)
+    pushed = deltaq.json("push", "orders", "-", stdin="ID,PLANT,AMOUNT,NOTE\n3,2000,35.00,new\n")
+    assert (pushed["position"], pushed["queued_records"]) == (7, 2)
+    deltaq("verify", "dwh", "--into", "sqlite:warehouse.db", "--as", "cube")
+    assert sql(tmp_path / "warehouse.db", "SELECT sum(AMOUNT) FROM orders") == [(86,)]
+
+
+def test_every_type_reads_as_it_did(deltaq, tmp_path):
+    pulled = (tmp_path / "types.pulled.csv").read_text()
+    assert len(pulled.splitlines()) == 42
+    assert deltaq("pull", "typed", "--ack").stdout == pulled
+    assert deltaq("pull", "typed", "--mode", "full").stdout == pulled
+    assert deltaq.json("push", "types", "types.csv", "--id", "types")["duplicate"]
+    assert deltaq.json("push", "types", "types.csv")["queued_records"] == 0
+
+
+def test_an_extractor_goes_on_from_its_pointer(deltaq, tmp_path):
+    sql(tmp_path / "erp.db", "INSERT INTO stock VALUES (3, '2000', '3.00')")
+    deltaq("extract", "stock.toml")
+    assert Orders(deltaq).pull(subscription="stocks") == [
+        "N,1,1000,1.00", "N,2,1000,2.00", "N,3,2000,3.00"]
