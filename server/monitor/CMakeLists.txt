@@ -9,4 +9,6 @@ set(embedded ${PROJECT_BINARY_DIR}/generated/server/monitor/web_files.inc)
 add_custom_command(OUTPUT ${embedded} DEPENDS ${web_files} embed.cmake
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/web -DOUTPUT=${embedded}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake)
-target_sources(deltaq_monitor PRIVATE ${embedded})
+# A target of its own, so that making the file does not wait for the libraries above.
+add_custom_target(deltaq_web_files DEPENDS ${embedded})
+add_dependencies(deltaq_monitor deltaq_web_files)
