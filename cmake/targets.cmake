@@ -17,7 +17,9 @@ find_package(Protobuf REQUIRED)
 set(DELTAQ_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
     -Wno-missing-field-initializers $<$<BOOL:${DELTAQ_WERROR}>:-Werror>
     # GCC 12 raises these inside the standard library, for correct code.
-    "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>"
+    # A unity build makes GCC take each source file for a header.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 # The sets of precompiled headers. Each is built once, for all who name it.
 set(DELTAQ_PCH_base <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
