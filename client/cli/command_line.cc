@@ -110,6 +110,16 @@ std::pair<const CLI::App*, std::string> Chosen(const CLI::App& root) {
   return {app, name};
 }
 
+// Where a command is due, the parser would call a misspelt one an argument.
+std::string Complaint(const CLI::ParseError& error, const CLI::App& root) {
+  const bool command_is_due = !Chosen(root).first->get_subcommands({}).empty();
+  const std::vector<std::string> rest = root.remaining(/*recurse=*/true);
+  if (command_is_due && !rest.empty() && !rest.front().starts_with('-')) {
+    return fmt::format("there is no command \"{}\"", rest.front());
+  }
+  return error.what();
+}
+
 int ExitWith(const absl::Status& status, const CLI::App& root) {
   if (status.ok()) {
     return kDone;
@@ -180,7 +190,7 @@ int RunCommandLine(const std::vector<Section>& sections, int argc,
   } catch (const CLI::Success& version) {
     return root.exit(version);
   } catch (const CLI::ParseError& error) {
-    return ExitWith(UsageError(error.what()), root);
+    return ExitWith(UsageError(Complaint(error, root)), root);
   }
 
   const CLI::App* app = Chosen(root).first;

@@ -69,6 +69,10 @@ absl::StatusOr<Client> Invocation::Connect(bool lasting) const {
       absl::StripAsciiWhitespace(&server);
     }
   }
+  // An unset variable in a script must not lead to the default system.
+  if (Has("--system") && Text("--system").empty()) {
+    return UsageError("--system is empty");
+  }
   options.system = Text("--system", options.system);
   DQ_ASSIGN(options.token, TokenOf(*this));
   options.tls = Has("--tls");

@@ -2,6 +2,7 @@
 #include "client/cli/json.h"
 #include "client/cli/target_flags.h"
 #include "client/cli/terminal.h"
+#include "fmt/format.h"
 #include "model/try.h"
 
 namespace deltaq::cli {
@@ -12,6 +13,15 @@ absl::Status RunLoad(const Invocation& call) {
   DQ_ASSIGN(const Client client, call.Connect());
   const Consumer consumer(client, call.Text("NAME"));
   DQ_ASSIGN(const auto target, TargetOf(call, consumer));
+  if (call.Has("--mode")) {
+    DQ_ASSIGN(const auto described, consumer.Describe());
+    if (described.status().initialized()) {
+      Say(
+          fmt::format("{0} has its init already; for a new one, run `deltaq "
+                      "reset {0}` first",
+                      consumer.subscription()));
+    }
+  }
 
   uint64_t requests = 0;
   uint64_t records = 0;
@@ -49,8 +59,8 @@ Command LoadCommand() {
       .flags = WithTargetFlags(
           {{.name = "--mode",
             .value = "MODE",
-            .help = "The kind of init, if one is due. It may then follow data "
-                    "that this server does not know",
+            .help = "How to load the init, if one is due. Lets it take over a "
+                    "table that another server has loaded",
             .choices = {"init", "init-no-data"}},
            {.name = "--follow", .help = "Keep loading each push as it comes"},
            JsonFlag()}),

@@ -40,7 +40,11 @@ absl::Status CreateFolder(const std::filesystem::path& folder) {
     DQ_TRY(CreateFolder(parent));
   }
   std::filesystem::create_directory(folder, error);
-  return error ? CannotWrite(folder, error.value()) : SyncFolder(parent);
+  if (error) {
+    return CannotWrite(folder,
+                       error.value() == EEXIST ? ENOTDIR : error.value());
+  }
+  return SyncFolder(parent);
 }
 
 }  // namespace

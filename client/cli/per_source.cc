@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cli/terminal.h"
 #include "fmt/format.h"
 #include "model/selection.h"
 
@@ -12,6 +13,23 @@ absl::Status NotAmong(std::string_view flag, std::string_view name,
                       const std::vector<std::string>& sources) {
   return UsageError(fmt::format("{} names {}, which is not among {}", flag,
                                 name, fmt::join(sources, ", ")));
+}
+
+// To whoever knows SQL, F>=A with F<=B reads as the rows between.
+void NoteOpenRanges(const std::vector<Range>& ranges) {
+  using enum Range::Option;
+  for (const Range& from : ranges) {
+    for (const Range& to : ranges) {
+      if (from.field == to.field &&
+          (from.option == kGe || from.option == kGt) &&
+          (to.option == kLe || to.option == kLt)) {
+        Say(
+            fmt::format("deltaq: a row needs to match only one --where on {0}; "
+                        "for the rows between, write {0}={1}..{2}",
+                        from.field, from.low, to.low));
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -78,6 +96,9 @@ absl::StatusOr<std::map<std::string, std::vector<Range>>> SelectionsBySource(
     }
     range->field.erase(0, dot + 1);
     selections[source].push_back(*std::move(range));
+  }
+  for (const auto& [source, ranges] : selections) {
+    NoteOpenRanges(ranges);
   }
   return selections;
 }

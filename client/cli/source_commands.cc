@@ -63,7 +63,10 @@ absl::Status RunSourceShow(const Invocation& call) {
       {{"description", source.description},
        {"on_mismatch", NameOf(wire.on_mismatch())},
        {"retention_seconds", absl::ToInt64Seconds(source.retention)},
-       {"collect_every_seconds", absl::ToInt64Seconds(source.collect_every)},
+       {"collect_every_seconds",
+        source.collect_every == absl::ZeroDuration()
+            ? Json()
+            : Json(absl::ToInt64Seconds(source.collect_every))},
        {"max_delete_percent", source.max_delete_percent},
        {"file", Json::Object({source.file.begin(), source.file.end()})},
        {"fields", Json::Array(wire.fields(), FieldJson)}});

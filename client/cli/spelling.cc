@@ -82,10 +82,10 @@ std::string Amount(const v1::Totals& totals) {
                      Count(totals.records(), "record"));
 }
 
-Json::Members MembersOf(const v1::Totals& totals, const std::string& prefix) {
-  return {{prefix + "luws", totals.luws()},
-          {prefix + "records", totals.records()},
-          {prefix + "bytes", totals.bytes()}};
+Json::Members MembersOf(const v1::Totals& totals) {
+  return {{"luws", totals.luws()},
+          {"records", totals.records()},
+          {"bytes", totals.bytes()}};
 }
 
 Json RequestJson(const v1::Request& request) {

@@ -32,8 +32,7 @@ Json TextOrNull(const std::string& text);
 
 // "3 LUWs with 17,818 records".
 std::string Amount(const v1::Totals& totals);
-Json::Members MembersOf(const v1::Totals& totals,
-                        const std::string& prefix = {});
+Json::Members MembersOf(const v1::Totals& totals);
 
 Json RequestJson(const v1::Request& request);
 Json::Members MembersOf(const v1::SourceStatus& status);

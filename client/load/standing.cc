@@ -12,9 +12,9 @@ absl::StatusOr<Settlement> SettlementFor(
   const bool init_is_due = !status.initialized();
   const auto stop = [&](std::string_view why, std::string_view flag = "") {
     return Error(Reason::kCheckpointConflict,
-                 fmt::format("{0}. If this is the right target, `deltaq reset "
-                             "{1}` and then load{2} replace its rows by a new "
-                             "init",
+                 fmt::format("{0}. If this is the right target, run `deltaq "
+                             "reset {1}` and load again{2}: a new init then "
+                             "replaces its rows",
                              why, status.subscription().name(), flag));
   };
   switch (described.standing()) {

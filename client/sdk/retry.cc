@@ -40,6 +40,7 @@ absl::Status UnreachableError(const Endpoint& endpoint,
   }
   // This is all that a client sees when either side rejects the other's TLS.
   const bool hung_up = cause.find("andshake") != std::string_view::npos ||
+                       cause.find("SSL routines") != std::string_view::npos ||
                        cause == "Socket closed" || cause == "Broken pipe" ||
                        cause == "Connection reset by peer";
   return absl::UnavailableError(fmt::format(

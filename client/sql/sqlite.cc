@@ -20,6 +20,11 @@ using SqliteStatement = std::shared_ptr<sqlite3_stmt>;
 
 absl::Status SqliteError(sqlite3* db) {
   const int code = sqlite3_errcode(db);
+  if (code == SQLITE_NOTADB) {
+    return DatabaseError(Trouble::kRefused,
+                         fmt::format("{} is not a SQLite database",
+                                     sqlite3_db_filename(db, "main")));
+  }
   const bool busy = code == SQLITE_BUSY || code == SQLITE_LOCKED;
   return DatabaseError(busy ? Trouble::kBusy : Trouble::kRefused,
                        fmt::format("SQLite: {}", sqlite3_errmsg(db)));

@@ -23,6 +23,7 @@ def test_a_shown_definition_applies_unchanged(deltaq):
     assert "altered" in orders.define().applied.stderr
     described = deltaq.json("source", "show", "orders")
     assert described["retention_seconds"] == 7 * 86400
+    assert described["collect_every_seconds"] is None
     assert [field["name"] for field in described["fields"] if field["key"]] == ["ID"]
     assert [each["name"] for each in deltaq.json("source", "list")["sources"]] == ["orders"]
     assert "keep_sate" in orders.define(settings="keep_sate = true", status=1).applied.stderr
@@ -41,6 +42,12 @@ def test_an_impossible_or_conflicting_subscription_is_refused(deltaq):
     assert "COLOUR" in deltaq("subscribe", "a", "orders", "--fields", "ID,COLOUR", status=1).stderr
     assert [deltaq.json("subscribe", "a", "orders")["created"] for _ in range(2)] == [True, False]
     deltaq("subscribe", "a", "orders", "--where", "ID=1", status=1)
+
+
+def test_two_open_ranges_add_up_and_say_so(deltaq, orders):
+    orders.push("N,1,1000,1.00", "N,9,1000,1.00")
+    done = deltaq("peek", "orders", "--where", "ID>=2", "--where", "ID<=5")
+    assert len(done.stdout.splitlines()) == 3 and "write ID=2..5" in done.stderr
 
 
 def test_every_command_names_what_it_does_not_know(deltaq, orders):
@@ -122,7 +129,7 @@ def test_a_forced_purge_cuts_off_who_needed_the_records(deltaq, orders):
     assert deltaq.json("purge")["records"] == 0
     purged = deltaq.json("purge", "orders", "--force", "--yes")
     assert (purged["records"], purged["cut_off_subscriptions"]) == (1, ["dwh"])
-    assert "reset" in deltaq("pull", "dwh", status=1).stderr
+    assert "Reset it" in deltaq("pull", "dwh", status=1).stderr
     assert "cut off" in deltaq("check", status=1).stdout
     deltaq("reset", "dwh", "--yes")
     assert orders.pull() == ["N,1,1000,1.00"]

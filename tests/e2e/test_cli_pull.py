@@ -108,6 +108,14 @@ def test_full_requests_are_narrowed_and_ended(deltaq, orders):
         assert orders.pull("--mode", "full", "--where", "ID>1", ack=False) == ["N,2,2000,2.00"]
     assert orders.subscription()["pointer"] == 0
 
+    # As after `| head`.
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert deltaq.spawn("pull", "dwh", "--mode", "full", stdout=writer).wait(PATIENCE) == 1
+    os.close(writer)
+    assert deltaq.json("requests", "dwh")["requests"][0]["state"] == "failed"
+    deltaq("check")
+
 
 def test_other_formats(deltaq, orders):
     orders.push("N,1,=1+1,1.50")

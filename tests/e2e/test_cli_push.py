@@ -92,9 +92,9 @@ def test_files_of_several_sources_are_one_luw(deltaq, tmp_path):
 
 def test_flags_override_the_file_table_of_the_definition(deltaq):
     orders = Orders(deltaq).define(settings='file = { encoding = "latin1" }').subscribe()
-    deltaq("push", "orders", "-", stdin=table("N,1,Köln,1.00").encode("latin1"))
-    deltaq("push", "orders", "-", "--encoding", "utf-8", stdin=table("N,2,Köln,1.00"))
-    assert orders.pull() == ["N,1,Köln,1.00", "N,2,Köln,1.00"]
+    deltaq("push", "orders", "-", stdin="ID;PLANT;AMOUNT\n1;Köln;1\n".encode("latin1"))
+    deltaq("push", "orders", "-", "--encoding", "utf-8", stdin="ID;PLANT;AMOUNT\n2;Köln;1\n")
+    assert orders.pull() == [",1,Köln,1.00", ",2,Köln,1.00"]
 
 
 def test_a_snapshot_queues_only_the_differences(stateful):

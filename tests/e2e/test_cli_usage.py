@@ -41,7 +41,8 @@ def test_every_command_has_examples_and_is_documented_with_its_flags(alone):
 @pytest.mark.parametrize("line, words", [
     ("", "a command is missing"),
     ("source", "deltaq source --help"),
-    ("psuh orders", "psuh"),
+    ("psuh orders", 'no command "psuh"'),
+    ("source lst", 'no command "lst"'),
     ("pull", "NAME is required"),
     ("pull dwh --colour", "--colour"),
     ("pull dwh --mode all", "init-no-data"),
@@ -64,6 +65,7 @@ def test_every_command_has_examples_and_is_documented_with_its_flags(alone):
     ("subscribe dwh orders --images items=full", "items"),
     ("subscribe dwh orders --where PLANT", "PLANT"),
     ("status --server localhost", "HOST:PORT"),
+    ("status --system ''", "--system is empty"),
     ("status --token 'two words'", "token"),
     ("status --token-file nowhere", "nowhere"),
     ("status --tls-cert only.pem", "key"),

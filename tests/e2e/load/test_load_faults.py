@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import signal
 import sqlite3
 import subprocess
 
@@ -35,30 +36,47 @@ def wait_for_total(pipeline, total):
     wait_until(lambda: pipeline.warehouse.total() == total, f"a total of {total}")
 
 
-@on("sqlite", "postgresql")
-def test_a_loader_killed_after_any_message_counts_each_record_once(adding, server, request):
+@pytest.fixture
+def load_until(adding, server, request):
+    """Runs a loader until a condition holds at one of its messages. Returns whether it was hit."""
+    def run(trips):
+        loader = adding.deltaq.spawn(*adding.arguments("load", "dso-sum", url=url),
+                                     "--server", address, stderr=subprocess.DEVNULL)
+        tripwire.watch(loader, trips)
+        assert loader.returncode in (0, -signal.SIGKILL)
+        return loader.returncode != 0
+
     adding.load("dso-sum")
-    recoveries = set()
     with contextlib.closing(Tripwire()) as tripwire:
         address = f"127.0.0.1:{tripwire.relay(int(server.address.split(':')[1]))}"
         url = adding.warehouse.url
         if adding.warehouse.name == "postgresql":
             port = request.getfixturevalue("postgres").port
             url = url.replace(f":{port}/", f":{tripwire.relay(port)}/")
-        for step in itertools.count(1):
-            adding.push("A,1,a,1", "A,2,a,100")
-            loader = adding.deltaq.spawn(*adding.arguments("load", "dso-sum", url=url),
-                                         "--server", address, stderr=subprocess.DEVNULL)
-            tripwire.watch(loader, step)
-            assert adding.warehouse.total() in (101 * (step - 1), 101 * step)
-            said = adding.load("dso-sum").stderr
-            recoveries |= {words for words in ("loaded delta", "already has") if words in said}
-            assert adding.warehouse.amounts() == {1: step, 2: 100 * step}
-            if loader.returncode >= 0:
-                break
-    assert loader.returncode == 0
-    # It died both before its commit, and between that and the acknowledgement.
-    assert recoveries == {"loaded delta", "already has"}
+        yield run
+
+
+@on("sqlite", "postgresql")
+def test_a_loader_killed_at_any_message_counts_each_record_once(adding, load_until):
+    for step in itertools.count(1):
+        adding.push("A,1,a,1", "A,2,a,100")
+        messages = itertools.count(1)
+        killed = load_until(lambda: next(messages) == step)
+        assert adding.warehouse.total() in (101 * (step - 1), 101 * step)
+        adding.load("dso-sum")
+        assert adding.warehouse.amounts() == {1: step, 2: 100 * step}
+        if not killed:
+            break
+    assert step > 5
+
+
+@on("sqlite", "postgresql")
+def test_a_loader_killed_between_commit_and_acknowledgement_only_acknowledges(adding, load_until):
+    adding.push("A,1,a,5")
+    assert load_until(lambda: adding.warehouse.total() == 5)
+    assert adding.subscription()["pointer"] == 0
+    assert "already has request" in adding.load("dso-sum").stderr
+    assert (adding.warehouse.total(), adding.subscription()["pointer"]) == (5, 1)
 
 
 def wait_for_blocked(database, count):
@@ -154,7 +172,7 @@ def test_a_target_restored_from_three_deltas_ago_catches_up(adding, tmp_path):
 def test_a_target_without_a_checkpoint_stops_and_names_reset(adding):
     adding.push("A,1,a,5")
     adding.deltaq("pull", "dwh", "--ack")
-    assert "deltaq reset dwh" in adding.load("cube", status=1).stderr
+    assert "run `deltaq reset dwh`" in adding.load("cube", status=1).stderr
     adding.deltaq("reset", "dwh", "--yes")
     adding.load("cube")
     assert adding.warehouse.total() == 5

@@ -16,8 +16,8 @@ FITTING = [("full", kind) for kind in KINDS] + [
     ("additive", "dso-sum"), ("additive", "cube"), ("additive", "psa")]
 
 
-def sales_fields(path, keys):
-    titles = path.read_text(encoding="utf-8-sig").splitlines()[0].split(";")
+def sales_fields(path, keys, separator=";"):
+    titles = path.read_text(encoding="utf-8-sig").splitlines()[0].split(separator)
     return [{"name": title, "type": "decimal(15,2)", "key_figure": True} if title == "NETAMOUNT"
             else {"name": title, "type": "text", "key": title in keys} for title in titles]
 
@@ -43,6 +43,22 @@ def test_the_sales_files_total_the_same_in_every_kind_of_target(pipeline, shared
         assert pipeline.warehouse.total(f"items {kind}", "NETAMOUNT") == Decimal("31936892.25")
     assert pipeline.warehouse.sql('SELECT count(*) FROM "orders dso"') == [("3699",)]
     assert pipeline.warehouse.sql('SELECT count(*) FROM "items dso"') == [("17818",)]
+
+
+def test_attributes_and_texts_load_as_dso(pipeline, shared_data):
+    folder = shared_data / "sap-sales"
+    for kind, file, keys in [("attributes", "Products.csv", ["PRODUCTID"]),
+                             ("texts", "ProductTexts.csv", ["PRODUCTID", "LANGUAGE"])]:
+        pipeline.define("AIM", sales_fields(folder / file, keys, ","), kind, kind=kind)
+        pipeline.deltaq("push", kind, folder / file)
+    pipeline.deltaq("subscribe", "dwh", "attributes", "texts")
+    pipeline.load("dso")
+    pipeline.push("CM-FL-V00,EN,Stacker,,", source="texts",
+                  header="PRODUCTID,LANGUAGE,SHORT_DESCR,MEDIUM_DESCR,LONG_DESCR")
+    assert [each["rows"]["target"] for each in pipeline.verify("dso")["sources"]] == [35, 41]
+    assert pipeline.warehouse.sql(
+        "SELECT SHORT_DESCR, PRICE FROM texts JOIN attributes USING (PRODUCTID)"
+        " WHERE PRODUCTID = 'CM-FL-V00'") == [("Stacker", "7900.00")]
 
 
 def random_luw(chance, model, size):
@@ -167,7 +183,7 @@ def test_an_init_without_data_loads_only_what_follows(pipeline):
     pipeline.push(",1,a,5")
     pipeline.load("dso", "--mode", "init-no-data")
     pipeline.push(",2,a,7")
-    pipeline.load("dso", "--mode", "init-no-data")
+    assert "has its init already" in pipeline.load("dso", "--mode", "init-no-data").stderr
     assert pipeline.warehouse.amounts() == {2: 7}
 
 

@@ -203,6 +203,14 @@ def test_the_loaders_own_tables_and_columns_keep_their_names(pipeline):
         "table_name source_system subscription source kind key_columns init"
 
 
+def test_a_file_that_is_no_database_is_named_and_left_alone(pipeline, tmp_path):
+    pipeline.start()
+    text = "ID,PLANT,AMOUNT\n" * 100
+    (tmp_path / "dwh.db").write_text(text)
+    assert "dwh.db is not a SQLite database" in pipeline.load("dso", status=1).stderr
+    assert (tmp_path / "dwh.db").read_text() == text
+
+
 def test_passwords_reach_no_message(pipeline):
     port = free_port()
     pipeline.start()

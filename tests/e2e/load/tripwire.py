@@ -1,4 +1,4 @@
-"""Relays a program's connections, and kills it once it has sent a number of messages."""
+"""Relays a program's connections, and kills it at a chosen message."""
 
 import contextlib
 import selectors
@@ -18,17 +18,20 @@ class Tripwire:
         self._selector.register(listener, selectors.EVENT_READ)
         return listener.getsockname()[1]
 
-    def watch(self, process, messages):
-        """Returns once the process has ended. Its last message is passed on, but not the answer."""
+    def watch(self, process, trips):
+        """Returns once the process has ended.
+
+        `trips` is asked before each of its messages. If it says yes, that message is lost with it.
+        """
         while process.poll() is None:
-            for key, _ in self._selector.select(0.01):
+            for key, _ in self._selector.select(0.01)[:1]:
                 if key.fileobj in self._destinations:
                     self._accept(key.fileobj)
-                elif key.fileobj in self._peers and self._pass_on(key.fileobj) and key.data:
-                    messages -= 1
-                    if messages == 0:
-                        process.kill()
-                        process.wait()
+                elif key.data and trips():
+                    process.kill()
+                    process.wait()
+                else:
+                    self._pass_on(key.fileobj)
         while self._peers:
             self._hang_up(next(iter(self._peers)))
 
@@ -49,9 +52,8 @@ class Tripwire:
         with contextlib.suppress(ConnectionError):
             if data := end.recv(1 << 16):
                 self._peers[end].sendall(data)
-                return True
+                return
         self._hang_up(end)
-        return False
 
     def _hang_up(self, end):
         for each in end, self._peers[end]:
