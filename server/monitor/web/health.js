@@ -19,7 +19,7 @@ export function subscriptionHealth(status) {
   if (lag > OVERDUE_SECONDS) return red("Stuck", `Records have waited for ${duration(lag)}.`);
   if (request) return yellow("Request open");
   if (!status.initialized) return yellow("Needs init");
-  return green(status.pending?.records ? "Delta ready" : "Up to date");
+  return green(status.pending?.luws ? "Delta waiting" : "Up to date");
 }
 
 export function requestHealth({ state }) {

@@ -39,10 +39,10 @@ export function difference(before, after) {
 }
 
 /** One { record, kind, values } for each record. */
-export const asPushed = (records) =>
+export const asImages = (records) =>
   records.map((record) => ({ record, kind: KINDS[modeOf(record)], values: valuesOf(record) }));
 
-/** As asPushed, but a before image and its after image make one entry, which has `before`. */
+/** As asImages, but a before image and its after image make one entry, which has `before`. */
 export function asChanges(fields, records) {
   const changes = [];
   const awaitingAfter = new Map();

@@ -3,7 +3,7 @@
 import { Refusal, call } from "./api.js";
 import { h } from "./dom.js";
 import { OPERATORS, big, count, plural, rangeText, size, utc } from "./format.js";
-import { asChanges, asPushed, difference, isBeforeImage, keyOf, modeOf } from "./images.js";
+import { asChanges, asImages, difference, isBeforeImage, keyOf, modeOf } from "./images.js";
 import { button, commas, empty, link, muted, none, subscriptionLink, table, tabs, tag } from "./parts.js";
 import { currentRoute, here, to } from "./route.js";
 
@@ -43,11 +43,11 @@ export async function recordBrowser({ system, route: { parameters }, once }, sou
     if (error instanceof Refusal) return { refusal: error };
     throw error;
   });
-  const raw = parameters.get("view") === "pushed";
+  const raw = parameters.get("view") === "images";
   return h("section", { class: "card" },
     h("header", {}, filterForm(fields), positionForm(source), tabs("view", [
       ["Differences", here({ view: null }), !raw],
-      ["As pushed", here({ view: "pushed" }), raw],
+      ["Images", here({ view: "images" }), raw],
     ])),
     chips(request),
     found.records?.length ? recordTable(source, found, raw) : noRecords(source, request, found),
@@ -164,7 +164,7 @@ function recordTable(source, { fields, records }, raw) {
       title: "Confirmed by",
       cell: ({ record }) => (record.confirmedBy ? commas(record.confirmedBy.map(subscriptionLink)) : none()),
     },
-  ], raw ? asPushed(records) : asChanges(fields, records));
+  ], raw ? asImages(records) : asChanges(fields, records));
 }
 
 export async function luwList({ system, once }, source) {

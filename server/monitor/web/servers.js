@@ -1,6 +1,6 @@
 // The store, and the servers with the source systems that they own.
 
-import { count, size } from "./format.js";
+import { plural, size } from "./format.js";
 import { storeHealth } from "./health.js";
 import { badge, card, commas, heading, link, none, table, tiles } from "./parts.js";
 import { to } from "./route.js";
@@ -13,7 +13,7 @@ export const serversPage = ({ server }) => [
   heading("Servers", badge(storeHealth(server))),
   tiles(
     ["Version", server.version, "of this server"],
-    ["Store", server.store, `${count(server.servers?.length)} live`],
+    ["Store", server.store, plural(server.servers?.length, "live server")],
     ["Used", spaceText(server.usedBytes), "by the store"],
     ["Free", spaceText(server.freeBytes), server.freeBytes ? "on its disk" : "the store cannot tell"]),
   card("Who owns what", null, table("Servers", [

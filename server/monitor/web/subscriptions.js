@@ -27,7 +27,7 @@ export const subscriptionColumns = [
       : commas(sources.map(({ source }) => sourceLink(source)))),
   },
   { title: "Pointer", number: true, cell: pointerText },
-  ...[["LUWs", "luws"], ["Records", "records"]].map(([title, member]) => ({
+  ...[["Pending LUWs", "luws"], ["Pending records", "records"]].map(([title, member]) => ({
     title,
     number: true,
     cell: (status) => count(status.pending?.[member]),
@@ -48,10 +48,9 @@ export const subscriptionsPage = ({ system: { subscriptions } }) => [
 export async function subscriptionPage({ system, route: { name, parameters } }) {
   const request = { system: system.name, subscription: name };
   const pageToken = parameters.get("cursor") ?? "";
-  const [{ subscriptions: [status] }, page] = await Promise.all([
-    call("ListSubscriptions", request),
-    call("ListRequests", { ...request, pageSize: REQUESTS_A_PAGE, pageToken }),
-  ]);
+  const page = await call("ListRequests", { ...request, pageSize: REQUESTS_A_PAGE, pageToken });
+  const status = system.subscriptions.find((each) => each.name === name)
+    ?? (await call("ListSubscriptions", request)).subscriptions[0];
   const health = subscriptionHealth(status);
   const held = system.sources.filter((source) => source.heldBy === name);
   return [
@@ -95,12 +94,14 @@ function deliveries({ subscription, pointer }) {
     { title: "Images", cell: ({ images }) => (images ? enumName(images) : "native") },
     { title: "Fields", cell: ({ fields }) => fields?.join(", ") ?? "all" },
     { title: "Selections", cell: ({ selections }) => selections?.map(rangeText).join("; ") ?? none() },
-    { title: "Records", cell: (subscribed) => link(pending(subscribed), "pending") },
+    { title: "Pending", cell: (subscribed) => link(pending(subscribed), "Browse") },
   ], subscription.sources));
 }
 
 function positionsOf({ start, end }) {
-  return start ? `${big(start.position) + 1n} – ${big(end?.position)}` : `up to ${big(end?.position)}`;
+  const [first, last] = [big(start?.position) + 1n, big(end?.position)];
+  if (!start) return `up to ${last}`;
+  return first < last ? `${first} – ${last}` : String(last);
 }
 
 const requestColumns = [

@@ -53,7 +53,7 @@ def test_a_stuck_subscription_is_found_with_its_failed_requests_message(browser,
 
     wire.pull("lake")
     browser.expect("Up to date", ".heading")
-    for hours, label in (25, "Delta ready"), (27, "Stuck"):
+    for hours, label in (25, "Delta waiting"), (27, "Stuck"):
         assert browser.evaluate("health.js", f"""m.subscriptionHealth({{
             initialized: true, pending: {{ records: "1" }},
             oldestPendingTime: new Date(Date.now() - {hours} * 3600e3).toISOString(),
@@ -102,7 +102,7 @@ def test_images_are_shown_as_exact_differences_by_key_and_by_filter(browser, ser
 
     browser.click("a&b,c")
     shows("New", "Changed")
-    browser.click("As pushed")
+    browser.click("Images")
     shows("N New", "X Before", " After")
     assert browser.rows("Records")[1][4] == f"-{large}.10"
 
