@@ -53,7 +53,12 @@ absl::Status Folder::Create() const {
   }
   DQ_TRY(Parent().Create());
   DQ_TRY(FromFileSystem(file_system_->CreateDirIfMissing(path_, {}, nullptr)));
-  return Parent().Sync();
+  absl::Status synced = Parent().Sync();
+  if (!synced.ok()) {
+    // The next call would take the folder for durable.
+    file_system_->DeleteDir(path_, {}, nullptr).PermitUncheckedError();
+  }
+  return synced;
 }
 
 absl::Status Folder::Rename(std::string_view from, std::string_view to) const {

@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "deltaq/errors.h"
 #include "model/try.h"
 #include "storage/memory_store.h"
 
@@ -36,7 +37,8 @@ CommitScript::CommitScript(uint32_t seed, size_t commits) : states_(1) {
 void CommitScript::Play(Store& store, size_t begin, size_t end) const {
   const Claim claim = store.ClaimSystem("erp").value();
   for (size_t i = begin; i < end; ++i) {
-    ASSERT_TRUE(Commits(store, claim, batches_[i]));
+    ASSERT_EQ(CommitPatiently(store, claim, batches_[i]).status,
+              absl::OkStatus());
   }
 }
 
@@ -50,6 +52,16 @@ absl::StatusOr<size_t> CommitScript::CommitsIn(
   }
   return absl::InternalError(fmt::format(
       "the store does not hold the result of {} to {} commits", least, most));
+}
+
+CommitResult CommitPatiently(Store& store, const Claim& claim,
+                             const WriteBatch& batch, Durability durability) {
+  CommitResult result;
+  Eventually([&] {
+    result = store.Commit(claim, batch, durability);
+    return ReasonOf(result.status) != Reason::kOverloaded;
+  });
+  return result;
 }
 
 absl::StatusOr<Items> OpenAndRead(const RocksDbOptions& options) {

@@ -36,6 +36,11 @@ class CommitScript {
   std::vector<Items> states_;
 };
 
+// Commits again while RocksDB is stalled, as it may be on a busy machine.
+CommitResult CommitPatiently(Store& store, const Claim& claim,
+                             const WriteBatch& batch,
+                             Durability durability = Durability::kSynced);
+
 // Opens the store, and reads all of the system "erp".
 absl::StatusOr<Items> OpenAndRead(const RocksDbOptions& options);
 

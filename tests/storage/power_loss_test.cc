@@ -29,9 +29,8 @@ absl::StatusOr<size_t> CutAtEveryStep(uint32_t seed, bool syncing) {
     }
     const Durability durability = CommitScript::durability(i);
     cuts.attempted = i + 1;
-    DQ_TRY(store
-               ->Commit(claim, script.batch(i),
-                        syncing ? durability : Durability::kDeferred)
+    DQ_TRY(CommitPatiently(*store, claim, script.batch(i),
+                           syncing ? durability : Durability::kDeferred)
                .status);
     if (durability == Durability::kSynced) {
       cuts.promised = i + 1;
@@ -58,7 +57,7 @@ TEST(PowerLoss, ACutAtAnyStepKeepsEverySyncedCommitAndNoPartOfAnother) {
     ASSERT_TRUE(survived.ok()) << survived.status();
     cuts += *survived;
   }
-  std::cout << cuts << " power cuts under the store\n";
+  std::cout << "power cuts: " << cuts << "\n";
 }
 
 TEST(PowerLoss, IsCaughtWhenSyncingIsOff) {
@@ -80,7 +79,7 @@ class StubbornWriter {
     while (next_ < script_.size()) {
       const Durability durability = CommitScript::durability(next_);
       const CommitResult result =
-          store_->Commit(claim_, script_.batch(next_), durability);
+          CommitPatiently(*store_, claim_, script_.batch(next_), durability);
       if (result.outcome != CommitResult::Outcome::kCommitted) {
         DQ_TRY(Settle(result.outcome));
       } else if (++next_; durability == Durability::kSynced) {
@@ -140,7 +139,7 @@ TEST(PowerLoss, AFailureOfAnyStepIsSettledByTheNextClaim) {
         << "step " << n << ", " << failed << ": " << status;
     if (failed.empty()) {
       EXPECT_GT(n, 100);
-      std::cout << n - 1 << " failed steps\n";
+      std::cout << "failed disk operations: " << n - 1 << "\n";
       return;
     }
   }

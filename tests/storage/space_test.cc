@@ -18,19 +18,25 @@ class DiskSpace : public testing::Test {
     claim = store->ClaimSystem("erp").value();
   }
 
+  testing::AssertionResult Commit(const WriteBatch& batch,
+                                  Durability durability = Durability::kSynced) {
+    const absl::Status status =
+        CommitPatiently(*store, claim, batch, durability).status;
+    return testing::AssertionResult(status.ok()) << status;
+  }
+
   // Adds 64 KiB to each of the queues "la" and "lb".
   testing::AssertionResult Push() {
     const std::string value(size_t{64} << 10, 'v');
     ++pushes;
-    return Commits(*store, claim,
-                   Puts({{fmt::format("la{:04}", pushes), value},
-                         {fmt::format("lb{:04}", pushes), value}}));
+    return Commit(Puts({{fmt::format("la{:04}", pushes), value},
+                        {fmt::format("lb{:04}", pushes), value}}));
   }
 
   testing::AssertionResult Purge(const KeyRange& range) {
     WriteBatch batch;
     batch.DeleteRange(range);
-    return Commits(*store, claim, batch);
+    return Commit(batch);
   }
 
   bool Reaches(Space::Level level) {
@@ -75,7 +81,7 @@ TEST_F(DiskSpace, AKeyWrittenIntoAPurgedRangeSurvivesTheCompaction) {
     ASSERT_TRUE(Push());
   }
   ASSERT_TRUE(Purge({"la", "lc"}));
-  ASSERT_TRUE(Commits(*store, claim, Puts({{"la0007", "new"}})));
+  ASSERT_TRUE(Commit(Puts({{"la0007", "new"}})));
   EXPECT_TRUE(ShrinksBelow(kMebibyte));
   EXPECT_EQ(ReadAll(*store, claim).value(), (Items{{"la0007", "new"}}));
 }
@@ -112,7 +118,7 @@ TEST_F(DiskSpace, SmallCommitsGoOnAfterAnotherProgramTookTheLastByte) {
   claim = store->ClaimSystem("erp").value();
   EXPECT_EQ(store->space().level, Space::Level::kFull);
   EXPECT_EQ(ReadAll(*store, claim)->size(), 2U);
-  EXPECT_TRUE(Commits(*store, claim, Puts({{"cpointer", "1"}})));
+  EXPECT_TRUE(Commit(Puts({{"cpointer", "1"}})));
   EXPECT_TRUE(Purge({"la", "lc"}));
 }
 
@@ -137,7 +143,7 @@ TEST_F(DiskSpace, OverlappingRangeDeletionsDoNotPileUpInTheLog) {
   for (int i = 0; i < 5000; ++i) {
     WriteBatch batch = Puts({{fmt::format("l{:05}", i), "v"}});
     batch.DeleteRange({"l", fmt::format("l{:05}", i)});
-    ASSERT_TRUE(Commits(*store, claim, batch, Durability::kDeferred));
+    ASSERT_TRUE(Commit(batch, Durability::kDeferred));
   }
   const Folder database = DataFolder(options).Child(kDatabaseFolder);
   const std::set<std::string> names = database.List().value();
