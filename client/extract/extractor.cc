@@ -71,7 +71,8 @@ absl::Status Extractor::RunOnce() {
   // Losing to another run is no failure of the job, but that run may have read
   // the source before this one was asked for.
   absl::Status status = TryRun();
-  for (int tries = 1; tries < 5 && ReasonOf(status) == Reason::kPointerMoved;
+  for (int tries = 1; tries < 5 && (ReasonOf(status) == Reason::kPointerMoved ||
+                                    sql::IsBusy(status));
        ++tries) {
     status = TryRun();
   }

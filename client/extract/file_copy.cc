@@ -162,7 +162,10 @@ absl::Status CopyFile(Run& run, files::InputFile file,
   FileCopy copy(run, std::move(reader), field);
   DQ_TRY(run.Begin());
   DQ_TRY(copy.AddAll());
-  return copy.Locate(run.Commit(std::nullopt, ledger_entry()));
+  const std::string entry = ledger_entry();
+  const bool snapshot_file = run.snapshot() && !entry.empty();
+  return copy.Locate(
+      run.Commit(snapshot_file ? std::optional(entry) : std::nullopt, entry));
 }
 
 }  // namespace deltaq::extract

@@ -8,7 +8,15 @@
 namespace deltaq::extract {
 namespace {
 
-// Those that the ledger lacks. The others are put away.
+// After a snapshot file, the job's pointer is that file's ledger entry. If it
+// is then overwritten with an earlier content, the source has returned to that,
+// so it loads although the ledger has it.
+bool OverwritesSnapshot(std::string_view entry, std::string_view pointer) {
+  return entry != pointer &&
+         pointer.starts_with(entry.substr(0, entry.rfind(':') + 1));
+}
+
+// Those that are yet to load. The others are put away.
 absl::StatusOr<std::vector<InboxFile>> FindNewFiles(const Context& context,
                                                     Inbox& inbox) {
   constexpr size_t kEntriesPerCall = 500;
@@ -32,7 +40,8 @@ absl::StatusOr<std::vector<InboxFile>> FindNewFiles(const Context& context,
               context.producer.GetExtractor(context.job.source,
                                             context.job.name, entries));
     for (int i = 0; i < std::ssize(asked); ++i) {
-      if (i < known.in_ledger_size() && known.in_ledger(i)) {
+      if (i < known.in_ledger_size() && known.in_ledger(i) &&
+          !OverwritesSnapshot(entries[i], known.extractor().pointer())) {
         DQ_TRY(inbox.PutAway(*asked[i]));
       } else {
         fresh.push_back(*asked[i]);
@@ -49,7 +58,9 @@ absl::Status LoadFile(const Context& context, const Inbox& inbox,
   DQ_ASSIGN(files::InputFile content, files::InputFile::Open(file.path));
   DQ_ASSIGN(const std::string entry, LedgerEntry(file.name, content));
   DQ_ASSIGN(Run run, Run::Start(context, entry));
-  if (run.in_ledger()) {
+  if (run.in_ledger() &&
+      !(run.snapshot() &&
+        OverwritesSnapshot(entry, run.pointer().value_or("")))) {
     return inbox.PutAway(file);
   }
   run.report().file = file.name;

@@ -92,7 +92,8 @@ absl::StatusOr<Triggers> DesignTriggers(sql::Connection& database,
 }
 
 std::string DesignOf(const Triggers& triggers) {
-  return ShortHash(fmt::format("{}", fmt::join(triggers.statements, ";")));
+  return ShortHash(fmt::format("{}{}", fmt::join(triggers.statements, ";"),
+                               triggers.version));
 }
 
 // Nullopt unless exactly these triggers are in place.
@@ -153,7 +154,8 @@ absl::StatusOr<Installation> FindInstallation(sql::Connection& database,
         Reason::kInvalidArgument,
         fmt::format("the triggers on {} {}; run deltaq extract with --install",
                     context.job.change_pointers->watch_table,
-                    triggers.in_place ? "no longer match the job and the table"
+                    triggers.in_place ? "no longer match the job and the "
+                                        "table, or were switched off for a time"
                                       : "are missing or switched off"));
   }
   return *std::move(installation);
@@ -177,9 +179,10 @@ absl::StatusOr<bool> InstallTriggers(sql::Connection& database,
   DQ_TRY(database.Run(fmt::format(
       "CREATE TABLE {} (installation text, design text, cleared bigint)",
       triggers.state)));
+  DQ_ASSIGN(const Triggers created, DesignTriggers(database, context, source));
   DQ_TRY(database.Run(fmt::format("INSERT INTO {} VALUES ('{:08x}', '{}', 0)",
                                   triggers.state, std::random_device()(),
-                                  DesignOf(triggers))));
+                                  DesignOf(created))));
   DQ_TRY(transaction.Commit());
   return true;
 }

@@ -2,8 +2,8 @@
 
 // What change pointers keep in the source database:
 //
-//   deltaq_SOURCE_HASH        the notes: id, truncated, and the key as k1,
-//   k2... deltaq_SOURCE_HASH_state  one row: installation, design, cleared
+//   deltaq_SOURCE_HASH        the notes: id, truncated, the key as k1, k2...
+//   deltaq_SOURCE_HASH_state  one row: installation, design, cleared
 //
 // and the triggers that write the notes. HASH stands for the source system, the
 // DataSource and the job.
@@ -34,6 +34,8 @@ struct Triggers {
   std::vector<std::string> statements;
   // The table has all of our triggers, and they are switched on.
   bool in_place = false;
+  // Changes when they are switched off and on, in a database that can do so.
+  std::string version;
   // Changes that they cannot see.
   std::vector<std::string> warnings;
 };

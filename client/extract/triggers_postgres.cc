@@ -52,10 +52,12 @@ absl::StatusOr<Triggers> PostgresTriggers(sql::Connection& database,
       database.Fetch(
           fmt::format(
               "SELECT quote_ident(n.nspname), quote_ident(c.relname), "
-              "CAST(c.relkind AS text), (SELECT COUNT(*) FROM pg_trigger WHERE "
-              "tgrelid = c.oid AND tgenabled IN ('A', 'O') AND tgname IN "
-              "('{0}_rows', '{0}_truncate')) FROM pg_class c JOIN pg_namespace "
-              "n ON n.oid = c.relnamespace WHERE c.oid = to_regclass({1})",
+              "CAST(c.relkind AS text), t.found, t.version FROM pg_class c "
+              "JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (SELECT "
+              "COUNT(*) AS found, string_agg(CAST(xmin AS text), ' ' ORDER BY "
+              "tgname) AS version FROM pg_trigger WHERE tgrelid = c.oid AND "
+              "tgenabled = 'A' AND tgname IN ('{0}_rows', '{0}_truncate')) t "
+              "WHERE c.oid = to_regclass({1})",
               watch.prefix, database.Placeholder(1)),
           {std::string_view(watch.table.expression)}));
   const sql::Connection::Row& table = found.at(0);
@@ -71,6 +73,7 @@ absl::StatusOr<Triggers> PostgresTriggers(sql::Connection& database,
   const std::string notes = *table[0] + "." + watch.prefix;
   Triggers triggers{notes, notes + "_state"};
   triggers.in_place = table[3] == "2";
+  triggers.version = table[4].value_or("");
   if (table[2] == "p") {
     triggers.warnings.emplace_back(
         "warning: truncating, attaching or detaching a partition goes unnoted; "

@@ -130,6 +130,7 @@ class Transaction {
  public:
   static absl::StatusOr<Transaction> Begin(Connection& connection,
                                            Access access);
+  // A consistent read fails as busy if it has turned out not to be one.
   absl::Status Commit();
 
  private:
@@ -137,9 +138,11 @@ class Transaction {
     void operator()(Connection* connection) const { connection->Rollback(); }
   };
 
-  explicit Transaction(Connection& connection) : open_(&connection) {}
+  Transaction(Connection& connection, Access access)
+      : open_(&connection), access_(access) {}
 
   std::unique_ptr<Connection, RollBack> open_;
+  Access access_;
 };
 
 struct OpenOptions {

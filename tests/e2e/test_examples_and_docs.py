@@ -67,7 +67,7 @@ def test_the_demo_ends_with_a_loaded_warehouse(tmp_path):
         "SELECT sum(round(NETWR * 100)) FROM orders").fetchone() == (cents,)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/extractors.md"])
 def test_the_commands_of_a_page_work_as_it_says(deltaq, tmp_path, page):
     blocks = BLOCK.findall((ROOT / page).read_text())
     assert blocks
