@@ -52,10 +52,11 @@ absl::StatusOr<absl::Time> ReadAsOf(const std::string& text,
   return time;
 }
 
-absl::Status ReportRun(const Invocation& call, const std::string& source,
+absl::Status ReportRun(const Invocation& call, const extract::Job& job,
                        const extract::RunReport& run) {
   return call.Report(
-      {{"source", source},
+      {{"source", job.source},
+       {"job", job.name},
        {"file", run.file.empty() ? Json() : Json(run.file)},
        {"snapshot", run.snapshot},
        {"after", run.after},
@@ -67,7 +68,7 @@ absl::Status ReportRun(const Invocation& call, const std::string& source,
        {"without_value", run.without_value},
        {"queued_records", run.receipt.queued_records},
        {"position", Number(run.receipt.position)}},
-      fmt::format("{}: {}; {} queued as LUW {}", source, run.Summary(),
+      fmt::format("{}: {}; {} queued as LUW {}", job.source, run.Summary(),
                   run.receipt.queued_records, Number(run.receipt.position)));
 }
 
@@ -96,7 +97,7 @@ absl::Status RunExtract(const Invocation& call) {
       .allow_mass_delete = call.Has("--allow-mass-delete"),
       .on_commit =
           [&](const extract::RunReport& run) {
-            printed.Update(ReportRun(call, job.source, run));
+            printed.Update(ReportRun(call, job, run));
           },
       .on_notice = Say};
   if (call.Has("--as-of")) {

@@ -104,7 +104,7 @@ FieldType ColumnGuess::NumberType() const {
 absl::Status ColumnGuess::Measure(std::string_view text,
                                   const files::Spelling& spelling) {
   text = files::Trim(text);
-  if (text.empty()) {
+  if (text.empty() || !any_) {
     return absl::OkStatus();
   }
   if (moment_ && any_real_moment_) {

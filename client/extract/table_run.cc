@@ -28,6 +28,23 @@ absl::StatusOr<absl::Time> DatabaseTime(sql::Connection& database,
       database.dialect() == sql::Dialect::kOther ? local : absl::UTCTimeZone());
 }
 
+// Values such as 1772355600 or 01.03.2026 sort before every window, so no run
+// would ever read them and notice.
+absl::Status CheckLeastValue(sql::Connection& database,
+                             const Relation& relation, const Window& window,
+                             const DeltaColumn& column) {
+  DQ_ASSIGN(const auto least,
+            database.Fetch(fmt::format(
+                "SELECT MIN({}) FROM {} r WHERE NOT ({})", column.expression,
+                relation.expression, WithoutValue(window.delta(), column))));
+  const absl::Status status = window.CheckValue(least.at(0).at(0).value_or(""));
+  return status.ok()
+             ? status
+             : Error(Reason::kInvalidRecord,
+                     fmt::format("{}, column {}: {}", relation.name,
+                                 column.declared.name, MessageOf(status)));
+}
+
 // What follows the relation in the statement. It also counts the rows that no
 // window can select.
 absl::StatusOr<std::string> WindowClauses(Run& run, sql::Connection& database,
@@ -41,6 +58,9 @@ absl::StatusOr<std::string> WindowClauses(Run& run, sql::Connection& database,
   std::string order = " ORDER BY " + column.expression;
   if (window.first_run()) {
     return order;
+  }
+  if (SpellsTimes(window.delta(), column)) {
+    DQ_TRY(CheckLeastValue(database, relation, window, column));
   }
   DQ_ASSIGN(const auto count,
             database.Fetch(fmt::format("SELECT COUNT(*) FROM {} r WHERE {}",

@@ -127,6 +127,13 @@ absl::StatusOr<bool> RemoveObjects(sql::Connection& database,
 
 }  // namespace
 
+absl::Status NotATable(const WatchedTable& watch) {
+  return Error(
+      Reason::kInvalidArgument,
+      fmt::format("{} is not a table; name the table under it as watch_table",
+                  watch.table.name));
+}
+
 std::string ListOf(const std::vector<std::string>& items,
                    std::string_view before, std::string_view after) {
   return fmt::format("{}{}{}", before,

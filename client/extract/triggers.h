@@ -51,6 +51,8 @@ absl::StatusOr<std::vector<std::string>> SqliteRemovals(
 absl::StatusOr<std::vector<std::string>> PostgresRemovals(
     sql::Connection& database, const std::string& prefix);
 
+absl::Status NotATable(const WatchedTable& watch);
+
 // Reads "<before>A<after>, <before>B<after>".
 std::string ListOf(const std::vector<std::string>& items,
                    std::string_view before, std::string_view after = {});

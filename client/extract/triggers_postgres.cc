@@ -62,10 +62,7 @@ absl::StatusOr<Triggers> PostgresTriggers(sql::Connection& database,
           {std::string_view(watch.table.expression)}));
   const sql::Connection::Row& table = found.at(0);
   if (table[2] != "r" && table[2] != "p") {
-    return Error(Reason::kInvalidArgument,
-                 fmt::format("{} is not a table; name the table under it as "
-                             "watch_table",
-                             watch.table.name));
+    return NotATable(watch);
   }
   // Fully named, so that no statement depends on the search path.
   WatchedTable named = watch;

@@ -60,6 +60,13 @@ absl::StatusOr<Triggers> SqliteTriggers(sql::Connection& database,
                                         const WatchedTable& watch) {
   Triggers triggers{.notes = watch.prefix, .state = watch.prefix + "_state"};
   const std::string& table = watch.table.expression;
+  DQ_ASSIGN(const auto views,
+            database.Fetch("SELECT 1 FROM sqlite_master WHERE type = 'view' "
+                           "AND name = ? COLLATE NOCASE",
+                           {std::string_view(watch.table.name)}));
+  if (!views.empty()) {
+    return NotATable(watch);
+  }
   DQ_ASSIGN(const auto collisions,
             FindCollisions(database, watch.table.name, triggers.warnings));
   // Without a type, the key columns keep values exactly as the table has them.

@@ -242,6 +242,10 @@ absl::StatusOr<bool> Window::Admit(std::optional<std::string_view> value,
   return false;
 }
 
+absl::Status Window::CheckValue(std::string_view value) const {
+  return ReadMarks(delta_, value, /*utc=*/false).status();
+}
+
 std::optional<std::string> Window::after() const {
   return after_ ? std::optional(FormatMark(delta_.type, *after_))
                 : std::nullopt;

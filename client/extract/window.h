@@ -41,6 +41,9 @@ class Window {
   // a timestamp without an offset is not a local one.
   absl::StatusOr<bool> Admit(std::optional<std::string_view> value, bool utc);
 
+  // Fails as Admit would, and counts nothing.
+  absl::Status CheckValue(std::string_view value) const;
+
   const GenericDelta& delta() const { return delta_; }
   bool first_run() const { return first_run_; }
 

@@ -101,6 +101,11 @@ std::string NearWindow(const Window& window, const DeltaColumn& column) {
              : NearTime(window, column);
 }
 
+bool SpellsTimes(const GenericDelta& delta, const DeltaColumn& column) {
+  return delta.type != GenericDelta::Type::kNumber &&
+         StorageOf(column) != Storage::kTemporal;
+}
+
 std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column) {
   const bool number = delta.type == GenericDelta::Type::kNumber;
   std::string_view initial;

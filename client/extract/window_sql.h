@@ -22,6 +22,9 @@ struct DeltaColumn {
 // Holds for all rows that a later run than the first selects, and for few more.
 std::string NearWindow(const Window& window, const DeltaColumn& column);
 
+// Whether it holds times or days as text or numbers, in some spelling.
+bool SpellsTimes(const GenericDelta& delta, const DeltaColumn& column);
+
 // Holds for the rows whose delta field is null, blank or initial.
 std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column);
 

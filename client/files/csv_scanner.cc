@@ -130,6 +130,14 @@ class CsvScanner final : public RowScanner {
     return absl::OkStatus();
   }
 
+  // Some programs leave out the separators after a row's last value. Only where
+  // no row above has a later value can that be told from a lost cell.
+  bool StopsAtLastValue() const {
+    return used_width_ > 0 && cells_.size() >= used_width_ &&
+           cells_.size() < width_ && !IsBlankCell(cells_.back()) &&
+           !lines_.ending().empty();
+  }
+
   // Either the header or the rows may end in spare separators, but all rows
   // alike: one that is wider than the others has a separator in a value.
   absl::Status FitToHeader() {
@@ -143,7 +151,10 @@ class CsvScanner final : public RowScanner {
     const bool overflows = cells_.size() > titles_.size() &&
                            !std::all_of(cells_.begin() + titles_.size(),
                                         cells_.end(), IsBlankCell);
-    if (cells_.size() == width_ && !overflows) {
+    if ((cells_.size() == width_ || StopsAtLastValue()) && !overflows) {
+      for (size_t i = used_width_; i < cells_.size(); ++i) {
+        used_width_ = IsBlankCell(cells_[i]) ? used_width_ : i + 1;
+      }
       cells_.resize(titles_.size(), {{}, Cell::Kind::kBare});
       return absl::OkStatus();
     }
@@ -163,6 +174,8 @@ class CsvScanner final : public RowScanner {
   uint64_t header_line_ = 0;
   // Of the first row. Zero before it.
   size_t width_ = 0;
+  // Up to the last column that has had a value.
+  size_t used_width_ = 0;
 };
 
 }  // namespace

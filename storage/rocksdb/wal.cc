@@ -98,7 +98,8 @@ class LogReader final : public rocksdb::FSSequentialFile {
 
 }  // namespace
 
-// Appends come one at a time; all else is thread-safe.
+// Appends come one at a time; all else is thread-safe. It has no file if
+// `health` has failed.
 class WalFileSystem::Log {
  public:
   Log(std::string path, std::unique_ptr<rocksdb::FSRandomRWFile> file,
@@ -197,21 +198,21 @@ IOStatus WalFileSystem::NewWritableFile(
     const std::string& path, const rocksdb::FileOptions& options,
     std::unique_ptr<rocksdb::FSWritableFile>* file, IODebugContext* debug) {
   IOStatus status = target()->NewWritableFile(path, options, file, debug);
-  if (!status.ok() || !IsLog(path)) {
+  if (!IsLog(path)) {
     return status;
   }
   file->reset();
   std::unique_ptr<rocksdb::FSRandomRWFile> created;
-  status = target()->NewRandomRWFile(path, options, &created, debug);
-  if (!status.ok()) {
-    return status;
+  if (status.ok()) {
+    status = target()->NewRandomRWFile(path, options, &created, debug);
   }
   health_.Note(SyncLog());
+  health_.Note(FromFileSystem(status));
   health_.Note(Folder(target_, path).Parent().Sync());
   const std::lock_guard lock(mutex_);
   current_ = std::make_shared<Log>(path, std::move(created), health_);
   *file = std::make_unique<Writer>(current_);
-  return status;
+  return IOStatus::OK();
 }
 
 IOStatus WalFileSystem::NewSequentialFile(

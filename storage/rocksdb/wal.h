@@ -18,9 +18,10 @@ namespace deltaq::storage {
 //   log only up to where those zeros, or a write torn into them, begin.
 // - A log is synced before the next one is begun, so that a power cut can take
 //   commits only from the end.
-// - A failed write or sync goes to `health` and stops all further ones. RocksDB
-//   is not told: Debian builds it with assertions, and one of them fails if any
-//   thread touches a log after an error.
+// - A failure to create, write or sync a log goes to `health` and stops all
+//   further writes. RocksDB is not told: Debian builds it with assertions,
+//   which then fail when a thread touches the log, or when the database is
+//   closed.
 class WalFileSystem final : public rocksdb::FileSystemWrapper {
  public:
   WalFileSystem(const std::shared_ptr<rocksdb::FileSystem>& base,

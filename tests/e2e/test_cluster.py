@@ -111,8 +111,7 @@ def test_the_cli_finds_the_owner_and_follows_it(servers, new_cli):
         return deltaq.json("status")["subscriptions"][0]["pointer"]
 
     wait_until(lambda: confirmed() == 1)
-    status = deltaq("status").stdout
-    assert first.address in status and second.address in status
+    wait_until(lambda: all(each.address in deltaq("status").stdout for each in servers))
 
     first.pause()
     deltaq("push", "orders", "-", stdin="ID,NOTE,AMOUNT\n2,b,1\n")

@@ -106,6 +106,13 @@ def test_what_one_value_leaves_open_another_or_a_flag_settles(sales):
         assert push(sales, start + row + settling_row)[0] == expected
 
 
+def test_a_row_may_stop_early_only_before_columns_that_have_been_empty(sales):
+    start = "DOC,NAME,DAY,AMOUNT\n1,a,,\n"
+    assert push(sales, start + "2,b\n") == ["N,000001,a,,", "N,000002,b,,"]
+    for rest in "2\n", "2,b", "2b,,\n", "2,b,,5\n3,c\n":
+        assert "where the header has 4" in refusal(sales, start + rest)
+
+
 def test_what_could_be_misread_is_refused_at_its_line(sales):
     for content, words in [
         (CLEAN + "4713,x,01.03.26,1\n", ["line 4", "DAY", "--base-year"]),

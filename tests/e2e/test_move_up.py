@@ -80,4 +80,4 @@ def test_a_folder_that_is_absent_or_being_served_is_refused(embedded, database, 
         refused = move_up(folder, database)
         assert refused.returncode == 1 and str(folder) in refused.stderr
     assert not (tmp_path / "mistyped").exists()
-    assert database.sql("SELECT FROM pg_namespace WHERE nspname = 'deltaq'") == []
+    assert database.sql("SELECT 1 FROM pg_namespace WHERE nspname = 'deltaq'") == []

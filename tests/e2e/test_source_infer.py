@@ -25,12 +25,12 @@ def test_a_file_keeps_its_zeros_and_its_money(deltaq):
     proposal, fields = infer(deltaq, "-", "--key", "doc", stdin=content)
     assert (proposal["process"], proposal["keep_state"]) == ("AIMD", True)
     assert {name: field["type"] for name, field in fields.items()} == {
-        "Doc": "numc(7)", "Zip": "text", "Net_price": "decimal(15,2)", "Qty": "int", "Day": "date",
+        "Doc": "numc(7)", "Zip": "text", "Net price": "decimal(15,2)", "Qty": "int", "Day": "date",
         "Phone": "text", "Open": "bool", "At": "timestamp"}
-    assert [name for name in fields if fields[name].get("key_figure")] == ["Net_price", "Qty"]
+    assert [name for name in fields if fields[name].get("key_figure")] == ["Net price", "Qty"]
     deltaq("push", "items", "-", stdin=content)
     values = deltaq.json("peek", "items")["records"][0]["values"]
-    assert [values[name] for name in ("Doc", "Zip", "Net_price")] == ["0004711", "042", "1200.50"]
+    assert [values[name] for name in ("Doc", "Zip", "Net price")] == ["0004711", "042", "1200.50"]
 
 
 @pytest.mark.parametrize("rows, process", [("X,1,-5\n,1,6\n", "ABR"), ("A,1,5\n", "ADDD"),

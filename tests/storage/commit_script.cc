@@ -67,7 +67,12 @@ CommitResult CommitPatiently(Store& store, const Claim& claim,
 absl::StatusOr<Items> OpenAndRead(const RocksDbOptions& options) {
   DQ_ASSIGN(const auto store, RocksDbStore::Open(options));
   DQ_ASSIGN(const Claim claim, store->ClaimSystem("erp"));
-  return ReadAll(*store, claim);
+  absl::StatusOr<Items> items = ReadAll(*store, claim);
+  // A compaction that meets damage voids the claim, and the next one says why.
+  if (ReasonOf(items.status()) == Reason::kNotOwner) {
+    DQ_TRY(store->ClaimSystem("erp").status());
+  }
+  return items;
 }
 
 bool Eventually(const std::function<bool()>& condition) {

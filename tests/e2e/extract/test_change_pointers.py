@@ -289,5 +289,5 @@ def test_the_target_equals_the_table_after_late_commits_and_random_kills(feed, e
     table = dict(erp.sql("SELECT id, qty FROM items"))
     cube = sqlite_erp(tmp_path / "dwh.db").sql("SELECT ID, SUM(QTY) FROM items GROUP BY ID")
     assert {key: qty for key, qty in cube if qty} == {key: qty for key, qty in table.items() if qty}
-    assert sorted(feed.delta()) == sorted(f"N,{key},{qty}" for key, qty in table.items())
+    assert sorted(feed.delta()) == sorted(f",{key},{qty}" for key, qty in table.items())
     assert table != {n: n for n in range(0, 1000, 2)} and notes(erp) == 0

@@ -113,12 +113,11 @@ def test_a_refused_record_is_found_at_its_line_although_rows_were_filtered(feed,
 
 def test_a_snapshot_file_may_return_to_an_earlier_content(feed, put):
     feed.define("FULL").job("file:inbox/stock.csv", snapshot={})
-    for rows, expected in [("1,5\n2,6\n", ["N,1,5", "N,2,6"]), ("1,5\n", ["D,2,"]),
+    for rows, expected in [("1,5\n2,6\n", [",1,5", ",2,6"]), ("1,5\n", ["D,2,"]),
                            ("1,5\n2,6\n", [",2,6"])]:
         put("stock.csv", "ID,QTY\n" + rows)
         assert loaded(feed) == ["stock.csv"] and loaded(feed) == []
-        assert [line.lstrip("N") for line in feed.delta()] == [
-            line.lstrip("N") for line in expected]
+        assert feed.delta() == expected
 
 
 def test_a_follower_watches_its_folder(feed, put, tmp_path):
@@ -139,4 +138,4 @@ def test_paths_start_at_the_job_file_and_a_missing_folder_is_an_error(feed, put,
     put("a.csv", "ID,QTY\n1,1\n")
     feed.deltaq("extract", "jobs/job.toml")
     assert feed.ids() == [1]
-    assert "cannot read outbox/" in feed.job("file:outbox/*.csv").refusal()
+    assert "cannot read outbox:" in feed.job("file:outbox/*.csv").refusal()

@@ -70,7 +70,7 @@ def test_a_snapshot_leaves_alone_what_is_pushed_while_it_reads(feed):
     push = f"printf 'ID,QTY\\n1,9\\n2,9\\n' | {BIN}/deltaq push items -"
     feed.define("AIMD", keep_state=True)
     feed.job(command=script(f"printf 'ID,QTY\\n1,5\\n3,5\\n'; {push}"), snapshot={}).run()
-    assert sorted(line.lstrip("N") for line in feed.delta()) == [",1,9", ",2,9", ",3,5"]
+    assert sorted(feed.delta()) == [",1,9", ",2,9", ",3,5"]
 
 
 @on_both

@@ -196,7 +196,7 @@ def test_rows_without_a_delta_value_come_with_the_first_run_and_are_reported_lat
     feed.define().table(erp, "day").run_at("09:00:00")
     assert feed.ids() == [1, 2, 3, 4]
     said = feed.deltaq("extract", "job.toml", "--as-of", "2026-03-02").stderr
-    assert said == ("items: after 2026-02-28, up to 2026-03-01: 1 read, 0 selected, 3 left out "
+    assert said == ("items: after 2026-02-28, up to 2026-03-01: 0 read, 0 selected, 3 left out "
                     "with a null delta field; 0 queued as LUW 2\n")
 
 

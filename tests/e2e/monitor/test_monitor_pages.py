@@ -55,7 +55,7 @@ def test_a_stuck_subscription_is_found_with_its_failed_requests_message(browser,
     browser.expect("Up to date", ".heading")
     for hours, label in (25, "Delta waiting"), (27, "Stuck"):
         assert browser.evaluate("health.js", f"""m.subscriptionHealth({{
-            initialized: true, pending: {{ records: "1" }},
+            initialized: true, pending: {{ luws: "1" }},
             oldestPendingTime: new Date(Date.now() - {hours} * 3600e3).toISOString(),
         }}).label""") == label
 
