@@ -5,9 +5,9 @@ option(DELTAQ_PROGRAMS "Build deltaqd and deltaq, not only the SDK" ${PROJECT_IS
 option(DELTAQ_TESTS "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 option(DELTAQ_INSTALL "Give cmake --install something to install" ${PROJECT_IS_TOP_LEVEL})
 
-# A plain `cmake -B build` gets what the package has: optimised, with assertions.
+# A plain `cmake -B build` gets what the package has.
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS)
-  add_compile_options(-O2)
+  add_compile_options(-O2 -DNDEBUG)
 endif()
 
 include(cmake/targets.cmake)

@@ -1,10 +1,12 @@
 #include "deltaq/batch.h"
 
+#include <algorithm>
 #include <cassert>
 #include <utility>
 
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/column_add.h"
 #include "model/from_cell.h"
 
 namespace deltaq {
@@ -86,8 +88,8 @@ void RecordBatch::Add(RecordMode mode, std::span<const Value> values) {
     AddMisfit(mode);
     return;
   }
-  for (size_t i = 0; i < values.size(); ++i) {
-    columns_[i].Add(values[i]);
+  for (Column* column = columns_.data(); const Value& value : values) {
+    (column++)->Add(value);
   }
   modes_.push_back(mode);
 }
@@ -97,14 +99,19 @@ void RecordBatch::Add(RecordMode mode, std::initializer_list<Cell> cells) {
     AddMisfit(mode);
     return;
   }
-  std::string buffer;
-  for (size_t i = 0; const Cell& cell : cells) {
-    if (const auto converted = FromCell((*schema_)[i].type, cell, buffer)) {
-      columns_[i].Add(*converted);
-    } else {
-      columns_[i].AddAbsent(Column::Mark::kMisfit);
+  const Field* field = schema_->fields().data();
+  Column* column = columns_.data();
+  for (const Cell& cell : cells) {
+    if (!column->TryAdd(field->type, cell)) {
+      std::string buffer;
+      if (const auto converted = FromCell(field->type, cell, buffer)) {
+        column->Add(*converted);
+      } else {
+        column->AddAbsent(Column::Mark::kMisfit);
+      }
     }
-    ++i;
+    ++field;
+    ++column;
   }
   modes_.push_back(mode);
 }
@@ -127,10 +134,11 @@ void RecordBatch::Append(const RecordBatch& other, size_t begin, size_t end) {
 }
 
 void RecordBatch::Reserve(size_t records) {
+  const size_t more = records - std::min(records, size());
   modes_.reserve(records);
   for (Column& each : columns_) {
-    each.words_.reserve(each.layout_ == Column::Layout::kWide ? 2 * records
-                                                              : records);
+    each.words_.MakeRoom(each.layout_ == Column::Layout::kWide ? 2 * more
+                                                               : more);
   }
 }
 

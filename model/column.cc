@@ -1,7 +1,9 @@
 #include "deltaq/column.h"
 
 #include <algorithm>
+#include <string>
 
+#include "model/column_add.h"
 #include "model/type_ranges.h"
 
 namespace deltaq {
@@ -18,56 +20,30 @@ Column::Column(const FieldType& type)
   }
 }
 
-void Column::Add(const Value& value) {
-  if (const auto* string = std::get_if<std::string_view>(&value)) {
-    AddText(*string);
-  } else if (const auto* integer = std::get_if<Int128>(&value)) {
-    AddNumber(*integer);
-  } else if (IsNull(value)) {
-    AddAbsent(Mark::kNull);
-  } else if (layout_ == Layout::kFloat) {
-    AddWord(std::bit_cast<int64_t>(std::get<double>(value)));
-  } else {
-    AddAbsent(Mark::kMisfit);
-  }
-}
-
-void Column::AddNumber(Int128 value) {
-  const auto low = static_cast<int64_t>(value);
-  if (layout_ == Layout::kNumber && low == value) {
-    AddWord(low);
-  } else if (layout_ == Layout::kWide) {
-    words_.push_back(low);
-    AddWord(static_cast<int64_t>(value >> 64));
-  } else {
-    AddAbsent(Mark::kMisfit);
-  }
-}
-
-void Column::AddText(std::string_view value) {
+void Column::AddOtherText(std::string_view value) {
   if (layout_ != Layout::kString) {
     AddAbsent(Mark::kMisfit);
     return;
   }
-  if (value.size() < padded_length_ && !value.empty()) {
-    chars_.append(padded_length_ - value.size(), '0');
+  const size_t zeros =
+      value.empty()
+          ? 0
+          : padded_length_ - std::min<size_t>(padded_length_, value.size());
+  // It may be one of this column's, and so move when that grows.
+  std::string copy;
+  if (!chars_.HasRoom(zeros + value.size())) {
+    value = copy = value;
   }
-  chars_.append(value);
+  std::ranges::copy(
+      value, std::fill_n(chars_.Extend(zeros + value.size()), zeros, '0'));
   AddWord(static_cast<int64_t>(chars_.size()));
 }
 
 void Column::AddAbsent(Mark mark, size_t count) {
   marks_.resize(size(), Mark::kPresent);
   marks_.insert(marks_.end(), count, mark);
-  words_.insert(words_.end(), layout_ == Layout::kWide ? 2 * count : count,
-                static_cast<int64_t>(chars_.size()));
-}
-
-void Column::AddWord(int64_t word) {
-  words_.push_back(word);
-  if (has_nulls()) {
-    marks_.push_back(Mark::kPresent);
-  }
+  const size_t words = layout_ == Layout::kWide ? 2 * count : count;
+  std::fill_n(words_.Extend(words), words, static_cast<int64_t>(chars_.size()));
 }
 
 void Column::Append(const Column& other, size_t begin, size_t end) {
@@ -81,12 +57,11 @@ void Column::Append(const Column& other, size_t begin, size_t end) {
 
   const size_t first = words_.size();
   const size_t stride = layout_ == Layout::kWide ? 2 : 1;
-  words_.insert(words_.end(), other.words_.begin() + begin * stride,
-                other.words_.begin() + end * stride);
+  words_.Append(other.words_.data() + begin * stride, (end - begin) * stride);
   if (layout_ == Layout::kString) {
     const size_t from = other.TextBegin(begin);
     const auto shift = static_cast<int64_t>(chars_.size() - from);
-    chars_.append(other.chars_.data() + from, other.TextBegin(end) - from);
+    chars_.Append(other.chars_.data() + from, other.TextBegin(end) - from);
     for (size_t i = first; i < words_.size(); ++i) {
       words_[i] += shift;
     }
@@ -95,9 +70,9 @@ void Column::Append(const Column& other, size_t begin, size_t end) {
 
 void Column::Truncate(size_t records) {
   if (layout_ == Layout::kString) {
-    chars_.resize(TextBegin(records));
+    chars_.Truncate(TextBegin(records));
   }
-  words_.resize(layout_ == Layout::kWide ? 2 * records : records);
+  words_.Truncate(layout_ == Layout::kWide ? 2 * records : records);
   marks_.resize(std::min(marks_.size(), records));
 }
 

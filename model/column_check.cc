@@ -1,6 +1,7 @@
 #include "model/column_check.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "fmt/format.h"
 #include "model/internals.h"
@@ -19,12 +20,15 @@ bool NumbersFit(const Field& field, const Column& column) {
 }
 
 bool StringsFit(const FieldType& type, const Column& column) {
-  const std::string& chars = Internals::chars(column);
+  const std::string_view chars(Internals::chars(column).data(),
+                               Internals::chars(column).size());
   const auto all_lengths = [&](auto fits) {
-    for (size_t record = 0, count = column.size(); record < count; ++record) {
-      if (!fits(column.text(record).size()) && !column.is_null(record)) {
+    int64_t begin = 0;
+    for (size_t record = 0; const int64_t end : Internals::words(column)) {
+      if (!fits(end - std::exchange(begin, end)) && !column.is_null(record)) {
         return false;
       }
+      ++record;
     }
     return true;
   };

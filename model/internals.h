@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "deltaq/batch.h"
+#include "model/column_add.h"
 
 namespace deltaq {
 

@@ -11,7 +11,7 @@ bool HasNegativeFactor(RecordMode mode) {
 }
 
 void NegateInPlace(Column& column, size_t record) {
-  std::vector<int64_t>& words = Internals::words(column);
+  internal::Words& words = Internals::words(column);
   const Int128 negated = -column.number(record);
   if (Internals::layout(column) == Internals::Layout::kWide) {
     words[2 * record] = static_cast<int64_t>(negated);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/internals.h"
@@ -16,6 +15,7 @@
 namespace deltaq {
 namespace {
 
+using internal::Words;
 using Layout = Internals::Layout;
 using Mark = Internals::Mark;
 
@@ -31,9 +31,6 @@ constexpr uint8_t kMarksFlag = 0x80;
 // A record mode's number is its index here.
 constexpr std::string_view kModeNumbers = " XNRADUVW";
 
-// One number for each record. Small packages need no allocation.
-using PerRecord = absl::InlinedVector<int64_t, 8>;
-
 uint8_t ColumnEncoding(Layout layout) {
   if (layout == Layout::kString) {
     return kStringColumn;
@@ -46,17 +43,19 @@ uint8_t ColumnEncoding(Layout layout) {
 int64_t FlipHighHalf(int64_t low, int64_t high) { return high ^ (low >> 63); }
 
 void PutModes(const std::vector<RecordMode>& modes, std::string& out) {
-  PerRecord numbers(modes.size());
+  Words numbers(modes.size());
   std::ranges::transform(modes, numbers.begin(), [](RecordMode mode) {
-    return std::ranges::find(kModeNumbers, static_cast<char>(mode)) -
-           kModeNumbers.begin();
+    return mode == RecordMode::kAfter
+               ? 0
+               : std::ranges::find(kModeNumbers, static_cast<char>(mode)) -
+                     kModeNumbers.begin();
   });
   PutIntegers(numbers, out);
 }
 
 void TakeModes(PackedReader& in, size_t records,
                std::vector<RecordMode>& modes) {
-  PerRecord numbers(records);
+  Words numbers(records);
   in.Integers(std::span(numbers));
   modes.resize(modes.size() + records);
   RecordMode* mode = modes.data() + modes.size() - records;
@@ -69,8 +68,8 @@ void TakeModes(PackedReader& in, size_t records,
 }
 
 void PutWide(std::span<const int64_t> words, std::string& out) {
-  PerRecord low(words.size() / 2);
-  PerRecord high(low.size());
+  Words low(words.size() / 2);
+  Words high(low.size());
   for (size_t i = 0; i < low.size(); ++i) {
     low[i] = words[2 * i];
     high[i] = FlipHighHalf(low[i], words[2 * i + 1]);
@@ -80,8 +79,8 @@ void PutWide(std::span<const int64_t> words, std::string& out) {
 }
 
 void TakeWide(PackedReader& in, std::span<int64_t> words) {
-  PerRecord low(words.size() / 2);
-  PerRecord high(low.size());
+  Words low(words.size() / 2);
+  Words high(low.size());
   in.Integers(std::span(low));
   in.Integers(std::span(high));
   for (size_t i = 0; i < low.size(); ++i) {
@@ -95,7 +94,7 @@ size_t WordsPerRecord(const Column& column) {
 }
 
 std::vector<int64_t> PresentWords(const Column& column) {
-  const std::vector<int64_t>& words = Internals::words(column);
+  const Words& words = Internals::words(column);
   const size_t stride = WordsPerRecord(column);
   std::vector<int64_t> present;
   present.reserve(words.size());
@@ -117,7 +116,7 @@ void PutColumn(const Column& column, std::string& out) {
   std::span<const int64_t> words = Internals::words(column);
   std::vector<int64_t> present;
   if (marked) {
-    PerRecord numbers(marks.size());
+    Words numbers(marks.size());
     std::ranges::transform(marks, numbers.begin(), [](Mark mark) {
       return static_cast<int64_t>(mark);
     });
@@ -136,7 +135,7 @@ void PutColumn(const Column& column, std::string& out) {
 
 // Returns how many are present.
 size_t TakeMarks(PackedReader& in, std::span<Mark> marks) {
-  PerRecord numbers(marks.size());
+  Words numbers(marks.size());
   in.Integers(std::span(numbers));
   std::ranges::transform(numbers, marks.begin(), [&](int64_t number) {
     in.Require(number >= 0 && number <= static_cast<int64_t>(Mark::kMisfit));
@@ -147,7 +146,7 @@ size_t TakeMarks(PackedReader& in, std::span<Mark> marks) {
 
 // Moves the `present` values that begin at record `first` to their places.
 void SpreadOverMarks(Column& column, size_t first, size_t present) {
-  std::vector<int64_t>& words = Internals::words(column);
+  Words& words = Internals::words(column);
   const bool is_string = Internals::layout(column) == Layout::kString;
   const size_t stride = WordsPerRecord(column);
   size_t from = (first + present) * stride;
@@ -178,12 +177,10 @@ void TakeColumn(PackedReader& in, size_t records, size_t& string_bytes,
   }
 
   const size_t stride = WordsPerRecord(column);
-  Internals::words(column).resize((first + records) * stride);
-  const std::span<int64_t> words =
-      std::span(Internals::words(column))
-          .subspan(first * stride, present * stride);
+  const std::span words(Internals::words(column).Extend(records * stride),
+                        present * stride);
   if (encoding == kStringColumn) {
-    std::string& chars = Internals::chars(column);
+    internal::Chars& chars = Internals::chars(column);
     const size_t before = chars.size();
     TakeStrings(in, string_bytes, words, chars);
     string_bytes -= chars.size() - before;

@@ -54,28 +54,43 @@ void PutBits(size_t count, unsigned width, auto bits_at, std::string& out) {
   if (width == 0) {
     return;
   }
-  const size_t end = out.size() + PackedBytes(count, width);
-  size_t bit = out.size() * 8;
+  const size_t begin = out.size();
+  const size_t end = begin + PackedBytes(count, width);
   out.resize(end + sizeof(uint64_t));
-  char* const bytes = out.data();
+  char* next = out.data() + begin;
   uint64_t pending = 0;
+  unsigned filled = 0;
   for (size_t i = 0; i < count; ++i) {
-    pending |= bits_at(i) << bit % 8;
-    std::memcpy(bytes + bit / 8, &pending, sizeof pending);
-    pending = width == 64 ? 0 : pending >> ((bit % 8 + width) & ~size_t{7});
-    bit += width;
+    const uint64_t bits = bits_at(i);
+    pending |= bits << filled;
+    filled += width;
+    if (filled >= 64) {
+      std::memcpy(next, &pending, sizeof pending);
+      next += sizeof pending;
+      filled -= 64;
+      pending = filled == 0 ? 0 : bits >> (width - filled);
+    }
   }
+  std::memcpy(next, &pending, sizeof pending);
   out.resize(end);
 }
 
 void TakeBits(std::string_view bytes, size_t count, unsigned width, auto take) {
-  const uint64_t mask = width == 64 ? ~uint64_t{0} : (uint64_t{1} << width) - 1;
+  if (width == 0) {
+    for (size_t i = 0; i < count; ++i) {
+      take(i, 0);
+    }
+    return;
+  }
+  const uint64_t mask = ~uint64_t{0} >> (64 - width);
   for (size_t i = 0, bit = 0; i < count; ++i, bit += width) {
     uint64_t word = 0;
     if (bit / 8 + sizeof word <= bytes.size()) [[likely]] {
       std::memcpy(&word, bytes.data() + bit / 8, sizeof word);
-    } else if (width != 0) {
-      std::memcpy(&word, bytes.data() + bit / 8, bytes.size() - bit / 8);
+    } else {
+      for (size_t at = bytes.size(); at > bit / 8; --at) {
+        word = word << 8 | static_cast<uint8_t>(bytes[at - 1]);
+      }
     }
     take(i, word >> bit % 8 & mask);
   }

@@ -1,16 +1,17 @@
 #include "model/packed_strings.h"
 
 #include <lz4.h>
+#include <xxhash.h>
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <numeric>
+#include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
+#include "model/digits.h"
 #include "model/type_ranges.h"
 
 namespace deltaq {
@@ -28,17 +29,8 @@ enum class Packing : uint8_t {
 constexpr size_t kMinLz4Bytes = 128;
 constexpr size_t kMinDictionaryStrings = 16;
 
-// One number for each string. Small packages need no allocation.
-using PerString = absl::InlinedVector<int64_t, 8>;
-
-constexpr auto kDigitPairs = [] {
-  std::array<std::array<char, 2>, 100> pairs{};
-  for (int i = 0; i < 100; ++i) {
-    pairs[i] = {static_cast<char>('0' + i / 10),
-                static_cast<char>('0' + i % 10)};
-  }
-  return pairs;
-}();
+using internal::Chars;
+using internal::Words;
 
 void PutPacking(Packing packing, std::string& out) {
   out.push_back(static_cast<char>(packing));
@@ -64,7 +56,7 @@ bool PutLz4(std::string_view chars, std::string& out) {
 
 void PutLengthsAndChars(std::span<const int64_t> ends, std::string_view chars,
                         std::string& out) {
-  PerString lengths(ends.size());
+  Words lengths(ends.size());
   std::adjacent_difference(ends.begin(), ends.end(), lengths.begin());
   const size_t head = out.size();
   PutPacking(Packing::kLz4, out);
@@ -88,27 +80,9 @@ bool AreDigitsOfOneWidth(std::span<const int64_t> ends,
          AllDigits(chars);
 }
 
-int64_t ReadDigits(const char* digits, size_t width) {
-  int64_t number = 0;
-  for (; width % 8 != 0; --width) {
-    number = number * 10 + (*digits++ - '0');
-  }
-  for (; width != 0; width -= 8, digits += 8) {
-    // Joins eight digits into four pairs, two fours and one number.
-    uint64_t word = 0;
-    std::memcpy(&word, digits, sizeof word);
-    word &= 0x0F0F0F0F0F0F0F0F;
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-    word = (word * 10000 + (word >> 32)) & 0xFFFFFFFF;
-    number = number * 100'000'000 + static_cast<int64_t>(word);
-  }
-  return number;
-}
-
 void PutDigits(size_t count, std::string_view chars, std::string& out) {
   const size_t width = chars.size() / count;
-  PerString numbers(count);
+  Words numbers(count);
   const char* digits = chars.data();
   for (int64_t& number : numbers) {
     number = ReadDigits(digits, width);
@@ -119,28 +93,76 @@ void PutDigits(size_t count, std::string_view chars, std::string& out) {
   PutIntegers(numbers, out);
 }
 
+// Numbers distinct strings in the order of their first coming. They lie in a
+// Chars.
+class Dictionary {
+ public:
+  explicit Dictionary(size_t strings)
+      : slots_(std::bit_ceil(strings)),
+        shift_(64 - std::countr_zero(slots_.size())) {}
+
+  const std::vector<std::string_view>& entries() const { return entries_; }
+
+  // Negative if too many strings share a hash.
+  int64_t NumberOf(std::string_view string) {
+    constexpr size_t kMaxProbes = 64;
+    // A short string is its own hash.
+    uint64_t hash = 0;
+    const bool is_short = string.size() < sizeof hash;
+    if (is_short) {
+      std::memcpy(&hash, string.data(), sizeof hash);
+      hash = (hash & ((uint64_t{1} << 8 * string.size()) - 1)) << 8 |
+             string.size();
+    } else {
+      hash = XXH3_64bits(string.data(), string.size()) | 0xFF;
+    }
+    const size_t home = hash * 0x9E3779B97F4A7C15 >> shift_;
+    for (size_t probe = 0; probe < kMaxProbes; ++probe) {
+      uint32_t& slot = slots_[(home + probe) & (slots_.size() - 1)];
+      if (slot == 0) {
+        entries_.push_back(string);
+        hashes_.push_back(hash);
+        slot = entries_.size();
+        return slot - 1;
+      }
+      if (hashes_[slot - 1] == hash &&
+          (is_short || entries_[slot - 1] == string)) {
+        return slot - 1;
+      }
+    }
+    return -1;
+  }
+
+ private:
+  // Zero, or one more than a number.
+  std::vector<uint32_t> slots_;
+  const int shift_;
+  std::vector<std::string_view> entries_;
+  std::vector<uint64_t> hashes_;
+};
+
 // Returns false, and writes nothing, unless the strings repeat a lot.
 bool PutDictionary(std::span<const int64_t> ends, std::string_view chars,
                    std::string& out) {
   if (ends.size() < kMinDictionaryStrings) {
     return false;
   }
-  absl::flat_hash_map<std::string_view, int64_t> known;
-  std::vector<int64_t> entry_ends;
-  std::string entries;
-  std::vector<int64_t> indexes(ends.size());
+  Dictionary dictionary(ends.size());
+  Words indexes(ends.size());
   int64_t begin = 0;
   for (size_t i = 0; i < ends.size(); begin = ends[i++]) {
-    const std::string_view string(chars.data() + begin, ends[i] - begin);
-    const auto [entry, added] = known.try_emplace(string, known.size());
-    indexes[i] = entry->second;
-    if (added) {
-      const bool hopeless = i >= 128 && known.size() > i - i / 8;
-      if (hopeless || known.size() > ends.size() / 2) {
-        return false;
-      }
-      entry_ends.push_back(static_cast<int64_t>(entries.append(string).size()));
+    indexes[i] =
+        dictionary.NumberOf({chars.data() + begin, chars.data() + ends[i]});
+    const size_t known = dictionary.entries().size();
+    if (indexes[i] < 0 || known > ends.size() / 2 ||
+        (i >= 128 && known > i - i / 8)) {
+      return false;
     }
+  }
+  std::vector<int64_t> entry_ends;
+  std::string entries;
+  for (const std::string_view entry : dictionary.entries()) {
+    entry_ends.push_back(std::ssize(entries.append(entry)));
   }
   PutPacking(Packing::kDictionary, out);
   PutVarint(entry_ends.size(), out);
@@ -150,7 +172,7 @@ bool PutDictionary(std::span<const int64_t> ends, std::string_view chars,
 }
 
 void TakeLengthsAndChars(PackedReader& in, Packing packing, size_t max_bytes,
-                         std::span<int64_t> ends, std::string& chars) {
+                         std::span<int64_t> ends, Chars& chars) {
   in.Integers(ends);
   const size_t first = chars.size();
   size_t total = 0;
@@ -162,21 +184,21 @@ void TakeLengthsAndChars(PackedReader& in, Packing packing, size_t max_bytes,
     end = static_cast<int64_t>(first + total);
   }
   if (packing == Packing::kPlain) {
-    chars.append(in.Bytes(total));
+    const std::string_view plain = in.Bytes(total);
+    chars.Append(plain.data(), plain.size());
     return;
   }
   const std::string_view block = in.Bytes(in.Varint());
   if (in.Require(packing == Packing::kLz4 && block.size() < total)) {
-    chars.resize(first + total);
     const auto size = static_cast<int>(total);
-    in.Require(LZ4_decompress_safe(block.data(), chars.data() + first,
+    in.Require(LZ4_decompress_safe(block.data(), chars.Extend(total),
                                    static_cast<int>(block.size()),
                                    size) == size);
   }
 }
 
 void TakeDigits(PackedReader& in, size_t max_bytes, std::span<int64_t> ends,
-                std::string& chars) {
+                Chars& chars) {
   const size_t width = in.Byte();
   in.Integers(ends);
   if (!in.Require(width >= 1 && width <= kInt64Digits &&
@@ -184,36 +206,30 @@ void TakeDigits(PackedReader& in, size_t max_bytes, std::span<int64_t> ends,
     return;
   }
   size_t begin = chars.size();
-  chars.resize(begin + ends.size() * width, '0');
+  chars.Extend(ends.size() * width);
   char* const data = chars.data();
   const auto limit = static_cast<uint64_t>(kPowersOfTen[width]);
+  bool all_fit = true;
   for (int64_t& end : ends) {
-    auto number = static_cast<uint64_t>(end);
-    if (!in.Require(number < limit)) {
-      return;
-    }
+    const auto number = static_cast<uint64_t>(end);
+    all_fit &= number < limit;
+    WriteDigits(number, width, data + begin);
     begin += width;
     end = static_cast<int64_t>(begin);
-    char* digit = data + begin;
-    for (; number >= 10; number /= 100) {
-      digit -= 2;
-      std::memcpy(digit, kDigitPairs[number % 100].data(), 2);
-    }
-    if (number != 0) {
-      digit[-1] = static_cast<char>('0' + number);
-    }
   }
+  in.Require(all_fit);
 }
 
 void TakeDictionary(PackedReader& in, size_t max_bytes, std::span<int64_t> ends,
-                    std::string& chars) {
+                    Chars& chars) {
   const uint64_t count = in.Varint();
   if (!in.Require(count >= 1 && count <= ends.size())) {
     return;
   }
   // Entry i lies between bounds i and i + 1.
-  std::vector<int64_t> bounds(count + 1);
-  std::string entries;
+  Words bounds(count + 1);
+  bounds[0] = 0;
+  Chars entries;
   TakeLengthsAndChars(in, static_cast<Packing>(in.Byte()), max_bytes,
                       std::span(bounds).subspan(1), entries);
   in.Integers(ends);
@@ -228,11 +244,10 @@ void TakeDictionary(PackedReader& in, size_t max_bytes, std::span<int64_t> ends,
     return;
   }
 
-  // A copy of fixed size is much the faster, so both sides get room for one.
-  constexpr size_t kShort = 16;
-  entries.append(kShort, '\0');
+  // A copy of fixed size is much the faster.
+  constexpr size_t kShort = Chars::kSlackBytes;
   size_t begin = chars.size();
-  chars.resize(begin + total + kShort);
+  chars.Extend(total);
   char* const data = chars.data();
   for (int64_t& end : ends) {
     const char* entry = entries.data() + bounds[end];
@@ -245,16 +260,16 @@ void TakeDictionary(PackedReader& in, size_t max_bytes, std::span<int64_t> ends,
     begin += length;
     end = static_cast<int64_t>(begin);
   }
-  chars.resize(begin);
 }
 
 }  // namespace
 
-void PutStrings(std::span<const int64_t> ends, std::string_view chars,
+void PutStrings(std::span<const int64_t> ends, const Chars& buffer,
                 std::string& out) {
   if (ends.empty()) {
     return;
   }
+  const std::string_view chars(buffer.data(), buffer.size());
   if (AreDigitsOfOneWidth(ends, chars)) {
     PutDigits(ends.size(), chars, out);
   } else if (!PutDictionary(ends, chars, out)) {
@@ -263,7 +278,7 @@ void PutStrings(std::span<const int64_t> ends, std::string_view chars,
 }
 
 void TakeStrings(PackedReader& in, size_t max_bytes, std::span<int64_t> ends,
-                 std::string& chars) {
+                 Chars& chars) {
   if (ends.empty()) {
     return;
   }

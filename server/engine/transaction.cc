@@ -78,41 +78,48 @@ absl::Status Transaction::ChangePointer(
 }
 
 absl::Status Transaction::Fetch(storage::ClaimedStore& store) {
-  if (values_.empty()) {
+  if (wanted_.empty()) {
     return absl::OkStatus();
   }
-  std::vector<std::string> wanted;
-  wanted.reserve(values_.size());
-  for (const auto& [key, slot] : values_) {
-    wanted.push_back(key);
-  }
-  DQ_ASSIGN(auto found, store.Get(wanted));
-  auto next = found.begin();
-  for (auto& [key, slot] : values_) {
-    slot.value = std::move(*next++);
+  // A store reads and writes sorted keys much faster. They often come in long
+  // runs, which suits a merge sort.
+  std::ranges::stable_sort(wanted_);
+  wanted_.erase(std::unique(wanted_.begin(), wanted_.end()), wanted_.end());
+  DQ_ASSIGN(values_, store.Get(wanted_));
+  changed_.resize(wanted_.size());
+  places_.reserve(wanted_.size());
+  for (size_t i = 0; i < wanted_.size(); ++i) {
+    places_.emplace(wanted_[i], i);
   }
   return absl::OkStatus();
 }
 
 const std::string* Transaction::Value(const std::string& key) const {
-  const auto found = values_.find(key);
-  return found == values_.end() || !found->second.value ? nullptr
-                                                        : &*found->second.value;
+  if (const auto place = places_.find(key); place != places_.end()) {
+    const std::optional<std::string>& value = values_[place->second];
+    return value ? &*value : nullptr;
+  }
+  const auto found = added_.find(key);
+  return found == added_.end() ? nullptr : &found->second;
 }
 
 void Transaction::Put(const std::string& key, std::string value) {
-  values_[key] = {std::move(value), true};
+  if (const auto place = places_.find(key); place != places_.end()) {
+    values_[place->second] = std::move(value);
+    changed_[place->second] = true;
+  } else {
+    added_[key] = std::move(value);
+  }
 }
 
 void Transaction::PutRows(const std::string& source, Changes& changes) {
   Source& edited = sources.Edit(source);
   changes.counts.AddTo(edited.queue);
   for (auto& [key, row] : changes.rows) {
-    Slot& slot = values_[key];
-    if (slot.value && !edited.copies.empty()) {
-      SaveForCopies(edited.copies, key, *slot.value, row, batch);
+    if (const std::string* old = edited.copies.empty() ? nullptr : Value(key)) {
+      SaveForCopies(edited.copies, key, *old, row, batch);
     }
-    slot = {std::move(row), true};
+    Put(key, std::move(row));
   }
 }
 
@@ -128,15 +135,15 @@ void Transaction::Seal() {
   for (auto& [name, appender] : appenders_) {
     appender.Flush(batch);
   }
-  // Sorted keys go into a store's tree or skip list much faster.
-  const size_t first_value = batch.changes.size();
-  for (auto& [key, slot] : values_) {
-    if (slot.changed) {
-      batch.Put(key, *std::move(slot.value));
+  batch.changes.reserve(batch.changes.size() + values_.size() + 4);
+  for (size_t i = 0; i < values_.size(); ++i) {
+    if (changed_[i]) {
+      batch.Put(wanted_[i], *std::move(values_[i]));
     }
   }
-  std::ranges::sort(batch.changes.begin() + first_value, batch.changes.end(),
-                    {}, &storage::WriteBatch::Change::key);
+  for (auto& [key, value] : added_) {
+    batch.Put(key, std::move(value));
+  }
   if (system_) {
     batch.Put(std::string(keys::kSystem), system_->SerializeAsString());
   }

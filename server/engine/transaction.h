@@ -98,7 +98,7 @@ class Transaction {
 
   // Keys outside the catalog. All that a group wants are fetched together,
   // before its first operation is applied. Value is null for an absent key.
-  void Want(const std::string& key) { values_.try_emplace(key); }
+  void Want(const std::string& key) { wanted_.push_back(key); }
   absl::Status Fetch(storage::ClaimedStore& store);
   const std::string* Value(const std::string& key) const;
   void Put(const std::string& key, std::string value);
@@ -114,16 +114,17 @@ class Transaction {
   void Publish(Catalog& catalog);
 
  private:
-  struct Slot {
-    std::optional<std::string> value;
-    bool changed = false;
-  };
-
   const Catalog& catalog_;
   const Limits& limits_;
   absl::Time now_;
   std::optional<stored::System> system_;
-  absl::flat_hash_map<std::string, Slot> values_;
+  // From Fetch on, these are sorted and distinct, and the next two follow them.
+  std::vector<std::string> wanted_;
+  std::vector<std::optional<std::string>> values_;
+  std::vector<bool> changed_;
+  absl::flat_hash_map<std::string_view, size_t> places_;
+  // What was put without being wanted.
+  ByName<std::string> added_;
   ByName<Appender> appenders_;
 };
 

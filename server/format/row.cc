@@ -1,6 +1,7 @@
 #include "server/format/row.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <optional>
 
@@ -12,14 +13,24 @@ namespace {
 
 __extension__ using Varint = unsigned __int128;
 
-void PutVarint(Varint number, std::string& out) {
+constexpr size_t kMaxVarintBytes = 19;
+
+// Returns where it ends.
+template <typename Unsigned>
+char* WriteVarint(Unsigned number, char* out) {
   for (; number >= 0x80; number >>= 7) {
-    out.push_back(static_cast<char>(number | 0x80));
+    *out++ = static_cast<char>(number | 0x80);
   }
-  out.push_back(static_cast<char>(number));
+  *out++ = static_cast<char>(number);
+  return out;
 }
 
 std::optional<Varint> TakeVarint(std::string_view& in) {
+  if (!in.empty() && static_cast<unsigned char>(in.front()) < 0x80) {
+    const Varint small = static_cast<unsigned char>(in.front());
+    in.remove_prefix(1);
+    return small;
+  }
   Varint number = 0;
   for (int shift = 0; shift < 128 && !in.empty(); shift += 7) {
     const auto byte = static_cast<unsigned char>(in.front());
@@ -77,31 +88,38 @@ absl::StatusOr<StoredRow> StoredRow::Parse(std::string_view bytes) {
 }
 
 std::string StoredRow::Serialize() const {
+  std::array<char, 3 * kMaxVarintBytes> head;
+  char* end = WriteVarint(Number(touched), head.data());
+  end = WriteVarint(schema_version, WriteVarint(Number(changed), end));
   std::string bytes;
-  bytes.reserve(values.size() + 12);
-  PutVarint(Number(touched), bytes);
-  PutVarint(Number(changed), bytes);
-  PutVarint(schema_version, bytes);
-  bytes.append(values);
+  bytes.reserve(end - head.data() + values.size());
+  bytes.append(head.data(), end - head.data()).append(values);
   return bytes;
 }
 
 void EncodeValues(std::span<const Value> values, std::string& out) {
-  out.clear();
+  size_t room = values.size() * kMaxVarintBytes;
+  for (const Value& value : values) {
+    const auto* bytes = std::get_if<std::string_view>(&value);
+    room += bytes == nullptr ? 0 : bytes->size();
+  }
+  out.resize(room);
+  char* end = out.data();
   for (const Value& value : values) {
     if (const auto* bytes = std::get_if<std::string_view>(&value)) {
-      PutVarint(bytes->size() + 1, out);
-      out.append(*bytes);
+      end = std::copy(bytes->begin(), bytes->end(),
+                      WriteVarint(bytes->size() + 1, end));
     } else if (const auto* number = std::get_if<Int128>(&value)) {
       const Varint zigzag = static_cast<Varint>(*number) << 1 ^
                             static_cast<Varint>(*number >> 127);
-      PutVarint(zigzag + 1, out);
+      end = WriteVarint(zigzag + 1, end);
     } else if (const auto* real = std::get_if<double>(&value)) {
-      PutVarint(Varint{std::bit_cast<uint64_t>(*real)} + 1, out);
+      end = WriteVarint(Varint{std::bit_cast<uint64_t>(*real)} + 1, end);
     } else {
-      out.push_back('\0');
+      *end++ = '\0';
     }
   }
+  out.resize(end - out.data());
 }
 
 RowDecoder::RowDecoder(DefinitionPtr definition)

@@ -58,8 +58,11 @@ class Completion {
 
   absl::Status TakeAfterImage(RecordMode mode) {
     RowEditor::Modes modes{.after = mode};
-    if (const auto before = before_modes_.extract(key())) {
-      modes.before = before.mapped();
+    const auto before =
+        before_modes_.empty() ? before_modes_.end() : before_modes_.find(key());
+    if (before != before_modes_.end()) {
+      modes.before = before->second;
+      before_modes_.erase(before);
     } else if (editor_.definition().process->images !=
                    Process::Images::kAfter &&
                editor_.row().live()) {
@@ -142,6 +145,7 @@ class Completion {
 
 absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor) {
   ApplyFactors(pushed.records);
+  editor.Reserve(pushed.records.size());
   Completion completion(pushed, editor);
   for (size_t i = 0; i < pushed.records.size(); ++i) {
     DQ_TRY(completion.Take(i));

@@ -72,6 +72,11 @@ RowEditor::RowEditor(DefinitionPtr definition, Position position,
       decoder_(definition_),
       changes_{RecordBatch(definition_->schema())} {}
 
+void RowEditor::Reserve(size_t rows) {
+  changes_.rows.reserve(rows);
+  changes_.images.Reserve(rows);
+}
+
 absl::Status RowEditor::Seek(const std::string& key) {
   const auto changed = changes_.rows.find(key);
   return Seek(key,

@@ -52,6 +52,8 @@ class RowEditor {
 
   RowEditor(DefinitionPtr definition, Position position, RowLookup lookup);
 
+  void Reserve(size_t rows);
+
   // Makes this key's row the current one. `key` lasts until the next call.
   absl::Status Seek(const std::string& key);
   // The same, where the caller has the row, or null, and no change precedes.

@@ -20,7 +20,10 @@ void ThrowOnError(const absl::Status& status) {
 DeltaQueue::DeltaQueue(const std::string& address, Shape shape)
     : shape_(shape),
       client_(Client::Create({.servers = {address}}).value()),
-      producer_(client_) {}
+      producer_(client_) {
+  // Connects before the clock starts, as the peers' clients do.
+  ThrowOnError(Admin(client_).DescribeServer().status());
+}
 
 void DeltaQueue::Create() {
   const Admin admin(client_);

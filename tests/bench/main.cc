@@ -77,11 +77,16 @@ std::unique_ptr<Queue> OpenQueue(const Arguments& args) {
   return std::make_unique<DeltaQueue>(OpenDeltaQueue(args));
 }
 
-// One thread's share: it takes LUWs off `next` until none is left.
-Measured PushShare(const Arguments& args, const Pusher& push,
-                   std::atomic<uint64_t>& next) {
+SalesItem ItemToPush(uint64_t n, uint64_t first, uint64_t among) {
   // A prime, so that no key comes twice.
   constexpr uint64_t kStride = 2'654'435'761;
+  return among == 0 ? MakeItem(first + n, 0) : MakeItem(n * kStride % among, 1);
+}
+
+// One thread's share: it takes LUWs off `next` until none is left. Of its
+// tally, only the count is set.
+Measured PushShare(const Arguments& args, const Pusher& push,
+                   std::atomic<uint64_t>& next) {
   const uint64_t records = args["records"];
   const uint64_t per_luw = args["per_luw"];
   const uint64_t first = args["first"];
@@ -91,10 +96,9 @@ Measured PushShare(const Arguments& args, const Pusher& push,
   for (uint64_t at = 0; (at = next.fetch_add(per_luw)) < records;) {
     items.clear();
     for (uint64_t n = at; n < std::min(records, at + per_luw); ++n) {
-      items.push_back(among == 0 ? MakeItem(first + n, 0)
-                                 : MakeItem(n * kStride % among, 1));
-      measured.tally.Count(items.back());
+      items.push_back(ItemToPush(n, first, among));
     }
+    measured.tally.records += items.size();
     const Clock::time_point start = Clock::now();
     push(items);
     measured.latencies.push_back(SecondsSince(start));
@@ -121,13 +125,19 @@ Measured MeasurePush(const Arguments& args) {
     next = args["records"];
   }
   Measured all;
+  uint64_t pushed = 0;
   for (std::future<Measured>& share : shares) {
     const Measured part = share.get();
-    all.tally.Merge(part.tally);
+    pushed += part.tally.records;
     all.latencies.insert(all.latencies.end(), part.latencies.begin(),
                          part.latencies.end());
   }
   all.seconds = SecondsSince(start);
+  const uint64_t first = args["first"];
+  const uint64_t among = args["among"];
+  for (uint64_t n = 0; n < pushed; ++n) {
+    all.tally.Count(ItemToPush(n, first, among));
+  }
   return all;
 }
 

@@ -193,9 +193,4 @@ void Tally::CountLines(std::string_view lines, char separator) {
   }
 }
 
-void Tally::Merge(const Tally& other) {
-  records += other.records;
-  digest += other.digest;
-}
-
 }  // namespace deltaq::bench

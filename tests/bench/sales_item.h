@@ -45,7 +45,6 @@ struct Tally {
   void Count(const RecordBatch& batch);
   // Lines of CSV, or of PostgreSQL's COPY.
   void CountLines(std::string_view lines, char separator = ',');
-  void Merge(const Tally& other);
 
   uint64_t records = 0;
   uint64_t digest = 0;

@@ -1,4 +1,4 @@
-"""Files as people save them give the records of a clean one, or a message that names the way out."""
+"""Files as people save them give the records of a clean one, or a message with the way out."""
 
 import json
 

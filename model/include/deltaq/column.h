@@ -3,10 +3,11 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "deltaq/cell.h"
+#include "deltaq/internal_buffer.h"
 #include "deltaq/value.h"
 
 namespace deltaq {
@@ -81,19 +82,23 @@ class Column {
     return record == 0 ? 0 : static_cast<size_t>(words_[record - 1]);
   }
 
-  void Add(const Value& value);
-  void AddNumber(Int128 value);
-  void AddText(std::string_view value);
+  inline void Add(const Value& value);
+  // Only for the cells that need no conversion. Returns whether this is one.
+  inline bool TryAdd(const FieldType& type, const Cell& cell);
+  inline void AddNumber(Int128 value);
+  inline void AddText(std::string_view value);
+  inline void AddWord(int64_t word);
+  // Text that needs padding or room, or that does not belong here.
+  void AddOtherText(std::string_view value);
   void AddAbsent(Mark mark, size_t count = 1);
-  void AddWord(int64_t word);
   void Append(const Column& other, size_t begin, size_t end);
   void Truncate(size_t records);
 
   Layout layout_;
   // A numc's digits, or zero.
   uint32_t padded_length_;
-  std::vector<int64_t> words_;
-  std::string chars_;
+  internal::Words words_;
+  internal::Chars chars_;
   // One for each record, or none while all are present.
   std::vector<Mark> marks_;
 };

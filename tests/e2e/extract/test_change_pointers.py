@@ -34,7 +34,8 @@ def our_objects(erp):
     catalog = ("sqlite_master" if erp.name == "sqlite" else
                "(SELECT relname AS name FROM pg_class UNION SELECT proname FROM pg_proc "
                "UNION SELECT tgname FROM pg_trigger) o")
-    return sorted(name for name, in erp.sql(f"SELECT name FROM {catalog} WHERE name LIKE 'deltaq%'"))
+    rows = erp.sql(f"SELECT name FROM {catalog} WHERE name LIKE 'deltaq%'")
+    return sorted(name for name, in rows)
 
 
 def notes(erp):
@@ -97,7 +98,8 @@ def test_rows_are_read_from_a_view_and_leave_it_as_deletions(feed, erp):
 @on_both
 def test_names_and_keys_stay_text(feed, erp):
     table = '"it\'s ""odd""; --"'
-    erp.sql(f'CREATE TABLE {table} ("a\'b\\" text, "select" text, PRIMARY KEY ("a\'b\\", "select"))')
+    erp.sql(f'CREATE TABLE {table} ("a\'b\\" text, "select" text, '
+            'PRIMARY KEY ("a\'b\\", "select"))')
     feed.define("A", ['name = "A", type = "text", key = true, aliases = ["a\'b\\\\"]',
                       'name = "SELECT", type = "text", key = true'])
     feed.job(erp.url, table="it's \"odd\"; --", change_pointers={}).run("--install")

@@ -1,4 +1,4 @@
-"""Commands as sources, snapshot runs, runs on request and on an interval, and what operators see."""
+"""Commands as sources, snapshot runs, runs on request and on an interval, and their status."""
 
 import subprocess
 
