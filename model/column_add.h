@@ -63,6 +63,11 @@ namespace deltaq {
     AddNumber(decimal->units);
     return true;
   }
+  if (const auto* day = std::get_if<absl::CivilDay>(&cell);
+      day != nullptr && type.kind == Kind::kDate) {
+    AddWord(*day - absl::CivilDay(1970, 1, 1));
+    return true;
+  }
   const auto* integer = std::get_if<int64_t>(&cell);
   if (integer != nullptr && type.kind == Kind::kInt) {
     AddWord(*integer);

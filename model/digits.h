@@ -10,7 +10,8 @@
 namespace deltaq {
 
 // `number` has at most `width` digits.
-inline void WriteDigits(uint64_t number, size_t width, char* out) {
+[[gnu::always_inline]] inline void WriteDigits(uint64_t number, size_t width,
+                                               char* out) {
   const auto write = [&out](uint64_t part, size_t digits) {
     // Splits it into two fours, four pairs and eight digits.
     const uint64_t fours = part / 10'000 | part % 10'000 << 32;

@@ -109,8 +109,8 @@ std::vector<size_t> DeliveredFields(const SubscribedSource& subscribed,
   for (const std::string& name : subscribed.fields) {
     take(schema.Find(name));
   }
-  for (size_t i = 0, listed = fields.size(); i < listed; ++i) {
-    if (const std::string& unit = schema[fields[i]].unit; !unit.empty()) {
+  for (const auto listed = fields; const size_t field : listed) {
+    if (const std::string& unit = schema[field].unit; !unit.empty()) {
       take(schema.Find(unit));
     }
   }

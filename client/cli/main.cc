@@ -1,4 +1,6 @@
+#include <cstdio>
 #include <cstdlib>
+#include <exception>
 
 #include "absl/synchronization/mutex.h"
 #include "client/cli/command_line.h"
@@ -62,5 +64,10 @@ int main(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // gRPC's own log only repeats our errors, less clearly.
   setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
-  return deltaq::cli::RunCommandLine(deltaq::cli::Sections(), argc, argv);
+  try {
+    return deltaq::cli::RunCommandLine(deltaq::cli::Sections(), argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "deltaq: %s\n", error.what());
+    return EXIT_FAILURE;
+  }
 }

@@ -21,7 +21,7 @@ bool LooksLikeNumber(std::string_view text) {
       text.find_first_of("+-", 1) == std::string_view::npos;
   return number && !bare_exponent &&
          !(text.starts_with('+') && number->fraction.empty()) &&
-         !(number->whole.size() > 1 && number->whole[0] == '0');
+         (number->whole.size() < 2 || number->whole[0] != '0');
 }
 
 }  // namespace

@@ -7,10 +7,10 @@
 namespace deltaq {
 namespace {
 
-// A message costs far more than a small LUW in it, so small LUWs do best in few
-// lanes: one on its way to the disk while the other is being filled or
-// answered. Large ones gain from being checked side by side.
-constexpr size_t kLanesForSmallLuws = 2;
+// A message costs far more than a small LUW in it, so small LUWs do best in one
+// lane, whose next message fills while the last is on its way. Large ones gain
+// from being checked side by side.
+constexpr size_t kLanesForSmallLuws = 1;
 constexpr size_t kLanesForLargeLuws = 4;
 constexpr size_t kLargeLuwBytes = 16 << 10;
 

@@ -116,7 +116,7 @@ struct RpcServer::State {
 };
 
 RpcServer::RpcServer(const Backend& backend, const Tokens& tokens,
-                     CallCounts& counts, RpcOptions options)
+                     CallCounts& counts, const RpcOptions& options)
     : state_(new State{backend, options,
                        GrpcCalls(backend, tokens, counts, options.limits)}) {}
 

@@ -26,7 +26,7 @@ class RpcServer {
  public:
   // All three outlive the server, and so do the tasks that it has posted.
   RpcServer(const Backend& backend, const Tokens& tokens, CallCounts& counts,
-            RpcOptions options);
+            const RpcOptions& options);
   ~RpcServer();
 
   // Returns the port. Fails if it cannot listen there, or if the TLS settings

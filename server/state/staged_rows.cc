@@ -57,6 +57,7 @@ RowApplier::RowApplier(storage::ClaimedStore& store, stored::Unapplied luw,
 absl::StatusOr<bool> RowApplier::Step() {
   DQ_ASSIGN(const storage::Page page, store_->Scan(rest_, step_bytes_));
   std::vector<std::string> row_keys;
+  row_keys.reserve(page.items.size());
   for (const auto& [key, bytes] : page.items) {
     row_keys.push_back(key.substr(prefix_.size()));
   }

@@ -72,7 +72,7 @@ absl::Status PublishCopy(Session& session, const Folder& from, const Folder& to,
 
 absl::Status BackUpStore(Session& session, const Folder& from, const Folder& to,
                          const RocksDbOptions& options) {
-  const absl::Status status =
+  absl::Status status =
       to.PathOf("").starts_with(from.PathOf(""))
           ? Error(Reason::kInvalidArgument,
                   "it lies in the data folder. Name one outside it")

@@ -62,7 +62,7 @@ void Loader::Begin(int mishaps) {
   Open(std::move(open));
 }
 
-void Loader::Open(v1::OpenRequest call) {
+void Loader::Open(const v1::OpenRequest& call) {
   opening_ = true;
   world_.rig.engine->Open(
       call, [this, mode = call.mode()](const auto& response) {

@@ -34,7 +34,7 @@ class Loader {
   };
 
   void Begin(int mishaps);
-  void Open(v1::OpenRequest call);
+  void Open(const v1::OpenRequest& call);
   void Opened(const absl::StatusOr<v1::OpenResponse>& response);
   void ReadOn(int mishaps);
   void Finish(int mishaps);

@@ -26,8 +26,8 @@ std::string Target::Cell(const Row& row) const {
 }
 
 void Target::Add(const Row& row) {
-  if ((content_[Cell(row)] += row.figure) == 0 &&
-      form_ == v1::IMAGE_FORM_ADDITIVE) {
+  content_[Cell(row)] += row.figure;
+  if (content_[Cell(row)] == 0 && form_ == v1::IMAGE_FORM_ADDITIVE) {
     content_.erase(Cell(row));
   }
 }

@@ -35,10 +35,11 @@ std::string UpsertClause(const sql::Connection& db, const Layout& layout) {
       continue;
     }
     const std::string name = db.Quote(column.name);
-    std::string value = postgres ? "EXCLUDED." + name : "VALUES(" + name + ")";
+    std::string value =
+        postgres ? "EXCLUDED." + name : fmt::format("VALUES({})", name);
     if (column.summed) {
-      value = fmt::format("COALESCE({0} + {1}, {0}, {1})",
-                          postgres ? "target." + name : name, value);
+      value = fmt::format("COALESCE({0}{1} + {2}, {0}{1}, {2})",
+                          postgres ? "target." : "", name, value);
     }
     assignments.push_back(fmt::format("{} = {}", name, value));
   }

@@ -54,20 +54,20 @@ class Buffer {
 
   bool HasRoom(size_t count) const { return count <= capacity_ - size_; }
 
-  void MakeRoom(size_t count) {
+  [[gnu::always_inline]] void MakeRoom(size_t count) {
     if (!HasRoom(count)) [[unlikely]] {
       Grow(std::max(size_ + count, 2 * capacity_));
     }
   }
 
   // Returns the first of the new elements.
-  T* Extend(size_t count) {
+  [[gnu::always_inline]] T* Extend(size_t count) {
     MakeRoom(count);
     return data_ + std::exchange(size_, size_ + count);
   }
 
   // `from` lies outside this buffer.
-  void Append(const T* from, size_t count) {
+  [[gnu::always_inline]] void Append(const T* from, size_t count) {
     std::copy_n(from, count, Extend(count));
   }
 

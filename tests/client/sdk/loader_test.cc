@@ -154,7 +154,7 @@ TEST_F(Loading, WhatARivalConfirmsDuringAComparisonIsStillLoaded) {
 // The server allows a subscription eight open ones.
 TEST_F(Loading, AComparisonEndsItsFullRequestWhateverHappens) {
   const absl::Status own = absl::InternalError("no room to sort");
-  const auto refuse = [&](auto&&...) { return own; };
+  const auto refuse = [&](auto&&...) { return absl::Status(own); };
   Push(1);
   Loader loader(client, "dwh", target);
   for (int i = 0; i < 9; ++i) {

@@ -201,7 +201,9 @@ TEST_F(Sdk, AVisitorsErrorEndsTheReadingAndLeavesTheRequestRepeatable) {
   producer.Push("orders", Batch({1})).value();
   const v1::Request request = *consumer.Open().value();
   const absl::Status own = absl::UnavailableError("the target is down");
-  EXPECT_EQ(consumer.Read(request, [&](auto&&...) { return own; }), own);
+  EXPECT_EQ(
+      consumer.Read(request, [&](auto&&...) { return absl::Status(own); }),
+      own);
   EXPECT_THAT(Drain(), ElementsAre(1));
   EXPECT_EQ(ReasonOf(consumer.Fail(request, "late")), Reason::kStaleAttempt);
 }
