@@ -37,7 +37,8 @@ def new_server(request, tmp_path):
     numbers = itertools.count(1)
 
     def make(**options):
-        if request.config.getoption("store") == "postgresql" and not {"data", "store"} & {*options}:
+        chosen = {"data", "store"} & {*options} or request.node.get_closest_marker("rocksdb")
+        if request.config.getoption("store") == "postgresql" and not chosen:
             options["store"] = request.getfixturevalue("postgres").create_database().url
         made = Server(tmp_path / f"server-{next(numbers)}", **options)
         return servers.enter_context(contextlib.closing(made))

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# test                        Runs the unit tests and the end-to-end tests
+# test [PYTEST_ARGUMENT...]   Runs all tests, or only the end-to-end tests that the arguments choose
 need build test
 build release
-ctest --test-dir build -j "$(nproc)" --output-on-failure --no-tests=error
-"$PYTHON" -m pytest -q -n "$(nproc)"
+(($#)) || ctest --test-dir build -j "$(nproc)" --output-on-failure --no-tests=error
+"$PYTHON" -m pytest -q -n "$(nproc)" "$@"

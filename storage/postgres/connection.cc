@@ -50,6 +50,7 @@ std::string_view ErrorField(const pg_result* result, int field) {
 }
 
 absl::Status DatabaseError(Reason reason, std::string message) {
+  std::ranges::replace_if(message, absl::ascii_isspace, ' ');
   absl::RemoveExtraAsciiWhitespace(&message);
   return Error(reason, "PostgreSQL: " + message);
 }

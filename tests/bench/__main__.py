@@ -65,7 +65,7 @@ def describe_machine():
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     peers = subprocess.check_output(
         ["dpkg-query", "-W", "-f", "${Package} ${source:Upstream-Version}\n",
-         "nats-server", "postgresql", "redis-server"], text=True)
+         "nats-server", "postgresql-15", "redis-server"], text=True)
     return (f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else os.uname().machine}) "
             f"and {memory:.0f} GiB for clients and servers together, with Debian's "
             f"{', '.join(peers.splitlines())}.")

@@ -188,6 +188,7 @@ def test_a_target_ahead_of_the_pointer_stops(adding):
     assert adding.warehouse.total() == 5
 
 
+@pytest.mark.rocksdb
 def test_a_restored_server_is_refused_even_after_it_has_passed_the_target(adding, new_server,
                                                                           new_cli, tmp_path):
     adding.push("A,1,a,1")
@@ -218,6 +219,7 @@ def test_a_namesake_on_another_server_replaces_nothing_unasked(adding, new_serve
 
 
 @on("postgresql", "odbc-postgresql", "odbc-mariadb")
+@pytest.mark.rocksdb
 def test_follow_rides_out_restarts_of_the_server_and_the_database(adding, server, request):
     instance = request.getfixturevalue("mariadb" if "mariadb" in adding.warehouse.name
                                        else "postgres")
