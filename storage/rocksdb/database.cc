@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 #include <numeric>
 #include <thread>
 
@@ -16,6 +17,7 @@ namespace {
 
 // Each key of a MultiGet holds its block in the cache until the call is over.
 constexpr size_t kKeysPerMultiGet = 256;
+constexpr size_t kMaxReaders = 4;
 
 class FailureListener final : public rocksdb::EventListener {
  public:
@@ -97,13 +99,39 @@ absl::StatusOr<std::vector<std::optional<std::string>>> Database::Get(
   rocksdb::ReadOptions options;
   options.snapshot = snapshot.snapshot();
 
-  const size_t room = std::min(keys.size(), kKeysPerMultiGet);
+  // The writer waits for these reads, and would leave the other cores idle.
+  static const size_t kReaders =
+      std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMaxReaders);
+  const size_t readers =
+      std::clamp<size_t>(keys.size() / kKeysPerMultiGet, 1, kReaders);
+  std::vector<std::optional<std::string>> values(keys.size());
+  const auto read_share = [&](size_t reader) {
+    const std::span share(order.data() + order.size() * reader / readers,
+                          order.data() + order.size() * (reader + 1) / readers);
+    return GetInOrder(options, prefix, keys, share, values);
+  };
+  std::vector<std::future<absl::Status>> others;
+  for (size_t reader = 1; reader < readers; ++reader) {
+    others.push_back(std::async(std::launch::async, read_share, reader));
+  }
+  absl::Status status = read_share(0);
+  for (std::future<absl::Status>& other : others) {
+    status.Update(other.get());
+  }
+  DQ_TRY(status);
+  return values;
+}
+
+absl::Status Database::GetInOrder(
+    rocksdb::ReadOptions options, std::string_view prefix,
+    std::span<const std::string> keys, std::span<const size_t> order,
+    std::span<std::optional<std::string>> values) {
+  const size_t room = std::min(order.size(), kKeysPerMultiGet);
   std::vector<std::string> stored_keys(room);
   std::vector<rocksdb::Slice> slices(room);
   std::vector<rocksdb::PinnableSlice> found(room);
   std::vector<rocksdb::Status> statuses(room);
-  std::vector<std::optional<std::string>> values(keys.size());
-  for (std::span rest(order); !rest.empty();) {
+  for (std::span rest = order; !rest.empty();) {
     const Family family = FamilyOf(keys[rest[0]]);
     size_t count = 0;
     for (; count < std::min(room, rest.size()) &&
@@ -124,7 +152,7 @@ absl::StatusOr<std::vector<std::optional<std::string>>> Database::Get(
     }
     rest = rest.subspan(count);
   }
-  return values;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Page> Database::Scan(std::string_view prefix,

@@ -74,6 +74,13 @@ class Database {
   void AllowCompaction(bool allow);
 
  private:
+  // Sets the values of the keys whose indexes `order` lists, in rising order of
+  // key.
+  absl::Status GetInOrder(rocksdb::ReadOptions options, std::string_view prefix,
+                          std::span<const std::string> keys,
+                          std::span<const size_t> order,
+                          std::span<std::optional<std::string>> values);
+
   Health health_;
   const std::shared_ptr<WalFileSystem> wal_;
   const std::unique_ptr<rocksdb::Env> env_;

@@ -70,6 +70,20 @@ TEST_P(StoreContract, GetAnswersEachKeyInTheOrderAsked) {
   EXPECT_THAT(store->Get(claim, {}).value(), IsEmpty());
 }
 
+TEST_P(StoreContract, GetAnswersThousandsOfKeysAtOnce) {
+  Items items;
+  std::vector<std::string> keys;
+  std::vector<std::optional<std::string>> expected(3001);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    keys.push_back("r" + std::to_string(i));
+    if (i % 7 != 0) {
+      expected[i] = items[keys.back()] = std::to_string(i * i);
+    }
+  }
+  ASSERT_TRUE(Commits(*store, claim, Puts(items)));
+  EXPECT_EQ(store->Get(claim, keys).value(), expected);
+}
+
 TEST_P(StoreContract, KeysAreOrderedAsUnsignedBytes) {
   const std::vector keys = {"r"s,     "r\0"s,   "r\0\0"s, "r\x01"s,
                             "r\x7f"s, "r\x80"s, "r\xff"s};
