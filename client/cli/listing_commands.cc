@@ -173,7 +173,7 @@ std::vector<std::string> RecordTitles(const ListedFields& fields,
     titles.push_back((number ? ">" : "") + field.name());
   }
   if (history) {
-    titles.insert(titles.end(), {"TIME", "LUW", "CONFIRMED BY"});
+    titles.insert(titles.end(), {"TIME", "LUW NAME", "CONFIRMED BY"});
   }
   return titles;
 }

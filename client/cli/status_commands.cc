@@ -179,37 +179,56 @@ absl::Status RunStatus(const Invocation& call) {
   return Print(absl::StrJoin(tables, "\n"));
 }
 
-std::vector<std::string> ProblemsIn(const Overview& all,
-                                    absl::Duration max_age) {
+struct Problem {
+  std::string kind;
+  std::string name;
+  std::string message;
+};
+
+Json ProblemJson(const Problem& problem) {
+  return Json::Object({{"kind", problem.kind},
+                       {"name", TextOrNull(problem.name)},
+                       {"message", problem.message}});
+}
+
+std::vector<Problem> ProblemsIn(const Overview& all, absl::Duration max_age) {
   const auto too_old = [&](const google::protobuf::Timestamp& time) {
     return time.seconds() != 0 && absl::Now() - FromWire(time) > max_age;
   };
-  std::vector<std::string> problems;
+  std::vector<Problem> problems;
   if (all.server.full()) {
-    problems.emplace_back("the store is full, and pushes are refused");
+    problems.push_back(
+        {"store_full", "", "the store is full, and pushes are refused"});
   }
   for (const v1::SubscriptionStatus& status : all.subscriptions) {
     const std::string& name = status.subscription().name();
-    if (!status.cut_off().empty() ||
-        status.open_request().state() == v1::REQUEST_STATE_FAILED) {
+    const auto add = [&](const char* kind, std::string_view what) {
       problems.push_back(
-          fmt::format("subscription {}: {}", name, ConditionOf(status)));
+          {kind, name, fmt::format("subscription {}: {}", name, what)});
+    };
+    if (!status.cut_off().empty()) {
+      add("cut_off", ConditionOf(status));
+    } else if (status.open_request().state() == v1::REQUEST_STATE_FAILED) {
+      add("request_failed", ConditionOf(status));
     }
     if (too_old(status.oldest_pending_time())) {
-      problems.push_back(fmt::format(
-          "subscription {}: its backlog of {} is {} old", name,
-          Amount(status.pending()), AgeCell(status.oldest_pending_time())));
+      add("old_backlog",
+          fmt::format("its backlog of {} is {} old", Amount(status.pending()),
+                      AgeCell(status.oldest_pending_time())));
     }
   }
   for (const v1::ExtractorStatus& status : all.extractors) {
-    const std::string name =
-        fmt::format("extractor {} of {}", status.job(), status.source());
+    const auto add = [&](const char* kind, std::string_view what) {
+      problems.push_back({kind, status.source(),
+                          fmt::format("extractor {} of {}: {}", status.job(),
+                                      status.source(), what)});
+    };
     if (status.failing()) {
-      problems.push_back(fmt::format("{}: failed: {}", name, status.error()));
+      add("extractor_failed", "failed: " + status.error());
     }
     if (too_old(status.success_time())) {
-      problems.push_back(fmt::format("{}: its last success was {} ago", name,
-                                     AgeCell(status.success_time())));
+      add("extractor_silent", fmt::format("its last success was {} ago",
+                                          AgeCell(status.success_time())));
     }
   }
   return problems;
@@ -218,15 +237,15 @@ std::vector<std::string> ProblemsIn(const Overview& all,
 absl::Status RunCheck(const Invocation& call) {
   DQ_ASSIGN(const Client client, call.Connect());
   DQ_ASSIGN(const Overview all, FetchOverview(Admin(client)));
-  const std::vector<std::string> problems = ProblemsIn(
+  const std::vector<Problem> problems = ProblemsIn(
       all, call.Duration("--max-age").value_or(absl::InfiniteDuration()));
   if (call.Has("--json")) {
-    DQ_TRY(Print(
-        {{"ok", problems.empty()}, {"problems", Json::ArrayOf(problems)}}));
+    DQ_TRY(Print({{"ok", problems.empty()},
+                  {"problems", Json::Array(problems, ProblemJson)}}));
   } else {
     // Silent when all is well, as cron likes it.
-    for (const std::string& problem : problems) {
-      DQ_TRY(Print(Printable(problem) + "\n"));
+    for (const Problem& problem : problems) {
+      DQ_TRY(Print(Printable(problem.message) + "\n"));
     }
   }
   return problems.empty() ? absl::OkStatus()

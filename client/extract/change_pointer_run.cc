@@ -36,16 +36,16 @@ struct Notes {
   // The first and last of each run of consecutive ids. A gap may be a note that
   // commits later, so no "up to" would do.
   sql::Parameters id_ranges;
+  bool incomplete = false;
   bool truncated = false;
 };
 
 absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
                                 const Triggers& triggers) {
-  DQ_ASSIGN(
-      const auto rows,
-      database.Query(fmt::format("SELECT id, truncated FROM {} ORDER BY id",
-                                 triggers.notes),
-                     {}));
+  DQ_ASSIGN(const auto rows,
+            database.Query(fmt::format("SELECT id, missed FROM {} ORDER BY id",
+                                       triggers.notes),
+                           {}));
   Notes notes;
   for (;;) {
     DQ_ASSIGN(const bool more, rows->Next());
@@ -53,7 +53,8 @@ absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
       return notes;
     }
     const int64_t id = files::ToInteger<int64_t>(*rows->cell(0)).value();
-    notes.truncated |= rows->cell(1) == "1";
+    notes.incomplete |= rows->cell(1).has_value();
+    notes.truncated |= rows->cell(1) == kMissedTruncation;
     sql::Parameters& ranges = notes.id_ranges;
     if (!ranges.empty() && std::get<int64_t>(ranges.back()) == id - 1) {
       ranges.back() = id;
@@ -150,7 +151,7 @@ absl::Status RunChangePointers(Run& run) {
   const bool idle = notes.id_ranges.empty();
   const bool in_step = last && cleared <= last->after &&
                        cleared >= (idle ? last->after : last->before);
-  if (!in_step || notes.truncated) {
+  if (!in_step || notes.incomplete) {
     // A TRUNCATE is as deliberate as a DELETE of every row.
     run.MakeSnapshot(/*allow_mass_delete=*/notes.truncated);
   }

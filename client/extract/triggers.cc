@@ -174,6 +174,11 @@ absl::StatusOr<bool> InstallTriggers(sql::Connection& database,
   DQ_ASSIGN(sql::Transaction transaction,
             sql::Transaction::Begin(database, sql::Access::kWrite));
   DQ_ASSIGN(const Triggers triggers, DesignTriggers(database, context, source));
+  DQ_ASSIGN(const Relation rows,
+            Relation::Of(database, context.job.table, context.job.query));
+  for (const Field& field : source.schema->fields()) {
+    DQ_TRY(rows.Get(field.name, *source.schema).status());
+  }
   std::ranges::for_each(triggers.warnings, context.options.on_notice);
   DQ_ASSIGN(const auto installation, ReadInstallation(database, triggers));
   if (installation) {

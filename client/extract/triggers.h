@@ -2,7 +2,7 @@
 
 // What change pointers keep in the source database:
 //
-//   deltaq_SOURCE_HASH        the notes: id, truncated, the key as k1, k2...
+//   deltaq_SOURCE_HASH        the notes: id, missed, the key as k1, k2...
 //   deltaq_SOURCE_HASH_state  one row: installation, design, cleared
 //
 // and the triggers that write the notes. HASH stands for the source system, the
@@ -16,6 +16,10 @@
 #include "client/extract/relation.h"
 
 namespace deltaq::extract {
+
+// A note without a key says in `missed` what the trigger could not note.
+inline constexpr std::string_view kMissedTruncation = "1";
+inline constexpr std::string_view kMissedRow = "2";
 
 struct WatchedTable {
   // What the names of our objects start with.

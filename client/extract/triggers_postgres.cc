@@ -12,24 +12,48 @@ std::string PostgresDiffers(const std::vector<std::string>& columns) {
                      ListOf(columns, "NEW."));
 }
 
+// It must never fail the application's statement, even after a column was
+// renamed. The block that catches that writes nothing, and so costs no
+// subtransaction id.
 std::string NotingFunction(const WatchedTable& watch,
                            const std::string& notes) {
-  const auto note = [&](std::string_view row) {
+  std::vector<std::string> note_keys;
+  std::string keep_old;
+  std::string keep_new;
+  for (const std::string& key : watch.keys) {
+    note_keys.push_back(NoteKey(note_keys.size()));
+    keep_old += fmt::format("old_key.{} := OLD.{}; ", note_keys.back(), key);
+    keep_new += fmt::format("new_key.{} := NEW.{}; ", note_keys.back(), key);
+  }
+  const auto note = [&](std::string_view key) {
     return fmt::format("INSERT INTO {} ({}) VALUES ({});", notes,
-                       NoteKeys(watch.keys.size()), ListOf(watch.keys, row));
+                       ListOf(note_keys, ""), ListOf(note_keys, key));
   };
   return fmt::format(
-      R"(BEGIN
-  IF TG_OP = 'TRUNCATE' THEN INSERT INTO {0} (truncated) VALUES (1);
-  ELSIF TG_OP = 'INSERT' THEN {1}
-  ELSIF TG_OP = 'DELETE' THEN {2}
-  ELSIF {3} THEN {2} {1}
-  ELSIF {4} THEN {1}
+      R"(DECLARE old_key {notes}; new_key {notes};
+  gone boolean := TG_OP = 'DELETE'; changed boolean := TG_OP = 'INSERT';
+BEGIN
+  IF TG_OP = 'TRUNCATE' THEN
+    INSERT INTO {notes} (missed) VALUES ({truncated}); RETURN NULL;
   END IF;
+  BEGIN
+    IF NOT changed THEN {keep_old}END IF;
+    IF NOT gone THEN {keep_new}END IF;
+    IF TG_OP = 'UPDATE' THEN gone := {key_differs}; changed := {differs}; END IF;
+  EXCEPTION WHEN undefined_column OR datatype_mismatch OR data_exception THEN
+    INSERT INTO {notes} (missed) VALUES ({unreadable}); RETURN NULL;
+  END;
+  IF gone THEN {note_old} END IF;
+  IF changed THEN {note_new} END IF;
   RETURN NULL;
 END)",
-      notes, note("NEW."), note("OLD."), PostgresDiffers(watch.keys),
-      PostgresDiffers(watch.watched));
+      fmt::arg("notes", notes), fmt::arg("truncated", kMissedTruncation),
+      fmt::arg("unreadable", kMissedRow), fmt::arg("keep_old", keep_old),
+      fmt::arg("keep_new", keep_new),
+      fmt::arg("key_differs", PostgresDiffers(watch.keys)),
+      fmt::arg("differs", PostgresDiffers(watch.watched)),
+      fmt::arg("note_old", note("old_key.")),
+      fmt::arg("note_new", note("new_key.")));
 }
 
 // The notes take their key columns' types from this.
@@ -92,7 +116,7 @@ absl::StatusOr<Triggers> PostgresTriggers(sql::Connection& database,
   triggers.statements = {
       fmt::format("CREATE TABLE {} AS {}", notes, SelectNoKeys(named)),
       fmt::format("ALTER TABLE {} ADD id bigint GENERATED ALWAYS AS IDENTITY "
-                  "PRIMARY KEY, ADD truncated integer NOT NULL DEFAULT 0",
+                  "PRIMARY KEY, ADD missed integer",
                   notes),
       // It runs as its owner, so the application needs no right on the notes.
       fmt::format("CREATE FUNCTION {}() RETURNS trigger LANGUAGE plpgsql "

@@ -73,7 +73,7 @@ absl::StatusOr<Triggers> SqliteTriggers(sql::Connection& database,
   const std::string note_keys = NoteKeys(watch.keys.size());
   triggers.statements = {
       fmt::format("CREATE TABLE {} (id INTEGER PRIMARY KEY AUTOINCREMENT, "
-                  "truncated INTEGER NOT NULL DEFAULT 0, {})",
+                  "missed INTEGER, {})",
                   triggers.notes, note_keys)};
   const auto note = [&](std::string_view row, std::string_view rest = {}) {
     return fmt::format("INSERT INTO {} ({}) SELECT {}{}; ", triggers.notes,

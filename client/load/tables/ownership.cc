@@ -11,7 +11,7 @@ namespace {
 absl::Status NotOurs(const std::string& table, std::string_view problem) {
   return Error(Reason::kInvalidArgument,
                fmt::format("table {} {}, so it is left alone. Name another "
-                           "with --table, or drop it",
+                           "with --table",
                            table, problem));
 }
 

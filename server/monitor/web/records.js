@@ -159,7 +159,7 @@ function recordTable(source, { fields, records }, raw) {
     },
     ...fieldColumns,
     { title: "Pushed (UTC)", cell: ({ record }) => muted(utc(record.time)) },
-    { title: "LUW", cell: ({ record }) => record.luwName ?? none() },
+    { title: "LUW name", cell: ({ record }) => record.luwName ?? none() },
     {
       title: "Confirmed by",
       cell: ({ record }) => (record.confirmedBy ? commas(record.confirmedBy.map(subscriptionLink)) : none()),

@@ -155,6 +155,16 @@ def test_triggers_that_were_off_between_two_runs_lead_to_a_snapshot(watched, erp
 
 
 @on("postgresql")
+def test_a_renamed_column_never_fails_the_application_and_loses_nothing(watched, erp):
+    erp.sql("ALTER TABLE items RENAME qty TO amount")
+    erp.sql("UPDATE items SET amount = 9 WHERE id = 1")
+    for flags in [], ["--install"]:
+        assert "no column for QTY" in watched.refusal(*flags)
+    erp.sql("ALTER TABLE items RENAME amount TO qty")
+    assert watched.run()["snapshot"] and watched.delta() == [",1,9,a"]
+
+
+@on("postgresql")
 def test_the_application_needs_no_right_on_the_notes(watched, erp):
     erp.sql("CREATE ROLE shop; GRANT INSERT ON items TO shop; SET ROLE shop; "
             "INSERT INTO items VALUES (3, 7, 'c'); RESET ROLE; DROP OWNED BY shop; DROP ROLE shop")

@@ -135,6 +135,8 @@ def test_status_and_check_show_a_job_that_fails_or_has_stopped(feed, erp):
     feed.refusal()
     error = "items has no column for QTY; its columns are id, amount, changed"
     assert error in feed.deltaq("check", status=1).stdout
+    assert [(problem["kind"], problem["name"]) for problem in feed.deltaq.json(
+        "check", status=1)["problems"]] == [("extractor_failed", "items")]
     assert all(part in feed.deltaq("status").stdout for part in ("702", "failing", error))
     erp.sql("ALTER TABLE items RENAME amount TO qty")
     feed.run()
