@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <future>
 
 #include "client/cli/commands.h"
 #include "client/cli/per_source.h"
@@ -100,18 +99,13 @@ absl::StatusOr<Receipt> SendFiles(std::vector<PushedFile>& pushed,
   for (PushedFile& file : pushed) {
     files::RecordReader& reader = *file.reader;
     Progress progress("pushing " + file.source, reader.total_bytes());
-    const auto read_ahead = [&reader] {
-      return std::async(std::launch::async, &files::RecordReader::Next,
-                        &reader);
-    };
-    for (auto next = read_ahead();;) {
-      DQ_ASSIGN(const std::optional<RecordBatch> batch, next.get());
+    while (true) {
+      DQ_ASSIGN(const std::optional<RecordBatch> batch, reader.Next());
       if (!batch) {
         break;
       }
-      progress.Update(reader.bytes_read(), reader.records());
-      next = read_ahead();
       DQ_TRY(writer.Add(file.source, *batch));
+      progress.Update(reader.bytes_read(), reader.records());
     }
     if (reader.records() == 0) {
       DQ_TRY(writer.Add(file.source, RecordBatch(file.description.schema)));
