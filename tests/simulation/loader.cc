@@ -59,7 +59,7 @@ void Loader::Begin(int mishaps) {
     open.set_max_luws(world_.Below(3));
     open.set_max_records(world_.Below(5));
   }
-  Open(std::move(open));
+  Open(open);
 }
 
 void Loader::Open(const v1::OpenRequest& call) {
