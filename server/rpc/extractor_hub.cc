@@ -121,6 +121,14 @@ std::shared_ptr<AttachedExtractor> ExtractorHub::Attach(
   return extractor;
 }
 
+void ExtractorHub::Detach(AttachedExtractor& extractor) {
+  const std::weak_ptr<AttachedExtractor> gone = extractor.weak_from_this();
+  const std::lock_guard lock(mutex_);
+  std::erase_if(attached_, [&](const auto& other) {
+    return !other.owner_before(gone) && !gone.owner_before(other);
+  });
+}
+
 ExtractorHub::Extractors ExtractorHub::Find(std::string_view system) {
   std::unique_lock lock(mutex_);
   const auto attached = attached_;

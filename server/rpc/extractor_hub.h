@@ -74,6 +74,7 @@ class ExtractorHub {
   // The extractor is attached until the result is dropped.
   std::shared_ptr<AttachedExtractor> Attach(AttachedExtractor::Job job,
                                             CallPtr call);
+  void Detach(AttachedExtractor& extractor);
 
   // One for each job of the source system: the last to attach. Others stand by,
   // since two runs of a job at once would refuse each other.

@@ -19,7 +19,7 @@ class ExtractorStream : public std::enable_shared_from_this<ExtractorStream> {
     call_->Receive(Lane::kInspect, step_,
                    [self = shared_from_this()](bool received) {
                      if (!received) {
-                       self->call_->Finish(absl::OkStatus());
+                       self->Detach();
                      } else if (self->call_->Require(self->Take())) {
                        self->ReceiveNext();
                      }
@@ -27,6 +27,15 @@ class ExtractorStream : public std::enable_shared_from_this<ExtractorStream> {
   }
 
  private:
+  // A request that follows the stream's end must not find the extractor, which
+  // lives a moment longer.
+  void Detach() {
+    if (extractor_) {
+      backend_.extractors->Detach(*extractor_);
+    }
+    call_->Finish(absl::OkStatus());
+  }
+
   absl::Status Take() {
     DQ_TRY(Authorize(call_->caller(), step_));
     if (step_.has_attach() && !extractor_) {
