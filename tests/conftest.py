@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.cli import Cli  # noqa: E402
+from harness.mariadb import Mariadb  # noqa: E402
 from harness.paths import SHARED_DATA  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
 from harness.server import Server  # noqa: E402
@@ -22,6 +23,12 @@ def pytest_addoption(parser):
 def postgres():
     """One PostgreSQL for each test process. A test may stop or restart it."""
     with contextlib.closing(Postgres()) as instance:
+        yield instance.start()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with contextlib.closing(Mariadb()) as instance:
         yield instance.start()
 
 

@@ -1,17 +1,8 @@
-import contextlib
-
 import pytest
 
 pytest.register_assert_rewrite("feeds")
 
 from feeds import Erp, Feed, postgres_erp, sqlite_erp  # noqa: E402
-from harness.mariadb import Mariadb  # noqa: E402
-
-
-@pytest.fixture(scope="session")
-def mariadb():
-    with contextlib.closing(Mariadb()) as instance:
-        yield instance.start()
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@
 import contextlib
 import json
 import socket
-import sqlite3
 import threading
 
 import pytest
 
+from harness.sqlite import sqlite_runner
 from harness.waiting import PATIENCE
 
 ID = 'name = "ID", type = "int", key = true'
@@ -54,11 +54,7 @@ class Erp:
 
 
 def sqlite_erp(path):
-    def sql(statement):
-        with contextlib.closing(sqlite3.connect(path, PATIENCE, isolation_level=None)) as db:
-            return db.execute(statement).fetchall()
-
-    return Erp("sqlite", f"sqlite:{path}", sql)
+    return Erp("sqlite", f"sqlite:{path}", sqlite_runner(path))
 
 
 def postgres_erp(name, database):

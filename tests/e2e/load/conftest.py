@@ -1,15 +1,6 @@
-import contextlib
-
 import pytest
 
-from harness.mariadb import Mariadb
 from warehouses import Pipeline, Warehouse, sqlite_warehouse
-
-
-@pytest.fixture(scope="session")
-def mariadb():
-    with contextlib.closing(Mariadb()) as instance:
-        yield instance.start()
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """Target databases behind one face, and the steps that the loader's tests share."""
 
-import contextlib
 import json
-import sqlite3
 from decimal import Decimal
 
 import pytest
 
-from harness.waiting import PATIENCE
+from harness.sqlite import sqlite_runner
 
 DATABASES = ["sqlite", "postgresql", "odbc-postgresql", "odbc-mariadb"]
 
@@ -50,11 +48,7 @@ class Warehouse:
 
 
 def sqlite_warehouse(path):
-    def run(statement):
-        with contextlib.closing(sqlite3.connect(path, PATIENCE, isolation_level=None)) as db:
-            return db.execute(statement).fetchall()
-
-    return Warehouse("sqlite", f"sqlite:{path}", run)
+    return Warehouse("sqlite", f"sqlite:{path}", sqlite_runner(path))
 
 
 def toml_pairs(values, separator):
