@@ -13,6 +13,7 @@ endif()
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(base)
 add_subdirectory(model)
 add_subdirectory(client)
 if(DELTAQ_PROGRAMS)

@@ -3,12 +3,13 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-foreach(part sdk load model services messages)
+foreach(part sdk load model base services messages)
   set_target_properties(deltaq_${part} PROPERTIES EXPORT_NAME ${part})
   install(TARGETS deltaq_${part} EXPORT deltaq COMPONENT sdk
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endforeach()
-install(DIRECTORY model/include/ client/sdk/include/ client/load/include/ TYPE INCLUDE COMPONENT sdk)
+install(DIRECTORY base/include/ model/include/ client/sdk/include/ client/load/include/
+  TYPE INCLUDE COMPONENT sdk)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/deltaq TYPE INCLUDE COMPONENT sdk
   FILES_MATCHING PATTERN "*.pb.h" PATTERN "*.grpc.pb.h" EXCLUDE)
 # Beside the headers, where protoc finds its own imports too.

@@ -21,6 +21,7 @@ find_package(Protobuf REQUIRED)
 
 set(DELTAQ_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
     -Wno-missing-field-initializers $<$<BOOL:${DELTAQ_WERROR}>:-Werror>
+    $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>
     # GCC 12 raises these inside the standard library, for correct code.
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>"
     # A unity build makes GCC take each source file for a header.

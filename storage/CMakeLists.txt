@@ -1,4 +1,4 @@
-deltaq_library(deltaq_storage SOURCES memory_store.cc USES deltaq_model)
+deltaq_library(deltaq_storage SOURCES memory_store.cc USES deltaq_base)
 
 pkg_check_modules(ROCKSDB REQUIRED IMPORTED_TARGET GLOBAL rocksdb)
 file(GLOB rocksdb_sources CONFIGURE_DEPENDS rocksdb_store.cc rocksdb/*.cc)

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/store.h"
 
 namespace deltaq::storage {

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 
 namespace deltaq::storage {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "storage/postgres/database.h"
 #include "storage/postgres/schema.h"
 #include "storage/postgres/table_leases.h"

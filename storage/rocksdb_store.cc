@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/rocksdb/data_folder.h"
 #include "storage/rocksdb/embedded_store.h"
 #include "storage/rocksdb/salvage.h"

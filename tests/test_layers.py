@@ -15,8 +15,9 @@ CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
 # Besides folders: "messages" and "services" are generated from proto/, "store" is the
 # interface in storage/, and the rest are libraries.
 MAY_USE = {
+    "base": ["messages"],
     "model": ["messages"],
-    "storage": ["store", "errors", "rocksdb", "libpq"],
+    "storage": ["store", "rocksdb", "libpq"],
     "server/format": ["model", "store"],
     "server/log": RULES,
     "server/state": RULES,
@@ -39,7 +40,6 @@ MAY_USE = {
 PATTERNS = [
     (r"deltaq/v1/.*\.grpc\.pb\.h", "services"),
     (r"deltaq/v1/", "messages"),
-    (r"deltaq/errors\.h|model/try\.h", "errors"),
     (r"storage/(claimed_)?store\.h", "store"),
     (r"grpc(pp)?/", "grpc"),
     (r"rocksdb/", "rocksdb"),
@@ -63,7 +63,7 @@ def layer_behind(header):
 
 def violations(path, text):
     layer = layer_of(path)
-    allowed = {None, layer, "errors", *MAY_USE[layer]}
+    allowed = {None, layer, "base", *MAY_USE[layer]}
     headers = re.findall(r'^#include [<"](.+)[>"]', text, re.MULTILINE)
     return [f"{path} includes {name}" for name in headers if layer_behind(name) not in allowed]
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/terminal.h"
 #include "client/extract/extractor.h"
 #include "client/files/time_spelling.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/per_source.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
 #include "deltaq/admin.h"
 #include "fmt/format.h"
-#include "model/try.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 
 namespace deltaq::cli {
 namespace {

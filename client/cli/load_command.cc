@@ -1,9 +1,9 @@
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/target_flags.h"
 #include "client/cli/terminal.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/try.h"
 #include "client/cli/terminal.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

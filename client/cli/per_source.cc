@@ -4,7 +4,7 @@
 
 #include "client/cli/terminal.h"
 #include "fmt/format.h"
-#include "model/selection.h"
+#include "model/rules/selection.h"
 
 namespace deltaq::cli {
 namespace {

@@ -1,6 +1,7 @@
 #include <csignal>
 #include <map>
 
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/pending_file.h"
 #include "client/cli/per_source.h"
@@ -9,8 +10,7 @@
 #include "client/files/record_writer.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
-#include "model/definition_rules.h"
-#include "model/try.h"
+#include "model/rules/definition_rules.h"
 
 namespace deltaq::cli {
 namespace {

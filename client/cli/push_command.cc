@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/per_source.h"
 #include "client/cli/terminal.h"
 #include "client/files/record_reader.h"
 #include "deltaq/producer.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <filesystem>
 
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
 #include "deltaq/admin.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

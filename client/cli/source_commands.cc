@@ -1,4 +1,5 @@
 #include "absl/strings/str_join.h"
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
@@ -6,8 +7,7 @@
 #include "deltaq/admin.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
-#include "model/try.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 
 namespace deltaq::cli {
 namespace {

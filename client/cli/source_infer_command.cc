@@ -1,9 +1,9 @@
 #include "absl/strings/str_split.h"
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "client/extract/infer.h"
 #include "client/files/definition_file.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

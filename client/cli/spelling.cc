@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "client/cli/terminal.h"
 #include "fmt/format.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 
 namespace deltaq::cli {
 namespace {

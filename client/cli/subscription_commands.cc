@@ -1,5 +1,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/per_source.h"
 #include "client/cli/spelling.h"
@@ -7,7 +8,6 @@
 #include "deltaq/admin.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

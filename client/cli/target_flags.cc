@@ -2,10 +2,10 @@
 
 #include <optional>
 
+#include "base/try.h"
 #include "client/cli/per_source.h"
 #include "client/cli/terminal.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 

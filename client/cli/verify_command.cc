@@ -1,3 +1,4 @@
+#include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/table.h"
@@ -5,7 +6,6 @@
 #include "client/cli/terminal.h"
 #include "client/load/tables/verify.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::cli {
 namespace {

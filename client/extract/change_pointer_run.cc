@@ -1,9 +1,9 @@
+#include "base/try.h"
 #include "client/extract/row_copy.h"
 #include "client/extract/run.h"
 #include "client/extract/triggers.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/number_spelling.h"
 #include "client/files/text.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

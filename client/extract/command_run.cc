@@ -11,11 +11,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
+#include "base/try.h"
 #include "client/extract/file_copy.h"
 #include "client/extract/run.h"
 #include "client/files/duration.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <thread>
 
+#include "base/try.h"
 #include "client/extract/run.h"
 #include "client/extract/triggers.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/column_map.h"
 #include "client/files/record_reader.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/extract/file_copy.h"
 #include "client/extract/run.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

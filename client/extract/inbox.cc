@@ -15,10 +15,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
+#include "base/try.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
 #include "google/protobuf/stubs/common.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "base/try.h"
 #include "client/extract/column_guess.h"
 #include "client/extract/relation.h"
 #include "client/files/column_map.h"
@@ -11,8 +12,7 @@
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/definition_rules.h"
-#include "model/try.h"
+#include "model/rules/definition_rules.h"
 
 namespace deltaq::extract {
 namespace {

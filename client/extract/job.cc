@@ -1,12 +1,12 @@
 #include "client/extract/job.h"
 
+#include "base/try.h"
 #include "client/files/definition_file.h"
 #include "client/files/text.h"
 #include "client/files/toml_table.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/definition_rules.h"
-#include "model/try.h"
+#include "model/rules/definition_rules.h"
 
 namespace deltaq::extract {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

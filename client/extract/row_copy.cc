@@ -1,8 +1,8 @@
 #include "client/extract/row_copy.h"
 
+#include "base/try.h"
 #include "client/files/column_map.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 

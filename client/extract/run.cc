@@ -1,8 +1,8 @@
 #include "client/extract/run.h"
 
+#include "base/try.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 

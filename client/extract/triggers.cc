@@ -6,10 +6,10 @@
 #include <random>
 
 #include "absl/strings/ascii.h"
+#include "base/try.h"
 #include "client/files/text.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

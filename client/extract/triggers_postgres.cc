@@ -1,7 +1,7 @@
 #include "absl/strings/str_replace.h"
+#include "base/try.h"
 #include "client/extract/triggers.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

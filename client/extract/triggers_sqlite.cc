@@ -1,8 +1,8 @@
 #include <map>
 
+#include "base/try.h"
 #include "client/extract/triggers.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/spelling.h"
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::extract {
 namespace {

@@ -4,7 +4,7 @@
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/definition_rules.h"
+#include "model/rules/definition_rules.h"
 
 namespace deltaq::files {
 

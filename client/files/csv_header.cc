@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
+#include "base/try.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/csv_header.h"
 #include "client/files/csv_splitter.h"
 #include "client/files/row_scanner.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

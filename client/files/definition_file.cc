@@ -2,12 +2,12 @@
 
 #include <array>
 
+#include "base/try.h"
 #include "client/files/duration.h"
 #include "client/files/record_writer.h"
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

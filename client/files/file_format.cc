@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/try.h"
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

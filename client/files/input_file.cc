@@ -10,9 +10,9 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/try.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

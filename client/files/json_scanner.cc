@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/try.h"
 #include "client/files/row_scanner.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

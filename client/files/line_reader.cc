@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
 #include "google/protobuf/stubs/common.h"
 #include "google/protobuf/stubs/stringpiece.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 

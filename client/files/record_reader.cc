@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/column_map.h"
 #include "client/files/input_file.h"
 #include "client/files/record_writer.h"
@@ -9,7 +10,6 @@
 #include "client/files/spelling.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
+#include "base/try.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

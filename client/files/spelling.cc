@@ -1,10 +1,10 @@
 #include "client/files/spelling.h"
 
+#include "base/try.h"
 #include "client/files/number_spelling.h"
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

@@ -4,10 +4,10 @@
 #include <chrono>
 
 #include "absl/strings/ascii.h"
+#include "base/try.h"
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/files/duration.h"
 #include "client/files/input_file.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::files {
 namespace {

@@ -5,8 +5,8 @@
 #include "deltaq/errors.h"
 #include "deltaq/target_rules.h"
 #include "fmt/format.h"
-#include "model/arithmetic.h"
-#include "model/key.h"
+#include "model/batch/key.h"
+#include "model/types/arithmetic.h"
 
 namespace deltaq {
 namespace {

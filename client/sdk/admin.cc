@@ -1,7 +1,7 @@
 #include "deltaq/admin.h"
 
 #include "client/sdk/call.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 
 namespace deltaq {
 namespace {

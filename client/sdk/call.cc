@@ -1,8 +1,8 @@
 #include "client/sdk/call.h"
 
+#include "base/wire_error.h"
 #include "client/sdk/retry.h"
 #include "fmt/format.h"
-#include "model/wire_error.h"
 
 namespace deltaq {
 

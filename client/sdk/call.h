@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/try.h"
 #include "client/sdk/connection.h"
-#include "model/try.h"
 
 namespace deltaq {
 

@@ -7,9 +7,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "base/try.h"
 #include "client/sdk/connection.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq {
 namespace {

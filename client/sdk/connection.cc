@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/wire_error.h"
 #include "client/sdk/retry.h"
-#include "model/wire_error.h"
 
 namespace deltaq {
 namespace {

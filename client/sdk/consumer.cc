@@ -4,8 +4,8 @@
 
 #include "client/sdk/call.h"
 #include "client/sdk/retry.h"
-#include "model/package.h"
-#include "model/wire.h"
+#include "model/codec/package.h"
+#include "model/wire/wire.h"
 
 namespace deltaq {
 namespace {

@@ -3,7 +3,7 @@
 #include "client/sdk/call.h"
 #include "client/sdk/retry.h"
 #include "deltaq/producer.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 
 namespace deltaq {
 namespace {

@@ -1,9 +1,9 @@
 #include "client/sdk/lane.h"
 
+#include "base/wire_error.h"
 #include "client/sdk/call.h"
 #include "client/sdk/packing.h"
 #include "client/sdk/retry.h"
-#include "model/wire_error.h"
 
 namespace deltaq {
 

@@ -1,7 +1,7 @@
 #include "client/sdk/packing.h"
 
 #include "client/sdk/call.h"
-#include "model/package.h"
+#include "model/codec/package.h"
 
 namespace deltaq {
 namespace {
@@ -38,7 +38,8 @@ Receipt ReceiptFrom(const v1::PushResponse& response) {
   return {.position = Position{response.position()},
           .duplicate = response.duplicate(),
           .queued_records = response.queued_records(),
-          .corrected_mismatches = response.corrected_mismatches()};
+          .corrected_mismatches = response.corrected_mismatches(),
+          .overridden_rows = response.overridden_rows()};
 }
 
 }  // namespace deltaq

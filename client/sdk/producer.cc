@@ -4,7 +4,7 @@
 #include "client/sdk/luw_writer.h"
 #include "client/sdk/packing.h"
 #include "client/sdk/push_lanes.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 
 namespace deltaq {
 namespace {

@@ -5,9 +5,9 @@
 #include <random>
 
 #include "absl/strings/cord.h"
+#include "base/wire_error.h"
 #include "client/sdk/connection.h"
 #include "fmt/format.h"
-#include "model/wire_error.h"
 
 namespace deltaq {
 namespace {

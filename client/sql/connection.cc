@@ -1,9 +1,9 @@
 #include "client/sql/connection.h"
 
 #include "absl/strings/cord.h"
+#include "base/try.h"
 #include "client/sql/drivers.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 
 namespace deltaq::sql {
 namespace {

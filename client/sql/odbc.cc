@@ -1,10 +1,10 @@
 #include <array>
 
+#include "base/try.h"
 #include "client/sql/drivers.h"
 #include "client/sql/odbc_handle.h"
 #include "client/sql/odbc_rows.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 
 namespace deltaq::sql {
 namespace {

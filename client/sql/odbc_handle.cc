@@ -6,8 +6,8 @@
 #include <array>
 #include <bit>
 
+#include "base/try.h"
 #include "client/sql/drivers.h"
-#include "model/try.h"
 
 namespace deltaq::sql {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/try.h"
 #include "client/sql/declared_type.h"
 #include "client/sql/drivers.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::sql {
 namespace {

@@ -4,11 +4,11 @@
 #include <array>
 #include <cstdlib>
 
+#include "base/try.h"
 #include "client/sql/declared_type.h"
 #include "client/sql/drivers.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::sql {
 namespace {

@@ -4,10 +4,10 @@
 #include <charconv>
 #include <map>
 
+#include "base/try.h"
 #include "client/sql/declared_type.h"
 #include "client/sql/drivers.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::sql {
 namespace {

@@ -14,4 +14,5 @@ sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' build/lint/compile_commands.json |
   grep -E "/($targets)\.dir/Unity/" |
   xargs -P "${DELTAQ_JOBS:-$(nproc)}" -n 1 \
     clang-tidy-16 -p build/lint --quiet --config-file=.clang-tidy \
+    --extra-arg=-Wthread-safety \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "server/cluster/placement.h"
 #include "server/cluster/systems.h"
 #include "spdlog/spdlog.h"

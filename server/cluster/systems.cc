@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/definition_rules.h"
-#include "model/try.h"
+#include "model/rules/definition_rules.h"
 #include "server/cluster/membership.h"
 #include "server/cluster/seat.h"
 #include "spdlog/spdlog.h"

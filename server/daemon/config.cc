@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 #include "server/daemon/config_table.h"
 #include "server/daemon/log.h"
 

@@ -7,9 +7,9 @@
 #include <fstream>
 #include <optional>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::server {
 namespace {

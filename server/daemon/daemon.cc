@@ -5,9 +5,9 @@
 
 #include "absl/random/random.h"
 #include "absl/time/clock.h"
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 #include "server/monitor/monitor.h"
 #include "server/rpc/extractor_hub.h"
 #include "server/rpc/rpc_server.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fmt/format.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 #include "server/engine/engine.h"
 #include "server/engine/holders.h"
 #include "server/engine/paging.h"

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "absl/time/time.h"
-#include "server/engine/byte_budget.h"
+#include "base/byte_budget.h"
 #include "storage/store.h"
 
 namespace deltaq::server {

@@ -3,7 +3,7 @@
 #include "server/engine/extractors.h"
 
 #include "fmt/format.h"
-#include "model/definition_rules.h"
+#include "model/rules/definition_rules.h"
 #include "server/engine/engine.h"
 #include "server/engine/paging.h"
 #include "server/engine/reports.h"

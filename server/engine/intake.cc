@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/definition_rules.h"
-#include "model/package.h"
-#include "model/try.h"
-#include "model/wire.h"
+#include "model/codec/package.h"
+#include "model/rules/definition_rules.h"
+#include "model/wire/wire.h"
 #include "server/format/row.h"
 
 namespace deltaq::server {

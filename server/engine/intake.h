@@ -4,7 +4,7 @@
 #include <string>
 
 #include "deltaq/v1/records.pb.h"
-#include "model/luw_check.h"
+#include "model/rules/luw_check.h"
 #include "server/engine/environment.h"
 #include "server/format/definition.h"
 

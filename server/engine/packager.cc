@@ -1,7 +1,7 @@
 #include "server/engine/packager.h"
 
-#include "model/package.h"
-#include "model/wire.h"
+#include "model/codec/package.h"
+#include "model/wire/wire.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {

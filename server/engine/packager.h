@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "deltaq/v1/records.pb.h"
-#include "model/view.h"
+#include "model/rules/view.h"
 #include "server/log/pieces.h"
 
 namespace deltaq::server {

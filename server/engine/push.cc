@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "model/definition_rules.h"
-#include "model/wire_error.h"
+#include "base/wire_error.h"
+#include "model/rules/definition_rules.h"
 #include "server/engine/engine.h"
 #include "server/engine/intake.h"
 #include "server/engine/luw.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/wire_error.h"
 #include "fmt/format.h"
-#include "model/wire_error.h"
 #include "server/engine/system.h"
 #include "server/format/parse.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/wire.h"
+#include "model/wire/wire.h"
 #include "server/format/totals.h"
 #include "server/requests/checkpoints.h"
 

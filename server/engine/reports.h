@@ -5,7 +5,7 @@
 #include <string>
 
 #include "deltaq/v1/consumer.pb.h"
-#include "model/view.h"
+#include "model/rules/view.h"
 #include "server/engine/system.h"
 
 namespace deltaq::server {

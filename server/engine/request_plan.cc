@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "fmt/format.h"
-#include "model/view.h"
-#include "model/wire.h"
+#include "model/rules/view.h"
+#include "model/wire/wire.h"
 #include "server/format/totals.h"
 #include "server/log/delta_range.h"
 

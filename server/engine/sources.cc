@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
-#include "model/definition_rules.h"
-#include "model/wire.h"
+#include "model/rules/definition_rules.h"
+#include "model/wire/wire.h"
 #include "server/engine/engine.h"
 #include "server/engine/holders.h"
 #include "server/engine/reports.h"

@@ -1,7 +1,7 @@
 // What operators and clients may ask about DataSources, subscriptions and
 // requests.
 
-#include "model/wire.h"
+#include "model/wire/wire.h"
 #include "server/engine/engine.h"
 #include "server/engine/holders.h"
 #include "server/engine/paging.h"

@@ -3,9 +3,9 @@
 #include <set>
 
 #include "fmt/format.h"
-#include "model/definition_rules.h"
-#include "model/view.h"
-#include "model/wire.h"
+#include "model/rules/definition_rules.h"
+#include "model/rules/view.h"
+#include "model/wire/wire.h"
 #include "server/engine/engine.h"
 #include "server/engine/pointers.h"
 #include "server/engine/system.h"

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "fmt/format.h"
-#include "model/key.h"
-#include "model/wire.h"
+#include "model/batch/key.h"
+#include "model/wire/wire.h"
 #include "server/engine/intake.h"
 #include "server/engine/upload_passes.h"
 #include "server/state/snapshot.h"

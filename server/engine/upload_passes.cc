@@ -1,7 +1,7 @@
 #include "server/engine/upload_passes.h"
 
 #include "fmt/format.h"
-#include "model/wire.h"
+#include "model/wire/wire.h"
 #include "server/format/parse.h"
 #include "server/log/chunk.h"
 #include "server/state/completion.h"

@@ -1,6 +1,6 @@
 #include "server/format/definition.h"
 
-#include "model/try.h"
+#include "base/try.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {

@@ -5,7 +5,7 @@
 #include <bit>
 #include <optional>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {

@@ -1,8 +1,8 @@
 #include "server/log/chunk.h"
 
-#include "model/definition_rules.h"
-#include "model/package.h"
-#include "model/try.h"
+#include "base/try.h"
+#include "model/codec/package.h"
+#include "model/rules/definition_rules.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {

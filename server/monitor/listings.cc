@@ -1,9 +1,9 @@
 #include "server/monitor/listings.h"
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "google/protobuf/util/json_util.h"
-#include "model/try.h"
 #include "server/access/permissions.h"
 
 namespace deltaq::server {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "model/try.h"
-#include "model/wire.h"
+#include "base/try.h"
+#include "model/wire/wire.h"
 #include "prometheus/text_serializer.h"
 #include "server/access/permissions.h"
 

@@ -1,8 +1,8 @@
 #include "server/monitor/monitor.h"
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 #include "server/access/permissions.h"
 #include "server/monitor/http_server.h"
 #include "server/monitor/listings.h"

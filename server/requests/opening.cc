@@ -1,8 +1,8 @@
 #include "server/requests/opening.h"
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 #include "server/requests/transitions.h"
 
 namespace deltaq::server {

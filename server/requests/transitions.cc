@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 #include "server/format/keys.h"
 
 namespace deltaq::server {

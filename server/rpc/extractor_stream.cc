@@ -1,6 +1,6 @@
 #include <mutex>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "server/rpc/extractor_hub.h"
 #include "server/rpc/handlers.h"
 

@@ -5,11 +5,11 @@
 #include <optional>
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "grpc/grpc_security_constants.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
-#include "model/try.h"
 #include "server/rpc/grpc_error.h"
 #include "spdlog/spdlog.h"
 

@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "absl/time/time.h"
+#include "base/byte_budget.h"
 #include "grpcpp/generic/async_generic_service.h"
 #include "server/access/tokens.h"
-#include "server/engine/byte_budget.h"
 #include "server/monitor/call_counts.h"
 #include "server/rpc/backend.h"
 #include "server/rpc/handlers.h"

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "base/wire_error.h"
 #include "deltaq/errors.h"
-#include "model/wire_error.h"
 
 namespace deltaq::server {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "server/rpc/extractor_hub.h"
 #include "server/rpc/handlers.h"
 

@@ -1,4 +1,4 @@
-#include "model/try.h"
+#include "base/try.h"
 #include "server/rpc/handlers.h"
 
 namespace deltaq::server {

@@ -1,8 +1,8 @@
 #include <filesystem>
 #include <map>
 
+#include "base/try.h"
 #include "fmt/format.h"
-#include "model/try.h"
 #include "server/rpc/handlers.h"
 #include "spdlog/spdlog.h"
 

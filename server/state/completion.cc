@@ -3,12 +3,12 @@
 #include <optional>
 #include <vector>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/arithmetic.h"
-#include "model/inversion.h"
-#include "model/key.h"
-#include "model/try.h"
+#include "model/batch/key.h"
+#include "model/rules/inversion.h"
+#include "model/types/arithmetic.h"
 
 namespace deltaq::server {
 namespace {

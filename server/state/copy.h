@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "model/selection.h"
+#include "model/rules/selection.h"
 #include "server/format/row.h"
 #include "storage/claimed_store.h"
 

@@ -73,7 +73,7 @@ class RowEditor {
   void CountCorrection() { ++changes_.counts.corrected; }
   const Definition& definition() const { return *definition_; }
 
-  // The images are as pushed: see model/inversion.h.
+  // The images are as pushed: see model/rules/inversion.h.
   Changes Finish() &&;
 
  private:

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "model/selection.h"
+#include "model/rules/selection.h"
 #include "server/state/row_editor.h"
 #include "storage/claimed_store.h"
 

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::storage::postgres {
 namespace {

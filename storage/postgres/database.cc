@@ -3,8 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 
 namespace deltaq::storage::postgres {
 namespace {

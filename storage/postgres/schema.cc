@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 #include "storage/store.h"
 
 namespace deltaq::storage::postgres {

@@ -4,9 +4,9 @@
 #include <random>
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::storage::postgres {
 namespace {

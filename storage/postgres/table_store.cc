@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/try.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::storage::postgres {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/rocksdb/data_folder.h"
 
 namespace deltaq::storage {

@@ -6,8 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 
 namespace deltaq::storage {
 namespace {

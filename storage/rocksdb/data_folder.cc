@@ -4,8 +4,8 @@
 
 #include <charconv>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/rocksdb/health.h"
 
 namespace deltaq::storage {

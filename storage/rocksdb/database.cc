@@ -9,7 +9,7 @@
 #include <numeric>
 #include <thread>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "storage/rocksdb/tuning.h"
 
 namespace deltaq::storage {

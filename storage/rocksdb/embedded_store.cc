@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/rocksdb/backup.h"
 
 namespace deltaq::storage {

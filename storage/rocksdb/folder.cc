@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "storage/rocksdb/health.h"
 
 namespace deltaq::storage {

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/rocksdb/data_folder.h"
 #include "storage/rocksdb/database.h"
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "storage/rocksdb/data_folder.h"
 
 namespace deltaq::storage {

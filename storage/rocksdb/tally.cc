@@ -6,7 +6,7 @@
 #include <boost/endian/conversion.hpp>
 #include <utility>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "storage/rocksdb/crc32c.h"
 #include "storage/rocksdb/data_folder.h"
 #include "storage/rocksdb/health.h"

@@ -12,10 +12,10 @@
 #include "client/files/record_reader.h"
 #include "client/files/record_writer.h"
 #include "fmt/format.h"
-#include "model/luw_check.h"
-#include "model/package.h"
-#include "model/selection.h"
-#include "model/view.h"
+#include "model/codec/package.h"
+#include "model/rules/luw_check.h"
+#include "model/rules/selection.h"
+#include "model/rules/view.h"
 
 namespace deltaq {
 namespace {

@@ -1,5 +1,5 @@
-#include "model/definition_rules.h"
-#include "model/key.h"
+#include "model/batch/key.h"
+#include "model/rules/definition_rules.h"
 #include "tests/model/tables.h"
 
 namespace deltaq {

@@ -1,10 +1,10 @@
-#include "model/luw_check.h"
+#include "model/rules/luw_check.h"
 
 #include <limits>
 #include <map>
 
 #include "deltaq/process.h"
-#include "model/package.h"
+#include "model/codec/package.h"
 #include "tests/model/tables.h"
 
 namespace deltaq {

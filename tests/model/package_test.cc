@@ -1,4 +1,4 @@
-#include "model/package.h"
+#include "model/codec/package.h"
 
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
@@ -8,8 +8,8 @@
 
 #include "absl/strings/escaping.h"
 #include "fmt/format.h"
-#include "model/key.h"
-#include "model/type_ranges.h"
+#include "model/batch/key.h"
+#include "model/types/type_ranges.h"
 #include "tests/model/tables.h"
 
 namespace deltaq {

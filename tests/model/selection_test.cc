@@ -1,4 +1,4 @@
-#include "model/selection.h"
+#include "model/rules/selection.h"
 
 #include "tests/model/tables.h"
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_split.h"
 #include "fmt/format.h"
-#include "model/selection.h"
+#include "model/rules/selection.h"
 
 namespace deltaq {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "model/arithmetic.h"
+#include "model/types/arithmetic.h"
 #include "tests/model/tables.h"
 
 namespace deltaq {

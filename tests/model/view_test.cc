@@ -1,6 +1,6 @@
-#include "model/view.h"
+#include "model/rules/view.h"
 
-#include "model/inversion.h"
+#include "model/rules/inversion.h"
 #include "tests/model/tables.h"
 
 namespace deltaq {

@@ -1,4 +1,4 @@
-#include "model/wire.h"
+#include "model/wire/wire.h"
 
 #include "tests/model/tables.h"
 

@@ -7,8 +7,8 @@
 #include <random>
 #include <thread>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/memory_store.h"
 
 namespace deltaq::storage {

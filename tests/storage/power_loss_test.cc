@@ -3,7 +3,7 @@
 #include <atomic>
 #include <iostream>
 
-#include "model/try.h"
+#include "base/try.h"
 #include "tests/storage/commit_script.h"
 #include "tests/storage/power_cuts.h"
 

@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 #include "storage/memory_store.h"
 
 namespace deltaq::storage {

@@ -3,9 +3,9 @@
 #include <charconv>
 
 #include "absl/time/clock.h"
+#include "base/try.h"
 #include "client/load/tables/catalog.h"
 #include "deltaq/errors.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

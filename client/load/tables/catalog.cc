@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "client/sql/declared_type.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

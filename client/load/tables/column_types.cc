@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

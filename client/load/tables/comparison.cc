@@ -2,10 +2,10 @@
 
 #include <charconv>
 
+#include "base/try.h"
 #include "client/sql/drivers.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

@@ -1,9 +1,9 @@
 #include "client/load/tables/ownership.h"
 
+#include "base/try.h"
 #include "client/load/tables/catalog.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

@@ -1,11 +1,11 @@
+#include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/statements.h"
 #include "client/load/tables/writer.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/arithmetic.h"
-#include "model/key.h"
-#include "model/try.h"
+#include "model/batch/key.h"
+#include "model/types/arithmetic.h"
 
 namespace deltaq::load {
 namespace {

@@ -1,12 +1,12 @@
 #include "client/load/tables/sql_target.h"
 
 #include "absl/strings/match.h"
+#include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/ownership.h"
 #include "deltaq/consumer.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

@@ -1,8 +1,8 @@
 #include "client/load/tables/statements.h"
 
+#include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/statements.h"
 #include "client/load/tables/writer.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::load {
 namespace {

@@ -18,6 +18,7 @@ enum class SourceKind : uint8_t {
 };
 enum class UpdateMode : uint8_t { kDirect = 1, kQueued = 2 };
 enum class OnMismatch : uint8_t { kRefuse = 1, kCorrect = 2 };
+enum class OnRepeatedKey : uint8_t { kLast = 1, kRefuse = 2 };
 
 // See DataSource in definitions.proto.
 struct DataSource {
@@ -37,6 +38,7 @@ struct DataSource {
   absl::Duration retention = absl::Hours(7 * 24);
   uint32_t max_delete_percent = 20;
   std::map<std::string, std::string> file;
+  OnRepeatedKey on_repeated_key = OnRepeatedKey::kLast;
 };
 
 }  // namespace deltaq

@@ -1,7 +1,7 @@
 #include "tests/server/engine/fixture.h"
 
+#include "base/try.h"
 #include "fmt/format.h"
-#include "model/try.h"
 
 namespace deltaq::server {
 

@@ -1,7 +1,7 @@
 #include "tests/server/engine/rig.h"
 
 #include "absl/strings/str_split.h"
-#include "model/try.h"
+#include "base/try.h"
 #include "server/format/keys.h"
 
 namespace deltaq::server {

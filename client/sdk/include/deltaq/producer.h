@@ -52,6 +52,8 @@ struct Receipt {
   // With state, these differ from the records pushed.
   uint64_t queued_records = 0;
   uint64_t corrected_mismatches = 0;
+  // Rows of a snapshot or setup that gave way to a later row with their key.
+  uint64_t overridden_rows = 0;
 };
 
 // The records are changes, each with its record mode.

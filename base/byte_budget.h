@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+namespace deltaq {
+
+// Bounds the memory of work in flight. Thread-safe.
+class ByteBudget {
+ private:
+  struct Return {
+    void operator()(ByteBudget* budget) const { budget->used_ -= bytes; }
+    size_t bytes;
+  };
+
+ public:
+  // Gives its bytes back when it is destroyed.
+  using Lease = std::unique_ptr<ByteBudget, Return>;
+
+  explicit ByteBudget(size_t capacity) : capacity_(capacity) {}
+
+  // Null if the bytes are not free. An idle budget grants any size, so that no
+  // single piece of work is refused for ever.
+  Lease TryLease(size_t bytes) {
+    const size_t before = used_.fetch_add(bytes);
+    Lease lease(this, Return{bytes});
+    if (before != 0 && before + bytes > capacity_) {
+      lease.reset();
+    }
+    return lease;
+  }
+
+  size_t used() const { return used_; }
+
+ private:
+  const size_t capacity_;
+  std::atomic<size_t> used_ = 0;
+};
+
+}  // namespace deltaq

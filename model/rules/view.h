@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "deltaq/batch.h"
+#include "deltaq/process.h"
+#include "deltaq/subscription.h"
+#include "model/rules/selection.h"
+
+namespace deltaq {
+
+// Refuses what a DataSource cannot give a subscriber, naming the way out.
+// `schema` is the present one.
+absl::Status CheckSubscribed(const SubscribedSource& subscribed,
+                             const Schema& schema, const Process& process,
+                             bool has_state);
+
+// What one subscription receives of one DataSource: its fields, selections and
+// image form. Immutable.
+class View {
+ public:
+  // `subscribed` has passed CheckSubscribed under this or an earlier schema. A
+  // listed field that has since been hidden is left out. `further` narrows the
+  // subscription's selections.
+  static absl::StatusOr<View> Make(const SubscribedSource& subscribed,
+                                   SchemaPtr schema, const Process& process,
+                                   std::span<const Range> further = {});
+
+  // The delivered fields.
+  const SchemaPtr& schema() const { return schema_; }
+  // Never kNative.
+  ImageForm images() const { return images_; }
+  bool whole_key() const { return whole_key_; }
+  const Selection& selection() const { return selection_; }
+
+  // Converts queued records, as pushed and under the schema given to Make, and
+  // appends the result to `out`. No pair of images is split across batches.
+  // `completed` says that they came through the state, and so are N, X + blank
+  // and R whatever the process, and an unpaired U is an insert.
+  void Convert(RecordBatch queued, bool completed, RecordBatch& out) const;
+
+  // True only if Convert would return any such records unchanged, so that their
+  // package can go out as it is stored. `has_deletes`: there is a D among them.
+  bool PassesThrough(bool completed, bool has_deletes) const;
+
+ private:
+  View() = default;
+
+  SchemaPtr schema_;
+  // For each delivered field, its index in the queued records.
+  std::vector<size_t> origins_;
+  Selection selection_;
+  ImageForm images_ = ImageForm::kFull;
+  // What kNative means for the process.
+  ImageForm native_ = ImageForm::kFull;
+  bool whole_key_ = false;
+  // Every record goes out with every field, and no sign changes.
+  bool verbatim_ = false;
+};
+
+}  // namespace deltaq
