@@ -166,6 +166,10 @@ absl::Status Authorize(const Caller& caller, const v1::OpenRequest& request) {
   return Needs(caller, {kConsumer}).SubscriptionOf(request);
 }
 
+absl::Status Authorize(const Caller& caller, const v1::SettleRequest& request) {
+  return Needs(caller, {kConsumer}).SubscriptionOf(request);
+}
+
 absl::Status Authorize(const Caller& caller, const v1::ReadRequest& request) {
   return Needs(caller, {kConsumer}).SubscriptionOf(request);
 }

@@ -27,6 +27,7 @@ absl::Status Authorize(const Caller&, const v1::ServeExtractorRequest&);
 
 absl::Status Authorize(const Caller&, const v1::DescribeSubscriptionRequest&);
 absl::Status Authorize(const Caller&, const v1::OpenRequest&);
+absl::Status Authorize(const Caller&, const v1::SettleRequest&);
 absl::Status Authorize(const Caller&, const v1::ReadRequest&);
 absl::Status Authorize(const Caller&, const v1::AcknowledgeRequest&);
 absl::Status Authorize(const Caller&, const v1::FailRequest&);

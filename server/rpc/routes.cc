@@ -108,6 +108,11 @@ absl::StatusOr<v1::DescribeServerResponse> DescribeServer(
   return backend.describe();
 }
 
+absl::StatusOr<v1::SettleResponse> Settle(const Backend&,
+                                          const v1::SettleRequest&) {
+  return Error(Reason::kUnsupported, "this server cannot settle a checkpoint");
+}
+
 std::map<std::string_view, Route> MakeRoutes() {
   using enum Lane;
   using enum Route::Quota;
@@ -123,6 +128,7 @@ std::map<std::string_view, Route> MakeRoutes() {
 
       {"DescribeSubscription", Unary(kInspect, OnEngine(&Engine::DescribeSubscription))},
       {"Open",                 {ServeOpen, kStreams}},
+      {"Settle",               Unary(kChange, OnServer(Settle))},
       {"Read",                 {ServeRead, kReads}},
       {"Acknowledge",          Unary(kChange, OnEngine(&Engine::Acknowledge))},
       {"Fail",                 Unary(kChange, OnEngine(&Engine::Fail))},
