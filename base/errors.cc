@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/strings/cord.h"
+#include "base/utf8.h"
 #include "base/wire_error.h"
 #include "deltaq/v1/records.pb.h"
 #include "fmt/format.h"
@@ -88,15 +89,6 @@ std::string PlacePrefix(const RecordPlace& place) {
                      place.field.empty() ? "" : ", field ", place.field);
 }
 
-// Protobuf would write a string of invalid UTF-8 and then fail to read it, and
-// messages quote users' input.
-std::string AsUtf8(std::string_view text) {
-  std::string buffer(text.size(), '\0');
-  const char* valid = google::protobuf::internal::UTF8CoerceToStructurallyValid(
-      {text.data(), text.size()}, buffer.data(), '?');
-  return {valid, text.size()};
-}
-
 }  // namespace
 
 v1::Error ToWire(const absl::Status& error) {
@@ -105,7 +97,8 @@ v1::Error ToWire(const absl::Status& error) {
     wire.ParseFromString(std::string(*payload));
   }
   wire.set_code(static_cast<int>(error.code()));
-  wire.set_message(AsUtf8(MessageOf(error)));
+  // Messages quote users' input, and Protobuf cannot read back invalid UTF-8.
+  wire.set_message(utf8::ReplaceInvalid(MessageOf(error)));
   return wire;
 }
 
@@ -115,8 +108,8 @@ absl::Status FromWire(const v1::Error& error) {
       error.message());
   v1::Error details = error;
   details.clear_message();
-  details.set_source(AsUtf8(error.source()));
-  details.set_field(AsUtf8(error.field()));
+  details.set_source(utf8::ReplaceInvalid(error.source()));
+  details.set_field(utf8::ReplaceInvalid(error.field()));
   status.SetPayload(kPayloadType, absl::Cord(details.SerializeAsString()));
   return status;
 }

@@ -8,6 +8,7 @@ find_dependency(Protobuf)
 find_dependency(gRPC)
 find_dependency(PkgConfig)
 pkg_check_modules(LZ4 REQUIRED QUIET IMPORTED_TARGET liblz4)
+pkg_check_modules(UTF8PROC REQUIRED QUIET IMPORTED_TARGET libutf8proc)
 pkg_check_modules(XXHASH REQUIRED QUIET IMPORTED_TARGET libxxhash)
 
 include("${CMAKE_CURRENT_LIST_DIR}/deltaq-targets.cmake")

@@ -6,12 +6,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <clocale>
 #include <csignal>
 #include <cstring>
-#include <cwchar>
 #include <thread>
 
+#include "base/utf8.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {
@@ -31,25 +30,16 @@ void WipeBar() {
 }
 
 // Calls `visit` with the bytes of each character and its width on a terminal,
-// which is negative for a control character or a byte that is not UTF-8.
+// which is nullopt for a control character or a byte that is not UTF-8.
 template <typename Visit>
 void ForEachCharacter(std::string_view text, const Visit& visit) {
-  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  const locale_t before = uselocale(utf8);
   while (!text.empty()) {
-    std::mbstate_t state{};
-    wchar_t character = 0;
-    const size_t size =
-        std::mbrtowc(&character, text.data(), text.size(), &state);
-    const bool valid = size >= 1 && size <= 4;
-    // These make a terminal show the rest of the line in another order.
-    const bool reorders = (character >= 0x202A && character <= 0x202E) ||
-                          (character >= 0x2066 && character <= 0x2069);
-    visit(text.substr(0, valid ? size : 1),
-          valid && !reorders ? wcwidth(character) : -1);
-    text.remove_prefix(valid ? size : 1);
+    const auto character = utf8::FirstCharacter(text);
+    const size_t size = character ? character->size : 1;
+    visit(text.substr(0, size),
+          character ? utf8::DisplayWidth(character->code_point) : std::nullopt);
+    text.remove_prefix(size);
   }
-  uselocale(before);
 }
 
 void AppendEscaped(char byte, std::string& out) {
@@ -88,23 +78,25 @@ void Say(std::string_view message) {
 
 std::string Printable(std::string_view text) {
   std::string out;
-  ForEachCharacter(text, [&](std::string_view bytes, int width) {
-    if (width >= 0) {
-      out += bytes;
-      return;
-    }
-    for (const char byte : bytes) {
-      AppendEscaped(byte, out);
-    }
-  });
+  ForEachCharacter(text,
+                   [&](std::string_view bytes, std::optional<size_t> width) {
+                     if (width) {
+                       out += bytes;
+                       return;
+                     }
+                     for (const char byte : bytes) {
+                       AppendEscaped(byte, out);
+                     }
+                   });
   return out;
 }
 
 size_t Width(std::string_view text) {
   size_t total = 0;
-  ForEachCharacter(text, [&](std::string_view /*bytes*/, int width) {
-    total += std::max(width, 0);
-  });
+  ForEachCharacter(
+      text, [&](std::string_view /*bytes*/, std::optional<size_t> width) {
+        total += width.value_or(0);
+      });
   return total;
 }
 

@@ -16,9 +16,9 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "base/try.h"
+#include "base/utf8.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "google/protobuf/stubs/common.h"
 
 namespace deltaq::extract {
 namespace {
@@ -86,10 +86,7 @@ absl::StatusOr<std::vector<std::string>> Glob(const fs::path& folder,
 
 std::string LedgerName(const fs::path& path, const fs::path& root) {
   const std::string name = path.lexically_relative(root);
-  return google::protobuf::internal::IsStructurallyValidUTF8(
-             name.data(), static_cast<int>(name.size()))
-             ? name
-             : absl::CHexEscape(name);
+  return utf8::IsValid(name) ? name : absl::CHexEscape(name);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/try.h"
+#include "base/utf8.h"
 #include "client/files/row_scanner.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
@@ -165,7 +166,7 @@ class JsonTokens {
       code = 0x10000 + ((*code & 0x3FF) << 10) + (*low & 0x3FF);
     }
     if (code) {
-      AppendUtf8(*code, unescaped_);
+      utf8::Append(*code, unescaped_);
     }
     return code.has_value();
   }
@@ -258,10 +259,10 @@ class JsonScanner final : public RowScanner {
           "`jq -c '.[]'` converts it");
     }
     const std::string_view rest = tokens.rest();
-    return RowError(
-        fmt::format("the line is not one JSON object: {} at column {}",
-                    rest.empty() ? "it ends early" : "it has " + Excerpt(rest),
-                    Characters(text) - Characters(rest) + 1));
+    return RowError(fmt::format(
+        "the line is not one JSON object: {} at column {}",
+        rest.empty() ? "it ends early" : "it has " + Excerpt(rest),
+        utf8::CountCharacters(text) - utf8::CountCharacters(rest) + 1));
   }
 
   absl::flat_hash_map<std::string, size_t> columns_;

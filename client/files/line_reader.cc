@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "base/try.h"
+#include "base/utf8.h"
 #include "client/files/text.h"
 #include "fmt/format.h"
-#include "google/protobuf/stubs/common.h"
-#include "google/protobuf/stubs/stringpiece.h"
 
 namespace deltaq::files {
 
@@ -90,8 +89,7 @@ absl::Status LineReader::Refill() {
 
 absl::Status LineReader::CheckText() const {
   const std::string_view line = text();
-  const size_t valid = google::protobuf::internal::UTF8SpnStructurallyValid(
-      {line.data(), line.size()});
+  const size_t valid = utf8::ValidPrefixSize(line);
   if (number_ == 1 && line.starts_with("PK\3\4")) {
     return Error(
         Reason::kInvalidRecord,
@@ -107,7 +105,8 @@ absl::Status LineReader::CheckText() const {
           "{}, line {}, column {}: the byte 0x{:02X} is not UTF-8; name "
           "the file's encoding, such as --encoding windows-1252 or "
           "--encoding utf-16",
-          file_->name(), number_, Characters(line.substr(0, valid)) + 1,
+          file_->name(), number_,
+          utf8::CountCharacters(line.substr(0, valid)) + 1,
           static_cast<unsigned char>(line[valid])));
 }
 

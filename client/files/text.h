@@ -77,11 +77,6 @@ bool IsOneOf(std::string_view text,
 // Trimmed and in lower case, in every script: how titles are compared.
 std::string Fold(std::string_view title);
 
-// Counts the characters of UTF-8 text.
-size_t Characters(std::string_view text);
-
-void AppendUtf8(char32_t code, std::string& out);
-
 // A user's text for a message: in quotes, and cut short if it is long.
 std::string Excerpt(std::string_view text);
 

@@ -1,6 +1,6 @@
 #include "client/sdk/call.h"
 
-#include "base/wire_error.h"
+#include "base/utf8.h"
 #include "client/sdk/retry.h"
 #include "fmt/format.h"
 
@@ -32,12 +32,12 @@ std::chrono::system_clock::time_point DeadlineIn(absl::Duration duration) {
 }
 
 absl::Status CheckUtf8(std::string_view field, std::string_view text) {
-  if (google::protobuf::internal::IsStructurallyValidUTF8(
-          text.data(), static_cast<int>(text.size()))) {
+  if (utf8::IsValid(text)) {
     return absl::OkStatus();
   }
-  return Error(Reason::kInvalidArgument,
-               fmt::format("{} \"{}\" is not UTF-8", field, ForceUtf8(text)));
+  return Error(
+      Reason::kInvalidArgument,
+      fmt::format("{} \"{}\" is not UTF-8", field, utf8::ReplaceInvalid(text)));
 }
 
 absl::Status CheckUtf8(const google::protobuf::Message& message) {
@@ -60,10 +60,6 @@ absl::Status CheckUtf8(const google::protobuf::Message& message) {
     }
   }
   return absl::OkStatus();
-}
-
-std::string ForceUtf8(std::string_view text) {
-  return ToWire(absl::UnknownError({text.data(), text.size()})).message();
 }
 
 }  // namespace deltaq

@@ -32,8 +32,6 @@ std::chrono::system_clock::time_point DeadlineIn(absl::Duration duration);
 // read the message at all. These refuse it, naming the field.
 absl::Status CheckUtf8(std::string_view field, std::string_view text);
 absl::Status CheckUtf8(const google::protobuf::Message& message);
-// For the text of a failure, which is better reported imperfectly than not.
-std::string ForceUtf8(std::string_view text);
 
 // Fills in the source system.
 template <typename Stub, typename Request, typename Response>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "client/sdk/call.h"
 #include "client/sdk/retry.h"
 #include "model/codec/package.h"
@@ -182,7 +183,7 @@ absl::StatusOr<Position> Consumer::Acknowledge(const v1::Request& request) {
 absl::Status Consumer::Fail(const v1::Request& request,
                             std::string_view message) const {
   auto fail = About<v1::FailRequest>(subscription_, request);
-  fail.set_message(ForceUtf8(message));
+  fail.set_message(utf8::ReplaceInvalid(message));
   return Call(*connection_, &ConsumerStub::Fail, fail).status();
 }
 

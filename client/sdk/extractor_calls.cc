@@ -1,5 +1,6 @@
 // The calls of a Producer that only extractors make.
 
+#include "base/utf8.h"
 #include "client/sdk/call.h"
 #include "client/sdk/retry.h"
 #include "deltaq/producer.h"
@@ -22,9 +23,9 @@ void DoRuns(const ServedExtractor& extractor, Attachment& stream) {
     answer.mutable_finished()->set_run(order.run());
     if (!status.ok()) {
       // An empty error would pass for a success.
-      answer.mutable_finished()->set_error(status.message().empty()
-                                               ? status.ToString()
-                                               : ForceUtf8(MessageOf(status)));
+      answer.mutable_finished()->set_error(
+          status.message().empty() ? status.ToString()
+                                   : utf8::ReplaceInvalid(MessageOf(status)));
     }
     stream.Write(answer);
   }
@@ -49,7 +50,7 @@ absl::Status Producer::FailExtractor(std::string_view source,
   v1::FailExtractorRequest request;
   request.set_source(std::string(source));
   request.set_job(std::string(job));
-  request.set_message(ForceUtf8(message));
+  request.set_message(utf8::ReplaceInvalid(message));
   return Call(*connection_, &v1::Producer::Stub::FailExtractor, request)
       .status();
 }

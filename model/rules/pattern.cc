@@ -1,5 +1,6 @@
 #include "model/rules/pattern.h"
 
+#include "base/utf8.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/types/type_ranges.h"
@@ -11,10 +12,10 @@ constexpr int16_t kAnyRun = -1;
 constexpr int16_t kAnyCharacter = -2;
 constexpr size_t kMaxPatternBytes = 255;
 
-size_t NextCharacter(std::string_view utf8, size_t at) {
+size_t NextCharacter(std::string_view text, size_t at) {
   do {
     ++at;
-  } while (at < utf8.size() && (utf8[at] & 0xC0) == 0x80);
+  } while (at < text.size() && utf8::IsContinuation(text[at]));
   return at;
 }
 
@@ -46,26 +47,26 @@ absl::StatusOr<Pattern> Pattern::Compile(std::string_view text) {
   return pattern;
 }
 
-bool Pattern::Matches(std::string_view utf8) const {
+bool Pattern::Matches(std::string_view text) const {
   size_t step = 0;
   size_t at = 0;
   // Only the latest * ever needs to take more. Zero: there has been none.
   size_t step_after_run = 0;
   size_t run_end = 0;
-  while (at < utf8.size()) {
+  while (at < text.size()) {
     const bool more = step < steps_.size();
     if (more && steps_[step] == kAnyRun) {
       step_after_run = ++step;
       run_end = at;
     } else if (more && steps_[step] == kAnyCharacter) {
       ++step;
-      at = NextCharacter(utf8, at);
-    } else if (more && steps_[step] == static_cast<uint8_t>(utf8[at])) {
+      at = NextCharacter(text, at);
+    } else if (more && steps_[step] == static_cast<uint8_t>(text[at])) {
       ++step;
       ++at;
     } else if (step_after_run != 0) {
       step = step_after_run;
-      at = run_end = NextCharacter(utf8, run_end);
+      at = run_end = NextCharacter(text, run_end);
     } else {
       return false;
     }

@@ -14,7 +14,7 @@ class Pattern {
   static absl::StatusOr<Pattern> Compile(std::string_view text);
 
   // Takes at most the text's length times the pattern's.
-  bool Matches(std::string_view utf8) const;
+  bool Matches(std::string_view text) const;
 
  private:
   // A byte that stands for itself, or a wildcard.

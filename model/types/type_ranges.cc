@@ -5,8 +5,8 @@
 #include <cstring>
 #include <limits>
 
+#include "base/utf8.h"
 #include "fmt/format.h"
-#include "google/protobuf/stubs/common.h"
 
 namespace deltaq {
 namespace {
@@ -32,15 +32,10 @@ uint64_t ScanWords(std::string_view text, char filler, auto faults) {
   return found | faults(word);
 }
 
-size_t CountCharacters(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char c) { return (c & 0xC0) != 0x80; });
-}
-
 std::string WhyNotText(const FieldType& type, std::string_view text) {
   size_t characters = text.size();
   if (!IsPlainAscii(text)) {
-    const size_t valid = google::protobuf::internal::UTF8SpnStructurallyValid(
-        {text.data(), text.size()});
+    const size_t valid = utf8::ValidPrefixSize(text);
     if (valid < text.size()) {
       return fmt::format("byte {} of the text, 0x{:02X}, is not UTF-8",
                          valid + 1, static_cast<uint8_t>(text[valid]));
@@ -48,7 +43,7 @@ std::string WhyNotText(const FieldType& type, std::string_view text) {
     if (text.find('\0') != std::string_view::npos) {
       return "text cannot hold a NUL character; use a bytes field";
     }
-    characters = CountCharacters(text);
+    characters = utf8::CountCharacters(text);
   }
   if (type.length != 0 && characters > type.length) {
     return fmt::format("{} has {} characters, too many for {}", Quoted(text),
@@ -139,13 +134,8 @@ std::string WhyNotHeld(const FieldType& type, bool key_figure,
 }
 
 std::string Quoted(std::string_view text) {
-  constexpr size_t kShownBytes = 64;
-  size_t shown = std::min(text.size(), kShownBytes);
-  while (shown > 0 && shown < text.size() && (text[shown] & 0xC0) == 0x80) {
-    --shown;
-  }
-  return fmt::format("{:?}{}", text.substr(0, shown),
-                     shown < text.size() ? "..." : "");
+  const std::string_view shown = utf8::Truncate(text, 64);
+  return fmt::format("{:?}{}", shown, shown.size() < text.size() ? "..." : "");
 }
 
 }  // namespace deltaq
