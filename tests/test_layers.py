@@ -33,7 +33,8 @@ MAY_USE = {
     "client/sql": ["model", "libpq"],
     "client/extract": CLIENT,
     "client/load": CLIENT,
-    "client/cli": [*CLIENT, "client/extract", "client/load"],
+    "client/definitions": [*CLIENT, "client/extract"],
+    "client/cli": [*CLIENT, "client/definitions", "client/extract", "client/load"],
     "examples": ["client/sdk", "client/load", "model", "messages"],
 }
 

@@ -3,7 +3,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
-#include "client/files/definition_file.h"
+#include "client/definitions/definition_file.h"
 #include "deltaq/admin.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
@@ -13,7 +13,8 @@ namespace deltaq::cli {
 namespace {
 
 absl::Status RunSourceApply(const Invocation& call) {
-  DQ_ASSIGN(const DataSource source, files::ReadDefinition(call.Text("FILE")));
+  DQ_ASSIGN(const DataSource source,
+            definitions::ReadDefinition(call.Text("FILE")));
   DQ_ASSIGN(const Client client, call.Connect());
   DQ_ASSIGN(const auto applied, Admin(client).ApplySource(source));
   const std::string outcome = NameOf(applied.outcome());
@@ -55,7 +56,7 @@ absl::Status RunSourceShow(const Invocation& call) {
   const v1::DataSource& wire = status.source();
   DQ_ASSIGN(const DataSource source, FromWire(wire));
   if (!call.Has("--json")) {
-    return Print(files::FormatDefinition(source));
+    return Print(definitions::FormatDefinition(source));
   }
   Json::Members members = MembersOf(status);
   members.insert(

@@ -2,15 +2,16 @@
 #include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
-#include "client/extract/infer.h"
-#include "client/files/definition_file.h"
+#include "client/definitions/definition_file.h"
+#include "client/definitions/infer_database.h"
+#include "client/definitions/infer_file.h"
 
 namespace deltaq::cli {
 namespace {
 
 absl::Status RunSourceInfer(const Invocation& call) {
-  extract::Proposal proposal{.name = call.Text("--name"),
-                             .process = call.Text("--process")};
+  definitions::Proposal proposal{.name = call.Text("--name"),
+                                 .process = call.Text("--process")};
   for (const std::string& list : call.Texts("--key")) {
     for (const auto key : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
       proposal.key.emplace_back(key);
@@ -27,10 +28,10 @@ absl::Status RunSourceInfer(const Invocation& call) {
   DQ_ASSIGN(const files::FileSettings settings, call.FileSettings());
   DQ_ASSIGN(
       const DataSource source,
-      database ? extract::InferFromDatabase(
+      database ? definitions::InferFromDatabase(
                      proposal, from, call.Text("--table"), call.Text("--query"))
-               : extract::InferFromFile(proposal, from, settings));
-  return Print(files::FormatDefinition(source));
+               : definitions::InferFromFile(proposal, from, settings));
+  return Print(definitions::FormatDefinition(source));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "client/extract/job.h"
 
 #include "base/try.h"
-#include "client/files/definition_file.h"
+#include "client/files/file_format.h"
 #include "client/files/text.h"
 #include "client/files/toml_table.h"
 #include "deltaq/errors.h"

@@ -154,4 +154,26 @@ std::optional<absl::TimeZone> FindTimeZone(std::string_view name) {
   return zone;
 }
 
+absl::StatusOr<FileSettings> ReadFileSettings(const TomlTable& document) {
+  FileSettings settings;
+  if (!document.Has("file")) {
+    return settings;
+  }
+  DQ_ASSIGN(const TomlTable table, document.Table("file"));
+  std::vector<std::string_view> keys;
+  std::ranges::transform(FormatOptions(), std::back_inserter(keys),
+                         &FormatOption::key);
+  DQ_TRY(table.AllowOnly(keys));
+  for (const std::string_view key : keys) {
+    if (!table.Has(key)) {
+      continue;
+    }
+    DQ_ASSIGN(settings[std::string(key)], table.Scalar(key));
+    if (const auto format = ParseFileFormat(settings); !format.ok()) {
+      return table.Problem(key, MessageOf(format.status()));
+    }
+  }
+  return settings;
+}
+
 }  // namespace deltaq::files

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/files/toml_table.h"
 
 namespace deltaq::files {
 
@@ -58,6 +59,9 @@ std::span<const FormatOption> FormatOptions();
 // `overrides` are flags or a job's table. Refuses an unknown key or value.
 absl::StatusOr<FileFormat> ParseFileFormat(const FileSettings& settings,
                                            const FileSettings& overrides = {});
+
+// Reads and checks the [file] table of a definition or a job, if it has one.
+absl::StatusOr<FileSettings> ReadFileSettings(const TomlTable& document);
 
 // By its name in the tz database.
 std::optional<absl::TimeZone> FindTimeZone(std::string_view name);

@@ -8,7 +8,7 @@
 #include "client/files/spelling.h"
 #include "deltaq/value.h"
 
-namespace deltaq::extract {
+namespace deltaq::definitions {
 
 // Finds a type that holds all of a column's values and loses nothing of them.
 // Give every value to Classify, and then every value to Measure.
@@ -43,4 +43,4 @@ class ColumnGuess {
   size_t places_ = 0;
 };
 
-}  // namespace deltaq::extract
+}  // namespace deltaq::definitions

@@ -1,16 +1,19 @@
-#include "client/files/definition_file.h"
+#include "client/definitions/definition_file.h"
 
 #include <array>
 
 #include "base/try.h"
 #include "client/files/duration.h"
+#include "client/files/file_format.h"
 #include "client/files/record_writer.h"
 #include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
-namespace deltaq::files {
+namespace deltaq::definitions {
 namespace {
+
+using files::TomlTable;
 
 // In the order of their enums, which count from 1. The first is the default.
 using Names = std::vector<std::string_view>;
@@ -57,8 +60,9 @@ absl::StatusOr<Field> ReadField(const TomlTable& table) {
 absl::StatusOr<uint32_t> ReadMaxDelete(const TomlTable& table) {
   DQ_ASSIGN(const std::string text, table.Scalar("max_delete"));
   std::string_view digits = text;
-  ConsumeLast(digits, "%");
-  const std::optional<uint32_t> percent = ToInteger<uint32_t>(Trim(digits));
+  files::ConsumeLast(digits, "%");
+  const std::optional<uint32_t> percent =
+      files::ToInteger<uint32_t>(files::Trim(digits));
   if (!percent || *percent > 100) {
     return table.Problem("max_delete",
                          R"(max_delete must be a share from "0%" to "100%")");
@@ -68,7 +72,7 @@ absl::StatusOr<uint32_t> ReadMaxDelete(const TomlTable& table) {
 
 std::string TomlString(std::string_view text) {
   std::string quoted;
-  AppendJsonString(text, quoted);
+  files::AppendJsonString(text, quoted);
   return quoted;
 }
 
@@ -124,7 +128,7 @@ absl::StatusOr<DataSource> ReadDefinition(const std::string& path) {
   for (const TomlTable& field : fields) {
     DQ_ASSIGN(source.fields.emplace_back(), ReadField(field));
   }
-  DQ_ASSIGN(source.file, ReadFileSettings(table));
+  DQ_ASSIGN(source.file, files::ReadFileSettings(table));
   return source;
 }
 
@@ -161,36 +165,14 @@ std::string FormatDefinition(const DataSource& source) {
   }
   out += source.file.empty() ? "]\n" : "]\n\n[file]\n";
   for (const auto& [key, value] : source.file) {
-    const bool known =
-        std::ranges::count(FormatOptions(), key, &FormatOption::key) > 0;
+    const bool known = std::ranges::count(files::FormatOptions(), key,
+                                          &files::FormatOption::key) > 0;
     const bool bare =
         value == "true" || value == "false" ||
-        value == std::to_string(ToInteger<int>(value).value_or(0));
+        value == std::to_string(files::ToInteger<int>(value).value_or(0));
     add(true, known ? key : TomlString(key), bare ? value : TomlString(value));
   }
   return out;
 }
 
-absl::StatusOr<FileSettings> ReadFileSettings(const TomlTable& document) {
-  FileSettings settings;
-  if (!document.Has("file")) {
-    return settings;
-  }
-  DQ_ASSIGN(const TomlTable table, document.Table("file"));
-  Names keys;
-  std::ranges::transform(FormatOptions(), std::back_inserter(keys),
-                         &FormatOption::key);
-  DQ_TRY(table.AllowOnly(keys));
-  for (const std::string_view key : keys) {
-    if (!table.Has(key)) {
-      continue;
-    }
-    DQ_ASSIGN(settings[std::string(key)], table.Scalar(key));
-    if (const auto format = ParseFileFormat(settings); !format.ok()) {
-      return table.Problem(key, MessageOf(format.status()));
-    }
-  }
-  return settings;
-}
-
-}  // namespace deltaq::files
+}  // namespace deltaq::definitions

@@ -1,4 +1,4 @@
-#include "client/extract/column_guess.h"
+#include "client/definitions/column_guess.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "client/files/number_spelling.h"
 #include "client/files/text.h"
 
-namespace deltaq::extract {
+namespace deltaq::definitions {
 namespace {
 
 constexpr size_t kMaxDecimalDigits = 38;
@@ -124,4 +124,4 @@ absl::Status ColumnGuess::Measure(std::string_view text,
   return absl::OkStatus();
 }
 
-}  // namespace deltaq::extract
+}  // namespace deltaq::definitions

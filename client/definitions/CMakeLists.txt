@@ -1,0 +1,1 @@
+deltaq_library(deltaq_definitions USES deltaq_extract deltaq_files deltaq_sql)
