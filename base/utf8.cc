@@ -73,6 +73,12 @@ std::string_view Truncate(std::string_view text, size_t max_bytes) {
   return text.substr(0, size);
 }
 
+std::string Excerpt(std::string_view text) {
+  const std::string_view shown = Truncate(text, 60);
+  return '"' + std::string(shown) +
+         (shown.size() < text.size() ? "...\"" : "\"");
+}
+
 std::string ToLower(std::string_view bytes) {
   std::string lowered;
   while (!bytes.empty()) {

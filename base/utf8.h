@@ -36,6 +36,9 @@ size_t CountCharacters(std::string_view text);
 // Returns the longest prefix of at most `max_bytes` that splits no character.
 std::string_view Truncate(std::string_view text, size_t max_bytes);
 
+// Returns a user's text for a message: in quotes, and cut short if it is long.
+std::string Excerpt(std::string_view text);
+
 // Lowers the letters of every script, and keeps invalid bytes as they are.
 std::string ToLower(std::string_view bytes);
 

@@ -106,3 +106,59 @@ def test_the_rules_have_no_cycle():
 )
 def test_an_include_against_the_layers_is_found(path, header):
     assert violations(path, f'#include "{header}"\n')
+
+
+# The model's inner layers, and what each may use. An installed header belongs to the layer
+# that implements it.
+MODEL_MAY_USE = {
+    "types": [],
+    "batch": ["types"],
+    "codec": ["types", "batch"],
+    "rules": ["types", "batch", "codec"],
+    "wire": ["types", "batch", "rules", "messages"],
+    "text": ["types", "batch", "rules"],
+}
+MODEL_HEADERS = {
+    "types": ["value.h", "cell.h", "ids.h"],
+    "batch": ["schema.h", "column.h", "batch.h", "internal_buffer.h"],
+    "rules": ["process.h", "data_source.h", "subscription.h"],
+}
+
+
+def model_layer_of(path):
+    folder, name = path.split("/")[1], Path(path).name
+    if folder != "include":
+        return folder
+    return next(layer for layer, names in MODEL_HEADERS.items() if name in names)
+
+
+def model_violations(path, text):
+    layer = model_layer_of(path)
+    found = []
+    for header in re.findall(r'^#include "(.+)"', text, re.MULTILINE):
+        used = layer_behind(header)
+        if used == "model":
+            used = model_layer_of(header.replace("deltaq/", "model/include/"))
+        if used not in (None, "base", layer, *MODEL_MAY_USE[layer]):
+            found.append(f"{path} includes {header}")
+    return found
+
+
+def test_the_inner_layers_of_the_model_are_one_way():
+    order = list(MODEL_MAY_USE)
+    for index, layer in enumerate(order):
+        assert not {*MODEL_MAY_USE[layer]} & {*order[index:]}
+    files = [file for file in (ROOT / "model").rglob("*") if file.suffix in (".h", ".cc")]
+    assert len(files) > 40
+    assert [v for f in files
+            for v in model_violations(str(f.relative_to(ROOT)), f.read_text())] == []
+
+
+@pytest.mark.parametrize("path, header", [
+    ("model/types/x.cc", "deltaq/batch.h"),
+    ("model/include/deltaq/batch.h", "deltaq/process.h"),
+    ("model/codec/x.cc", "model/rules/view.h"),
+    ("model/rules/x.cc", "deltaq/v1/records.pb.h"),
+])
+def test_an_include_against_the_inner_layers_is_found(path, header):
+    assert model_violations(path, f'#include "{header}"\n')

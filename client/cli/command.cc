@@ -7,8 +7,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
+#include "base/duration.h"
 #include "client/cli/terminal.h"
-#include "client/files/duration.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {
@@ -67,7 +67,7 @@ std::optional<absl::Duration> Invocation::Duration(
   if (!Has(flag)) {
     return std::nullopt;
   }
-  return files::ParseDuration(Text(flag)).value();
+  return deltaq::ParseDuration(Text(flag)).value();
 }
 
 absl::StatusOr<files::FileSettings> Invocation::FileSettings() const {

@@ -7,8 +7,8 @@
 #include "CLI/Formatter.hpp"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "base/duration.h"
 #include "client/cli/terminal.h"
-#include "client/files/duration.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {
@@ -24,7 +24,7 @@ std::string ProblemWith(const Flag& flag, const std::string& value) {
                        fmt::join(flag.choices, ", "));
   }
   if (flag.type == Flag::Type::kDuration) {
-    return std::string(MessageOf(files::ParseDuration(value).status()));
+    return std::string(MessageOf(deltaq::ParseDuration(value).status()));
   }
   if (flag.type == Flag::Type::kNumber) {
     uint64_t number = 0;

@@ -5,8 +5,8 @@
 #include "client/cli/json.h"
 #include "client/cli/terminal.h"
 #include "client/extract/extractor.h"
-#include "client/files/time_spelling.h"
 #include "fmt/format.h"
+#include "model/text/time_spelling.h"
 
 namespace deltaq::cli {
 namespace {
@@ -37,7 +37,7 @@ absl::Status CheckExtractFlags(const Invocation& call) {
 // A time without an offset is one of the job's zone.
 absl::StatusOr<absl::Time> ReadAsOf(const std::string& text,
                                     const extract::Job& job) {
-  const auto moment = files::ReadMoment(text, {});
+  const auto moment = text::ReadMoment(text, {});
   if (!moment.ok() || !*moment) {
     return UsageError("--as-of takes a time such as 2026-03-01T12:30:00Z");
   }

@@ -1,13 +1,13 @@
 #include "client/cli/json.h"
 
 #include "client/cli/terminal.h"
-#include "client/files/record_writer.h"
+#include "model/text/record_writer.h"
 
 namespace deltaq::cli {
 
 Json::Json(std::string_view text) {
   text_.clear();
-  files::AppendJsonString(text, text_);
+  text::AppendJsonString(text, text_);
 }
 
 Json Json::Literal(std::string literal) {
@@ -20,7 +20,7 @@ Json Json::Object(const Members& members) {
   std::string text;
   for (const auto& [name, value] : members) {
     text += text.empty() ? "" : ",";
-    files::AppendJsonString(name, text);
+    text::AppendJsonString(name, text);
     text += ':';
     text += value.text_;
   }

@@ -7,10 +7,10 @@
 #include "client/cli/per_source.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
-#include "client/files/record_writer.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
+#include "model/text/record_writer.h"
 
 namespace deltaq::cli {
 namespace {
@@ -21,10 +21,10 @@ using SourceViews = google::protobuf::RepeatedPtrField<v1::SourceView>;
 class PullOutput {
  public:
   explicit PullOutput(const Invocation& call)
-      : format_(call.Has("--spreadsheet") ? files::OutputFormat::kSpreadsheet
+      : format_(call.Has("--spreadsheet") ? text::OutputFormat::kSpreadsheet
                 : call.Text("--format") == "jsonl"
-                    ? files::OutputFormat::kJsonLines
-                    : files::OutputFormat::kCsv),
+                    ? text::OutputFormat::kJsonLines
+                    : text::OutputFormat::kCsv),
         folder_(call.Text("--out")),
         extension_("." + call.Text("--format", "csv")) {}
 
@@ -32,7 +32,7 @@ class PullOutput {
     for (const v1::SourceView& view : views) {
       DQ_ASSIGN(const SchemaPtr schema, SchemaOf(view));
       std::string header;
-      files::AppendHeader(format_, *schema, header);
+      text::AppendHeader(format_, *schema, header);
       if (!folder_.empty()) {
         const auto path =
             folder_ / subfolder / (FileNameOf(view.source()) + extension_);
@@ -49,7 +49,7 @@ class PullOutput {
 
   absl::Status Write(const std::string& source, const RecordBatch& records) {
     text_.clear();
-    files::AppendRecords(format_, records, text_);
+    text::AppendRecords(format_, records, text_);
     return folder_.empty() ? Print(text_) : files_.at(source).Write(text_);
   }
 
@@ -63,7 +63,7 @@ class PullOutput {
   }
 
  private:
-  const files::OutputFormat format_;
+  const text::OutputFormat format_;
   const std::filesystem::path folder_;
   const std::string extension_;
   std::map<std::string, PendingFile> files_;

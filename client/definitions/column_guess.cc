@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/files/number_spelling.h"
-#include "client/files/text.h"
+#include "model/text/number_spelling.h"
+#include "model/text/strings.h"
 
 namespace deltaq::definitions {
 namespace {
@@ -13,8 +13,8 @@ constexpr size_t kMaxDecimalDigits = 38;
 
 // +4930123 is a phone number, 12E3 a code and 007.5 a label.
 bool LooksLikeNumber(std::string_view text) {
-  auto number = files::SplitNumber(text, '.');
-  number = number ? number : files::SplitNumber(text, ',');
+  auto number = text::SplitNumber(text, '.');
+  number = number ? number : text::SplitNumber(text, ',');
   const bool bare_exponent =
       number && number->fraction.empty() &&
       text.find_first_of("eE") != std::string_view::npos &&
@@ -27,18 +27,18 @@ bool LooksLikeNumber(std::string_view text) {
 }  // namespace
 
 void ColumnGuess::Classify(std::string_view text) {
-  text = files::Trim(text);
+  text = text::Trim(text);
   if (text.empty()) {
     return;
   }
   any_ = true;
   shortest_ = std::min(shortest_, text.size());
   longest_ = std::max(longest_, text.size());
-  digits_ = digits_ && files::AllDigits(text);
+  digits_ = digits_ && text::AllDigits(text);
   any_leading_zero_ |= text.size() > 1 && text[0] == '0';
-  truth_ = truth_ && files::IsOneOf(text, {"true", "false"});
+  truth_ = truth_ && text::IsOneOf(text, {"true", "false"});
   time_ = time_ && text.find(':') != std::string_view::npos &&
-          files::ReadTimeOfDay(text).ok();
+          text::ReadTimeOfDay(text).ok();
   number_ = number_ && LooksLikeNumber(text);
   if (moment_) {
     ClassifyMoment(text);
@@ -47,17 +47,17 @@ void ColumnGuess::Classify(std::string_view text) {
 
 void ColumnGuess::ClassifyMoment(std::string_view text) {
   // The order is settled later; any will do to see that this is a date.
-  const auto read = files::ReadMoment(
-      text, {.seen_order = files::DateOrder::kDayFirst, .base_year = 2000});
+  const auto read = text::ReadMoment(
+      text, {.seen_order = text::DateOrder::kDayFirst, .base_year = 2000});
   if (!read.ok() || !*read) {
     moment_ = read.ok();
     return;
   }
-  const files::Moment& moment = **read;
+  const text::Moment& moment = **read;
   const int64_t year = moment.civil().year();
   // Plain digits are more often a number, and 1.2.10 a version.
   const bool plausible =
-      text.size() >= 8 && files::AllDigits(text.substr(0, 8))
+      text.size() >= 8 && text::AllDigits(text.substr(0, 8))
           ? (year >= 1900 && year < 2100) || year == 9999
           : text.size() >= 8 || text.find('.') == std::string_view::npos;
   moment_ = plausible && moment.nanoseconds % 100 == 0;
@@ -102,23 +102,22 @@ FieldType ColumnGuess::NumberType() const {
 }
 
 absl::Status ColumnGuess::Measure(std::string_view text,
-                                  const files::Spelling& spelling) {
-  text = files::Trim(text);
+                                  const text::Spelling& spelling) {
+  text = text::Trim(text);
   if (text.empty() || !any_) {
     return absl::OkStatus();
   }
   if (moment_ && any_real_moment_) {
-    DQ_TRY(files::ReadMoment(text, spelling.dates()).status());
+    DQ_TRY(text::ReadMoment(text, spelling.dates()).status());
   }
   if (number_) {
-    DQ_ASSIGN(const files::SpelledNumber number,
-              files::ReadNumber(text, spelling.decimal_separator()));
+    DQ_ASSIGN(const text::SpelledNumber number,
+              text::ReadNumber(text, spelling.decimal_separator()));
     const auto at_least = [](size_t& size, ptrdiff_t seen) {
       size = std::max<ptrdiff_t>(static_cast<ptrdiff_t>(size), seen);
     };
-    at_least(
-        whole_digits_,
-        std::ranges::count_if(number.whole, files::IsDigit) + number.exponent);
+    at_least(whole_digits_, std::ranges::count_if(number.whole, text::IsDigit) +
+                                number.exponent);
     at_least(places_, std::ssize(number.fraction) - number.exponent);
   }
   return absl::OkStatus();

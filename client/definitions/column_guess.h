@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "client/files/spelling.h"
 #include "deltaq/value.h"
+#include "model/text/spelling.h"
 
 namespace deltaq::definitions {
 
@@ -20,7 +20,7 @@ class ColumnGuess {
   FieldType type() const;
 
   // Fails on a number or a date that `spelling` leaves open.
-  absl::Status Measure(std::string_view text, const files::Spelling& spelling);
+  absl::Status Measure(std::string_view text, const text::Spelling& spelling);
 
  private:
   void ClassifyMoment(std::string_view text);

@@ -2,18 +2,16 @@
 
 #include <array>
 
+#include "base/duration.h"
 #include "base/try.h"
-#include "client/files/duration.h"
 #include "client/files/file_format.h"
-#include "client/files/record_writer.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/record_writer.h"
+#include "model/text/strings.h"
 
 namespace deltaq::definitions {
 namespace {
-
-using files::TomlTable;
 
 // In the order of their enums, which count from 1. The first is the default.
 using Names = std::vector<std::string_view>;
@@ -60,9 +58,9 @@ absl::StatusOr<Field> ReadField(const TomlTable& table) {
 absl::StatusOr<uint32_t> ReadMaxDelete(const TomlTable& table) {
   DQ_ASSIGN(const std::string text, table.Scalar("max_delete"));
   std::string_view digits = text;
-  files::ConsumeLast(digits, "%");
+  text::ConsumeLast(digits, "%");
   const std::optional<uint32_t> percent =
-      files::ToInteger<uint32_t>(files::Trim(digits));
+      text::ToInteger<uint32_t>(text::Trim(digits));
   if (!percent || *percent > 100) {
     return table.Problem("max_delete",
                          R"(max_delete must be a share from "0%" to "100%")");
@@ -72,7 +70,7 @@ absl::StatusOr<uint32_t> ReadMaxDelete(const TomlTable& table) {
 
 std::string TomlString(std::string_view text) {
   std::string quoted;
-  files::AppendJsonString(text, quoted);
+  text::AppendJsonString(text, quoted);
   return quoted;
 }
 
@@ -153,10 +151,10 @@ std::string FormatDefinition(const DataSource& source) {
   add(source.awaits_setup, "awaits_setup", "true");
   add_enum("update_mode", source.update_mode, UpdateModeNames());
   add(source.collect_every != defaults.collect_every, "collect_every",
-      TomlString(files::FormatDuration(source.collect_every)));
+      TomlString(DurationToString(source.collect_every)));
   add_enum("on_mismatch", source.on_mismatch, OnMismatchNames());
   add(source.retention != defaults.retention, "retention",
-      TomlString(files::FormatDuration(source.retention)));
+      TomlString(DurationToString(source.retention)));
   add(source.max_delete_percent != defaults.max_delete_percent, "max_delete",
       fmt::format("\"{}%\"", source.max_delete_percent));
   out += "fields = [\n";
@@ -169,7 +167,7 @@ std::string FormatDefinition(const DataSource& source) {
                                           &files::FormatOption::key) > 0;
     const bool bare =
         value == "true" || value == "false" ||
-        value == std::to_string(files::ToInteger<int>(value).value_or(0));
+        value == std::to_string(text::ToInteger<int>(value).value_or(0));
     add(true, known ? key : TomlString(key), bare ? value : TomlString(value));
   }
   return out;

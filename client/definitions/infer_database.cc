@@ -2,8 +2,8 @@
 
 #include "base/try.h"
 #include "client/extract/relation.h"
-#include "client/files/column_map.h"
 #include "fmt/format.h"
+#include "model/text/column_map.h"
 
 namespace deltaq::definitions {
 
@@ -20,10 +20,10 @@ absl::StatusOr<DataSource> InferFromDatabase(const Proposal& proposal,
     columns.push_back({column.name, column.type});
     needs_values |= !column.type ||
                     column.type->kind == FieldType::Kind::kFloat ||
-                    files::IsModeTitle(column.name);
+                    text::IsModeTitle(column.name);
   }
   // A database leaves no spelling open, so one pass does for both of a guess.
-  const files::Spelling spelling = files::Spelling::WithPoints();
+  const text::Spelling spelling = text::Spelling::WithPoints();
   DQ_ASSIGN(const auto rows,
             database->Query(fmt::format("SELECT * FROM {} r WHERE 1 = {:d}",
                                         relation.expression, needs_values),

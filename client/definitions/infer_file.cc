@@ -4,15 +4,15 @@
 
 #include "base/try.h"
 #include "client/files/row_scanner.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::definitions {
 namespace {
 
 using CellVisitor =
-    std::function<absl::Status(SeenColumn&, const files::Cell&)>;
+    std::function<absl::Status(SeenColumn&, const text::TextCell&)>;
 
 absl::Status VisitCells(const files::RowScanner& start,
                         std::vector<SeenColumn>& columns,
@@ -39,31 +39,35 @@ absl::Status VisitCells(const files::RowScanner& start,
 
 absl::StatusOr<std::vector<SeenColumn>> SurveyFile(
     const files::RowScanner& rows, const files::FileFormat& format) {
-  using files::Cell;
   std::vector<SeenColumn> columns;
-  DQ_TRY(VisitCells(rows, columns, [](SeenColumn& column, const Cell& cell) {
-    Classify(column, cell.text);
-    return cell.kind == Cell::Kind::kNested
-               ? Error(Reason::kInvalidRecord, "records must be flat")
-               : absl::OkStatus();
-  }));
-  files::Evidence evidence;
-  DQ_TRY(VisitCells(rows, columns, [&](SeenColumn& column, const Cell& cell) {
-    FieldType type = column.guess.type();
-    if (type.kind == FieldType::Kind::kInt) {
-      // Its places are not known yet, so any could be meant.
-      type.kind = FieldType::Kind::kFloat;
-    }
-    evidence.Note(type, cell.kind == Cell::Kind::kNumber ? "" : cell.text);
-    return absl::OkStatus();
-  }));
-  files::Spelling spelling(format);
+  DQ_TRY(VisitCells(
+      rows, columns, [](SeenColumn& column, const text::TextCell& cell) {
+        Classify(column, cell.text);
+        return cell.kind == text::TextCell::Kind::kNested
+                   ? Error(Reason::kInvalidRecord, "records must be flat")
+                   : absl::OkStatus();
+      }));
+  text::Evidence evidence;
+  DQ_TRY(VisitCells(
+      rows, columns, [&](SeenColumn& column, const text::TextCell& cell) {
+        FieldType type = column.guess.type();
+        if (type.kind == FieldType::Kind::kInt) {
+          // Its places are not known yet, so any could be meant.
+          type.kind = FieldType::Kind::kFloat;
+        }
+        evidence.Note(
+            type, cell.kind == text::TextCell::Kind::kNumber ? "" : cell.text);
+        return absl::OkStatus();
+      }));
+  text::Spelling spelling(format.spelling);
   spelling.Settle(evidence, rows.favours_points());
-  const files::Spelling json = files::Spelling::WithPoints();
-  DQ_TRY(VisitCells(rows, columns, [&](SeenColumn& column, const Cell& cell) {
-    return column.guess.Measure(
-        cell.text, cell.kind == Cell::Kind::kNumber ? json : spelling);
-  }));
+  const text::Spelling json = text::Spelling::WithPoints();
+  DQ_TRY(VisitCells(
+      rows, columns, [&](SeenColumn& column, const text::TextCell& cell) {
+        return column.guess.Measure(
+            cell.text,
+            cell.kind == text::TextCell::Kind::kNumber ? json : spelling);
+      }));
   return columns;
 }
 
@@ -79,7 +83,7 @@ absl::StatusOr<DataSource> InferFromFile(const Proposal& proposal,
   }
   files::WantedTitles wanted;
   for (const std::string& key : proposal.key) {
-    wanted.columns.push_back({files::Fold(key)});
+    wanted.columns.push_back({text::Fold(key)});
   }
   auto rows = files::RowScanner::Open(file, format, wanted);
   if (!rows.ok()) {

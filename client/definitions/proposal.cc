@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "client/files/column_map.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
+#include "model/text/column_map.h"
+#include "model/text/strings.h"
 
 namespace deltaq::definitions {
 namespace {
@@ -16,7 +16,7 @@ using FieldKind = FieldType::Kind;
 
 bool TitleHas(const std::string& title,
               std::initializer_list<std::string_view> words) {
-  const std::string folded = files::Fold(title);
+  const std::string folded = text::Fold(title);
   return std::ranges::any_of(words, [&](std::string_view word) {
     return folded.find(word) != std::string::npos;
   });
@@ -84,9 +84,9 @@ std::string ProcessFor(std::string_view modes, bool keyed) {
 }  // namespace
 
 void Classify(SeenColumn& column, std::string_view text) {
-  if (!files::IsModeTitle(column.title)) {
+  if (!text::IsModeTitle(column.title)) {
     column.guess.Classify(text);
-  } else if (const auto mode = files::ReadMode(text);
+  } else if (const auto mode = text::ReadMode(text);
              mode.ok() &&
              column.modes.find(static_cast<char>(*mode)) == std::string::npos) {
     column.modes += static_cast<char>(*mode);
@@ -99,13 +99,13 @@ absl::StatusOr<DataSource> Propose(const Proposal& proposal,
   DataSource source{.name = proposal.name, .file = settings};
   std::set<std::string> keys;
   std::ranges::transform(proposal.key, std::inserter(keys, keys.end()),
-                         files::Fold);
+                         text::Fold);
   source.keep_state = !keys.empty();
   std::string modes;
   std::vector<std::string> titles;
   for (const SeenColumn& column : columns) {
     modes += column.modes;
-    if (column.title.empty() || files::IsModeTitle(column.title)) {
+    if (column.title.empty() || text::IsModeTitle(column.title)) {
       continue;
     }
     titles.push_back(column.title);
@@ -114,7 +114,7 @@ absl::StatusOr<DataSource> Propose(const Proposal& proposal,
     if (field.name != column.title) {
       field.aliases = {column.title};
     }
-    field.key = keys.erase(files::Fold(column.title)) > 0;
+    field.key = keys.erase(text::Fold(column.title)) > 0;
     field.type = TypeOf(column, field.key);
     field.key_figure =
         !field.key && (field.type.kind == FieldKind::kDecimal ||
@@ -123,11 +123,11 @@ absl::StatusOr<DataSource> Propose(const Proposal& proposal,
                          TitleHas(column.title, {"quantity", "qty", "meng"}))));
   }
   if (!keys.empty()) {
-    return Error(Reason::kInvalidArgument,
-                 fmt::format("--key names {}, but the columns are {}",
-                             *std::ranges::find(proposal.key, *keys.begin(),
-                                                files::Fold),
-                             fmt::join(titles, ", ")));
+    return Error(
+        Reason::kInvalidArgument,
+        fmt::format("--key names {}, but the columns are {}",
+                    *std::ranges::find(proposal.key, *keys.begin(), text::Fold),
+                    fmt::join(titles, ", ")));
   }
   source.process = proposal.process.empty()
                        ? ProcessFor(modes, source.keep_state)

@@ -2,8 +2,8 @@
 #include "client/extract/row_copy.h"
 #include "client/extract/run.h"
 #include "client/extract/triggers.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
@@ -14,12 +14,12 @@ namespace {
 struct NotesPointer {
   static std::optional<NotesPointer> Parse(std::string_view text,
                                            const std::string& installation) {
-    if (!files::Consume(text, fmt::format("notes {} ", installation))) {
+    if (!text::Consume(text, fmt::format("notes {} ", installation))) {
       return std::nullopt;
     }
-    const auto before = files::ToInteger<int64_t>(files::ConsumeDigits(text));
-    files::Consume(text, "..");
-    const auto after = files::ToInteger<int64_t>(text);
+    const auto before = text::ToInteger<int64_t>(text::ConsumeDigits(text));
+    text::Consume(text, "..");
+    const auto after = text::ToInteger<int64_t>(text);
     return before && after ? std::optional(NotesPointer{*before, *after})
                            : std::nullopt;
   }
@@ -52,7 +52,7 @@ absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
     if (!more) {
       return notes;
     }
-    const int64_t id = files::ToInteger<int64_t>(*rows->cell(0)).value();
+    const int64_t id = text::ToInteger<int64_t>(*rows->cell(0)).value();
     notes.incomplete |= rows->cell(1).has_value();
     notes.truncated |= rows->cell(1) == kMissedTruncation;
     sql::Parameters& ranges = notes.id_ranges;

@@ -11,10 +11,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
+#include "base/duration.h"
 #include "base/try.h"
 #include "client/extract/file_copy.h"
 #include "client/extract/run.h"
-#include "client/files/duration.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
@@ -124,7 +124,7 @@ class Child {
     while (streams_open() || waitpid(pid_, &status, WNOHANG) != pid_) {
       if (absl::Now() > deadline_) {
         return Failure("did not end within its timeout of " +
-                       files::FormatDuration(job_.timeout));
+                       DurationToString(job_.timeout));
       }
       if (poll(streams_.data(), streams_.size(), streams_open() ? 100 : 2) >
           0) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/files/column_map.h"
 #include "client/files/record_reader.h"
 #include "fmt/format.h"
+#include "model/text/column_map.h"
 
 namespace deltaq::extract {
 namespace {
@@ -121,8 +121,7 @@ absl::StatusOr<std::optional<size_t>> FindDeltaField(const Run& run) {
   if (!delta) {
     return std::nullopt;
   }
-  const size_t field =
-      files::ColumnMap(*run.source().schema).Find(delta->field);
+  const size_t field = text::ColumnMap(*run.source().schema).Find(delta->field);
   if (field < run.source().schema->size()) {
     return field;
   }

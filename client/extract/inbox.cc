@@ -17,8 +17,8 @@
 #include "absl/time/clock.h"
 #include "base/try.h"
 #include "base/utf8.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
@@ -39,8 +39,8 @@ std::optional<InboxFile> LookAt(const fs::path& path, std::string name) {
 // What programs call a file while they write it, and Excel's lock files.
 bool IsScratchName(const fs::path& path) {
   return path.filename().native().starts_with("~$") ||
-         files::IsOneOf(path.extension().native(),
-                        {".part", ".filepart", ".tmp", ".crdownload"});
+         text::IsOneOf(path.extension().native(),
+                       {".part", ".filepart", ".tmp", ".crdownload"});
 }
 
 // Linux refuses a read lease on a file that is open for writing. Other

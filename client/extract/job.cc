@@ -1,17 +1,15 @@
 #include "client/extract/job.h"
 
+#include "base/toml/toml_table.h"
 #include "base/try.h"
 #include "client/files/file_format.h"
-#include "client/files/text.h"
-#include "client/files/toml_table.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
-
-using files::TomlTable;
 
 absl::StatusOr<std::optional<int64_t>> ReadInterval(const TomlTable& table,
                                                     std::string_view key,
@@ -21,7 +19,7 @@ absl::StatusOr<std::optional<int64_t>> ReadInterval(const TomlTable& table,
     return std::nullopt;
   }
   DQ_ASSIGN(const std::string text, table.Scalar(key));
-  const std::optional<int64_t> count = files::ToInteger<int64_t>(text);
+  const std::optional<int64_t> count = text::ToInteger<int64_t>(text);
   if (count == 0 || text == "0s") {
     return 0;
   }
@@ -60,7 +58,7 @@ absl::StatusOr<GenericDelta> ReadGenericDelta(const TomlTable& table) {
     return table.Problem(
         "time_zone",
         fmt::format("time_zone {} is no zone such as Europe/Berlin",
-                    files::Excerpt(name)));
+                    text::Excerpt(name)));
   }
   delta.time_zone = *zone;
   return delta;
@@ -91,7 +89,7 @@ absl::Status ReadOrigin(const TomlTable& table, Job& job) {
   DQ_ASSIGN(job.timeout, table.Duration("timeout", job.timeout));
   DQ_ASSIGN(job.done_dir, table.Text("done_dir", ""));
   DQ_ASSIGN(job.settle, table.Duration("settle", job.settle));
-  if (std::string_view pattern = job.from; files::Consume(pattern, "file:")) {
+  if (std::string_view pattern = job.from; text::Consume(pattern, "file:")) {
     job.origin = Job::Origin::kFiles;
     job.from = std::string(pattern);
   } else if (table.Has("command")) {

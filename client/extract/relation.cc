@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
@@ -78,8 +78,8 @@ const sql::ResultColumn* Relation::Find(std::string_view title,
     auto found = std::ranges::find(columns, wanted, &sql::ResultColumn::name);
     if (found == columns.end()) {
       found = std::ranges::find(
-          columns, files::Fold(wanted),
-          [](const sql::ResultColumn& each) { return files::Fold(each.name); });
+          columns, text::Fold(wanted),
+          [](const sql::ResultColumn& each) { return text::Fold(each.name); });
     }
     if (found != columns.end()) {
       return &*found;

@@ -1,8 +1,8 @@
 #include "client/extract/row_copy.h"
 
 #include "base/try.h"
-#include "client/files/column_map.h"
 #include "fmt/format.h"
+#include "model/text/column_map.h"
 
 namespace deltaq::extract {
 
@@ -13,7 +13,7 @@ RowCopy::RowCopy(Run& run, std::string name)
       values_(run.source().schema->size()),
       buffers_(values_.size()) {
   if (run.job().generic_delta && !run.job().file.contains("time_zone")) {
-    format_.time_zone = run.job().generic_delta->time_zone;
+    format_.spelling.time_zone = run.job().generic_delta->time_zone;
   }
 }
 
@@ -29,11 +29,11 @@ absl::StatusOr<RowCopy> RowCopy::OfRows(Run& run, const Relation& relation) {
     }
   }
   const auto append = [&](const sql::ResultColumn& column) {
-    copy.columns_.push_back({column, files::Spelling::WithPoints()});
+    copy.columns_.push_back({column, text::Spelling::WithPoints()});
     return copy.columns_.size() - 1;
   };
   for (const sql::ResultColumn& column : relation.columns) {
-    if (files::IsModeTitle(column.name) && !copy.mode_column_) {
+    if (text::IsModeTitle(column.name) && !copy.mode_column_) {
       copy.mode_column_ = append(column);
     }
   }
@@ -58,14 +58,14 @@ RowCopy RowCopy::OfDeletions(Run& run,
 void RowCopy::AddField(size_t field, const sql::ResultColumn& column) {
   files::FileFormat format = format_;
   if (!column.type || column.type->kind != FieldType::Kind::kText ||
-      !format.decimal_separator) {
-    format.decimal_separator = '.';
+      !format.spelling.decimal_separator) {
+    format.spelling.decimal_separator = '.';
   }
   if (HasTimeZone(column)) {
-    format.time_zone = absl::UTCTimeZone();
+    format.spelling.time_zone = absl::UTCTimeZone();
   }
   fields_.push_back(field);
-  columns_.push_back({column, files::Spelling(format)});
+  columns_.push_back({column, text::Spelling(format.spelling)});
 }
 
 absl::Status RowCopy::From(sql::Connection& database, std::string_view rest) {
@@ -113,7 +113,8 @@ absl::Status RowCopy::AddRow(const sql::Rows& rows, RecordBatch& batch) {
                        text->find(',') != std::string_view::npos;
     const absl::StatusOr<Value> value =
         !text   ? Value()
-        : typed ? files::Spelling(format_).Read(type, *text, buffers_[field])
+        : typed ? text::Spelling(format_.spelling)
+                      .Read(type, *text, buffers_[field])
                 : columns_[column].spelling.Read(type, *text, buffers_[field]);
     if (!value.ok()) {
       return RowError(rows, column, value.status());
@@ -121,7 +122,7 @@ absl::Status RowCopy::AddRow(const sql::Rows& rows, RecordBatch& batch) {
     values_[field] = *value;
   }
   const absl::StatusOr<RecordMode> mode =
-      mode_column_ ? files::ReadMode(rows.cell(*mode_column_).value_or(""))
+      mode_column_ ? text::ReadMode(rows.cell(*mode_column_).value_or(""))
                    : mode_;
   if (!mode.ok()) {
     return RowError(rows, *mode_column_, mode.status());

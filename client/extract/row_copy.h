@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "client/extract/relation.h"
 #include "client/extract/run.h"
-#include "client/files/spelling.h"
+#include "model/text/spelling.h"
 
 namespace deltaq::extract {
 
@@ -28,7 +28,7 @@ class RowCopy {
  private:
   struct Column {
     sql::ResultColumn declared;
-    files::Spelling spelling;
+    text::Spelling spelling;
   };
 
   RowCopy(Run& run, std::string name);

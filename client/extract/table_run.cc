@@ -2,8 +2,8 @@
 #include "client/extract/row_copy.h"
 #include "client/extract/run.h"
 #include "client/extract/window_sql.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
@@ -19,8 +19,8 @@ absl::StatusOr<absl::Time> DatabaseTime(sql::Connection& database,
     statement = "SELECT UTC_TIMESTAMP(6)";
   }
   DQ_ASSIGN(const auto rows, database.Fetch(statement));
-  DQ_ASSIGN(const std::optional<files::Moment> now,
-            files::ReadMoment(rows.at(0).at(0).value_or(""), {}));
+  DQ_ASSIGN(const std::optional<text::Moment> now,
+            text::ReadMoment(rows.at(0).at(0).value_or(""), {}));
   if (!now) {
     return Error(Reason::kUnsupported, "the database does not tell its time");
   }
@@ -67,7 +67,7 @@ absl::StatusOr<std::string> WindowClauses(Run& run, sql::Connection& database,
                                        relation.expression,
                                        WithoutValue(window.delta(), column))));
   run.report().without_value =
-      files::ToInteger<uint64_t>(count.at(0).at(0).value_or("")).value_or(0);
+      text::ToInteger<uint64_t>(count.at(0).at(0).value_or("")).value_or(0);
   return " WHERE " + NearWindow(window, column) + order;
 }
 

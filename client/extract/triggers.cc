@@ -7,9 +7,9 @@
 
 #include "absl/strings/ascii.h"
 #include "base/try.h"
-#include "client/files/text.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
@@ -110,7 +110,7 @@ absl::StatusOr<std::optional<Installation>> ReadInstallation(
   }
   return Installation{
       triggers, rows[0][0].value_or(""),
-      files::ToInteger<int64_t>(rows[0][2].value_or("")).value_or(0)};
+      text::ToInteger<int64_t>(rows[0][2].value_or("")).value_or(0)};
 }
 
 absl::StatusOr<bool> RemoveObjects(sql::Connection& database,

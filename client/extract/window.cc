@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/files/spelling.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
+#include "model/text/spelling.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
@@ -62,7 +62,7 @@ std::string FormatMark(DeltaType type, Mark mark) {
 }
 
 absl::StatusOr<std::optional<Marks>> ReadNumberMarks(std::string_view text) {
-  static const files::Spelling spelling = files::Spelling::WithPoints();
+  static const text::Spelling spelling = text::Spelling::WithPoints();
   std::string unused;
   DQ_ASSIGN(const Value value, spelling.Read(kNumberType, text, unused));
   return Marks{std::get<Int128>(value), std::get<Int128>(value)};
@@ -71,36 +71,36 @@ absl::StatusOr<std::optional<Marks>> ReadNumberMarks(std::string_view text) {
 // Only spellings that sort by time will do, since databases select on them.
 bool SortsByTime(std::string_view text) {
   return text.size() >= 8 &&
-         (files::AllDigits(text.substr(0, 8)) ||
-          (text.size() >= 10 && files::AllDigits(text.substr(0, 4)) &&
+         (text::AllDigits(text.substr(0, 8)) ||
+          (text.size() >= 10 && text::AllDigits(text.substr(0, 4)) &&
            text[4] == '-' && text[7] == '-' &&
-           files::AllDigits(text.substr(8, 2))));
+           text::AllDigits(text.substr(8, 2))));
 }
 
 // Nullopt for a blank or initial value.
 absl::StatusOr<std::optional<Marks>> ReadMarks(const GenericDelta& delta,
                                                std::string_view text,
                                                bool utc) {
-  text = files::Trim(text);
+  text = text::Trim(text);
   if (text.empty()) {
     return std::nullopt;
   }
   if (delta.type == DeltaType::kNumber) {
     return ReadNumberMarks(text);
   }
-  const auto read = files::ReadMoment(text, {});
+  const auto read = text::ReadMoment(text, {});
   if (read.ok() && !*read) {
     return std::nullopt;
   }
   const bool day = delta.type == DeltaType::kDay;
   if (!read.ok() || !SortsByTime(text) || !(day || (*read)->has_time)) {
     return Error(Reason::kInvalidRecord,
-                 fmt::format("{} is not a {}", files::Excerpt(text),
+                 fmt::format("{} is not a {}", text::Excerpt(text),
                              day ? "day such as 2026-03-01 or 20260301"
                                  : "timestamp such as 2026-03-01T12:30:00Z or "
                                    "20260301123000"));
   }
-  const files::Moment& moment = **read;
+  const text::Moment& moment = **read;
   if (moment.has_time && (utc || moment.offset_seconds)) {
     const absl::Time time = moment.In(absl::UTCTimeZone());
     const Mark mark = day ? DayMark(time, delta.time_zone) : InstantMark(time);
@@ -127,7 +127,7 @@ absl::StatusOr<std::optional<Mark>> ReadPointer(const GenericDelta& delta,
     return Error(Reason::kInvalidArgument,
                  fmt::format("the job's pointer is {}, which does not suit the "
                              "type of its delta; move it with --set-pointer",
-                             files::Excerpt(pointer)));
+                             text::Excerpt(pointer)));
   }
   return (*marks)->earlier;
 }
@@ -160,7 +160,7 @@ absl::StatusOr<std::string> ParsePointer(const GenericDelta& delta,
     return Error(
         Reason::kInvalidArgument,
         fmt::format("{} is no pointer; to start again, set it to never",
-                    files::Excerpt(text)));
+                    text::Excerpt(text)));
   }
   if (delta.type != DeltaType::kNumber &&
       marks->earlier > (delta.type == DeltaType::kDay
@@ -168,7 +168,7 @@ absl::StatusOr<std::string> ParsePointer(const GenericDelta& delta,
                             : InstantMark(now))) {
     return Error(Reason::kInvalidArgument,
                  fmt::format("{} is in the future, so rows would be skipped",
-                             files::Excerpt(text)));
+                             text::Excerpt(text)));
   }
   return FormatMark(delta.type, marks->earlier);
 }

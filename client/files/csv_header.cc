@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/try.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 namespace {
@@ -21,9 +21,9 @@ struct HeaderCandidate {
   size_t matched = 0;
 };
 
-CsvDialect DialectOf(std::string_view line, char separator) {
-  const std::string_view trimmed = Trim(line);
-  CsvDialect dialect{.separator = separator};
+text::CsvDialect DialectOf(std::string_view line, char separator) {
+  const std::string_view trimmed = text::Trim(line);
+  text::CsvDialect dialect{.separator = separator};
   dialect.framed = separator == '|' && trimmed.size() > 1 &&
                    trimmed.front() == '|' && trimmed.back() == '|';
   size_t at = line.find(separator);
@@ -41,18 +41,18 @@ CsvDialect DialectOf(std::string_view line, char separator) {
 std::optional<HeaderCandidate> TryAsHeader(const LineReader& lines,
                                            char separator,
                                            const WantedTitles& wanted) {
-  const CsvDialect dialect = DialectOf(lines.text(), separator);
-  CsvSplitter splitter(dialect);
-  std::vector<Cell> cells;
+  const text::CsvDialect dialect = DialectOf(lines.text(), separator);
+  text::CsvSplitter splitter(dialect);
+  std::vector<text::TextCell> cells;
   if (splitter.Start(lines.text(), {}, cells) !=
-      CsvSplitter::Outcome::kComplete) {
+      text::CsvSplitter::Outcome::kComplete) {
     return std::nullopt;
   }
   std::set<std::string> titles;
   HeaderCandidate candidate{{lines.number(), dialect}, cells.size()};
-  for (const Cell& cell : cells) {
-    candidate.filled += Trim(cell.text).empty() ? 0 : 1;
-    titles.insert(Fold(cell.text));
+  for (const text::TextCell& cell : cells) {
+    candidate.filled += text::Trim(cell.text).empty() ? 0 : 1;
+    titles.insert(text::Fold(cell.text));
   }
   candidate.matched = std::ranges::count_if(wanted.columns, [&](auto& names) {
     return std::ranges::any_of(
@@ -111,7 +111,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(LineReader lines,
     }
     const std::string_view text = lines.text();
     if (lines.number() == 1 && text.size() == 5 &&
-        IsOneOf(text.substr(0, 4), {"sep="})) {
+        text::IsOneOf(text.substr(0, 4), {"sep="})) {
       separators = separator.value_or(text[4]);
       continue;
     }

@@ -4,14 +4,15 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "client/files/csv_splitter.h"
 #include "client/files/line_reader.h"
+#include "client/files/row_scanner.h"
+#include "model/text/csv_splitter.h"
 
 namespace deltaq::files {
 
 struct CsvHeader {
   uint64_t line = 0;
-  CsvDialect dialect;
+  text::CsvDialect dialect;
 };
 
 // Looks among the first 100 lines for the one with the most wanted titles.

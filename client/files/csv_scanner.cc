@@ -2,22 +2,24 @@
 
 #include "base/try.h"
 #include "client/files/csv_header.h"
-#include "client/files/csv_splitter.h"
 #include "client/files/row_scanner.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/csv_splitter.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 namespace {
 
-bool IsBlankCell(const Cell& cell) { return Trim(cell.text).empty(); }
+bool IsBlankCell(const text::TextCell& cell) {
+  return text::Trim(cell.text).empty();
+}
 
 // Quotes make a value of an empty cell, unless every cell has them.
-bool IsEmptyRow(const std::vector<Cell>& cells) {
-  const auto quoted = [](const Cell& cell) {
-    return cell.kind == Cell::Kind::kQuoted;
+bool IsEmptyRow(const std::vector<text::TextCell>& cells) {
+  const auto quoted = [](const text::TextCell& cell) {
+    return cell.kind == text::TextCell::Kind::kQuoted;
   };
-  const auto quoted_empty = [&](const Cell& cell) {
+  const auto quoted_empty = [&](const text::TextCell& cell) {
     return quoted(cell) && cell.text.empty();
   };
   return std::ranges::all_of(cells, IsBlankCell) &&
@@ -34,17 +36,17 @@ bool IsListTotal(std::string_view first_cell) {
 
 class CsvScanner final : public RowScanner {
  public:
-  CsvScanner(LineReader lines, CsvDialect dialect)
+  CsvScanner(LineReader lines, text::CsvDialect dialect)
       : RowScanner(std::move(lines)), splitter_(dialect) {}
 
   absl::Status ReadHeader(uint64_t header_line) {
     while (lines_.number() < header_line) {
       DQ_TRY(lines_.Next().status());
       if (splitter_.Start(lines_.text(), {}, cells_) ==
-          CsvSplitter::Outcome::kComplete) {
+          text::CsvSplitter::Outcome::kComplete) {
         TitleRow& row = title_rows_.emplace_back(TitleRow{lines_.number()});
-        for (const Cell& cell : cells_) {
-          row.cells.emplace_back(Trim(cell.text));
+        for (const text::TextCell& cell : cells_) {
+          row.cells.emplace_back(text::Trim(cell.text));
         }
       }
     }
@@ -92,7 +94,7 @@ class CsvScanner final : public RowScanner {
   // Rules, page titles, and the header again on a new page or where two files
   // were joined.
   bool IsDecoration(std::string_view text) const {
-    Consume(text, kByteOrderMark);
+    text::Consume(text, text::kByteOrderMark);
     if (text == header_ && titles_.size() > 1) {
       return true;
     }
@@ -106,7 +108,7 @@ class CsvScanner final : public RowScanner {
   }
 
   absl::Status Split() {
-    using Outcome = CsvSplitter::Outcome;
+    using Outcome = text::CsvSplitter::Outcome;
     Outcome outcome = splitter_.Start(lines_.text(), lines_.ending(), cells_);
     while (outcome == Outcome::kOpenQuote) {
       DQ_ASSIGN(const bool more, lines_.Next());
@@ -124,8 +126,9 @@ class CsvScanner final : public RowScanner {
                       cells_.size() + 1));
     }
     if (outcome == Outcome::kTooManyCells) {
-      return RowError(fmt::format("the row has over {} cells", kMaxColumns),
-                      Reason::kLimitExceeded);
+      return RowError(
+          fmt::format("the row has over {} cells", text::kMaxColumns),
+          Reason::kLimitExceeded);
     }
     return absl::OkStatus();
   }
@@ -155,7 +158,7 @@ class CsvScanner final : public RowScanner {
       for (size_t i = used_width_; i < cells_.size(); ++i) {
         used_width_ = IsBlankCell(cells_[i]) ? used_width_ : i + 1;
       }
-      cells_.resize(titles_.size(), {{}, Cell::Kind::kBare});
+      cells_.resize(titles_.size(), {{}, text::TextCell::Kind::kBare});
       return absl::OkStatus();
     }
     const bool like_header = overflows || width_ == titles_.size();
@@ -169,7 +172,7 @@ class CsvScanner final : public RowScanner {
                         : "if it starts a footer, use --skip-footer"));
   }
 
-  CsvSplitter splitter_;
+  text::CsvSplitter splitter_;
   std::string header_;
   uint64_t header_line_ = 0;
   // Of the first row. Zero before it.

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "base/try.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 namespace {
@@ -16,7 +16,7 @@ bool Choose(std::string_view value,
             std::initializer_list<std::pair<std::string_view, Meaning>> choices,
             Setting& setting) {
   for (const auto& [name, meaning] : choices) {
-    if (IsOneOf(value, {name})) {
+    if (text::IsOneOf(value, {name})) {
       setting = meaning;
       return true;
     }
@@ -39,7 +39,7 @@ constexpr std::array<FormatOption, 10> kFormatOptions = {{
      "An encoding that iconv knows, such as windows-1252 or utf-16; default: "
      "utf-8",
      [](std::string_view value, FileFormat& format) {
-       format.encoding = IsOneOf(value, {"utf-8", "utf8"}) ? "" : value;
+       format.encoding = text::IsOneOf(value, {"utf-8", "utf8"}) ? "" : value;
        // iconv's //IGNORE and //TRANSLIT would lose text.
        return !value.empty() && value.find('/') == std::string_view::npos;
      }},
@@ -62,34 +62,35 @@ constexpr std::array<FormatOption, 10> kFormatOptions = {{
      [](std::string_view value, FileFormat& format) {
        return Choose<char>(
            value, {{"point", '.'}, {".", '.'}, {"comma", ','}, {",", ','}},
-           format.decimal_separator);
+           format.spelling.decimal_separator);
      }},
     {"date_order", "ORDER",
      "dmy, mdy or ymd, where the file leaves 03/04/2026 open",
      [](std::string_view value, FileFormat& format) {
-       return Choose<DateOrder>(value,
-                                {{"dmy", DateOrder::kDayFirst},
-                                 {"mdy", DateOrder::kMonthFirst},
-                                 {"ymd", DateOrder::kYearFirst}},
-                                format.date_order);
+       return Choose<text::DateOrder>(value,
+                                      {{"dmy", text::DateOrder::kDayFirst},
+                                       {"mdy", text::DateOrder::kMonthFirst},
+                                       {"ymd", text::DateOrder::kYearFirst}},
+                                      format.spelling.date_order);
      }},
     {"base_year", "YEAR",
      "A year such as 1950: two-digit years lie in the 100 years from it",
      [](std::string_view value, FileFormat& format) {
-       format.base_year = ToInteger<int>(value);
-       return format.base_year >= 1000 && format.base_year <= 9900;
+       format.spelling.base_year = text::ToInteger<int>(value);
+       return format.spelling.base_year >= 1000 &&
+              format.spelling.base_year <= 9900;
      }},
     {"time_zone", "ZONE",
      "A zone such as Europe/Berlin, for timestamps without an offset; default: "
      "UTC",
      [](std::string_view value, FileFormat& format) {
        const std::optional<absl::TimeZone> zone = FindTimeZone(value);
-       format.time_zone = zone.value_or(absl::UTCTimeZone());
+       format.spelling.time_zone = zone.value_or(absl::UTCTimeZone());
        return zone.has_value();
      }},
     {"skip_footer", "LINES", "The number of lines to ignore at the end",
      [](std::string_view value, FileFormat& format) {
-       format.skip_footer = ToInteger<uint32_t>(value);
+       format.skip_footer = text::ToInteger<uint32_t>(value);
        return format.skip_footer.has_value();
      }},
     {"allow_missing_columns", "", "Fields that the file lacks are null",
@@ -108,14 +109,14 @@ absl::Status ApplySettings(const FileSettings& settings, FileFormat& format) {
         std::ranges::find(kFormatOptions, key, &FormatOption::key);
     if (option == kFormatOptions.end()) {
       return Error(Reason::kInvalidArgument,
-                   fmt::format("unknown key {} in [file]", Excerpt(key)));
+                   fmt::format("unknown key {} in [file]", text::Excerpt(key)));
     }
     if (!option->apply(value, format)) {
-      return Error(
-          Reason::kInvalidArgument,
-          fmt::format(
-              "{} is no value for {} ({})", Excerpt(value), option->Flag(),
-              option->value_name.empty() ? "true or false" : option->help));
+      return Error(Reason::kInvalidArgument,
+                   fmt::format("{} is no value for {} ({})",
+                               text::Excerpt(value), option->Flag(),
+                               option->value_name.empty() ? "true or false"
+                                                          : option->help));
     }
   }
   return absl::OkStatus();

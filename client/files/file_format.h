@@ -10,12 +10,12 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/files/toml_table.h"
+#include "base/toml/toml_table.h"
+#include "model/text/spelling.h"
 
 namespace deltaq::files {
 
 enum class Syntax : uint8_t { kCsv, kJsonLines };
-enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
 
 // How a file is written. What is absent here, the file itself must settle.
 struct FileFormat {
@@ -23,12 +23,7 @@ struct FileFormat {
   // As iconv names it. Empty: UTF-8.
   std::string encoding;
   std::optional<char> separator;
-  std::optional<char> decimal_separator;
-  std::optional<DateOrder> date_order;
-  // Two-digit years lie in the hundred years from this one.
-  std::optional<int> base_year;
-  // Of timestamps without an offset.
-  absl::TimeZone time_zone = absl::UTCTimeZone();
+  text::SpellingOptions spelling;
   // Absent: none, and a last row that looks like a total is refused.
   std::optional<uint32_t> skip_footer;
   bool allow_missing_columns = false;

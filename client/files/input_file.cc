@@ -7,12 +7,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
 
 #include "base/try.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 namespace {
@@ -38,7 +37,7 @@ absl::StatusOr<InputFile> InputFile::Open(const std::string& path) {
   if (path == "-") {
     return CopyStream("standard input", STDIN_FILENO);
   }
-  InputFile input(path, std::fopen(path.c_str(), "rbe"));
+  InputFile input(path, FileHandle(std::fopen(path.c_str(), "rbe")));
   struct stat status {};
   if (!input.file_ || fstat(input.descriptor(), &status) != 0) {
     return SystemError("cannot open " + path);
@@ -65,17 +64,8 @@ absl::StatusOr<InputFile> InputFile::CopyStream(std::string name, int stream) {
 }
 
 absl::StatusOr<InputFile> InputFile::Temporary(std::string name) {
-  const char* variable = std::getenv("TMPDIR");
-  const std::string folder =
-      variable != nullptr && *variable != '\0' ? variable : "/tmp";
-  std::string path = folder + "/deltaq-XXXXXX";
-  const int created = mkostemp(path.data(), O_CLOEXEC);
-  if (created < 0) {
-    return SystemError(
-        fmt::format("cannot keep {} in {} (set TMPDIR)", name, folder));
-  }
-  unlink(path.c_str());
-  return InputFile(std::move(name), fdopen(created, "w+b"));
+  DQ_ASSIGN(FileHandle file, CreateTemporaryFile(name));
+  return InputFile(std::move(name), std::move(file));
 }
 
 absl::Status InputFile::Append(std::string_view bytes) {
@@ -91,7 +81,7 @@ absl::Status InputFile::Append(std::string_view bytes) {
   }
   if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size() ||
       std::fflush(file_.get()) != 0) {
-    return SystemError(fmt::format("cannot keep {} under TMPDIR", name_));
+    return TemporaryFileError(name_, errno);
   }
   size_ += bytes.size();
   return absl::OkStatus();
@@ -103,7 +93,7 @@ absl::StatusOr<InputFile> InputFile::Decode(const std::string& encoding) const {
     return Error(Reason::kInvalidArgument,
                  fmt::format("--encoding {} is unknown; `iconv --list` names "
                              "the encodings",
-                             Excerpt(encoding)));
+                             text::Excerpt(encoding)));
   }
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
   DQ_ASSIGN(InputFile decoded, Temporary(name_));

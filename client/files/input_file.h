@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/temporary_file.h"
 #include "deltaq/errors.h"
 
 namespace deltaq::files {
@@ -44,18 +45,14 @@ class InputFile {
                        Reason reason = Reason::kInvalidRecord) const;
 
  private:
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
-  InputFile(std::string name, std::FILE* file)
-      : name_(std::move(name)), file_(file) {}
+  InputFile(std::string name, FileHandle file)
+      : name_(std::move(name)), file_(std::move(file)) {}
 
   static absl::StatusOr<InputFile> CopyStream(std::string name, int stream);
   int descriptor() const { return fileno(file_.get()); }
 
   std::string name_;
-  std::unique_ptr<std::FILE, Close> file_;
+  FileHandle file_;
   uint64_t size_ = 0;
   // Absent for a nameless file.
   std::optional<absl::Time> modified_;

@@ -6,8 +6,8 @@
 #include "base/try.h"
 #include "base/utf8.h"
 #include "client/files/row_scanner.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 namespace {
@@ -35,7 +35,7 @@ class JsonTokens {
 
   bool Take(char token) {
     SkipSpace();
-    return Consume(rest_, {&token, 1});
+    return text::Consume(rest_, {&token, 1});
   }
 
   // Calls `visit(name, value)` for each member.
@@ -43,7 +43,7 @@ class JsonTokens {
   bool TakeObject(const Visit& visit) {
     return TakeList('{', '}', [&] {
       std::string_view name;
-      Cell value;
+      text::TextCell value;
       return TakeString(name) && Take(':') && TakeValue(value) &&
              visit(name, value);
     });
@@ -51,7 +51,7 @@ class JsonTokens {
 
  private:
   void SkipSpace() {
-    while (Consume(rest_, " ") || Consume(rest_, "\t")) {
+    while (text::Consume(rest_, " ") || text::Consume(rest_, "\t")) {
     }
   }
 
@@ -69,26 +69,26 @@ class JsonTokens {
     return true;
   }
 
-  bool TakeValue(Cell& cell) {
+  bool TakeValue(text::TextCell& cell) {
     if (AtEnd()) {
       return false;
     }
     const std::string_view start = rest_;
     bool taken = true;
     if (start[0] == '"') {
-      cell.kind = Cell::Kind::kQuoted;
+      cell.kind = text::TextCell::Kind::kQuoted;
       return TakeString(cell.text);
     }
     if (start[0] == '{' || start[0] == '[') {
-      cell.kind = Cell::Kind::kNested;
+      cell.kind = text::TextCell::Kind::kNested;
       taken = SkipNested();
-    } else if (Consume(rest_, "null")) {
-      cell.kind = Cell::Kind::kNull;
+    } else if (text::Consume(rest_, "null")) {
+      cell.kind = text::TextCell::Kind::kNull;
       return true;
-    } else if (Consume(rest_, "true") || Consume(rest_, "false")) {
-      cell.kind = Cell::Kind::kBare;
+    } else if (text::Consume(rest_, "true") || text::Consume(rest_, "false")) {
+      cell.kind = text::TextCell::Kind::kBare;
     } else {
-      cell.kind = Cell::Kind::kNumber;
+      cell.kind = text::TextCell::Kind::kNumber;
       taken = SkipNumber();
     }
     cell.text = start.substr(0, start.size() - rest_.size());
@@ -97,25 +97,26 @@ class JsonTokens {
 
   bool SkipNested() {
     if (rest_[0] == '{') {
-      return TakeObject([](std::string_view, const Cell&) { return true; });
+      return TakeObject(
+          [](std::string_view, const text::TextCell&) { return true; });
     }
-    Cell item;
+    text::TextCell item;
     return TakeList('[', ']', [&] { return TakeValue(item); });
   }
 
   bool SkipNumber() {
-    Consume(rest_, "-");
-    if (ConsumeDigits(rest_).empty() ||
-        (Consume(rest_, ".") && ConsumeDigits(rest_).empty())) {
+    text::Consume(rest_, "-");
+    if (text::ConsumeDigits(rest_).empty() ||
+        (text::Consume(rest_, ".") && text::ConsumeDigits(rest_).empty())) {
       return false;
     }
-    if (!Consume(rest_, "e") && !Consume(rest_, "E")) {
+    if (!text::Consume(rest_, "e") && !text::Consume(rest_, "E")) {
       return true;
     }
-    if (!Consume(rest_, "+")) {
-      Consume(rest_, "-");
+    if (!text::Consume(rest_, "+")) {
+      text::Consume(rest_, "-");
     }
-    return !ConsumeDigits(rest_).empty();
+    return !text::ConsumeDigits(rest_).empty();
   }
 
   std::string_view TakePlain() {
@@ -136,7 +137,7 @@ class JsonTokens {
     if (rest_.starts_with('\\')) {
       const size_t begin = unescaped_.size();
       unescaped_ += text;
-      while (Consume(rest_, "\\")) {
+      while (text::Consume(rest_, "\\")) {
         if (!TakeEscape()) {
           return false;
         }
@@ -144,7 +145,7 @@ class JsonTokens {
       }
       text = std::string_view(unescaped_).substr(begin);
     }
-    return Consume(rest_, "\"");
+    return text::Consume(rest_, "\"");
   }
 
   bool TakeEscape() {
@@ -172,10 +173,10 @@ class JsonTokens {
   }
 
   std::optional<char32_t> TakeCodeUnit(std::string_view prefix) {
-    if (!Consume(rest_, prefix) || rest_.size() < 4) {
+    if (!text::Consume(rest_, prefix) || rest_.size() < 4) {
       return std::nullopt;
     }
-    const auto unit = ToInteger<uint16_t>(rest_.substr(0, 4), 16);
+    const auto unit = text::ToInteger<uint16_t>(rest_.substr(0, 4), 16);
     rest_.remove_prefix(4);
     return unit;
   }
@@ -199,7 +200,7 @@ class JsonScanner final : public RowScanner {
       if (!more) {
         return false;
       }
-    } while (Trim(lines_.text()).empty());
+    } while (text::Trim(lines_.text()).empty());
     line_ = lines_.number();
     DQ_TRY(ReadObject(lines_.text()));
     return true;
@@ -210,26 +211,28 @@ class JsonScanner final : public RowScanner {
 
  private:
   absl::Status ReadObject(std::string_view text) {
-    std::ranges::fill(cells_, Cell{});
+    std::ranges::fill(cells_, text::TextCell{});
     JsonTokens tokens(text, unescaped_);
     absl::Status refusal;
     size_t column = 0;
-    const bool taken = tokens.TakeObject([&](auto name, const Cell& value) {
-      // Members mostly come in the order of the first line.
-      if (column >= titles_.size() || titles_[column] != name) {
-        column = ColumnOf(name);
-      }
-      if (column == kMaxColumns) {
-        refusal = RowError(
-            fmt::format("the file has over {} member names", kMaxColumns),
-            Reason::kLimitExceeded);
-      } else if (cells_[column].kind != Cell::Kind::kAbsent) {
-        refusal = RowError(fmt::format("{} appears twice", Excerpt(name)));
-      } else {
-        cells_[column++] = value;
-      }
-      return refusal.ok();
-    });
+    const bool taken =
+        tokens.TakeObject([&](auto name, const text::TextCell& value) {
+          // Members mostly come in the order of the first line.
+          if (column >= titles_.size() || titles_[column] != name) {
+            column = ColumnOf(name);
+          }
+          if (column == text::kMaxColumns) {
+            refusal = RowError(fmt::format("the file has over {} member names",
+                                           text::kMaxColumns),
+                               Reason::kLimitExceeded);
+          } else if (cells_[column].kind != text::TextCell::Kind::kAbsent) {
+            refusal =
+                RowError(fmt::format("{} appears twice", text::Excerpt(name)));
+          } else {
+            cells_[column++] = value;
+          }
+          return refusal.ok();
+        });
     if (!refusal.ok() || (taken && tokens.AtEnd())) {
       return refusal;
     }
@@ -253,7 +256,7 @@ class JsonScanner final : public RowScanner {
           fmt::format("the JSON nests deeper than {} levels", kMaxJsonDepth),
           Reason::kLimitExceeded);
     }
-    if (Trim(text).starts_with('[')) {
+    if (text::Trim(text).starts_with('[')) {
       return RowError(
           "this is a JSON array, but JSON Lines has one object a line; "
           "`jq -c '.[]'` converts it");
@@ -261,7 +264,7 @@ class JsonScanner final : public RowScanner {
     const std::string_view rest = tokens.rest();
     return RowError(fmt::format(
         "the line is not one JSON object: {} at column {}",
-        rest.empty() ? "it ends early" : "it has " + Excerpt(rest),
+        rest.empty() ? "it ends early" : "it has " + text::Excerpt(rest),
         utf8::CountCharacters(text) - utf8::CountCharacters(rest) + 1));
   }
 

@@ -4,8 +4,8 @@
 
 #include "base/try.h"
 #include "base/utf8.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 
@@ -59,8 +59,8 @@ absl::StatusOr<bool> LineReader::Next() {
   next_ = std::min(
       buffer_.size(),
       stop + (std::string_view(buffer_).substr(stop, 2) == "\r\n" ? 2 : 1));
-  if (number_ == 1 && text().starts_with(kByteOrderMark)) {
-    begin_ += kByteOrderMark.size();
+  if (number_ == 1 && text().starts_with(text::kByteOrderMark)) {
+    begin_ += text::kByteOrderMark.size();
   }
   DQ_TRY(CheckText());
   return true;

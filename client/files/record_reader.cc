@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/files/column_map.h"
 #include "client/files/input_file.h"
-#include "client/files/record_writer.h"
 #include "client/files/row_scanner.h"
-#include "client/files/spelling.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/column_map.h"
+#include "model/text/record_writer.h"
+#include "model/text/spelling.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 namespace {
@@ -19,17 +19,18 @@ constexpr size_t kBatchBytes = 1 << 20;
 absl::StatusOr<bool> StartsAsPulled(const InputFile& file,
                                     const Schema& schema) {
   std::string header;
-  AppendHeader(OutputFormat::kCsv, schema, header);
+  text::AppendHeader(text::OutputFormat::kCsv, schema, header);
   std::string start;
   DQ_TRY(file.Read(0, header.size() + 16, start));
   return start.starts_with(header) || start.starts_with(R"({"RECORDMODE":")");
 }
 
 bool NamesTotal(std::string_view text) {
-  text = Trim(text);
-  ConsumeLast(text, ":");
-  return IsOneOf(text, {"total", "totals", "grand total", "sum", "summe",
-                        "gesamt", "gesamtsumme", "gesamtergebnis", "ergebnis"});
+  text = text::Trim(text);
+  text::ConsumeLast(text, ":");
+  return text::IsOneOf(
+      text, {"total", "totals", "grand total", "sum", "summe", "gesamt",
+             "gesamtsumme", "gesamtergebnis", "ergebnis"});
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ class RecordReader::Impl {
         format_(format),
         pulled_(pulled),
         map_(*schema_),
-        spelling_(format),
+        spelling_(format.spelling),
         values_(schema_->size()),
         buffers_(schema_->size()),
         given_in_(map_.unknown()) {}
@@ -126,7 +127,7 @@ class RecordReader::Impl {
         "{} matches no field; add an alias, or --allow-unknown-columns",
         title.empty()
             ? fmt::format("column {}, which has no title,", column + 1)
-            : "the column " + Excerpt(title)));
+            : "the column " + text::Excerpt(title)));
   }
 
   // Notes that the current row has a column for this target.
@@ -197,8 +198,8 @@ class RecordReader::Impl {
   // The word stands first, and numbers alone follow.
   bool LooksLikeTotal() const {
     bool named = false;
-    for (const Cell& cell : rows_->cells()) {
-      const std::string_view text = Trim(cell.text);
+    for (const text::TextCell& cell : rows_->cells()) {
+      const std::string_view text = text::Trim(cell.text);
       if (text.empty()) {
         continue;
       }
@@ -222,9 +223,9 @@ class RecordReader::Impl {
     ++row_stamp_;
     std::ranges::fill(values_, Value());
     RecordMode mode = RecordMode::kAfter;
-    const std::vector<Cell>& cells = rows_->cells();
+    const std::vector<text::TextCell>& cells = rows_->cells();
     for (size_t column = 0; column < cells.size(); ++column) {
-      if (cells[column].kind != Cell::Kind::kAbsent) {
+      if (cells[column].kind != text::TextCell::Kind::kAbsent) {
         DQ_TRY(ReadColumn(column, mode));
       }
     }
@@ -237,21 +238,21 @@ class RecordReader::Impl {
   }
 
   absl::Status ReadColumn(size_t column, RecordMode& mode) {
-    const Cell& cell = rows_->cells()[column];
+    const text::TextCell& cell = rows_->cells()[column];
     const size_t target = targets_[column];
     if (target == map_.unknown()) {
-      const bool spare = rows_->has_header() && Trim(cell.text).empty();
+      const bool spare = rows_->has_header() && text::Trim(cell.text).empty();
       return format_.allow_unknown_columns || spare ? absl::OkStatus()
                                                     : UnknownColumn(column);
     }
     DQ_TRY(Claim(target));
     if (target == map_.mode()) {
-      const absl::StatusOr<RecordMode> read = ReadMode(cell.text);
+      const absl::StatusOr<RecordMode> read = text::ReadMode(cell.text);
       mode = read.value_or(mode);
       return read.ok() ? absl::OkStatus()
                        : RowProblem(MessageOf(read.status()));
     }
-    if (cell.text.empty() && cell.kind != Cell::Kind::kQuoted) {
+    if (cell.text.empty() && cell.kind != text::TextCell::Kind::kQuoted) {
       return absl::OkStatus();
     }
     absl::StatusOr<Value> value = ReadCell(target, cell);
@@ -267,13 +268,13 @@ class RecordReader::Impl {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Value> ReadCell(size_t field, const Cell& cell) {
-    if (cell.kind == Cell::Kind::kNested) {
+  absl::StatusOr<Value> ReadCell(size_t field, const text::TextCell& cell) {
+    if (cell.kind == text::TextCell::Kind::kNested) {
       return Error(Reason::kInvalidRecord,
                    "the value is an object or an array, but records are flat");
     }
-    const Spelling& spelling =
-        cell.kind == Cell::Kind::kNumber ? json_numbers_ : spelling_;
+    const text::Spelling& spelling =
+        cell.kind == text::TextCell::Kind::kNumber ? json_numbers_ : spelling_;
     return spelling.Read((*schema_)[field].type, cell.text, buffers_[field]);
   }
 
@@ -281,7 +282,7 @@ class RecordReader::Impl {
   // this, since each of their values has one meaning.
   absl::Status Survey() {
     surveyed_ = true;
-    Evidence evidence;
+    text::Evidence evidence;
     const std::unique_ptr<RowScanner> rows = start_->Clone();
     for (;;) {
       DQ_ASSIGN(const bool more, rows->Next());
@@ -290,9 +291,9 @@ class RecordReader::Impl {
       }
       MapTitles(*rows);
       for (size_t column = 0; column < rows->cells().size(); ++column) {
-        const Cell& cell = rows->cells()[column];
+        const text::TextCell& cell = rows->cells()[column];
         if (targets_[column] < schema_->size() &&
-            cell.kind != Cell::Kind::kNumber) {
+            cell.kind != text::TextCell::Kind::kNumber) {
           evidence.Note((*schema_)[targets_[column]].type, cell.text);
         }
       }
@@ -305,9 +306,10 @@ class RecordReader::Impl {
   const SchemaPtr schema_;
   const FileFormat format_;
   const bool pulled_;
-  const ColumnMap map_;
-  const Spelling json_numbers_ = Spelling::WithPoints(format_.time_zone);
-  Spelling spelling_;
+  const text::ColumnMap map_;
+  const text::Spelling json_numbers_ =
+      text::Spelling::WithPoints(format_.spelling.time_zone);
+  text::Spelling spelling_;
   bool surveyed_ = false;
 
   // Stays before the first row.

@@ -3,16 +3,16 @@
 #include <filesystem>
 
 #include "base/try.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::files {
 namespace {
 
 absl::StatusOr<Syntax> GuessSyntax(LineReader lines) {
   const std::string& name = lines.file().name();
-  if (IsOneOf(std::filesystem::path(name).extension().native(),
-              {".jsonl", ".ndjson", ".json"})) {
+  if (text::IsOneOf(std::filesystem::path(name).extension().native(),
+                    {".jsonl", ".ndjson", ".json"})) {
     return Syntax::kJsonLines;
   }
   for (;;) {
@@ -20,7 +20,7 @@ absl::StatusOr<Syntax> GuessSyntax(LineReader lines) {
     if (!more) {
       return Syntax::kCsv;
     }
-    if (const std::string_view text = Trim(lines.text()); !text.empty()) {
+    if (const std::string_view text = text::Trim(lines.text()); !text.empty()) {
       return text.starts_with('{') || text.starts_with("[{") || text == "["
                  ? Syntax::kJsonLines
                  : Syntax::kCsv;

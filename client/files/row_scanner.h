@@ -9,27 +9,9 @@
 #include "absl/status/statusor.h"
 #include "client/files/file_format.h"
 #include "client/files/line_reader.h"
+#include "model/text/text_cell.h"
 
 namespace deltaq::files {
-
-inline constexpr size_t kMaxColumns = 16'384;
-
-struct Cell {
-  enum class Kind : uint8_t {
-    // A JSON object lacks this member.
-    kAbsent,
-    kNull,
-    kBare,
-    kQuoted,
-    // A JSON number, with its digits as they were written.
-    kNumber,
-    // A JSON object or array.
-    kNested,
-  };
-
-  std::string_view text;
-  Kind kind = Kind::kAbsent;
-};
 
 // The titles by which a header is known, each passed through Fold.
 struct WantedTitles {
@@ -72,7 +54,7 @@ class RowScanner {
   // Trimmed. A column may have an empty one.
   const std::vector<std::string>& titles() const { return titles_; }
   // One for each title, valid until Next.
-  const std::vector<Cell>& cells() const { return cells_; }
+  const std::vector<text::TextCell>& cells() const { return cells_; }
   // Where the row begins or, before the first, the header.
   uint64_t line() const { return line_; }
   const LineReader& lines() const { return lines_; }
@@ -89,7 +71,7 @@ class RowScanner {
   uint64_t line_ = 0;
   std::vector<TitleRow> title_rows_;
   std::vector<std::string> titles_;
-  std::vector<Cell> cells_;
+  std::vector<text::TextCell> cells_;
 };
 
 // RowScanner::Open chooses between these.

@@ -1,46 +1,23 @@
 #include "client/sdk/spool.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
-#include <cstdlib>
-#include <cstring>
-#include <filesystem>
 
-#include "fmt/format.h"
+#include "base/try.h"
 
 namespace deltaq {
 namespace {
 
+constexpr std::string_view kSpoolContent = "the LUW";
+
 absl::Status SpoolError(int error) {
-  return absl::ResourceExhaustedError(
-      fmt::format("cannot keep a temporary copy of the LUW: {}; set TMPDIR to "
-                  "a folder with room",
-                  std::strerror(error)));
+  return TemporaryFileError(kSpoolContent, error);
 }
 
 }  // namespace
 
 absl::StatusOr<Spool> Spool::Create() {
-  std::error_code error;
-  std::string path =
-      std::filesystem::temp_directory_path(error) / "deltaq-XXXXXX";
-  if (error) {
-    return SpoolError(error.value());
-  }
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor < 0) {
-    return SpoolError(errno);
-  }
-  unlink(path.c_str());
-  // In append mode, a write goes to the end wherever a replay has stopped.
-  std::FILE* file = fdopen(descriptor, "a+");
-  if (file == nullptr) {
-    close(descriptor);
-    return SpoolError(ENOMEM);
-  }
-  return Spool(file);
+  DQ_ASSIGN(FileHandle file, CreateTemporaryFile(kSpoolContent));
+  return Spool(std::move(file));
 }
 
 absl::Status Spool::Append(const v1::UploadRequest& step) {

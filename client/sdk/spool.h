@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <functional>
-#include <memory>
 
 #include "absl/status/statusor.h"
+#include "base/temporary_file.h"
 #include "deltaq/v1/producer.pb.h"
 
 namespace deltaq {
@@ -23,13 +22,9 @@ class Spool {
       const std::function<bool(const v1::UploadRequest&)>& send);
 
  private:
-  struct Closer {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
+  explicit Spool(FileHandle file) : file_(std::move(file)) {}
 
-  explicit Spool(std::FILE* file) : file_(file) {}
-
-  std::unique_ptr<std::FILE, Closer> file_;
+  FileHandle file_;
   uint64_t messages_ = 0;
 };
 

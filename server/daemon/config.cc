@@ -1,65 +1,169 @@
 #include "server/daemon/config.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/ascii.h"
+#include "base/toml/toml_table.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "server/daemon/config_table.h"
 #include "server/daemon/log.h"
 
 namespace deltaq::server {
 namespace {
 
-void ReadLimits(ConfigTable& table, Config& config) {
+// A key of a table, and the function that stores its value in the Config.
+struct Setting {
+  std::string_view key;
+  std::function<absl::Status(const TomlTable&)> store;
+};
+
+// Refuses other keys first, since a misspelt key explains a missing one. A key
+// that is absent keeps its default.
+absl::Status ReadSettings(const TomlTable& table,
+                          const std::vector<Setting>& settings) {
+  std::vector<std::string_view> keys(settings.size());
+  std::ranges::transform(settings, keys.begin(), &Setting::key);
+  DQ_TRY(table.AllowOnly(keys));
+  for (const Setting& setting : settings) {
+    if (table.Has(setting.key)) {
+      DQ_TRY(setting.store(table));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Stores what `read(table, key, arguments...)` returns.
+Setting BindKey(std::string_view key, auto& target, auto read,
+                auto... arguments) {
+  return {key, [=, &target](const TomlTable& table) -> absl::Status {
+            DQ_ASSIGN(target, std::invoke(read, table, key, arguments...));
+            return absl::OkStatus();
+          }};
+}
+
+absl::StatusOr<std::string> FilledText(const TomlTable& table,
+                                       std::string_view key) {
+  const absl::StatusOr<std::string> text = table.Text(key);
+  return text.ok() && text->empty() ? table.MustBe(key, "some text in quotes")
+                                    : text;
+}
+
+// A relative path starts at the configuration file's folder.
+absl::StatusOr<std::filesystem::path> PathAt(const TomlTable& table,
+                                             std::string_view key) {
+  DQ_ASSIGN(const std::string path, FilledText(table, key));
+  return std::filesystem::path(table.file_name()).parent_path() / path;
+}
+
+absl::StatusOr<std::string> ContentOfFileAt(const TomlTable& table,
+                                            std::string_view key) {
+  DQ_ASSIGN(const std::filesystem::path path, PathAt(table, key));
+  const absl::StatusOr<std::string> content = ReadSettingsFile(path);
+  if (!content.ok()) {
+    return table.Problem(key, fmt::format("{}: {}", table.FullName(key),
+                                          MessageOf(content.status())));
+  }
+  return content->empty() ? table.MustBe(key, "a file that is not empty")
+                          : content;
+}
+
+Setting TextKey(std::string_view key, std::string& target) {
+  return BindKey(key, target, FilledText);
+}
+
+Setting TextsKey(std::string_view key, std::vector<std::string>& target) {
+  return BindKey(key, target, &TomlTable::Texts);
+}
+
+Setting CountKey(std::string_view key, uint64_t& target,
+                 uint64_t max = TomlTable::kAnyNumber) {
+  return BindKey(key, target, &TomlTable::Count, max);
+}
+
+Setting BytesKey(std::string_view key, auto& target, uint64_t min = 1,
+                 uint64_t max = TomlTable::kAnyNumber) {
+  return BindKey(key, target, &TomlTable::Bytes, min, max);
+}
+
+Setting DurationKey(std::string_view key, absl::Duration& target) {
+  return {key, [key, &target](const TomlTable& table) -> absl::Status {
+            DQ_ASSIGN(target,
+                      table.Duration(key, target, absl::InfiniteDuration()));
+            return target > absl::ZeroDuration()
+                       ? absl::OkStatus()
+                       : table.MustBe(key, "a duration above 0");
+          }};
+}
+
+Setting ChoiceKey(std::string_view key,
+                  std::span<const std::string_view> choices,
+                  std::string& target) {
+  return {key, [=, &target](const TomlTable& table) -> absl::Status {
+            DQ_ASSIGN(const size_t index,
+                      table.Choice(key, {choices.begin(), choices.end()}));
+            target = choices[index];
+            return absl::OkStatus();
+          }};
+}
+
+Setting TableKey(std::string_view key, std::vector<Setting> settings) {
+  return {key,
+          [key, inner = std::move(settings)](
+              const TomlTable& parent) -> absl::Status {
+            DQ_ASSIGN(const TomlTable table, parent.Table(key));
+            return ReadSettings(table, inner);
+          }};
+}
+
+std::vector<Setting> LimitSettings(Config& config) {
   constexpr uint64_t kMiB = uint64_t{1} << 20;
-  // A package is up to a step and a record, and a stock client takes 4 MiB.
   Limits& limits = config.limits;
-  table.Bytes("max_record_bytes", limits.max_record_bytes, 1, 2 * kMiB);
-  table.Bytes("step_bytes", limits.step_bytes, 1, kMiB);
-  table.Bytes("max_message_bytes", limits.max_message_bytes, 1, 1024 * kMiB);
-  table.Bytes("max_luw_bytes", limits.max_luw_bytes);
-  table.Count("max_fields", limits.max_fields);
-  table.Count("max_sources", limits.max_sources);
-  table.Count("max_subscriptions", limits.max_subscriptions);
-  table.Count("max_selections", limits.max_selections);
-  table.Count("max_full_requests", limits.max_full_requests);
-  table.Count("request_history", limits.request_history);
-  table.Duration("luw_name_window", limits.luw_name_window);
-  table.Duration("full_request_lifetime", limits.full_request_lifetime);
-
-  table.Count("max_systems", config.max_systems);
-  table.Bytes("max_working_bytes", config.max_working_bytes);
-  table.Duration("extractor_time_limit", config.extractor_time_limit);
-
   RpcLimits& rpc = config.rpc_limits;
-  table.Count("max_streams", rpc.max_streams);
-  table.Count("max_reads", rpc.max_reads);
-  table.Count("max_calls", rpc.max_calls);
-  table.Bytes("max_received_bytes", rpc.max_received_bytes, 1, kMiB * kMiB);
+  return {
+      // A package holds up to a step and a record, and a gRPC client with
+      // default settings takes 4 MiB.
+      BytesKey("max_record_bytes", limits.max_record_bytes, 1, 2 * kMiB),
+      BytesKey("step_bytes", limits.step_bytes, 1, kMiB),
+      BytesKey("max_message_bytes", limits.max_message_bytes, 1, 1024 * kMiB),
+      BytesKey("max_luw_bytes", limits.max_luw_bytes),
+      CountKey("max_fields", limits.max_fields),
+      CountKey("max_sources", limits.max_sources),
+      CountKey("max_subscriptions", limits.max_subscriptions),
+      CountKey("max_selections", limits.max_selections),
+      CountKey("max_full_requests", limits.max_full_requests),
+      CountKey("request_history", limits.request_history),
+      DurationKey("luw_name_window", limits.luw_name_window),
+      DurationKey("full_request_lifetime", limits.full_request_lifetime),
+
+      CountKey("max_systems", config.max_systems),
+      BytesKey("max_working_bytes", config.max_working_bytes),
+      DurationKey("extractor_time_limit", config.extractor_time_limit),
+
+      CountKey("max_streams", rpc.max_streams),
+      CountKey("max_reads", rpc.max_reads),
+      CountKey("max_calls", rpc.max_calls),
+      BytesKey("max_received_bytes", rpc.max_received_bytes, 1, kMiB * kMiB),
+  };
 }
 
-void ReadRocksDb(ConfigTable& table, storage::RocksDbOptions& options) {
-  table.Bytes("reserve_bytes", options.reserve_bytes, 0);
-  table.Bytes("memory_bytes", options.memory_bytes);
-  if (uint64_t max_bytes = 0; table.Bytes("max_bytes", max_bytes)) {
-    options.max_bytes = max_bytes;
-  }
-}
-
-void ReadTls(ConfigTable& table, TlsSettings& tls) {
-  table.FileContent("certificate", tls.certificate_chain);
-  table.FileContent("key", tls.private_key);
-  table.FileContent("client_ca", tls.client_authorities);
+absl::StatusOr<TlsSettings> ReadTls(const TomlTable& top,
+                                    std::string_view key) {
+  DQ_ASSIGN(const TomlTable table, top.Table(key));
+  TlsSettings tls;
+  DQ_TRY(ReadSettings(
+      table, {BindKey("certificate", tls.certificate_chain, ContentOfFileAt),
+              BindKey("key", tls.private_key, ContentOfFileAt),
+              BindKey("client_ca", tls.client_authorities, ContentOfFileAt)}));
   if (const absl::Status usable = CheckTls(tls); !usable.ok()) {
-    table.Refuse("", MessageOf(usable));
+    return top.Problem(key, MessageOf(usable));
   }
+  return tls;
 }
 
-std::vector<Role> ReadRoles(ConfigTable& table) {
-  std::vector<std::string> names;
-  table.Texts("roles", names);
+absl::StatusOr<std::vector<Role>> ReadRoles(
+    const TomlTable& table, const std::vector<std::string>& names) {
   std::vector<Role> roles;
   for (const std::string& name : names) {
     const auto* found = std::ranges::find(kRoleNames, name);
@@ -68,75 +172,87 @@ std::vector<Role> ReadRoles(ConfigTable& table) {
     }
   }
   if (roles.empty() || roles.size() != names.size()) {
-    table.Refuse("roles", fmt::format("tokens.roles must list some of {}",
-                                      fmt::join(kRoleNames, ", ")));
+    return table.Problem("roles",
+                         fmt::format("tokens.roles must list some of {}",
+                                     fmt::join(kRoleNames, ", ")));
   }
   return roles;
 }
 
-void ReadScopes(ConfigTable& table, Caller& caller) {
-  table.Texts("systems", caller.systems.patterns);
-  const bool sources = table.Texts("sources", caller.sources.patterns);
-  const bool subscriptions =
-      table.Texts("subscriptions", caller.subscriptions.patterns);
+absl::Status ReadToken(const TomlTable& table, Tokens& tokens) {
+  Caller caller;
+  std::vector<std::string> roles;
+  std::string secret;
+  DQ_TRY(ReadSettings(table,
+                      {TextKey("name", caller.name), TextsKey("roles", roles),
+                       TextsKey("systems", caller.systems.patterns),
+                       TextsKey("sources", caller.sources.patterns),
+                       TextsKey("subscriptions", caller.subscriptions.patterns),
+                       TextKey("secret", secret),
+                       BindKey("secret_file", secret, ContentOfFileAt)}));
+  if (caller.name.empty()) {
+    return table.Problem("name",
+                         "a token needs a name, which the log will show");
+  }
+  DQ_ASSIGN(caller.roles, ReadRoles(table, roles));
   // Either kind of name leads to records, so a token that is limited in one
   // must not get all of the other by default.
-  if (sources != subscriptions) {
-    (sources ? caller.subscriptions : caller.sources).patterns.clear();
+  if (table.Has("sources") != table.Has("subscriptions")) {
+    (table.Has("sources") ? caller.subscriptions : caller.sources)
+        .patterns.clear();
   }
-}
-
-void ReadToken(ConfigTable& table, Tokens& tokens) {
-  Caller caller;
-  if (!table.Text("name", caller.name)) {
-    table.Refuse("name", "a token needs a name, which the log will show");
-  }
-  caller.roles = ReadRoles(table);
-  ReadScopes(table, caller);
-
-  std::string secret;
-  if (table.Text("secret", secret) ==
-      table.FileContent("secret_file", secret)) {
-    table.Refuse("secret", "a token needs either secret or secret_file");
+  if (table.Has("secret") == table.Has("secret_file")) {
+    return table.Problem("secret",
+                         "a token needs either secret or secret_file");
   }
   absl::StripAsciiWhitespace(&secret);
-  if (const absl::Status added = tokens.Add(secret, std::move(caller));
-      !added.ok()) {
-    table.Refuse("secret", MessageOf(added));
-  }
+  const absl::Status added = tokens.Add(secret, std::move(caller));
+  return added.ok() ? added : table.Problem("secret", MessageOf(added));
 }
 
-void ReadTop(ConfigTable& top, Config& config) {
-  const bool has_data = top.Path("data", config.rocksdb.directory);
-  if (top.Text("store", config.store) && has_data) {
-    top.Refuse("store", "give either data or store, not both");
+absl::StatusOr<Tokens> ReadTokens(const TomlTable& top, std::string_view key) {
+  DQ_ASSIGN(const std::vector<TomlTable> tables, top.Tables(key));
+  // An empty list would switch access control off, which nobody means by it.
+  if (tables.empty()) {
+    return top.MustBe(key, "written as [[tokens]]");
   }
-  top.Text("listen", config.listen);
-  top.Text("http", config.http);
-  top.Text("advertise", config.advertise);
-  top.Texts("http_hosts", config.http_hosts);
-  top.Switch("allow_insecure", config.allow_insecure);
-  top.Count("threads", config.threads, 256);
-
-  top.Table("log", [&](ConfigTable& table) {
-    table.Choice("format", kLogFormats, config.log_format);
-    table.Choice("level", kLogLevels, config.log_level);
-  });
-  top.Table("limits", [&](ConfigTable& table) { ReadLimits(table, config); });
-  top.Table("rocksdb",
-            [&](ConfigTable& table) { ReadRocksDb(table, config.rocksdb); });
-  top.Table("tls",
-            [&](ConfigTable& table) { ReadTls(table, config.tls.emplace()); });
-  top.Tables("tokens",
-             [&](ConfigTable& table) { ReadToken(table, config.tokens); });
+  Tokens tokens;
+  for (const TomlTable& table : tables) {
+    DQ_TRY(ReadToken(table, tokens));
+  }
+  return tokens;
 }
 
 }  // namespace
 
 absl::StatusOr<Config> ReadConfig(const std::filesystem::path& file) {
+  DQ_ASSIGN(const TomlTable top,
+            TomlTable::Read(file, TomlTable::Content::kSecret));
   Config config;
-  DQ_TRY(ConfigTable::ReadFile(
-      file, [&](ConfigTable& top) { ReadTop(top, config); }));
+  DQ_TRY(ReadSettings(
+      top,
+      {
+          BindKey("data", config.rocksdb.directory, PathAt),
+          TextKey("store", config.store),
+          TextKey("listen", config.listen),
+          TextKey("http", config.http),
+          TextKey("advertise", config.advertise),
+          TextsKey("http_hosts", config.http_hosts),
+          BindKey("allow_insecure", config.allow_insecure, &TomlTable::Switch),
+          CountKey("threads", config.threads, 256),
+          TableKey("log", {ChoiceKey("format", kLogFormats, config.log_format),
+                           ChoiceKey("level", kLogLevels, config.log_level)}),
+          TableKey("limits", LimitSettings(config)),
+          TableKey("rocksdb",
+                   {BytesKey("reserve_bytes", config.rocksdb.reserve_bytes, 0),
+                    BytesKey("memory_bytes", config.rocksdb.memory_bytes),
+                    BytesKey("max_bytes", config.rocksdb.max_bytes)}),
+          BindKey("tls", config.tls, ReadTls),
+          BindKey("tokens", config.tokens, ReadTokens),
+      }));
+  if (top.Has("data") && top.Has("store")) {
+    return top.Problem("store", "give either data or store, not both");
+  }
   return config;
 }
 

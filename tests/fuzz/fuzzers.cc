@@ -10,12 +10,12 @@
 
 #include "client/files/input_file.h"
 #include "client/files/record_reader.h"
-#include "client/files/record_writer.h"
 #include "fmt/format.h"
 #include "model/codec/package.h"
 #include "model/rules/luw_check.h"
 #include "model/rules/selection.h"
 #include "model/rules/view.h"
+#include "model/text/record_writer.h"
 
 namespace deltaq {
 namespace {
@@ -149,10 +149,10 @@ void FuzzFiles(std::string_view input) {
     return;
   }
   for (const auto format :
-       {files::OutputFormat::kCsv, files::OutputFormat::kJsonLines}) {
+       {text::OutputFormat::kCsv, text::OutputFormat::kJsonLines}) {
     std::string written;
-    files::AppendHeader(format, *schema, written);
-    files::AppendRecords(format, *batch, written);
+    text::AppendHeader(format, *schema, written);
+    text::AppendRecords(format, *batch, written);
     const std::optional<RecordBatch> again = ReadFile(written, schema);
     Require(again && EncodePackage(*again) == EncodePackage(*batch));
   }

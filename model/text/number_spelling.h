@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 
 // A number as people write it, taken apart. It points into the text.
 struct SpelledNumber {
@@ -32,4 +32,4 @@ absl::StatusOr<SpelledNumber> ReadNumber(std::string_view text,
 // Exactly, as [-]digits[.digits] without needless zeros.
 void AppendPlain(const SpelledNumber& number, std::string& out);
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

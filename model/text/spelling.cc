@@ -1,12 +1,12 @@
-#include "client/files/spelling.h"
+#include "model/text/spelling.h"
 
 #include "base/try.h"
-#include "client/files/number_spelling.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/number_spelling.h"
+#include "model/text/strings.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 namespace {
 
 using TypeKind = FieldType::Kind;
@@ -77,10 +77,11 @@ void Evidence::Note(const FieldType& type, std::string_view text) {
   }
 }
 
-Spelling::Spelling(const FileFormat& format)
-    : decimal_separator_(format.decimal_separator),
-      dates_{.stated_order = format.date_order, .base_year = format.base_year},
-      zone_(format.time_zone) {}
+Spelling::Spelling(const SpellingOptions& options)
+    : decimal_separator_(options.decimal_separator),
+      dates_{.stated_order = options.date_order,
+             .base_year = options.base_year},
+      zone_(options.time_zone) {}
 
 Spelling Spelling::WithPoints(absl::TimeZone zone) {
   return Spelling({.decimal_separator = '.', .time_zone = zone});
@@ -175,4 +176,4 @@ absl::StatusOr<Value> Spelling::ReadDated(const FieldType& type,
   return Value(Int128{seconds} * 10'000'000 + moment->nanoseconds / 100);
 }
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

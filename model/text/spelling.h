@@ -6,11 +6,20 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "client/files/file_format.h"
-#include "client/files/time_spelling.h"
 #include "deltaq/value.h"
+#include "model/text/time_spelling.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
+
+// What the user has stated about the spelling of values.
+struct SpellingOptions {
+  std::optional<char> decimal_separator;
+  std::optional<DateOrder> date_order;
+  // Two-digit years lie in the hundred years from this one.
+  std::optional<int> base_year;
+  // The zone of timestamps that have no offset.
+  absl::TimeZone time_zone = absl::UTCTimeZone();
+};
 
 // What a file's values show about how it spells numbers and dates.
 class Evidence {
@@ -31,7 +40,7 @@ class Evidence {
 // the evidence settles it.
 class Spelling {
  public:
-  explicit Spelling(const FileFormat& format);
+  explicit Spelling(const SpellingOptions& options);
 
   // Of a database, or a JSON number.
   static Spelling WithPoints(absl::TimeZone zone = absl::UTCTimeZone());
@@ -60,4 +69,4 @@ class Spelling {
   absl::TimeZone zone_;
 };
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

@@ -1,12 +1,12 @@
-#include "client/files/number_spelling.h"
+#include "model/text/number_spelling.h"
 
 #include <algorithm>
 
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 namespace {
 
 // Beyond that of any double.
@@ -142,4 +142,4 @@ void AppendPlain(const SpelledNumber& number, std::string& out) {
   }
 }
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

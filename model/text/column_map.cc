@@ -1,12 +1,12 @@
-#include "client/files/column_map.h"
+#include "model/text/column_map.h"
 
 #include "absl/strings/ascii.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
+#include "model/text/strings.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 
 bool IsModeTitle(std::string_view title) {
   return std::ranges::any_of(kModeColumns, [&](std::string_view name) {
@@ -49,4 +49,4 @@ size_t ColumnMap::Find(std::string_view title) const {
   return IsModeTitle(title) ? mode() : unknown();
 }
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "client/files/row_scanner.h"
+#include "model/text/text_cell.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 
 struct CsvDialect {
   char separator = ',';
@@ -32,19 +32,19 @@ class CsvSplitter {
 
   // After kComplete, `cells` point into the line or into the splitter.
   Outcome Start(std::string_view line, std::string_view ending,
-                std::vector<Cell>& cells);
+                std::vector<TextCell>& cells);
   Outcome Continue(std::string_view line, std::string_view ending,
-                   std::vector<Cell>& cells);
+                   std::vector<TextCell>& cells);
 
   const CsvDialect& dialect() const { return dialect_; }
   size_t open_bytes() const { return text_.size(); }
 
  private:
-  Outcome SplitPlain(std::string_view line, std::vector<Cell>& cells) const;
+  Outcome SplitPlain(std::string_view line, std::vector<TextCell>& cells) const;
   Outcome SplitQuoted(std::string_view line, std::string_view ending,
-                      bool in_quotes, std::vector<Cell>& cells);
+                      bool in_quotes, std::vector<TextCell>& cells);
   bool TakeQuoted(std::string_view& line);
-  void DropSpacing(std::vector<Cell>& cells) const;
+  void DropSpacing(std::vector<TextCell>& cells) const;
 
   CsvDialect dialect_;
   // A record with quotes is copied: its cells' text, and where each ends.
@@ -52,4 +52,4 @@ class CsvSplitter {
   std::vector<size_t> ends_;
 };
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

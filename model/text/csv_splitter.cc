@@ -1,21 +1,21 @@
-#include "client/files/csv_splitter.h"
+#include "model/text/csv_splitter.h"
 
 #include <algorithm>
 
-#include "client/files/text.h"
+#include "model/text/strings.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 
 CsvSplitter::Outcome CsvSplitter::Start(std::string_view line,
                                         std::string_view ending,
-                                        std::vector<Cell>& cells) {
+                                        std::vector<TextCell>& cells) {
   cells.clear();
   if (dialect_.framed) {
     line = Trim(line);
     Consume(line, "|");
     ConsumeLast(line, "|");
     const Outcome outcome = SplitPlain(line, cells);
-    for (Cell& cell : cells) {
+    for (TextCell& cell : cells) {
       cell.text = Trim(cell.text);
     }
     return outcome;
@@ -30,15 +30,15 @@ CsvSplitter::Outcome CsvSplitter::Start(std::string_view line,
 
 CsvSplitter::Outcome CsvSplitter::Continue(std::string_view line,
                                            std::string_view ending,
-                                           std::vector<Cell>& cells) {
+                                           std::vector<TextCell>& cells) {
   return SplitQuoted(line, ending, /*in_quotes=*/true, cells);
 }
 
-CsvSplitter::Outcome CsvSplitter::SplitPlain(std::string_view line,
-                                             std::vector<Cell>& cells) const {
+CsvSplitter::Outcome CsvSplitter::SplitPlain(
+    std::string_view line, std::vector<TextCell>& cells) const {
   for (;;) {
     const size_t end = line.find(dialect_.separator);
-    cells.push_back({line.substr(0, end), Cell::Kind::kBare});
+    cells.push_back({line.substr(0, end), TextCell::Kind::kBare});
     if (end == std::string_view::npos) {
       DropSpacing(cells);
       return Outcome::kComplete;
@@ -53,7 +53,7 @@ CsvSplitter::Outcome CsvSplitter::SplitPlain(std::string_view line,
 CsvSplitter::Outcome CsvSplitter::SplitQuoted(std::string_view line,
                                               std::string_view ending,
                                               bool in_quotes,
-                                              std::vector<Cell>& cells) {
+                                              std::vector<TextCell>& cells) {
   for (;; in_quotes = false) {
     in_quotes = in_quotes || Consume(line, "\"") ||
                 (dialect_.spaced && Consume(line, " \""));
@@ -67,7 +67,8 @@ CsvSplitter::Outcome CsvSplitter::SplitQuoted(std::string_view line,
     } else if (!Trim(line.substr(0, end)).empty()) {
       return Outcome::kTextAfterQuote;
     }
-    cells.push_back({{}, in_quotes ? Cell::Kind::kQuoted : Cell::Kind::kBare});
+    cells.push_back(
+        {{}, in_quotes ? TextCell::Kind::kQuoted : TextCell::Kind::kBare});
     ends_.push_back(text_.size());
     if (end == std::string_view::npos) {
       break;
@@ -102,9 +103,9 @@ bool CsvSplitter::TakeQuoted(std::string_view& line) {
 
 // A space belongs to the separator only where the header and the whole row have
 // one after each.
-void CsvSplitter::DropSpacing(std::vector<Cell>& cells) const {
-  const auto lacks_space = [](const Cell& cell) {
-    return cell.kind == Cell::Kind::kBare && !cell.text.empty() &&
+void CsvSplitter::DropSpacing(std::vector<TextCell>& cells) const {
+  const auto lacks_space = [](const TextCell& cell) {
+    return cell.kind == TextCell::Kind::kBare && !cell.text.empty() &&
            cell.text[0] != ' ';
   };
   if (!dialect_.spaced ||
@@ -112,10 +113,10 @@ void CsvSplitter::DropSpacing(std::vector<Cell>& cells) const {
     return;
   }
   for (size_t i = 1; i < cells.size(); ++i) {
-    if (cells[i].kind == Cell::Kind::kBare) {
+    if (cells[i].kind == TextCell::Kind::kBare) {
       Consume(cells[i].text, " ");
     }
   }
 }
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

@@ -6,9 +6,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/files/file_format.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
+
+enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
 
 // What settles a date such as 03/04/26.
 struct DateHints {
@@ -44,4 +45,4 @@ absl::StatusOr<std::optional<Moment>> ReadMoment(std::string_view text,
 // The seconds of 12:30, 12:30:00, 123000 or 0:30 PM. 24:00:00 is valid.
 absl::StatusOr<int32_t> ReadTimeOfDay(std::string_view text);
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

@@ -1,10 +1,8 @@
-#include "client/files/text.h"
+#include "model/text/strings.h"
 
 #include "absl/strings/match.h"
-#include "base/utf8.h"
-#include "fmt/format.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 
 bool IsOneOf(std::string_view text,
              std::initializer_list<std::string_view> words) {
@@ -16,10 +14,4 @@ bool IsOneOf(std::string_view text,
 
 std::string Fold(std::string_view title) { return utf8::ToLower(Trim(title)); }
 
-std::string Excerpt(std::string_view text) {
-  const std::string_view shown = utf8::Truncate(text, 60);
-  return fmt::format("\"{}{}\"", shown,
-                     shown.size() < text.size() ? "..." : "");
-}
-
-}  // namespace deltaq::files
+}  // namespace deltaq::text

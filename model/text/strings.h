@@ -9,7 +9,9 @@
 #include <string>
 #include <string_view>
 
-namespace deltaq::files {
+#include "base/utf8.h"
+
+namespace deltaq::text {
 
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 inline constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
@@ -77,7 +79,6 @@ bool IsOneOf(std::string_view text,
 // Trimmed and in lower case, in every script: how titles are compared.
 std::string Fold(std::string_view title);
 
-// A user's text for a message: in quotes, and cut short if it is long.
-std::string Excerpt(std::string_view text);
+using utf8::Excerpt;
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

@@ -1,15 +1,15 @@
-#include "client/files/time_spelling.h"
+#include "model/text/time_spelling.h"
 
 #include <array>
 #include <chrono>
 
 #include "absl/strings/ascii.h"
 #include "base/try.h"
-#include "client/files/text.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 namespace {
 
 constexpr int32_t kDaySeconds = 24 * 3600;
@@ -307,4 +307,4 @@ absl::StatusOr<int32_t> ReadTimeOfDay(std::string_view text) {
   return moment.seconds;
 }
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

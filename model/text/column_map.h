@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "deltaq/batch.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 
 // Whether a column of this title holds the record mode.
 bool IsModeTitle(std::string_view title);
@@ -36,4 +36,4 @@ class ColumnMap {
   std::map<std::string, size_t> fields_;
 };
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

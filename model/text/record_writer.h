@@ -6,7 +6,7 @@
 
 #include "deltaq/batch.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 
 enum class OutputFormat : uint8_t {
   // RecordReader reads these two back unchanged, without options.
@@ -27,4 +27,4 @@ void AppendRecords(OutputFormat format, const RecordBatch& batch,
 // Appends UTF-8 text in quotes, with the escapes that JSON and TOML share.
 void AppendJsonString(std::string_view text, std::string& out);
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

@@ -1,13 +1,13 @@
-#include "client/files/record_writer.h"
+#include "model/text/record_writer.h"
 
 #include <algorithm>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "client/files/text.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
-namespace deltaq::files {
+namespace deltaq::text {
 namespace {
 
 bool NeedsQuotes(std::string_view text) {
@@ -171,4 +171,4 @@ void AppendJsonString(std::string_view text, std::string& out) {
   out += '"';
 }
 
-}  // namespace deltaq::files
+}  // namespace deltaq::text

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace deltaq::text {
+
+// The most cells that one row may have.
+inline constexpr size_t kMaxColumns = 16'384;
+
+// One value of a CSV or JSON row, before a field's type gives it meaning. It
+// does not own its text.
+struct TextCell {
+  enum class Kind : uint8_t {
+    // A JSON object lacks this member.
+    kAbsent,
+    kNull,
+    // A CSV cell without quotes, or JSON's true or false.
+    kBare,
+    kQuoted,
+    // A JSON number, with its digits as they were written.
+    kNumber,
+    // A JSON object or array.
+    kNested,
+  };
+
+  std::string_view text;
+  Kind kind = Kind::kAbsent;
+};
+
+}  // namespace deltaq::text
