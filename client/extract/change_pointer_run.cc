@@ -2,6 +2,7 @@
 #include "client/extract/row_copy.h"
 #include "client/extract/run.h"
 #include "client/extract/triggers.h"
+#include "client/sql/dialect.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
 
@@ -69,7 +70,7 @@ absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
 absl::Status CopyNotedRows(Run& run, sql::Connection& database,
                            const Triggers& triggers, const Relation& relation) {
   const Schema& schema = *run.source().schema;
-  const bool sqlite = database.dialect() == sql::Dialect::kSqlite;
+  const bool sqlite = database.dialect().product() == sql::Product::kSqlite;
   std::vector<sql::ResultColumn> keys;
   std::vector<std::string> renamed;
   std::vector<std::string> present;

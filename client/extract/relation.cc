@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/try.h"
+#include "client/sql/dialect.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
@@ -14,12 +15,12 @@ absl::StatusOr<std::string> TableExpression(sql::Connection& database,
                                             std::string_view table) {
   const size_t point = table.find('.');
   const std::string quoted = point == std::string_view::npos ||
-                                     database.dialect() == sql::Dialect::kSqlite
+                                     !database.dialect().traits().has_schemas
                                  ? database.Quote(table)
                                  : database.Quote(table.substr(0, point)) +
                                        "." +
                                        database.Quote(table.substr(point + 1));
-  if (database.dialect() != sql::Dialect::kPostgres) {
+  if (database.dialect().product() != sql::Product::kPostgres) {
     return quoted;
   }
   DQ_ASSIGN(const auto found,

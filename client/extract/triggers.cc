@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/try.h"
+#include "client/sql/dialect.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
@@ -34,8 +35,8 @@ absl::Status CheckHasTriggers(const sql::Connection& database, const Job& job) {
     return Error(Reason::kInvalidArgument,
                  "only a job with [change_pointers] has triggers");
   }
-  if (database.dialect() != sql::Dialect::kSqlite &&
-      database.dialect() != sql::Dialect::kPostgres) {
+  if (database.dialect().product() != sql::Product::kSqlite &&
+      database.dialect().product() != sql::Product::kPostgres) {
     return Error(Reason::kUnsupported,
                  "change pointers work in SQLite and PostgreSQL; use "
                  "[generic_delta] or [snapshot] here");
@@ -86,7 +87,7 @@ absl::StatusOr<Triggers> DesignTriggers(sql::Connection& database,
   }
   DQ_ASSIGN(const WatchedTable watch,
             FindWatchedTable(database, context, *source.schema));
-  return database.dialect() == sql::Dialect::kSqlite
+  return database.dialect().product() == sql::Product::kSqlite
              ? SqliteTriggers(database, watch)
              : PostgresTriggers(database, watch);
 }
@@ -116,9 +117,10 @@ absl::StatusOr<std::optional<Installation>> ReadInstallation(
 absl::StatusOr<bool> RemoveObjects(sql::Connection& database,
                                    const Context& context) {
   const std::string prefix = ObjectPrefix(context);
-  DQ_ASSIGN(const auto statements, database.dialect() == sql::Dialect::kSqlite
-                                       ? SqliteRemovals(database, prefix)
-                                       : PostgresRemovals(database, prefix));
+  DQ_ASSIGN(const auto statements,
+            database.dialect().product() == sql::Product::kSqlite
+                ? SqliteRemovals(database, prefix)
+                : PostgresRemovals(database, prefix));
   for (const std::string& statement : statements) {
     DQ_TRY(database.Run(statement));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/sql/dialect.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
@@ -17,7 +18,7 @@ enum class Storage : uint8_t {
 
 Storage StorageOf(const DeltaColumn& column) {
   using Kind = FieldType::Kind;
-  if (column.dialect == sql::Dialect::kSqlite) {
+  if (column.dialect.product() == sql::Product::kSqlite) {
     return Storage::kNumericOrText;
   }
   if (!column.declared.type) {
@@ -88,7 +89,7 @@ std::string NearTime(const Window& window, const DeltaColumn& column) {
       break;
   }
   const std::string literal = spell("'%E4Y-%m-%d %H:%M:%S'");
-  return column.dialect == sql::Dialect::kOther
+  return column.dialect.product() == sql::Product::kUnknown
              ? fmt::format("{} >= {{ts {}}}", field, literal)
              : fmt::format("{} >= {}", field, literal);
 }
@@ -111,7 +112,9 @@ std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column) {
   std::string_view initial;
   switch (StorageOf(column)) {
     case Storage::kTemporal:
-      initial = column.dialect == sql::Dialect::kMariadb ? " OR {0} = 0" : "";
+      initial = column.dialect.product() == sql::Product::kMariadb
+                    ? " OR {0} = 0"
+                    : "";
       break;
     case Storage::kNumeric:
       initial = number ? "" : " OR {0} = 0";

@@ -9,11 +9,12 @@
 
 #include "client/extract/window.h"
 #include "client/sql/connection.h"
+#include "client/sql/dialect.h"
 
 namespace deltaq::extract {
 
 struct DeltaColumn {
-  sql::Dialect dialect;
+  const sql::Dialect& dialect;
   // As a statement names it.
   std::string expression;
   sql::ResultColumn declared;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/cord.h"
 #include "base/try.h"
+#include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
 #include "deltaq/errors.h"
 
@@ -10,25 +11,6 @@ namespace {
 
 constexpr const char* kLostMark = "deltaq/sql/lost";
 constexpr const char* kBusyMark = "deltaq/sql/busy";
-
-// In PostgreSQL, a table that is rewritten, truncated or created after a
-// transaction began looks empty to it. Its locks name the tables that it has
-// read. pg_class shows their files as they were, and the function as they are.
-absl::Status CheckNoTableWasReplaced(Connection& connection) {
-  DQ_ASSIGN(const auto replaced,
-            connection.Fetch(
-                "SELECT CAST(CAST(l.relation AS regclass) AS text) FROM "
-                "pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation WHERE "
-                "l.pid = pg_backend_pid() AND l.locktype = 'relation' AND "
-                "(c.oid IS NULL OR (c.relkind IN ('r', 'm') AND c.relfilenode "
-                "NOT IN (0, pg_relation_filenode(c.oid))))"));
-  if (replaced.empty()) {
-    return absl::OkStatus();
-  }
-  return DatabaseError(Trouble::kBusy,
-                       replaced[0][0].value_or("a table") +
-                           " was replaced while it was being read");
-}
 
 }  // namespace
 
@@ -65,9 +47,8 @@ absl::StatusOr<Transaction> Transaction::Begin(Connection& connection,
 }
 
 absl::Status Transaction::Commit() {
-  if (access_ == Access::kConsistentRead &&
-      open_->dialect() == Dialect::kPostgres) {
-    DQ_TRY(CheckNoTableWasReplaced(*open_));
+  if (access_ == Access::kConsistentRead) {
+    DQ_TRY(open_->dialect().CheckConsistentRead(*open_));
   }
   DQ_TRY(open_->Commit());
   std::ignore = open_.release();

@@ -16,8 +16,7 @@
 
 namespace deltaq::sql {
 
-// The database's SQL, whichever driver reaches it. kMariadb includes MySQL.
-enum class Dialect : uint8_t { kSqlite, kPostgres, kMariadb, kOther };
+class Dialect;
 
 struct Blob {
   std::string_view bytes;
@@ -84,7 +83,7 @@ class Connection {
  public:
   virtual ~Connection() = default;
 
-  virtual Dialect dialect() const = 0;
+  virtual const Dialect& dialect() const = 0;
 
   // Spells any name as one identifier. A point in it stays a part of it.
   virtual std::string Quote(std::string_view name) const = 0;

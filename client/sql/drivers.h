@@ -37,12 +37,4 @@ void AppendHex(std::string_view bytes, std::string& out);
 // there.
 absl::Status RefuseNul(std::string_view text);
 
-inline constexpr std::string_view kPostgresSession =
-    "SELECT set_config('TimeZone', 'UTC', false),"
-    " set_config('client_encoding', 'UTF8', false),"
-    " set_config('DateStyle', 'ISO, YMD', false),"
-    " set_config('extra_float_digits', '3', false),"
-    " set_config('bytea_output', 'hex', false),"
-    " set_config('standard_conforming_strings', 'on', false)";
-
 }  // namespace deltaq::sql

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "base/try.h"
+#include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
 #include "client/sql/odbc_handle.h"
 #include "client/sql/odbc_rows.h"
@@ -9,20 +10,14 @@
 namespace deltaq::sql {
 namespace {
 
-// Strict mode refuses what it would otherwise cut or clamp.
-constexpr std::string_view kMariadbSession =
-    "SET time_zone = '+00:00', sql_mode = CONCAT("
-    "REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''),"
-    " ',STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION')";
-
 // What makes a driver stream its results and leave values alone. MariaDB's
 // streams from version 3.1.17.
-std::string_view DriverOptions(Dialect dialect) {
-  switch (dialect) {
-    case Dialect::kPostgres:
+std::string_view DriverOptions(Product product) {
+  switch (product) {
+    case Product::kPostgres:
       return ";UseDeclareFetch=1;Fetch=1000;BoolsAsChar=0;TrueIsMinus1=0;"
              "LFConversion=0;ByteaAsLongVarBinary=1";
-    case Dialect::kMariadb:
+    case Product::kMariadb:
       return ";CHARSET=utf8mb4;NO_CACHE=1;FORWARDONLY=1;AUTO_RECONNECT=0";
     default:
       return "";
@@ -43,7 +38,7 @@ struct OdbcBinding {
   WideText wide;
 };
 
-absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Dialect dialect,
+absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Product product,
                                       bool wide_text) {
   if (const auto* integer = std::get_if<int64_t>(&value)) {
     return OdbcBinding{SQL_C_SBIGINT, SQL_BIGINT, integer};
@@ -60,7 +55,7 @@ absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Dialect dialect,
   if (text == nullptr) {
     return OdbcBinding{.bytes = SQL_NULL_DATA};
   }
-  if (dialect == Dialect::kPostgres) {
+  if (product == Product::kPostgres) {
     DQ_TRY(RefuseNul(*text));
   }
   if (!wide_text) {
@@ -79,29 +74,29 @@ class OdbcConnection final : public Connection {
 
   absl::Status Connect(std::string_view settings) {
     DQ_TRY(Dial(std::string(settings)));
-    const std::string product = Info(SQL_DBMS_NAME);
-    if (product == "PostgreSQL") {
-      dialect_ = Dialect::kPostgres;
-    } else if (product == "MariaDB" || product == "MySQL") {
-      dialect_ = Dialect::kMariadb;
+    const std::string name = Info(SQL_DBMS_NAME);
+    if (name == "PostgreSQL") {
+      dialect_ = &PostgresDialect();
+    } else if (name == "MariaDB" || name == "MySQL") {
+      dialect_ = &MariadbDialect();
     }
     if (Info(SQL_IDENTIFIER_QUOTE_CHAR) == "`") {
       quote_ = '`';
     }
-    if (dialect_ == Dialect::kOther) {
+    if (dialect_->product() == Product::kUnknown) {
       return absl::OkStatus();
     }
     ansi_ = Info(SQL_DRIVER_NAME).starts_with("psqlodbca");
-    wide_ = !ansi_ && dialect_ != Dialect::kMariadb;
+    wide_ = !ansi_ && dialect_->product() != Product::kMariadb;
     // Only now do we know whose options to add.
     SQLDisconnect(db_.get());
     settings = settings.substr(0, settings.find_last_not_of("; ") + 1);
-    DQ_TRY(Dial(std::string(settings).append(DriverOptions(dialect_))));
-    return dialect_ == Dialect::kPostgres ? Fetch(kPostgresSession).status()
-                                          : Run(kMariadbSession);
+    DQ_TRY(
+        Dial(std::string(settings).append(DriverOptions(dialect_->product()))));
+    return dialect_->SetUpSession(*this);
   }
 
-  Dialect dialect() const override { return dialect_; }
+  const Dialect& dialect() const override { return *dialect_; }
   std::string Quote(std::string_view name) const override {
     return Enclose(name, quote_);
   }
@@ -134,7 +129,7 @@ class OdbcConnection final : public Connection {
 
   absl::Status Begin(Access access) override {
     // These two read from a snapshot at a level where the standard does not.
-    const uintptr_t consistent = dialect_ == Dialect::kOther
+    const uintptr_t consistent = dialect_->product() == Product::kUnknown
                                      ? SQL_TXN_SERIALIZABLE
                                      : SQL_TXN_REPEATABLE_READ;
     DQ_TRY(Set(SQL_ATTR_TXN_ISOLATION,
@@ -197,7 +192,7 @@ class OdbcConnection final : public Connection {
     std::vector<OdbcBinding> bindings(parameters.size());
     for (size_t i = 0; i < parameters.size(); ++i) {
       OdbcBinding& binding = bindings[i];
-      DQ_ASSIGN(binding, BindingOf(parameters[i], dialect_, wide_));
+      DQ_ASSIGN(binding, BindingOf(parameters[i], dialect_->product(), wide_));
       const SQLLEN size = std::max<SQLLEN>(binding.bytes, 1);
       DQ_TRY(statement.Check(SQLBindParameter(
           statement.get(), i + 1, SQL_PARAM_INPUT, binding.c_type,
@@ -209,7 +204,7 @@ class OdbcConnection final : public Connection {
 
   OdbcHandle environment_;
   OdbcHandle db_;
-  Dialect dialect_ = Dialect::kOther;
+  const Dialect* dialect_ = &UnknownDialect();
   char quote_ = '"';
   // PostgreSQL's driver without UTF-16, whose session we put in UTF-8.
   bool ansi_ = false;

@@ -6,6 +6,7 @@
 
 #include "base/try.h"
 #include "client/sql/declared_type.h"
+#include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -229,7 +230,7 @@ class PgConnection final : public Connection {
  public:
   explicit PgConnection(PgHandle db) : db_(std::move(db)) {}
 
-  Dialect dialect() const override { return Dialect::kPostgres; }
+  const Dialect& dialect() const override { return PostgresDialect(); }
   std::string Quote(std::string_view name) const override {
     return Enclose(name, '"');
   }
@@ -337,7 +338,7 @@ absl::StatusOr<std::unique_ptr<Connection>> OpenPostgres(std::string_view url) {
   PQsetNoticeProcessor(
       db.get(), [](void*, const char*) {}, nullptr);
   auto connection = std::make_unique<PgConnection>(std::move(db));
-  DQ_TRY(connection->Run(kPostgresSession));
+  DQ_TRY(PostgresDialect().SetUpSession(*connection));
   return connection;
 }
 

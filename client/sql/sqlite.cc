@@ -6,6 +6,7 @@
 
 #include "base/try.h"
 #include "client/sql/declared_type.h"
+#include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
 #include "fmt/format.h"
 
@@ -134,7 +135,7 @@ class SqliteConnection final : public Connection {
  public:
   explicit SqliteConnection(SqliteHandle db) : db_(std::move(db)) {}
 
-  Dialect dialect() const override { return Dialect::kSqlite; }
+  const Dialect& dialect() const override { return SqliteDialect(); }
 
   // In double quotes, the name of a missing column would pass as a string.
   std::string Quote(std::string_view name) const override {

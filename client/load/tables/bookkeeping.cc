@@ -4,7 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "base/try.h"
-#include "client/load/tables/catalog.h"
+#include "client/sql/dialect.h"
 #include "deltaq/errors.h"
 
 namespace deltaq::load {
@@ -14,7 +14,7 @@ constexpr FieldType kNameType{FieldType::Kind::kText, 63};
 constexpr FieldType kNumberType{FieldType::Kind::kInt};
 
 // A row without a checkpoint has 0 for its numbers. It is there to be locked.
-Layout CheckpointsLayout() {
+sql::TableDef CheckpointsLayout() {
   return {.name = "deltaq_checkpoints",
           .columns = {{.name = "source_system", .type = kNameType, .key = true},
                       {.name = "subscription", .type = kNameType, .key = true},
@@ -25,7 +25,7 @@ Layout CheckpointsLayout() {
                       {"loaded_at", {FieldType::Kind::kText, 20}}}};
 }
 
-Layout TablesLayout() {
+sql::TableDef TablesLayout() {
   return {.name = "deltaq_tables",
           .columns = {{.name = "table_name", .type = kNameType, .key = true},
                       {"source_system", kNameType},
@@ -68,10 +68,10 @@ uint64_t Unsigned(const std::optional<std::string>& cell) {
 }  // namespace
 
 absl::Status OpenBooks(sql::Connection& db, const Subscriber& subscriber) {
-  for (const Layout& layout : {CheckpointsLayout(), TablesLayout()}) {
-    DQ_ASSIGN(const auto columns, ColumnsOf(db, layout.name));
+  for (const sql::TableDef& layout : {CheckpointsLayout(), TablesLayout()}) {
+    DQ_ASSIGN(const auto columns, db.dialect().ListColumns(db, layout.name));
     if (columns.empty()) {
-      DQ_TRY(CreateTable(db, layout));
+      DQ_TRY(db.dialect().CreateTable(db, layout));
     }
   }
   DQ_ASSIGN(const auto rows, FetchCheckpoint(db, subscriber));

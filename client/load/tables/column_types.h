@@ -11,15 +11,6 @@
 
 namespace deltaq::load {
 
-std::string SqlType(sql::Dialect dialect, const TableColumn& column);
-
-// Appends a value that is not null as the text that the database reads.
-void Spell(sql::Dialect dialect, const FieldType& type, const Value& value,
-           std::string& out);
-
-// An expression that selects a column in a form that CanonicalCell reads.
-std::string SelectExactly(const sql::Connection& db, const TableColumn& column);
-
 // The one spelling by which values and selected cells are compared. A cell that
 // is no value of the type, as after an edit by hand, stays as it is.
 std::string CanonicalValue(const FieldType& type, const Value& value);
@@ -28,7 +19,7 @@ std::string CanonicalCell(const FieldType& type, std::string_view cell);
 // A statement's parameters, and the text that they point to.
 class BoundValues {
  public:
-  explicit BoundValues(sql::Dialect dialect) : dialect_(dialect) {}
+  explicit BoundValues(const sql::Dialect& dialect) : dialect_(dialect) {}
 
   // Text and bytes are not copied.
   absl::Status Add(const TableColumn& column, const Value& value);
@@ -39,9 +30,7 @@ class BoundValues {
   const sql::Parameters& parameters() const { return parameters_; }
 
  private:
-  sql::Parameter ParameterFor(const FieldType& type, const Value& value);
-
-  sql::Dialect dialect_;
+  const sql::Dialect& dialect_;
   sql::Parameters parameters_;
   std::deque<std::string> spelled_;
 };

@@ -48,7 +48,7 @@ std::optional<Int128> UnitsOf(const Field& figure,
   if (!cell) {
     return 0;
   }
-  const FieldType widest{FieldType::Kind::kDecimal, kWidestDecimal,
+  const FieldType widest{FieldType::Kind::kDecimal, sql::kWidestDecimal,
                          figure.type.scale};
   std::string buffer;
   const absl::StatusOr<Value> value = ParseValue(widest, *cell, buffer);

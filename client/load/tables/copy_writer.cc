@@ -42,7 +42,7 @@ void AppendCell(const FieldType& type, const Value& value, std::string& out) {
   } else if (const auto* text = std::get_if<std::string_view>(&value)) {
     AppendEscaped(*text, out);
   } else {
-    Spell(sql::Dialect::kPostgres, type, value, out);
+    sql::PostgresDialect().AppendText(type, value, out);
   }
 }
 
@@ -94,9 +94,8 @@ class Copying final : public Writer {
       return few_->Upsert(records);
     }
     DQ_TRY(Stage(layout_.columns, records));
-    return db_.Run(fmt::format("{} SELECT * FROM {} {}",
-                               InsertInto(db_, layout_), kStage,
-                               UpsertClause(db_, layout_)));
+    return db_.Run(db_.dialect().Upsert(
+        db_, layout_.Definition(), fmt::format("SELECT * FROM {}", kStage)));
   }
 
   absl::Status Finish() override {

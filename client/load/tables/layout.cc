@@ -21,35 +21,26 @@ absl::Status CheckIdentifier(std::string_view what, std::string_view name) {
   return absl::OkStatus();
 }
 
-// A sum may outgrow its field, so it gets all the digits that cost nothing.
-FieldType SumType(sql::Dialect dialect, FieldType type) {
-  if (type.kind == FieldType::Kind::kDecimal &&
-      dialect != sql::Dialect::kOther) {
-    type.length =
-        dialect == sql::Dialect::kSqlite && type.length <= kSqliteDigits
-            ? kSqliteDigits
-            : kWidestDecimal;
-  }
-  return type;
-}
-
-std::vector<TableColumn> OwnColumns(sql::Dialect dialect, TargetKind kind,
-                                    const Schema& schema) {
+std::vector<TableColumn> OwnColumns(const sql::Dialect& dialect,
+                                    TargetKind kind, const Schema& schema) {
   using enum TableColumn::Content;
   constexpr FieldType kInteger{.kind = FieldType::Kind::kInt};
   std::vector<TableColumn> own;
-  for (size_t i = 0; i < schema.size() && KeepsMicroseconds(dialect); ++i) {
+  for (size_t i = 0; i < schema.size() && dialect.traits().native_timestamps;
+       ++i) {
     if (schema[i].type.kind == FieldType::Kind::kTimestamp) {
-      own.push_back({"deltaq_100ns_" + schema[i].name, kInteger, kSeventhDigit,
-                     i, HasKey(kind) && schema[i].key});
+      own.push_back({{"deltaq_100ns_" + schema[i].name, kInteger,
+                      HasKey(kind) && schema[i].key},
+                     kSeventhDigit,
+                     i});
     }
   }
   if (!HasKey(kind)) {
-    own.push_back({"deltaq_request", kInteger, kRequest});
+    own.push_back({{"deltaq_request", kInteger}, kRequest});
   }
   if (kind == TargetKind::kPsa) {
-    own.push_back({"deltaq_record", kInteger, kRecordNumber});
-    own.push_back({"RECORDMODE", {FieldType::Kind::kText, 1}, kRecordMode});
+    own.push_back({{"deltaq_record", kInteger}, kRecordNumber});
+    own.push_back({{"RECORDMODE", {FieldType::Kind::kText, 1}}, kRecordMode});
   }
   return own;
 }
@@ -62,18 +53,23 @@ std::vector<TableColumn> Layout::KeyColumns() const {
   return keys;
 }
 
-absl::StatusOr<Layout> LayoutOf(sql::Dialect dialect, std::string name,
+sql::TableDef Layout::Definition() const {
+  return {name, {columns.begin(), columns.end()}};
+}
+
+absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
                                 TargetKind kind, SchemaPtr schema) {
   DQ_TRY(CheckIdentifier("table", name));
   Layout layout{std::move(name), kind, std::move(schema)};
   for (const Field& field : layout.schema->fields()) {
     const bool summed = kind == TargetKind::kDsoSum && field.key_figure;
     layout.columns.push_back(
-        {.name = field.name,
-         .type = summed ? SumType(dialect, field.type) : field.type,
-         .field = layout.columns.size(),
-         .key = HasKey(kind) && field.key,
-         .summed = summed});
+        {{.name = field.name,
+          .type = summed ? dialect.SumType(field.type) : field.type,
+          .key = HasKey(kind) && field.key,
+          .summed = summed},
+         TableColumn::Content::kField,
+         layout.columns.size()});
   }
   for (TableColumn& column : OwnColumns(dialect, kind, *layout.schema)) {
     DQ_TRY(CheckIdentifier("column", column.name));
@@ -86,20 +82,6 @@ absl::StatusOr<Layout> LayoutOf(sql::Dialect dialect, std::string name,
     layout.columns.push_back(std::move(column));
   }
   return layout;
-}
-
-bool KeepsMicroseconds(sql::Dialect dialect) {
-  return dialect == sql::Dialect::kPostgres ||
-         dialect == sql::Dialect::kMariadb;
-}
-
-std::string ColumnList(const sql::Connection& db,
-                       const std::vector<TableColumn>& columns) {
-  std::string list;
-  for (const TableColumn& column : columns) {
-    list += (list.empty() ? "" : ", ") + db.Quote(column.name);
-  }
-  return list;
 }
 
 Value ValueFor(const TableColumn& column, const RecordBatch& records,

@@ -7,18 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "client/sql/connection.h"
+#include "client/sql/dialect.h"
 #include "deltaq/batch.h"
 #include "deltaq/ids.h"
 #include "deltaq/target_rules.h"
 
 namespace deltaq::load {
 
-// What a double, and so a number in SQLite, holds exactly.
-inline constexpr uint32_t kSqliteDigits = 15;
-inline constexpr uint32_t kWidestDecimal = 38;
-
-struct TableColumn {
+struct TableColumn : sql::ColumnDef {
   enum class Content : uint8_t {
     kField,
     // The seventh decimal of a timestamp, where the database has six.
@@ -28,14 +24,8 @@ struct TableColumn {
     kRecordMode,
   };
 
-  std::string name;
-  // The field's type, or a wider one for a sum.
-  FieldType type;
   Content content = Content::kField;
   size_t field = 0;
-  // Part of the primary key.
-  bool key = false;
-  bool summed = false;
 };
 
 struct Layout {
@@ -46,17 +36,12 @@ struct Layout {
   std::vector<TableColumn> columns;
 
   std::vector<TableColumn> KeyColumns() const;
+  sql::TableDef Definition() const;
 };
 
 // Refuses names that the database would cut, or that are ours.
-absl::StatusOr<Layout> LayoutOf(sql::Dialect dialect, std::string name,
+absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
                                 TargetKind kind, SchemaPtr schema);
-
-bool KeepsMicroseconds(sql::Dialect dialect);
-
-// "`A`, `B`".
-std::string ColumnList(const sql::Connection& db,
-                       const std::vector<TableColumn>& columns);
 
 // Where a batch's records stand in their request.
 struct Origin {

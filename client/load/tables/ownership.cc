@@ -1,7 +1,7 @@
 #include "client/load/tables/ownership.h"
 
+#include "absl/strings/match.h"
 #include "base/try.h"
-#include "client/load/tables/catalog.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -41,6 +41,45 @@ absl::Status NeedsInit(const Subscriber& subscriber, const std::string& table,
                            table, problem, subscriber.subscription));
 }
 
+absl::Status CannotFit(const Layout& layout, std::string_view problem) {
+  return Error(Reason::kIncompatibleChange,
+               fmt::format("table {} {}. Drop the table, run `deltaq reset`, "
+                           "and load again",
+                           layout.name, problem));
+}
+
+// Adds and widens columns until the table, which has the columns `actual`,
+// holds every value of the layout exactly. Each step is complete by itself,
+// because not every database can roll it back.
+absl::Status FitTable(sql::Connection& db,
+                      const std::vector<sql::ResultColumn>& actual,
+                      Layout& layout) {
+  const sql::Dialect& dialect = db.dialect();
+  for (TableColumn& column : layout.columns) {
+    const auto found = std::ranges::find_if(actual, [&](const auto& other) {
+      return dialect.traits().case_sensitive_columns
+                 ? other.name == column.name
+                 : absl::EqualsIgnoreCase(other.name, column.name);
+    });
+    if (found == actual.end()) {
+      if (column.key) {
+        return CannotFit(layout, "lacks the key column " + column.name);
+      }
+      DQ_TRY(dialect.AddColumn(db, layout.name, column));
+      continue;
+    }
+    DQ_ASSIGN(const bool fits,
+              dialect.FitColumn(db, layout.name, *found, column));
+    if (!fits) {
+      return CannotFit(
+          layout,
+          fmt::format("has {} as {}, where the field needs {}", column.name,
+                      found->declared_type, dialect.TypeName(column)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
@@ -57,7 +96,7 @@ absl::Status PrepareTable(sql::Connection& db, const Subscriber& subscriber,
                           std::optional<RequestId> init, Layout& layout) {
   const TableEntry wanted = EntryFor(subscriber, source, layout, {});
   DQ_ASSIGN(const auto entry, FindTable(db, layout.name));
-  DQ_ASSIGN(const auto actual, ColumnsOf(db, layout.name));
+  DQ_ASSIGN(const auto actual, db.dialect().ListColumns(db, layout.name));
   if (actual.empty()) {
     if (init) {
       return NeedsInit(subscriber, layout.name, "does not exist");
@@ -67,9 +106,9 @@ absl::Status PrepareTable(sql::Connection& db, const Subscriber& subscriber,
         !CheckSameUse(layout.name, *entry, wanted).ok()) {
       DQ_TRY(EnterTable(db, layout.name, wanted));
     }
-    return CreateTable(db, layout);
+    return db.dialect().CreateTable(db, layout.Definition());
   }
-  DQ_ASSIGN(const bool marked, BearsMark(db, layout.name));
+  DQ_ASSIGN(const bool marked, db.dialect().IsMarked(db, layout.name));
   if (!entry || !marked) {
     return NotOurs(layout.name, "was not created by this subscription");
   }

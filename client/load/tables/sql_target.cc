@@ -95,9 +95,8 @@ absl::Status SqlTarget::Connect() {
 absl::Status SqlTarget::ChangeSchema(
     const std::function<absl::Status()>& change) {
   const auto attempt = [&]() -> absl::Status {
-    if (db_->dialect() != sql::Dialect::kSqlite &&
-        db_->dialect() != sql::Dialect::kPostgres) {
-      return change();  // Their DDL may commit by itself.
+    if (!db_->dialect().traits().transactional_ddl) {
+      return change();
     }
     DQ_ASSIGN(auto transaction,
               sql::Transaction::Begin(*db_, sql::Access::kWrite));
@@ -178,11 +177,9 @@ absl::Status SqlTarget::WriteTo(const std::string& source) {
   }
   DQ_TRY(FinishWriting());
   const Layout& layout = layouts_.at(source);
-  const sql::Dialect dialect = db_->dialect();
   if (db_->can_copy()) {
     writer_ = CopyWriter(*db_, layout);
-  } else if (dialect == sql::Dialect::kPostgres ||
-             dialect == sql::Dialect::kMariadb) {
+  } else if (db_->dialect().traits().has_upsert) {
     writer_ = ValuesWriter(*db_, layout);
   } else {
     writer_ = RowWriter(*db_, layout);
@@ -238,7 +235,7 @@ absl::Status SqlTarget::Scan(
   std::vector<std::string> selected;
   selected.reserve(layout.columns.size());
   for (const TableColumn& column : layout.columns) {
-    selected.push_back(SelectExactly(*db_, column));
+    selected.push_back(db_->dialect().SelectExactly(*db_, column));
   }
   DQ_ASSIGN(const auto rows, db_->Query(fmt::format("SELECT {} FROM {}",
                                                     fmt::join(selected, ", "),

@@ -7,11 +7,8 @@
 namespace deltaq::load {
 
 std::string InsertInto(const sql::Connection& db, const Layout& layout) {
-  // Without the alias, PostgreSQL could not upsert into a table "excluded".
-  return fmt::format(
-      "INSERT INTO {}{} ({})", db.Quote(layout.name),
-      db.dialect() == sql::Dialect::kPostgres ? " AS target" : "",
-      ColumnList(db, layout.columns));
+  return fmt::format("INSERT INTO {} ({})", db.Quote(layout.name),
+                     ColumnList(db, layout.columns));
 }
 
 std::string ValuesClause(const sql::Connection& db, size_t width, size_t rows) {
@@ -25,42 +22,12 @@ std::string ValuesClause(const sql::Connection& db, size_t width, size_t rows) {
   return clause + ")";
 }
 
-std::string UpsertClause(const sql::Connection& db, const Layout& layout) {
-  const bool postgres = db.dialect() == sql::Dialect::kPostgres;
-  const std::vector<TableColumn> keys = layout.KeyColumns();
-  std::vector<std::string> assignments;
-  for (const TableColumn& column : layout.columns) {
-    // The clause needs an assignment, even in a table that is all key.
-    if (column.key && keys.size() < layout.columns.size()) {
-      continue;
-    }
-    const std::string name = db.Quote(column.name);
-    std::string value =
-        postgres ? "EXCLUDED." + name : fmt::format("VALUES({})", name);
-    if (column.summed) {
-      value = fmt::format("COALESCE({0}{1} + {2}, {0}{1}, {2})",
-                          postgres ? "target." : "", name, value);
-    }
-    assignments.push_back(fmt::format("{} = {}", name, value));
-  }
-  return postgres
-             ? fmt::format("ON CONFLICT ({}) DO UPDATE SET {}",
-                           ColumnList(db, keys), fmt::join(assignments, ", "))
-             : fmt::format("ON DUPLICATE KEY UPDATE {}",
-                           fmt::join(assignments, ", "));
-}
-
 std::string WhereKey(const sql::Connection& db,
                      const std::vector<TableColumn>& keys, size_t preceding) {
   std::vector<std::string> conditions;
   for (const TableColumn& key : keys) {
-    std::string value = db.Placeholder(++preceding);
-    // Not every MariaDB compares a decimal with text exactly.
-    if (db.dialect() == sql::Dialect::kMariadb &&
-        key.type.kind == FieldType::Kind::kDecimal) {
-      value = fmt::format("CAST({} AS {})", value, SqlType(db.dialect(), key));
-    }
-    conditions.push_back(fmt::format("{} = {}", db.Quote(key.name), value));
+    conditions.push_back(
+        db.dialect().Equals(db, key, db.Placeholder(++preceding)));
   }
   return fmt::format("WHERE {}", fmt::join(conditions, " AND "));
 }

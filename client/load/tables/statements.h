@@ -10,14 +10,11 @@
 
 namespace deltaq::load {
 
-// "INSERT INTO t AS target (a, b)", to be followed by its rows.
+// "INSERT INTO t (a, b)", to be followed by its rows.
 std::string InsertInto(const sql::Connection& db, const Layout& layout);
 
 // "VALUES (?, ?), (?, ?)".
 std::string ValuesClause(const sql::Connection& db, size_t width, size_t rows);
-
-// What makes an INSERT an upsert in PostgreSQL or MariaDB.
-std::string UpsertClause(const sql::Connection& db, const Layout& layout);
 
 // "WHERE a = ? AND b = ?", after `preceding` other parameters.
 std::string WhereKey(const sql::Connection& db,

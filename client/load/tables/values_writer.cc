@@ -18,7 +18,7 @@ class ManyRows final : public Writer {
 
   absl::Status Append(const RecordBatch& records,
                       const Origin& origin) override {
-    return Insert(records, origin, "");
+    return Insert(records, origin, false);
   }
 
   absl::Status Delete(const RecordBatch& keys) override {
@@ -26,12 +26,12 @@ class ManyRows final : public Writer {
   }
 
   absl::Status Upsert(const RecordBatch& records) override {
-    return Insert(records, {}, UpsertClause(db_, layout_));
+    return Insert(records, {}, true);
   }
 
  private:
   absl::Status Insert(const RecordBatch& records, const Origin& origin,
-                      std::string_view ending) {
+                      bool upsert) {
     const size_t width = layout_.columns.size();
     const size_t most = std::max<size_t>(kParametersPerStatement / width, 1);
     for (size_t first = 0; first < records.size(); first += most) {
@@ -40,9 +40,11 @@ class ManyRows final : public Writer {
       for (size_t record = first; record < first + rows; ++record) {
         DQ_TRY(values.AddRecord(layout_.columns, records, record, origin));
       }
-      DQ_TRY(db_.Run(fmt::format("{} {} {}", InsertInto(db_, layout_),
-                                 ValuesClause(db_, width, rows), ending),
-                     values.parameters()));
+      const std::string clause = ValuesClause(db_, width, rows);
+      DQ_TRY(db_.Run(
+          upsert ? db_.dialect().Upsert(db_, layout_.Definition(), clause)
+                 : InsertInto(db_, layout_) + " " + clause,
+          values.parameters()));
     }
     return absl::OkStatus();
   }

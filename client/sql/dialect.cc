@@ -1,0 +1,230 @@
+#include "client/sql/dialect.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/try.h"
+#include "client/sql/declared_type.h"
+#include "fmt/format.h"
+
+namespace deltaq::sql {
+
+absl::Status Dialect::SetUpSession(Connection& /*db*/) const {
+  return absl::OkStatus();
+}
+
+absl::Status Dialect::CheckConsistentRead(Connection& /*db*/) const {
+  return absl::OkStatus();
+}
+
+std::string Dialect::NameType(const FieldType& type, const TypeNames& names) {
+  using enum FieldType::Kind;
+  switch (type.kind) {
+    case kText:
+    case kNumc:
+      return type.length > 0 ? fmt::format("VARCHAR({})", type.length)
+                             : std::string(names.text);
+    case kDecimal:
+      return fmt::format("DECIMAL({},{})", type.length, type.scale);
+    case kInt:
+      return std::string(names.integer);
+    case kFloat:
+      return std::string(names.real);
+    case kBool:
+      return std::string(names.boolean);
+    case kDate:
+      return std::string(names.date);
+    case kTime:
+      return std::string(names.time);
+    case kTimestamp:
+      return std::string(names.timestamp);
+    case kBytes:
+      break;
+  }
+  return std::string(names.bytes);
+}
+
+FieldType Dialect::SumType(FieldType type) const {
+  if (type.kind == FieldType::Kind::kDecimal) {
+    type.length = kWidestDecimal;
+  }
+  return type;
+}
+
+void Dialect::AppendText(const FieldType& type, const Value& value,
+                         std::string& out) const {
+  if (type.kind == FieldType::Kind::kBool) {
+    out += std::get<Int128>(value) != 0 ? '1' : '0';
+    return;
+  }
+  const size_t start = out.size();
+  FormatValue(type, value, out);
+  if (type.kind != FieldType::Kind::kTimestamp) {
+    return;
+  }
+  // A fixed number of decimals makes the text sort in the order of time.
+  constexpr size_t kSecondsWidth = sizeof("2026-03-01T12:30:00") - 1;
+  out.pop_back();
+  if (out.size() == start + kSecondsWidth) {
+    out += '.';
+  }
+  const size_t decimals = traits_.native_timestamps ? 6 : 7;
+  out.resize(start + kSecondsWidth + 1 + decimals, '0');
+  if (traits_.native_timestamps) {
+    out[out.find('T', start)] = ' ';
+  } else {
+    out += 'Z';
+  }
+}
+
+absl::StatusOr<Parameter> Dialect::ToParameter(
+    const ColumnDef& column, const Value& value,
+    std::deque<std::string>& texts) const {
+  using enum FieldType::Kind;
+  const FieldType::Kind kind = column.type.kind;
+  if (IsNull(value)) {
+    return Parameter(Null{});
+  }
+  if (const auto* text = std::get_if<std::string_view>(&value)) {
+    return kind == kBytes ? Parameter(Blob{*text}) : Parameter(*text);
+  }
+  if (kind == kFloat) {
+    return Parameter(std::get<double>(value));
+  }
+  if (kind == kInt || kind == kBool) {
+    return Parameter(static_cast<int64_t>(std::get<Int128>(value)));
+  }
+  AppendText(column.type, value, texts.emplace_back());
+  return Parameter(texts.back());
+}
+
+std::string Dialect::SelectExactly(const Connection& db,
+                                   const ColumnDef& column) const {
+  return db.Quote(column.name);
+}
+
+std::string Dialect::Equals(const Connection& db, const ColumnDef& column,
+                            std::string_view placeholder) const {
+  return fmt::format("{} = {}", db.Quote(column.name), placeholder);
+}
+
+std::string Dialect::Upsert(const Connection& /*db*/, const TableDef& /*table*/,
+                            std::string_view /*rows*/) const {
+  FailCheck(__FILE__, __LINE__, "traits().has_upsert",
+            "only a dialect with an upsert is asked for one");
+}
+
+std::string Dialect::UpsertAssignments(const Connection& db,
+                                       const TableDef& table,
+                                       std::string_view stored,
+                                       std::string_view incoming) {
+  // The clause needs an assignment even if every column is part of the key.
+  const bool all_keys = std::ranges::all_of(table.columns, &ColumnDef::key);
+  std::vector<std::string> assignments;
+  for (const ColumnDef& column : table.columns) {
+    if (column.key && !all_keys) {
+      continue;
+    }
+    const std::string name = db.Quote(column.name);
+    std::string value = fmt::format(fmt::runtime(incoming), name);
+    if (column.summed) {
+      value = fmt::format("COALESCE({0} + {1}, {0}, {1})",
+                          fmt::format(fmt::runtime(stored), name), value);
+    }
+    assignments.push_back(fmt::format("{} = {}", name, value));
+  }
+  return fmt::to_string(fmt::join(assignments, ", "));
+}
+
+absl::StatusOr<std::vector<ResultColumn>> Dialect::QueryColumns(
+    Connection& db, std::string_view query, const std::string& table) {
+  DQ_ASSIGN(const auto rows, db.Fetch(WithPlaceholders(db, query), {table}));
+  std::vector<ResultColumn> columns;
+  columns.reserve(rows.size());
+  for (const Connection::Row& row : rows) {
+    columns.push_back(DeclaredColumn(*row[0], row[1].value_or("")));
+  }
+  return columns;
+}
+
+absl::StatusOr<bool> Dialect::QueryMark(Connection& db, std::string_view query,
+                                        const std::string& table) {
+  DQ_ASSIGN(const auto rows, db.Fetch(WithPlaceholders(db, query), {table}));
+  return std::ranges::any_of(rows, [](const Connection::Row& row) {
+    return row[0] && row[0]->find(kTableMark) != std::string::npos;
+  });
+}
+
+std::string Dialect::Declaration(const Connection& db,
+                                 const ColumnDef& column) const {
+  return fmt::format("{} {}{}", db.Quote(column.name), TypeName(column),
+                     column.key ? " NOT NULL" : "");
+}
+
+std::string Dialect::CreateStatement(const Connection& db,
+                                     const TableDef& table,
+                                     bool with_mark) const {
+  std::vector<std::string> parts;
+  parts.reserve(table.columns.size() + 2);
+  for (const ColumnDef& column : table.columns) {
+    parts.push_back(Declaration(db, column));
+  }
+  if (const auto keys = KeyColumns(table); !keys.empty()) {
+    parts.push_back(fmt::format("PRIMARY KEY ({})", ColumnList(db, keys)));
+  }
+  if (with_mark) {
+    parts.push_back(fmt::format("CONSTRAINT {} CHECK (1 = 1)", kTableMark));
+  }
+  return fmt::format("CREATE TABLE {} ({})", db.Quote(table.name),
+                     fmt::join(parts, ", "));
+}
+
+absl::Status Dialect::CreateTable(Connection& db, const TableDef& table) const {
+  return db.Run(CreateStatement(db, table, true));
+}
+
+absl::Status Dialect::AddColumn(Connection& db, const std::string& table,
+                                const ColumnDef& column) const {
+  return db.Run(fmt::format("ALTER TABLE {} ADD {}", db.Quote(table),
+                            Declaration(db, column)));
+}
+
+absl::Status Dialect::AlterColumnType(Connection& db, const std::string& table,
+                                      const ColumnDef& column) const {
+  return db.Run(fmt::format("ALTER TABLE {} ALTER COLUMN {} SET DATA TYPE {}",
+                            db.Quote(table), db.Quote(column.name),
+                            TypeName(column)));
+}
+
+absl::StatusOr<bool> Dialect::FitColumn(Connection& db,
+                                        const std::string& table,
+                                        const ResultColumn& actual,
+                                        ColumnDef& column) const {
+  const FieldType wanted = *DeclaredColumn("", TypeName(column)).type;
+  const std::optional<FieldType>& has = actual.type;
+  if (!has || has->kind != wanted.kind || has->scale != wanted.scale) {
+    return false;
+  }
+  // A length of 0 means that there is no limit.
+  if (has->length != 0 && (wanted.length == 0 || has->length < wanted.length)) {
+    DQ_TRY(AlterColumnType(db, table, column));
+  }
+  return true;
+}
+
+std::vector<ColumnDef> KeyColumns(const TableDef& table) {
+  std::vector<ColumnDef> keys = table.columns;
+  std::erase_if(keys, [](const ColumnDef& column) { return !column.key; });
+  return keys;
+}
+
+std::string WithPlaceholders(const Connection& db, std::string_view statement) {
+  std::string numbered;
+  size_t count = 0;
+  for (const char c : statement) {
+    numbered += c == '?' ? db.Placeholder(++count) : std::string(1, c);
+  }
+  return numbered;
+}
+
+}  // namespace deltaq::sql

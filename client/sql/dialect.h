@@ -1,0 +1,206 @@
+#pragma once
+
+// Everything in which the supported databases differ. A Connection carries
+// statements to a database, and its Dialect knows what they must say.
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/sql/connection.h"
+#include "deltaq/value.h"
+
+namespace deltaq::sql {
+
+// The most digits that a decimal field can have.
+inline constexpr uint32_t kWidestDecimal = 38;
+
+// The name of the constraint that marks a table as created by CreateTable.
+inline constexpr std::string_view kTableMark = "created_by_deltaq";
+
+// kMariadb includes MySQL. kUnknown is any other database behind ODBC.
+enum class Product : uint8_t { kSqlite, kPostgres, kMariadb, kUnknown };
+
+// A column of a table that deltaq creates.
+struct ColumnDef {
+  std::string name;
+  FieldType type;
+  // The column is part of the primary key.
+  bool key = false;
+  // An upsert adds to the stored value instead of replacing it.
+  bool summed = false;
+};
+
+struct TableDef {
+  // The table lies in the session's current schema.
+  std::string name;
+  std::vector<ColumnDef> columns;
+};
+
+// The differences that are plain facts.
+struct DialectTraits {
+  // Use it only to choose between whole implementations, such as triggers.
+  Product product;
+  // A rollback also undoes CREATE TABLE and ALTER TABLE.
+  bool transactional_ddl = false;
+  // Two quoted column names may differ in case alone.
+  bool case_sensitive_columns = false;
+  // A table's name may be written as "schema.table".
+  bool has_schemas = true;
+  // Timestamps are stored in a native type with six decimals. Otherwise they
+  // are stored as ISO text with seven.
+  bool native_timestamps = false;
+  // The dialect implements Upsert.
+  bool has_upsert = false;
+  // A query that returns the database's current time.
+  std::string_view current_time_query = "SELECT CURRENT_TIMESTAMP";
+  // The session's time zone is known to be UTC.
+  bool session_in_utc = true;
+};
+
+// The methods' default implementations speak standard SQL. A dialect has no
+// state, and one instance serves all threads. Each `db` must be a connection
+// of this dialect.
+class Dialect {
+ public:
+  Dialect(const Dialect&) = delete;
+  Dialect& operator=(const Dialect&) = delete;
+  virtual ~Dialect() = default;
+
+  const DialectTraits& traits() const { return traits_; }
+  Product product() const { return traits_.product; }
+
+  // Sessions.
+
+  // Applies the settings that Connection promises to a new session.
+  virtual absl::Status SetUpSession(Connection& db) const;
+
+  // Fails as busy if the open consistent read did not see one state after all.
+  virtual absl::Status CheckConsistentRead(Connection& db) const;
+
+  // Types and values.
+
+  // Returns the SQL type that holds every value of the column.
+  virtual std::string TypeName(const ColumnDef& column) const = 0;
+
+  // Returns the type for sums of `type`: as many digits as cost nothing extra.
+  virtual FieldType SumType(FieldType type) const;
+
+  // Appends `value` as the text that the database parses.
+  // REQUIRES: `value` is not null.
+  void AppendText(const FieldType& type, const Value& value,
+                  std::string& out) const;
+
+  // Converts a value of `column` to a parameter, which may point into `value`
+  // or `texts`. Fails if the database would change the value without an error.
+  virtual absl::StatusOr<Parameter> ToParameter(
+      const ColumnDef& column, const Value& value,
+      std::deque<std::string>& texts) const;
+
+  // Statements.
+
+  // Returns an expression that selects the column without losing precision.
+  virtual std::string SelectExactly(const Connection& db,
+                                    const ColumnDef& column) const;
+
+  // Returns a condition that is true where the column equals `placeholder`.
+  virtual std::string Equals(const Connection& db, const ColumnDef& column,
+                             std::string_view placeholder) const;
+
+  // Returns a statement that inserts `rows`, a VALUES clause or a SELECT, and
+  // updates those whose primary key is already in the table.
+  // REQUIRES: traits().has_upsert.
+  virtual std::string Upsert(const Connection& db, const TableDef& table,
+                             std::string_view rows) const;
+
+  // Reading the catalog.
+
+  // Returns no columns if there is no table or view of that name.
+  virtual absl::StatusOr<std::vector<ResultColumn>> ListColumns(
+      Connection& db, const std::string& table) const = 0;
+
+  // Returns whether the table has the mark that CreateTable gives it.
+  virtual absl::StatusOr<bool> IsMarked(Connection& db,
+                                        const std::string& table) const = 0;
+
+  // Changing tables. Without transactional DDL each call commits by itself.
+
+  // Creates the table with a mark, which a dump keeps and DROP TABLE removes.
+  virtual absl::Status CreateTable(Connection& db, const TableDef& table) const;
+
+  absl::Status AddColumn(Connection& db, const std::string& table,
+                         const ColumnDef& column) const;
+
+  // Alters the existing column `actual`, if needed, so that it holds every
+  // value of `column` exactly. Returns false if that is not possible. If the
+  // column is already wider in a way that changes how values are stored, this
+  // widens `column` to match.
+  virtual absl::StatusOr<bool> FitColumn(Connection& db,
+                                         const std::string& table,
+                                         const ResultColumn& actual,
+                                         ColumnDef& column) const;
+
+ protected:
+  explicit Dialect(const DialectTraits& traits) : traits_(traits) {}
+
+  // A dialect's names for the types that take no length.
+  struct TypeNames {
+    std::string_view text, integer, real, boolean, date, time, timestamp, bytes;
+  };
+  static std::string NameType(const FieldType& type, const TypeNames& names);
+
+  // Returns the column as CREATE TABLE and ALTER TABLE declare it.
+  virtual std::string Declaration(const Connection& db,
+                                  const ColumnDef& column) const;
+
+  // Returns the CREATE TABLE statement, with or without the kTableMark.
+  std::string CreateStatement(const Connection& db, const TableDef& table,
+                              bool with_mark) const;
+
+  // Gives an existing column the type of `column`.
+  virtual absl::Status AlterColumnType(Connection& db, const std::string& table,
+                                       const ColumnDef& column) const;
+
+  // These two run a catalog query whose one parameter, "?", is the table. The
+  // first expects names and types, and the second looks for the kTableMark.
+  static absl::StatusOr<std::vector<ResultColumn>> QueryColumns(
+      Connection& db, std::string_view query, const std::string& table);
+  static absl::StatusOr<bool> QueryMark(Connection& db, std::string_view query,
+                                        const std::string& table);
+
+  // Returns the assignments of an upsert. `stored` and `incoming` are format
+  // strings that turn a quoted column name into its old and its new value.
+  static std::string UpsertAssignments(const Connection& db,
+                                       const TableDef& table,
+                                       std::string_view stored,
+                                       std::string_view incoming);
+
+ private:
+  const DialectTraits traits_;
+};
+
+const Dialect& SqliteDialect();
+const Dialect& PostgresDialect();
+const Dialect& MariadbDialect();
+const Dialect& UnknownDialect();
+
+// Returns the columns' quoted names with commas between them.
+template <typename Columns>
+std::string ColumnList(const Connection& db, const Columns& columns) {
+  std::string list;
+  for (const ColumnDef& column : columns) {
+    list += (list.empty() ? "" : ", ") + db.Quote(column.name);
+  }
+  return list;
+}
+
+std::vector<ColumnDef> KeyColumns(const TableDef& table);
+
+// Replaces each "?" by the connection's placeholder.
+// REQUIRES: `statement` holds no text that came from a user.
+std::string WithPlaceholders(const Connection& db, std::string_view statement);
+
+}  // namespace deltaq::sql

@@ -1,0 +1,150 @@
+#include "base/try.h"
+#include "client/sql/dialect.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+
+namespace deltaq::sql {
+namespace {
+
+// MariaDB needs a length on each key column, and it limits the sum of the
+// lengths in a row. Keys without a length get this one, and longer columns
+// outside the key become LONGTEXT.
+constexpr uint32_t kMariadbLength = 255;
+
+// The usual collations ignore case, accents and trailing spaces, so they would
+// treat different keys as one.
+constexpr std::string_view kMariadbCollation = "utf8mb4_nopad_bin";
+
+bool IsMariadbText(const FieldType& type) {
+  return type.kind == FieldType::Kind::kText ||
+         type.kind == FieldType::Kind::kNumc;
+}
+
+class Mariadb final : public Dialect {
+ public:
+  Mariadb()
+      : Dialect({.product = Product::kMariadb,
+                 .native_timestamps = true,
+                 .has_upsert = true,
+                 .current_time_query = "SELECT UTC_TIMESTAMP(6)"}) {}
+
+  // Strict mode refuses the values that MariaDB would otherwise cut or clamp.
+  absl::Status SetUpSession(Connection& db) const override {
+    return db.Run(
+        "SET time_zone = '+00:00', sql_mode = CONCAT("
+        "REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''),"
+        " ',STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION')");
+  }
+
+  std::string TypeName(const ColumnDef& column) const override {
+    FieldType type = column.type;
+    if (column.key && type.kind == FieldType::Kind::kBytes) {
+      return fmt::format("VARBINARY({})", kMariadbLength);
+    }
+    if (IsMariadbText(type) && column.key && type.length == 0) {
+      type.length = kMariadbLength;
+    } else if (!column.key && type.length > kMariadbLength) {
+      type.length = 0;
+    }
+    return NameType(type, {.text = "LONGTEXT",
+                           .integer = "BIGINT",
+                           .real = "DOUBLE",
+                           .boolean = "TINYINT(1)",
+                           .date = "DATE",
+                           .time = "TIME",
+                           .timestamp = "DATETIME(6)",
+                           .bytes = "LONGBLOB"});
+  }
+
+  absl::StatusOr<Parameter> ToParameter(
+      const ColumnDef& column, const Value& value,
+      std::deque<std::string>& texts) const override {
+    // Even in strict mode, MariaDB would cut off trailing spaces.
+    const auto* text = std::get_if<std::string_view>(&value);
+    if (column.key && column.type.length == 0 && text != nullptr &&
+        text->size() > kMariadbLength) {
+      return Error(Reason::kLimitExceeded,
+                   fmt::format("the key column {} holds {} bytes in MariaDB, "
+                               "but a value has {}",
+                               column.name, kMariadbLength, text->size()));
+    }
+    return Dialect::ToParameter(column, value, texts);
+  }
+
+  // ODBC drivers convert most types, but they leave text alone.
+  std::string SelectExactly(const Connection& db,
+                            const ColumnDef& column) const override {
+    const std::string name = db.Quote(column.name);
+    return column.type.kind == FieldType::Kind::kBytes
+               ? name
+               : fmt::format("CAST({} AS CHAR)", name);
+  }
+
+  // Some versions compare a decimal with text as floating-point numbers.
+  std::string Equals(const Connection& db, const ColumnDef& column,
+                     std::string_view placeholder) const override {
+    if (column.type.kind != FieldType::Kind::kDecimal) {
+      return Dialect::Equals(db, column, placeholder);
+    }
+    return Dialect::Equals(
+        db, column,
+        fmt::format("CAST({} AS {})", placeholder, TypeName(column)));
+  }
+
+  std::string Upsert(const Connection& db, const TableDef& table,
+                     std::string_view rows) const override {
+    return fmt::format("INSERT INTO {} ({}) {} ON DUPLICATE KEY UPDATE {}",
+                       db.Quote(table.name), ColumnList(db, table.columns),
+                       rows, UpsertAssignments(db, table, "{}", "VALUES({})"));
+  }
+
+  absl::StatusOr<std::vector<ResultColumn>> ListColumns(
+      Connection& db, const std::string& table) const override {
+    return QueryColumns(
+        db,
+        "SELECT column_name, column_type FROM information_schema.columns"
+        " WHERE table_schema = DATABASE() AND table_name = ?",
+        table);
+  }
+
+  absl::StatusOr<bool> IsMarked(Connection& db,
+                                const std::string& table) const override {
+    return QueryMark(
+        db,
+        "SELECT constraint_name FROM information_schema.table_constraints"
+        " WHERE table_schema = DATABASE() AND table_name = ?",
+        table);
+  }
+
+  // The other engines have no transactions.
+  absl::Status CreateTable(Connection& db,
+                           const TableDef& table) const override {
+    return db.Run(CreateStatement(db, table, true) + " ENGINE = InnoDB");
+  }
+
+ private:
+  std::string Declaration(const Connection& db,
+                          const ColumnDef& column) const override {
+    if (!IsMariadbText(column.type)) {
+      return Dialect::Declaration(db, column);
+    }
+    return fmt::format("{} {} CHARACTER SET utf8mb4 COLLATE {}{}",
+                       db.Quote(column.name), TypeName(column),
+                       kMariadbCollation, column.key ? " NOT NULL" : "");
+  }
+
+  absl::Status AlterColumnType(Connection& db, const std::string& table,
+                               const ColumnDef& column) const override {
+    return db.Run(fmt::format("ALTER TABLE {} MODIFY {}", db.Quote(table),
+                              Declaration(db, column)));
+  }
+};
+
+}  // namespace
+
+const Dialect& MariadbDialect() {
+  static const Mariadb dialect;
+  return dialect;
+}
+
+}  // namespace deltaq::sql

@@ -1,0 +1,123 @@
+#include "base/try.h"
+#include "client/sql/dialect.h"
+#include "client/sql/drivers.h"
+#include "fmt/format.h"
+
+namespace deltaq::sql {
+namespace {
+
+// The oid of the table that a query's parameter names.
+constexpr std::string_view kPostgresTableOid =
+    "to_regclass(quote_ident(current_schema()) || '.' || quote_ident(?))";
+
+class Postgres final : public Dialect {
+ public:
+  Postgres()
+      : Dialect({.product = Product::kPostgres,
+                 .transactional_ddl = true,
+                 .case_sensitive_columns = true,
+                 .native_timestamps = true,
+                 .has_upsert = true}) {}
+
+  absl::Status SetUpSession(Connection& db) const override {
+    return db
+        .Fetch(
+            "SELECT set_config('TimeZone', 'UTC', false),"
+            " set_config('client_encoding', 'UTF8', false),"
+            " set_config('DateStyle', 'ISO, YMD', false),"
+            " set_config('extra_float_digits', '3', false),"
+            " set_config('bytea_output', 'hex', false),"
+            " set_config('standard_conforming_strings', 'on', false)")
+        .status();
+  }
+
+  // A table that is rewritten, truncated or created after a transaction began
+  // looks empty to that transaction. The transaction's locks name the tables
+  // that it has read. pg_class shows each table's file as it was at the start,
+  // and pg_relation_filenode shows it as it is now.
+  absl::Status CheckConsistentRead(Connection& db) const override {
+    DQ_ASSIGN(
+        const auto replaced,
+        db.Fetch("SELECT CAST(CAST(l.relation AS regclass) AS text) FROM "
+                 "pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation WHERE "
+                 "l.pid = pg_backend_pid() AND l.locktype = 'relation' AND "
+                 "(c.oid IS NULL OR (c.relkind IN ('r', 'm') AND c.relfilenode "
+                 "NOT IN (0, pg_relation_filenode(c.oid))))"));
+    if (replaced.empty()) {
+      return absl::OkStatus();
+    }
+    return DatabaseError(Trouble::kBusy,
+                         replaced[0][0].value_or("a table") +
+                             " was replaced while it was being read");
+  }
+
+  std::string TypeName(const ColumnDef& column) const override {
+    return NameType(column.type, {.text = "TEXT",
+                                  .integer = "BIGINT",
+                                  .real = "DOUBLE PRECISION",
+                                  .boolean = "BOOLEAN",
+                                  .date = "DATE",
+                                  .time = "TIME",
+                                  .timestamp = "TIMESTAMPTZ",
+                                  .bytes = "BYTEA"});
+  }
+
+  // Numbers go as text too, which PostgreSQL parses as the column's type.
+  absl::StatusOr<Parameter> ToParameter(
+      const ColumnDef& column, const Value& value,
+      std::deque<std::string>& texts) const override {
+    if (IsNull(value) || std::holds_alternative<std::string_view>(value)) {
+      return Dialect::ToParameter(column, value, texts);
+    }
+    AppendText(column.type, value, texts.emplace_back());
+    return Parameter(texts.back());
+  }
+
+  // ODBC drivers convert most types, but they leave text alone.
+  std::string SelectExactly(const Connection& db,
+                            const ColumnDef& column) const override {
+    const std::string name = db.Quote(column.name);
+    return column.type.kind == FieldType::Kind::kBytes
+               ? name
+               : fmt::format("CAST({} AS TEXT)", name);
+  }
+
+  // Without the alias, a table called "excluded" would be ambiguous.
+  std::string Upsert(const Connection& db, const TableDef& table,
+                     std::string_view rows) const override {
+    return fmt::format(
+        "INSERT INTO {} AS target ({}) {} ON CONFLICT ({}) DO UPDATE SET {}",
+        db.Quote(table.name), ColumnList(db, table.columns), rows,
+        ColumnList(db, KeyColumns(table)),
+        UpsertAssignments(db, table, "target.{}", "EXCLUDED.{}"));
+  }
+
+  absl::StatusOr<std::vector<ResultColumn>> ListColumns(
+      Connection& db, const std::string& table) const override {
+    return QueryColumns(
+        db,
+        fmt::format(
+            "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
+            " WHERE attnum > 0 AND NOT attisdropped AND attrelid = {}",
+            kPostgresTableOid),
+        table);
+  }
+
+  absl::StatusOr<bool> IsMarked(Connection& db,
+                                const std::string& table) const override {
+    return QueryMark(
+        db,
+        fmt::format("SELECT conname FROM pg_constraint WHERE conrelid = {}",
+                    kPostgresTableOid),
+        table);
+  }
+};
+
+}  // namespace
+
+const Dialect& PostgresDialect() {
+  static const Postgres dialect;
+  return dialect;
+}
+
+}  // namespace deltaq::sql

@@ -1,0 +1,65 @@
+// The dialect of any database behind ODBC that deltaq does not know by name.
+
+#include "base/try.h"
+#include "client/sql/dialect.h"
+#include "fmt/format.h"
+
+namespace deltaq::sql {
+namespace {
+
+class UnknownDatabase final : public Dialect {
+ public:
+  UnknownDatabase()
+      : Dialect({.product = Product::kUnknown, .session_in_utc = false}) {}
+
+  std::string TypeName(const ColumnDef& column) const override {
+    return NameType(column.type, {.text = "VARCHAR(4000)",
+                                  .integer = "BIGINT",
+                                  .real = "DOUBLE PRECISION",
+                                  .boolean = "SMALLINT",
+                                  .date = "DATE",
+                                  .time = "VARCHAR(8)",
+                                  .timestamp = "VARCHAR(28)",
+                                  .bytes = "VARBINARY(4000)"});
+  }
+
+  // The database's limit on digits is unknown.
+  FieldType SumType(FieldType type) const override { return type; }
+
+  absl::StatusOr<std::vector<ResultColumn>> ListColumns(
+      Connection& db, const std::string& table) const override {
+    const auto rows = db.Query(
+        fmt::format("SELECT * FROM {} WHERE 1 = 0", db.Quote(table)), {});
+    if (IsConnectionLost(rows.status()) || IsBusy(rows.status())) {
+      return rows.status();
+    }
+    return rows.ok() ? (*rows)->columns() : std::vector<ResultColumn>();
+  }
+
+  absl::StatusOr<bool> IsMarked(Connection& /*db*/,
+                                const std::string& /*table*/) const override {
+    return true;
+  }
+
+  absl::Status CreateTable(Connection& db,
+                           const TableDef& table) const override {
+    return db.Run(CreateStatement(db, table, false));
+  }
+
+  // The database may report our types under other names.
+  absl::StatusOr<bool> FitColumn(Connection& db, const std::string& table,
+                                 const ResultColumn& actual,
+                                 ColumnDef& column) const override {
+    DQ_TRY(Dialect::FitColumn(db, table, actual, column).status());
+    return true;
+  }
+};
+
+}  // namespace
+
+const Dialect& UnknownDialect() {
+  static const UnknownDatabase dialect;
+  return dialect;
+}
+
+}  // namespace deltaq::sql
