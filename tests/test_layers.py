@@ -33,8 +33,9 @@ MAY_USE = {
     "client/sql": ["model", "libpq"],
     "client/extract": CLIENT,
     "client/load": CLIENT,
+    "client/verify": [*CLIENT, "client/load"],
     "client/definitions": [*CLIENT, "client/extract"],
-    "client/cli": [*CLIENT, "client/definitions", "client/extract", "client/load"],
+    "client/cli": [*CLIENT, "client/definitions", "client/extract", "client/load", "client/verify"],
     "examples": ["client/sdk", "client/load", "model", "messages"],
 }
 

@@ -1,2 +1,2 @@
-deltaq_program(deltaq USES deltaq_sdk deltaq_files deltaq_definitions deltaq_extract deltaq_tables)
+deltaq_program(deltaq USES deltaq_sdk deltaq_files deltaq_definitions deltaq_extract deltaq_tables deltaq_verify)
 target_compile_definitions(deltaq PRIVATE DELTAQ_VERSION="${PROJECT_VERSION}")

@@ -4,15 +4,15 @@
 #include "client/cli/table.h"
 #include "client/cli/target_flags.h"
 #include "client/cli/terminal.h"
-#include "client/load/tables/verify.h"
+#include "client/verify/verify.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {
 namespace {
 
-using load::Difference;
-using load::kSource;
-using load::kTarget;
+using verify::Difference;
+using verify::kSource;
+using verify::kTarget;
 
 constexpr uint64_t kListedDifferences = 100;
 
@@ -40,7 +40,7 @@ std::string DifferenceLine(const Difference& difference) {
   return Printable(line) + "\n";
 }
 
-std::string VerdictText(const load::Verdict& verdict, Position position) {
+std::string VerdictText(const verify::Verdict& verdict, Position position) {
   Table table({verdict.source, ">SOURCE", ">TARGET"});
   table.Add(
       {"rows", Grouped(verdict.rows[kSource]), Grouped(verdict.rows[kTarget])});
@@ -72,8 +72,8 @@ Json DifferenceJson(const Difference& difference) {
                        {"fields", Json::Array(difference.fields, field_json)}});
 }
 
-Json VerdictJson(const load::Verdict& verdict) {
-  const auto total_json = [](const load::FigureTotal& total) {
+Json VerdictJson(const verify::Verdict& verdict) {
+  const auto total_json = [](const verify::FigureTotal& total) {
     return Json::Object({{"field", total.field},
                          {"unit", total.unit},
                          {"source", total.totals[kSource]},
@@ -88,9 +88,9 @@ Json VerdictJson(const load::Verdict& verdict) {
        {"differences", Json::Array(verdict.differences, DifferenceJson)}});
 }
 
-absl::Status PrintVerdicts(const load::Verification& found) {
+absl::Status PrintVerdicts(const verify::Verification& found) {
   std::string text;
-  for (const load::Verdict& verdict : found.verdicts) {
+  for (const verify::Verdict& verdict : found.verdicts) {
     text += (text.empty() ? "" : "\n") + VerdictText(verdict, found.position);
   }
   return Print(text);
@@ -115,12 +115,12 @@ absl::Status RunVerify(const Invocation& call) {
   DQ_ASSIGN(const Client client, call.Connect());
   const Consumer consumer(client, call.Text("NAME"));
   DQ_ASSIGN(const auto target, TargetOf(call, consumer));
-  const auto verify = [&]() -> absl::StatusOr<load::Verification> {
+  const auto verify = [&]() -> absl::StatusOr<verify::Verification> {
     Loader loader(client, consumer.subscription(), *target, ReportingOptions());
     DQ_ASSIGN(
         auto verification,
-        load::Verify(consumer, loader, *target,
-                     call.Number("--limit").value_or(kListedDifferences)));
+        verify::Verify(consumer, loader, *target,
+                       call.Number("--limit").value_or(kListedDifferences)));
     if (!call.Has("--json")) {
       DQ_TRY(PrintVerdicts(verification));
     }

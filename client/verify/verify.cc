@@ -1,4 +1,4 @@
-#include "client/load/tables/verify.h"
+#include "client/verify/verify.h"
 
 #include <algorithm>
 #include <map>
@@ -8,7 +8,7 @@
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
-namespace deltaq::load {
+namespace deltaq::verify {
 namespace {
 
 absl::Status CheckVerifiable(const v1::SourceView& view, TargetKind kind) {
@@ -37,7 +37,7 @@ absl::Status AddState(const RecordBatch& records, Comparison& comparison) {
       if (IsNull(value)) {
         row[field].reset();
       } else {
-        row[field] = CanonicalValue(schema[field].type, value);
+        row[field] = load::CanonicalValue(schema[field].type, value);
       }
     }
     DQ_TRY(comparison.Add(kSource, row));
@@ -54,7 +54,7 @@ bool Verification::equal() const {
 }
 
 absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
-                                    SqlTarget& target,
+                                    load::SqlTarget& target,
                                     size_t most_differences) {
   DQ_ASSIGN(const auto described, consumer.Describe());
   for (const v1::SourceView& view : described.sources()) {
@@ -87,4 +87,4 @@ absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
   return verification;
 }
 
-}  // namespace deltaq::load
+}  // namespace deltaq::verify

@@ -11,10 +11,12 @@
 #include <vector>
 
 #include "client/load/tables/sql_target.h"
-#include "client/load/tables/total.h"
 #include "client/sql/connection.h"
+#include "client/verify/total.h"
 
-namespace deltaq::load {
+namespace deltaq::verify {
+
+using load::CanonicalRow;
 
 // Indexes whatever is kept for both.
 enum Side : uint8_t { kSource, kTarget };
@@ -88,4 +90,4 @@ class Comparison {
   std::unique_ptr<sql::Connection> scratch_;
 };
 
-}  // namespace deltaq::load
+}  // namespace deltaq::verify

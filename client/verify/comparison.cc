@@ -1,4 +1,4 @@
-#include "client/load/tables/comparison.h"
+#include "client/verify/comparison.h"
 
 #include <charconv>
 
@@ -7,7 +7,7 @@
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
 
-namespace deltaq::load {
+namespace deltaq::verify {
 namespace {
 
 // Some of a row's cells as one text: "-" for null, else "4:text".
@@ -206,4 +206,4 @@ Difference Comparison::Describe(const KeyRows& rows) const {
   return difference;
 }
 
-}  // namespace deltaq::load
+}  // namespace deltaq::verify

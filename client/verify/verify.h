@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <vector>
 
-#include "client/load/tables/comparison.h"
 #include "client/load/tables/sql_target.h"
+#include "client/verify/comparison.h"
 #include "deltaq/consumer.h"
 #include "deltaq/loader.h"
 
-namespace deltaq::load {
+namespace deltaq::verify {
 
 struct Verification {
   bool equal() const;
@@ -23,6 +23,7 @@ struct Verification {
 // on, and compares it with the state there. `loader` and `consumer` are of one
 // subscription, and `loader` loads `target`.
 absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
-                                    SqlTarget& target, size_t most_differences);
+                                    load::SqlTarget& target,
+                                    size_t most_differences);
 
-}  // namespace deltaq::load
+}  // namespace deltaq::verify

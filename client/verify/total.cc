@@ -1,10 +1,10 @@
-#include "client/load/tables/total.h"
+#include "client/verify/total.h"
 
 #include <algorithm>
 
 #include "fmt/format.h"
 
-namespace deltaq::load {
+namespace deltaq::verify {
 
 void Total::Add(Int128 units) {
   constexpr Int128 kBase = 1'000'000'000'000'000'000;
@@ -31,4 +31,4 @@ std::string Total::ToString(uint8_t scale) const {
   return sign < 0 ? "-" + digits : digits;
 }
 
-}  // namespace deltaq::load
+}  // namespace deltaq::verify

@@ -5,7 +5,7 @@
 
 #include "deltaq/value.h"
 
-namespace deltaq::load {
+namespace deltaq::verify {
 
 // An exact sum of key figures, which may outgrow even 128 bits.
 class Total {
@@ -21,4 +21,4 @@ class Total {
   Int128 low_ = 0;
 };
 
-}  // namespace deltaq::load
+}  // namespace deltaq::verify

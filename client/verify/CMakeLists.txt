@@ -1,0 +1,1 @@
+deltaq_library(deltaq_verify USES deltaq_tables)
