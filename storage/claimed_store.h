@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -82,6 +83,24 @@ class ClaimedStore {
   const Claim claim_;
   std::atomic<bool> closed_ = false;
 };
+
+// Reads one source system, and fails with kDamaged unless its data are whole.
+// Only the server knows what the keys and values mean, so it supplies this.
+using SystemCheck = std::function<absl::Status(ClaimedStore&)>;
+
+// Claims each source system of the store in turn, and runs `check` on it.
+inline absl::Status CheckEverySystem(Store& store, const SystemCheck& check) {
+  DQ_ASSIGN(const std::vector<std::string> systems, store.ListSystems());
+  for (const std::string& system : systems) {
+    DQ_ASSIGN(Claim claim, store.ClaimSystem(system));
+    ClaimedStore claimed(&store, std::move(claim));
+    if (const absl::Status status = check(claimed); !status.ok()) {
+      return Error(ReasonOf(status), "source system " + system + ": " +
+                                         std::string(MessageOf(status)));
+    }
+  }
+  return absl::OkStatus();
+}
 
 // Walks a range page by page. Pages are read at different moments.
 class RangeCursor {

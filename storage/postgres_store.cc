@@ -40,6 +40,18 @@ absl::StatusOr<uint64_t> CopySystem(const std::string& system, Store& source,
   return bytes;
 }
 
+absl::StatusOr<Copied> CopyAndCheck(Store& source, Store& target,
+                                    const SystemCheck& check) {
+  DQ_ASSIGN(const std::vector<std::string> systems, source.ListSystems());
+  Copied copied{.systems = systems.size()};
+  for (const std::string& system : systems) {
+    DQ_ASSIGN(const uint64_t bytes, CopySystem(system, source, target));
+    copied.bytes += bytes;
+  }
+  DQ_TRY(CheckEverySystem(target, check));
+  return copied;
+}
+
 }  // namespace
 
 absl::StatusOr<Postgres> OpenPostgres(const std::string& url) {
@@ -51,17 +63,18 @@ absl::StatusOr<Postgres> OpenPostgres(const std::string& url) {
                   postgres::NewTableLeases(database)};
 }
 
-absl::StatusOr<Copied> CopyToPostgres(Store& source, const std::string& url) {
+absl::StatusOr<Copied> CopyToPostgres(Store& source, const std::string& url,
+                                      const SystemCheck& check) {
   DQ_TRY(postgres::CheckUrl(url));
-  DQ_ASSIGN(const std::vector<std::string> systems, source.ListSystems());
   const auto database = std::make_shared<postgres::Database>(url);
   DQ_ASSIGN(const auto connection, database->Connect());
   DQ_TRY(postgres::BeginCopy(*connection));
-  const std::unique_ptr<Store> target = postgres::NewTableStore(database);
-  Copied copied{.systems = systems.size()};
-  for (const std::string& system : systems) {
-    DQ_ASSIGN(const uint64_t bytes, CopySystem(system, source, *target));
-    copied.bytes += bytes;
+  absl::StatusOr<Copied> copied =
+      CopyAndCheck(source, *postgres::NewTableStore(database), check);
+  if (!copied.ok()) {
+    // Should this fail too, the copy is still marked as unfinished.
+    postgres::DiscardCopy(*connection).IgnoreError();
+    return copied;
   }
   DQ_TRY(postgres::FinishCopy(*connection));
   return copied;

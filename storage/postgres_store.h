@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "storage/claimed_store.h"
 #include "storage/leases.h"
 #include "storage/store.h"
 
@@ -29,8 +30,12 @@ struct Copied {
 };
 
 // Copies every source system of `source`, which nothing else may be using, into
-// a database that holds no store. OpenPostgres refuses a copy that has not
-// finished, and the next copy replaces it.
-absl::StatusOr<Copied> CopyToPostgres(Store& source, const std::string& url);
+// a database that holds no store, and then runs `check` on the copy.
+//
+// OpenPostgres refuses the database until the copy has passed, and the next
+// copy replaces an unfinished one. After a failure, the copied data are removed
+// if the database can still be reached.
+absl::StatusOr<Copied> CopyToPostgres(Store& source, const std::string& url,
+                                      const SystemCheck& check);
 
 }  // namespace deltaq::storage

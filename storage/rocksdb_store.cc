@@ -8,20 +8,29 @@
 #include "deltaq/errors.h"
 #include "storage/rocksdb/data_folder.h"
 #include "storage/rocksdb/embedded_store.h"
+#include "storage/rocksdb/read_only_store.h"
 #include "storage/rocksdb/salvage.h"
 
 namespace deltaq::storage {
+namespace {
+
+absl::Status CheckNoSalvageIsUnfinished(const Folder& folder) {
+  DQ_ASSIGN(const std::set<std::string> names, folder.List());
+  if (names.contains(std::string(kSalvageFile))) {
+    return DamageError(
+        fmt::format("the salvage of {} was not finished", folder.path()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<RocksDbStore>> RocksDbStore::Open(
     const RocksDbOptions& options) {
   const Folder folder = DataFolder(options);
   DQ_TRY(folder.Create());
   DQ_ASSIGN(FolderLock lock, LockDataFolder(folder));
-  DQ_ASSIGN(const std::set<std::string> names, folder.List());
-  if (names.contains(std::string(kSalvageFile))) {
-    return DamageError(
-        fmt::format("the salvage of {} was not finished", folder.path()));
-  }
+  DQ_TRY(CheckNoSalvageIsUnfinished(folder));
   DQ_ASSIGN(const bool exists, HoldsStore(folder));
   if (!exists) {
     DQ_TRY(Session::CreateStore(folder, options));
@@ -29,6 +38,20 @@ absl::StatusOr<std::unique_ptr<RocksDbStore>> RocksDbStore::Open(
   // The process that made the store may have died just before this sync.
   DQ_TRY(folder.Sync());
   return EmbeddedStore::OpenLocked(options, std::move(lock));
+}
+
+absl::StatusOr<std::unique_ptr<Store>> RocksDbStore::OpenForReading(
+    const RocksDbOptions& options) {
+  const Folder folder = DataFolder(options);
+  DQ_ASSIGN(const bool exists, HoldsStore(folder));
+  if (!exists) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("there is no store in {}", folder.path()));
+  }
+  DQ_ASSIGN(FolderLock lock, LockDataFolder(folder));
+  DQ_TRY(CheckNoSalvageIsUnfinished(folder));
+  DQ_ASSIGN(std::unique_ptr<Database> database, OpenVerified(folder, options));
+  return NewReadOnlyStore(std::move(database), std::move(lock));
 }
 
 absl::StatusOr<std::filesystem::path> RocksDbStore::Salvage(
@@ -41,7 +64,7 @@ absl::StatusOr<std::filesystem::path> RocksDbStore::Salvage(
                  fmt::format("{} holds no store to salvage", folder.path()));
   }
   DQ_ASSIGN(const FolderLock lock, LockDataFolder(folder));
-  if (absl::Status format = CheckFormat(folder);
+  if (absl::Status format = ReadFormat(folder).status();
       ReasonOf(format) == Reason::kUnsupported) {
     return format;
   }

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "storage/claimed_store.h"
 #include "storage/store.h"
 
 namespace rocksdb {
@@ -40,6 +41,11 @@ class RocksDbStore : public Store {
   static absl::StatusOr<std::unique_ptr<RocksDbStore>> Open(
       const RocksDbOptions& options);
 
+  // Opens an existing store without changing it, not even its format version.
+  // The result rejects every commit, and keeps servers out while it exists.
+  static absl::StatusOr<std::unique_ptr<Store>> OpenForReading(
+      const RocksDbOptions& options);
+
   // Rebuilds a damaged store from whatever can still be read, then calls
   // `cut_off`, which must see to it that no consumer continues over a hole.
   // Until that has succeeded Open refuses the store, and Salvage can be run
@@ -49,9 +55,11 @@ class RocksDbStore : public Store {
       const std::function<absl::Status(Store&)>& cut_off);
 
   // Copies the store as of one moment, while commits go on, into a folder that
-  // does not exist yet. The folder appears only when it is whole, shares no
-  // file with the store, and is itself a store that Open takes.
-  virtual absl::Status Backup(const std::filesystem::path& directory) = 0;
+  // does not exist yet. The folder appears only after the copy has passed
+  // its own checksums and `check`. It shares no file with the store, and is
+  // itself a store that Open takes.
+  virtual absl::Status Backup(const std::filesystem::path& directory,
+                              const SystemCheck& check) = 0;
 };
 
 }  // namespace deltaq::storage

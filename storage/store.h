@@ -13,8 +13,9 @@
 namespace deltaq::storage {
 
 // The layout of keys and values that this build reads and writes. A store
-// refuses to open data of a later one.
-inline constexpr uint32_t kFormatVersion = 1;
+// refuses data of a later format. Before it writes to data of an earlier one,
+// it marks them with this version, which keeps earlier releases out.
+inline constexpr uint32_t kFormatVersion = 2;
 
 // A key's first byte. It tells the store how the key is used, so that each kind
 // can be kept in the way that suits it. A range stays within one area.

@@ -30,12 +30,16 @@ storage::RocksDbOptions RocksDbOptionsOf(const Config& config) {
   return options;
 }
 
+absl::Status CheckCopy(storage::ClaimedStore& store) {
+  return store.CheckClaim();
+}
+
 absl::StatusOr<OpenedStore> OpenStore(const Config& config) {
   if (config.store.empty()) {
     DQ_ASSIGN(auto store,
               storage::RocksDbStore::Open(RocksDbOptionsOf(config)));
     const auto backup = [rocksdb = store.get()](const std::string& directory) {
-      return rocksdb->Backup(directory);
+      return rocksdb->Backup(directory, CheckCopy);
     };
     return OpenedStore{"rocksdb", std::move(store), nullptr, backup};
   }
@@ -193,17 +197,9 @@ absl::StatusOr<std::filesystem::path> Salvage(const Config& config) {
 
 absl::StatusOr<storage::Copied> MoveUp(const Config& config,
                                        const std::string& url) {
-  // Opening would create a store under a mistyped name, and copy nothing.
-  if (std::error_code error;
-      std::filesystem::is_empty(config.rocksdb.directory, error) || error) {
-    return Error(Reason::kInvalidArgument,
-                 fmt::format("there is no store in {}: {}",
-                             config.rocksdb.directory.string(),
-                             error ? error.message() : "the folder is empty"));
-  }
   DQ_ASSIGN(const auto store,
-            storage::RocksDbStore::Open(RocksDbOptionsOf(config)));
-  return storage::CopyToPostgres(*store, url);
+            storage::RocksDbStore::OpenForReading(RocksDbOptionsOf(config)));
+  return storage::CopyToPostgres(*store, url, CheckCopy);
 }
 
 }  // namespace deltaq::server

@@ -11,6 +11,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "storage/store.h"
 
 namespace deltaq::storage::postgres {
 namespace {
@@ -137,6 +138,8 @@ absl::Status Connection::Configure() {
       },
       this);
   DQ_TRY(Query({kSessionSettings}).status());
+  DQ_TRY(
+      Query({fmt::format("SET deltaq.format = {}", kFormatVersion)}).status());
   DQ_ASSIGN(const Rows own, Query({SessionsWhere("pid = pg_backend_pid()")}));
   session_ = own.Texts().at(0);
   return absl::OkStatus();

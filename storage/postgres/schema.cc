@@ -117,6 +117,45 @@ constexpr std::string_view kFunctions = R"sql(
   END $$;
 )sql";
 
+// A server reads deltaq.format only at its start. These triggers stop one that
+// is already running when the store is upgraded, at its next claim or lease
+// renewal. Each session names its server's format in the setting deltaq.format,
+// except that a server of format 1 sets nothing.
+constexpr std::string_view kFormatTriggers = R"sql(
+  CREATE OR REPLACE FUNCTION deltaq.require_format() RETURNS trigger
+  LANGUAGE plpgsql AS $$
+  DECLARE
+    stored text := (SELECT version FROM deltaq.format);
+  BEGIN
+    IF current_setting('deltaq.format', true) IS DISTINCT FROM stored THEN
+      RAISE 'the store has format %, which this server does not write; upgrade this server', stored;
+    END IF;
+    RETURN NULL;
+  END $$;
+
+  CREATE TRIGGER require_format BEFORE UPDATE OF granted_by ON deltaq.systems
+    EXECUTE FUNCTION deltaq.require_format();
+  CREATE TRIGGER require_format BEFORE INSERT ON deltaq.servers
+    EXECUTE FUNCTION deltaq.require_format();
+)sql";
+
+// Creating the triggers waits for the claims and renewals that are under way,
+// so none of those outlives the statements after it. A commit that is under way
+// may still end, but the next claim on its source system waits for it.
+constexpr std::string_view kUpgrade = R"sql(
+  DO $do$ BEGIN
+    IF EXISTS (SELECT FROM deltaq.format WHERE version = 1 AND NOT copying) THEN
+      -- Of two servers that come here together, the second updates no row.
+      UPDATE deltaq.format SET version = 2 WHERE version = 1;
+      IF FOUND THEN
+        {}
+        UPDATE deltaq.systems SET token = NULL;
+        DELETE FROM deltaq.servers;
+      END IF;
+    END IF;
+  END $do$)sql";
+static_assert(kFormatVersion == 2, "a new format needs its step in kUpgrade");
+
 constexpr std::string_view kStoreExists =
     "EXISTS (SELECT FROM pg_tables"
     " WHERE schemaname = 'deltaq' AND tablename = 'format')";
@@ -134,11 +173,11 @@ absl::StatusOr<Format> EnsureSchema(Connection& connection, bool copying,
       {fmt::format("DO $do$ BEGIN"
                    " IF {0} THEN {1} END IF;"
                    " IF NOT {0} THEN"
-                   "  {2} {3} INSERT INTO deltaq.format VALUES ({4}, {5});"
+                   "  {2} {3} {4} INSERT INTO deltaq.format VALUES ({5}, {6});"
                    " END IF; "
                    "END $do$",
                    kStoreExists, if_present, kTables, kFunctions,
-                   kFormatVersion, copying)},
+                   kFormatTriggers, kFormatVersion, copying)},
       {"SELECT version, copying::integer::bigint FROM deltaq.format"}};
   const Transaction transaction = connection.Run(statements);
   DQ_TRY(transaction.status);
@@ -167,7 +206,11 @@ absl::Status OpenSchema(Connection& connection) {
                  "the database holds a copy that has not finished; wait for "
                  "deltaqd --move-up, or run it again");
   }
-  return absl::OkStatus();
+  return connection.Query(UpgradeStatement()).status();
+}
+
+Statement UpgradeStatement() {
+  return {fmt::format(kUpgrade, kFormatTriggers)};
 }
 
 absl::Status BeginCopy(Connection& connection) {
@@ -190,6 +233,13 @@ absl::Status BeginCopy(Connection& connection) {
 
 absl::Status FinishCopy(Connection& connection) {
   return connection.Query({"UPDATE deltaq.format SET copying = false"})
+      .status();
+}
+
+absl::Status DiscardCopy(Connection& connection) {
+  return connection
+      .Query(
+          {"TRUNCATE deltaq.systems, deltaq.catalog, deltaq.log, deltaq.rows"})
       .status();
 }
 

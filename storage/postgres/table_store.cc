@@ -8,6 +8,7 @@
 
 #include "base/try.h"
 #include "fmt/format.h"
+#include "storage/postgres/schema.h"
 
 namespace deltaq::storage::postgres {
 namespace {
@@ -106,6 +107,8 @@ class TableStore : public Store {
   }
 
   absl::StatusOr<Claim> ClaimSystem(const std::string& system) override {
+    // A failover or a restore may have undone the upgrade since the start.
+    DQ_TRY(database_->Query(UpgradeStatement()).status());
     DQ_ASSIGN(const Rows token,
               database_->Query({"SELECT deltaq.claim($1::text)", {system}}));
     return Claim{system, token.BigintAt(0, 0)};

@@ -9,6 +9,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "storage/rocksdb/data_folder.h"
+#include "storage/rocksdb/read_only_store.h"
 
 namespace deltaq::storage {
 namespace {
@@ -46,8 +47,20 @@ absl::Status CopyStore(Session& session, const Folder& from, const Folder& to) {
   return FinishNewStore(to);
 }
 
+// Reads every block of the copy, and then every source system.
+absl::Status CheckCopy(const Folder& copy, RocksDbOptions options,
+                       const SystemCheck& check) {
+  // The running store keeps its own memory meanwhile.
+  options.memory_bytes /= 8;
+  DQ_ASSIGN(std::unique_ptr<Database> database, OpenVerified(copy, options));
+  DQ_TRY(FromDatabase(database->db().VerifyChecksum()));
+  return CheckEverySystem(*NewReadOnlyStore(std::move(database), nullptr),
+                          check);
+}
+
 absl::Status PublishCopy(Session& session, const Folder& from, const Folder& to,
-                         RocksDbOptions options) {
+                         const RocksDbOptions& options,
+                         const SystemCheck& check) {
   const Folder parent = to.Parent();
   const auto absent = [&]() -> absl::Status {
     DQ_ASSIGN(const std::set<std::string> names, parent.List());
@@ -61,9 +74,7 @@ absl::Status PublishCopy(Session& session, const Folder& from, const Folder& to,
       fmt::format("{}.partial-{:08x}", to.name(), std::random_device()());
   const absl::Cleanup remove = [&] { parent.Remove(partial).IgnoreError(); };
   DQ_TRY(CopyStore(session, from, parent.Child(partial)));
-  options.memory_bytes /= 8;
-  DQ_TRY(
-      VerifyStore(parent.Child(partial), options, /*thorough=*/true).status());
+  DQ_TRY(CheckCopy(parent.Child(partial), options, check));
   DQ_TRY(absent());
   return parent.Rename(partial, to.name());
 }
@@ -71,12 +82,13 @@ absl::Status PublishCopy(Session& session, const Folder& from, const Folder& to,
 }  // namespace
 
 absl::Status BackUpStore(Session& session, const Folder& from, const Folder& to,
-                         const RocksDbOptions& options) {
+                         const RocksDbOptions& options,
+                         const SystemCheck& check) {
   absl::Status status =
       to.PathOf("").starts_with(from.PathOf(""))
           ? Error(Reason::kInvalidArgument,
                   "it lies in the data folder. Name one outside it")
-          : PublishCopy(session, from, to, options);
+          : PublishCopy(session, from, to, options, check);
   if (status.ok()) {
     return status;
   }

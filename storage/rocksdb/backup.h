@@ -8,6 +8,7 @@ namespace deltaq::storage {
 
 // Does RocksDbStore::Backup for the session on the data folder `from`.
 absl::Status BackUpStore(Session& session, const Folder& from, const Folder& to,
-                         const RocksDbOptions& options);
+                         const RocksDbOptions& options,
+                         const SystemCheck& check);
 
 }  // namespace deltaq::storage

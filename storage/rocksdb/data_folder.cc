@@ -52,7 +52,7 @@ absl::StatusOr<bool> HoldsStore(const Folder& folder) {
           (has(kDatabaseFolder) || has(kHighWaterFile)));
 }
 
-absl::Status CheckFormat(const Folder& folder) {
+absl::StatusOr<uint32_t> ReadFormat(const Folder& folder) {
   DQ_ASSIGN(const std::set<std::string> names, folder.List());
   if (!names.contains(std::string(kFormatFile))) {
     return DamageError(folder.PathOf(kFormatFile) + " is missing");
@@ -72,7 +72,18 @@ absl::Status CheckFormat(const Folder& folder) {
   if (version == 0 || line != FormatLine(version)) {
     return DamageError(folder.PathOf(kFormatFile) + " names no format");
   }
-  return absl::OkStatus();
+  return version;
+}
+
+absl::Status UpgradeFormat(const Folder& folder) {
+  DQ_ASSIGN(const uint32_t version, ReadFormat(folder));
+  if (version == kFormatVersion) {
+    return absl::OkStatus();
+  }
+  // Not kNewFormatFile, which marks a store that may be dropped.
+  constexpr std::string_view kDraft = "FORMAT.upgrade";
+  DQ_TRY(folder.Write(kDraft, FormatLine(kFormatVersion)));
+  return folder.Rename(kDraft, kFormatFile);
 }
 
 absl::Status BeginNewStore(const Folder& folder) {

@@ -26,8 +26,13 @@ absl::StatusOr<FolderLock> LockDataFolder(const Folder& folder);
 // False if no store was ever made here to its end.
 absl::StatusOr<bool> HoldsStore(const Folder& folder);
 
-// kUnsupported for a later format, and kDamaged if it cannot be told.
-absl::Status CheckFormat(const Folder& folder);
+// Returns the store's format version. Fails with kUnsupported for a later
+// format, and with kDamaged if the version cannot be read.
+absl::StatusOr<uint32_t> ReadFormat(const Folder& folder);
+
+// Durably marks a store of an earlier format with kFormatVersion, so that no
+// earlier release opens it again. REQUIRES: the folder is locked.
+absl::Status UpgradeFormat(const Folder& folder);
 
 // A store is made between these two. The first drops any that is there. Until
 // the second has returned, a crash leaves a folder that holds no store.

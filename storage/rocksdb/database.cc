@@ -76,7 +76,8 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(
 }
 
 Database::Database(const Folder& folder)
-    : wal_(std::make_shared<WalFileSystem>(folder.file_system(), health_)),
+    : wal_(std::make_shared<WalFileSystem>(
+          NewReadCheckingFileSystem(folder.file_system()), health_)),
       env_(rocksdb::NewCompositeEnv(wal_)) {}
 
 Database::~Database() {
@@ -85,6 +86,18 @@ Database::~Database() {
       db_->DestroyColumnFamilyHandle(handle).PermitUncheckedError();
     }
   }
+}
+
+absl::StatusOr<std::vector<std::string>> Database::ListSystems() {
+  std::vector<std::string> systems;
+  DQ_TRY(FromDatabase(Iterate(
+      kCatalogFamily, {std::string(kSystemKeys), std::string(kTallyKey)},
+      [&](CheckedIterator& item) {
+        for (item.SeekToFirst(); item.Valid(); item.Next()) {
+          systems.emplace_back(item.key().substr(kSystemKeys.size()));
+        }
+      })));
+  return systems;
 }
 
 absl::StatusOr<std::vector<std::optional<std::string>>> Database::Get(
@@ -161,12 +174,11 @@ absl::StatusOr<Page> Database::Scan(std::string_view prefix,
   const KeyRange stored{std::string(prefix) + range.begin,
                         std::string(prefix) + range.end};
   DQ_TRY(FromDatabase(
-      Iterate(FamilyOf(range.begin), stored, [&](rocksdb::Iterator& item) {
+      Iterate(FamilyOf(range.begin), stored, [&](CheckedIterator& item) {
         size_t bytes = 0;
         for (item.SeekToFirst(); item.Valid(); item.Next()) {
           const auto& [key, value] = page.items.emplace_back(
-              item.key().ToStringView().substr(prefix.size()),
-              item.value().ToStringView());
+              item.key().substr(prefix.size()), item.value());
           bytes += key.size() + value.size();
           if (bytes >= max_bytes) {
             // Looking ahead would read a block that the next page reads again.
@@ -180,21 +192,16 @@ absl::StatusOr<Page> Database::Scan(std::string_view prefix,
 
 rocksdb::Status Database::Iterate(
     Family family, const KeyRange& range,
-    const std::function<void(rocksdb::Iterator&)>& visit) {
+    const std::function<void(CheckedIterator&)>& visit) {
   if (range.begin >= range.end) {
     return rocksdb::Status::OK();
   }
-  const rocksdb::Slice begin = range.begin;
-  const rocksdb::Slice end = range.end;
-  rocksdb::ReadOptions options;
-  options.iterate_lower_bound = &begin;
-  options.iterate_upper_bound = &end;
-  // The rest is read once, and would only push rows out of the cache.
-  options.fill_cache = family == kCatalogFamily;
-  const std::unique_ptr<rocksdb::Iterator> iterator(
-      db_->NewIterator(options, handles_[family]));
-  visit(*iterator);
-  return iterator->status();
+  // The other families are scanned once, and would only push rows out of the
+  // cache.
+  CheckedIterator iterator(*db_, handles_[family], range,
+                           /*fill_cache=*/family == kCatalogFamily);
+  visit(iterator);
+  return iterator.status();
 }
 
 absl::StatusOr<Tally> Database::ReadTally() {

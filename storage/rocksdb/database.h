@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "storage/rocksdb/checked_iterator.h"
 #include "storage/rocksdb/families.h"
 #include "storage/rocksdb/folder.h"
 #include "storage/rocksdb/health.h"
@@ -50,6 +51,8 @@ class Database {
   Health& health() { return health_; }
   WalFileSystem& wal() { return *wal_; }
 
+  absl::StatusOr<std::vector<std::string>> ListSystems();
+
   // As in Store, among the keys behind `prefix`.
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
       std::string_view prefix, std::span<const std::string> keys);
@@ -58,7 +61,7 @@ class Database {
 
   // Shows `visit` an iterator that never leaves the range.
   rocksdb::Status Iterate(Family family, const KeyRange& range,
-                          const std::function<void(rocksdb::Iterator&)>& visit);
+                          const std::function<void(CheckedIterator&)>& visit);
 
   absl::StatusOr<Tally> ReadTally();
 

@@ -37,15 +37,7 @@ absl::Status EmbeddedStore::Sync() {
 
 absl::StatusOr<std::vector<std::string>> EmbeddedStore::ListSystems() {
   DQ_ASSIGN(const SessionLock lock, HoldSession());
-  std::vector<std::string> systems;
-  DQ_TRY(FromDatabase(session_->database().Iterate(
-      kCatalogFamily, {std::string(kSystemKeys), std::string(kTallyKey)},
-      [&](rocksdb::Iterator& item) {
-        for (item.SeekToFirst(); item.Valid(); item.Next()) {
-          systems.push_back(item.key().ToString().substr(kSystemKeys.size()));
-        }
-      })));
-  return systems;
+  return session_->database().ListSystems();
 }
 
 absl::StatusOr<Claim> EmbeddedStore::ClaimSystem(const std::string& system) {
@@ -107,7 +99,8 @@ CommitResult EmbeddedStore::Commit(const Claim& claim, const WriteBatch& batch,
 
 Space EmbeddedStore::space() const { return gauge_.space(); }
 
-absl::Status EmbeddedStore::Backup(const std::filesystem::path& directory) {
+absl::Status EmbeddedStore::Backup(const std::filesystem::path& directory,
+                                   const SystemCheck& check) {
   if (!directory.is_absolute()) {
     return Error(Reason::kInvalidArgument,
                  fmt::format("the backup's folder \"{}\" is not an absolute "
@@ -116,7 +109,7 @@ absl::Status EmbeddedStore::Backup(const std::filesystem::path& directory) {
   }
   DQ_ASSIGN(const SessionLock lock, HoldSession());
   return BackUpStore(*session_, folder_,
-                     Folder(folder_.file_system(), directory), options_);
+                     Folder(folder_.file_system(), directory), options_, check);
 }
 
 absl::StatusOr<EmbeddedStore::SessionLock> EmbeddedStore::HoldSession() {

@@ -38,7 +38,8 @@ class EmbeddedStore final : public RocksDbStore {
   CommitResult Commit(const Claim& claim, const WriteBatch& batch,
                       Durability durability) override;
   Space space() const override;
-  absl::Status Backup(const std::filesystem::path& directory) override;
+  absl::Status Backup(const std::filesystem::path& directory,
+                      const SystemCheck& check) override;
 
  private:
   using SessionLock = std::shared_lock<std::shared_mutex>;

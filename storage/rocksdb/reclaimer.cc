@@ -77,10 +77,10 @@ void Reclaimer::FindEarlierDeletions(Family family) {
   for (const KeyRange& bounds : database_.TableBounds(family)) {
     KeyRange dead = bounds;
     const rocksdb::Status status =
-        database_.Iterate(family, bounds, [&](rocksdb::Iterator& item) {
+        database_.Iterate(family, bounds, [&](CheckedIterator& item) {
           item.SeekToFirst();
           if (item.Valid()) {
-            dead.end = item.key().ToString();
+            dead.end = item.key();
           }
         });
     if (status.ok()) {

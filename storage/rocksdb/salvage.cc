@@ -64,11 +64,10 @@ absl::Status CopyRange(Database& database, Family family, const KeyRange& range,
   for (const bool forwards : {true, false}) {
     absl::Status copied;
     const rocksdb::Status read =
-        database.Iterate(family, range, [&](rocksdb::Iterator& item) {
+        database.Iterate(family, range, [&](CheckedIterator& item) {
           forwards ? item.SeekToFirst() : item.SeekToLast();
           while (item.Valid() && copied.ok()) {
-            copied = sink.Add(item.key().ToStringView(),
-                              item.value().ToStringView());
+            copied = sink.Add(item.key(), item.value());
             forwards ? item.Next() : item.Prev();
           }
         });

@@ -7,6 +7,7 @@
 
 #include "base/try.h"
 #include "storage/rocksdb/data_folder.h"
+#include "storage/rocksdb/read_only_store.h"
 
 namespace deltaq::storage {
 namespace {
@@ -27,28 +28,15 @@ Ticker::Ticker(std::function<void()> tick)
         }
       }) {}
 
-absl::StatusOr<Tally> VerifyStore(const Folder& folder,
-                                  const RocksDbOptions& options,
-                                  bool thorough) {
-  DQ_TRY(CheckFormat(folder));
-  DQ_ASSIGN(const std::unique_ptr<Database> database,
-            Database::Open(folder.Child(kDatabaseFolder), options,
-                           Database::Mode::kRead));
-  DQ_ASSIGN(const Tally tally, database->ReadTally());
-  DQ_TRY(CheckTally(tally, folder));
-  if (thorough) {
-    DQ_TRY(FromDatabase(database->db().VerifyChecksum()));
-  }
-  return tally;
-}
-
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(
     const Folder& folder, const RocksDbOptions& options, SpaceGauge& gauge) {
-  DQ_ASSIGN(const Tally tally,
-            VerifyStore(folder, options, /*thorough=*/false));
+  DQ_ASSIGN(std::unique_ptr<Database> database, OpenVerified(folder, options));
+  DQ_ASSIGN(const Tally tally, database->ReadTally());
+  database.reset();
+  DQ_TRY(UpgradeFormat(folder));
   gauge.Measure();
   // Opening writes what the logs hold into tables, and so makes it durable.
-  DQ_ASSIGN(std::unique_ptr<Database> database,
+  DQ_ASSIGN(database,
             Database::Open(folder.Child(kDatabaseFolder), options,
                            gauge.HasRoomToCompact()
                                ? Database::Mode::kWrite

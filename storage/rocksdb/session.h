@@ -55,9 +55,4 @@ class Session {
   Ticker tidy_ticker_;
 };
 
-// kDamaged unless the data folder holds every commit. Changes no file, so that
-// the evidence stays. `thorough` also reads every block of every table.
-absl::StatusOr<Tally> VerifyStore(const Folder& folder,
-                                  const RocksDbOptions& options, bool thorough);
-
 }  // namespace deltaq::storage

@@ -48,6 +48,8 @@ rocksdb::BlockBasedTableOptions CachedTables(const RocksDbOptions& options) {
   tables.enable_index_compression = false;
   // Debian's build computes CRC-32C in software.
   tables.checksum = rocksdb::kXXH3;
+  // CheckedIterator computes the checksums of this version.
+  tables.format_version = 5;
   return tables;
 }
 

@@ -7,26 +7,42 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
+import psycopg2
 import pytest
 
 from harness.orders import Orders
-from harness.paths import ROOT
+from harness.paths import BIN, ROOT
 from harness.postgres import POSTGRES_BIN
 
 FORMAT = int(re.search(r"kFormatVersion = (\d+)", (ROOT / "storage/store.h").read_text())[1])
 REMEMBER_NAMES = '[limits]\nluw_name_window = "36500d"\n'
 
 
+def unpack(number, folder):
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{number}.tar.gz"), folder)
+
+
+def restore_dump(folder, database):
+    subprocess.run([POSTGRES_BIN / "psql", "--quiet", "--set=ON_ERROR_STOP=1",
+                    "--file", folder / "store.sql", database.url], check=True)
+
+
 @pytest.fixture(params=[(number, store) for number in range(1, FORMAT + 1)
-                        for store in ("rocksdb", "postgresql")], ids="format-{0[0]}-{0[1]}".format)
+                        for store in ("rocksdb", "postgresql", "moved-up")],
+                ids="format-{0[0]}-{0[1]}".format)
 def deltaq(request, tmp_path, new_server, new_cli):
     number, store = request.param
-    shutil.unpack_archive(Path(__file__).with_name(f"format-{number}.tar.gz"), tmp_path)
+    unpack(number, tmp_path)
     place = {"data": tmp_path / "data"}
+    if store != "rocksdb":
+        database = request.getfixturevalue("database")
+        place = {"store": database.url}
     if store == "postgresql":
-        place = {"store": request.getfixturevalue("database").url}
-        subprocess.run([POSTGRES_BIN / "psql", "--quiet", "--set=ON_ERROR_STOP=1",
-                        "--file", tmp_path / "store.sql", place["store"]], check=True)
+        restore_dump(tmp_path, database)
+    if store == "moved-up":
+        subprocess.run([BIN / "deltaqd", "--data", tmp_path / "data", "--move-up", database.url],
+                       check=True)
+        assert (tmp_path / "data/FORMAT").read_text() == f"deltaq store format {number}\n"
     return new_cli(new_server(config=REMEMBER_NAMES, **place).start())
 
 
@@ -75,3 +91,32 @@ def test_an_extractor_goes_on_from_its_pointer(deltaq, tmp_path):
     deltaq("extract", "stock.toml")
     assert Orders(deltaq).pull(subscription="stocks") == [
         "N,1,1000,1.00", "N,2,1000,2.00", "N,3,2000,3.00"]
+
+
+def test_a_folder_of_format_1_is_marked_and_can_be_backed_up(tmp_path, new_server, new_cli):
+    unpack(1, tmp_path)
+    new_cli(new_server(data=tmp_path / "data").start())("backup", tmp_path / "backup")
+    for folder in "data", "backup":
+        assert (tmp_path / folder / "FORMAT").read_text() == f"deltaq store format {FORMAT}\n"
+
+
+def test_a_running_server_of_format_1_is_shut_out_by_the_upgrade(tmp_path, database, new_server):
+    """The statements are those with which such a server claims, commits and renews its lease."""
+    unpack(1, tmp_path)
+    restore_dump(tmp_path, database)
+    claim = "SELECT deltaq.claim('idle')"
+    (token,), = database.sql(claim)
+    commit = f"SELECT deltaq.hold('idle', {token})"
+    renew = """INSERT INTO deltaq.servers VALUES ('old:1', 1, now() + '1 hour')
+               ON CONFLICT (address) DO UPDATE SET lease_end = excluded.lease_end"""
+    database.sql(commit)
+    database.sql(renew)
+
+    server = new_server(store=database.url).start()
+    assert database.sql("SELECT version FROM deltaq.format") == [(FORMAT,)]
+    assert database.sql("SELECT address FROM deltaq.servers") == [(server.address,)]
+    for statement, error in [(commit, "the claim is void"), (claim, "upgrade this server"),
+                             ("SELECT deltaq.claim('new')", "upgrade this server"),
+                             (renew, "upgrade this server")]:
+        with pytest.raises(psycopg2.Error, match=error):
+            database.sql(statement)

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from harness.orders import Orders
 from harness.paths import BIN
 from harness.waiting import PATIENCE
 from harness.wire import Wire, ids_in
@@ -73,6 +74,36 @@ def test_a_database_with_a_store_is_left_as_it_is(embedded, database, new_server
     refused = move_up(embedded.data, database)
     assert refused.returncode == 1 and "already holds a store" in refused.stderr
     assert wire.pull() == [1]
+
+
+def test_a_folder_with_other_files_is_no_store(database, tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "note").write_text("mine")
+    refused = move_up(tmp_path / "home", database)
+    assert refused.returncode == 1 and "there is no store in" in refused.stderr
+    assert [file.name for file in (tmp_path / "home").iterdir()] == ["note"]
+
+
+def test_a_copy_that_lacks_rows_is_refused_and_emptied(embedded, database, new_cli):
+    Orders(new_cli(embedded)).define("AIMD", "keep_state = true").push(",1,1000,1.00")
+    embedded.stop()
+    # The database drops each row of the state, and reports success.
+    database.sql("""
+        CREATE FUNCTION drop_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE FUNCTION install() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF to_regclass('deltaq.rows') IS NOT NULL THEN
+            CREATE OR REPLACE TRIGGER lossy BEFORE INSERT ON deltaq.rows
+              FOR EACH ROW EXECUTE FUNCTION drop_row();
+          END IF;
+        END $$;
+        CREATE EVENT TRIGGER lossy ON ddl_command_end WHEN TAG IN ('CREATE TABLE')
+          EXECUTE FUNCTION install()""")
+    refused = move_up(embedded.data, database)
+    assert refused.returncode == 1 and "damaged" in refused.stderr
+    assert database.sql("TABLE deltaq.catalog") == []
+
+    database.sql("DROP EVENT TRIGGER lossy")
+    assert move_up(embedded.data, database).returncode == 0
 
 
 def test_a_folder_that_is_absent_or_being_served_is_refused(embedded, database, tmp_path):

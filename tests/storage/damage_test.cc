@@ -151,7 +151,7 @@ TEST_F(Damage, AFlippedBitInTheLogStopsTheStartEvenWithAStaleMark) {
 TEST_F(Damage, StopsABackup) {
   const SimulatedDisk disk = Harmed(LargestFile(".sst"), Flip(4));
   const auto store = RocksDbStore::Open(disk.options()).value();
-  EXPECT_EQ(ReasonOf(store->Backup("/backup")), Reason::kDamaged);
+  EXPECT_EQ(ReasonOf(store->Backup("/backup", CheckNothing)), Reason::kDamaged);
   EXPECT_THAT(DataFolder(disk.options()).Parent().List().value(),
               testing::ElementsAre("data"));
 }

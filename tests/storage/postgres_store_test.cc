@@ -146,6 +146,22 @@ TEST_F(PostgresStore, RefusesALaterFormat) {
   EXPECT_EQ(ReasonOf(OpenPostgres(url).status()), Reason::kUnsupported);
 }
 
+TEST_F(PostgresStore, AClaimRepeatsAnUpgradeThatARestoreHasUndone) {
+  RunSql(url, "DROP FUNCTION deltaq.require_format CASCADE");
+  RunSql(url, "UPDATE deltaq.format SET version = 1");
+  ASSERT_TRUE(store.ClaimSystem("crm").ok());
+  EXPECT_THAT(RunSql(url, "SELECT version::text FROM deltaq.format"),
+              ElementsAre(std::to_string(kFormatVersion)));
+}
+
+TEST_F(PostgresStore, ARunningServerGetsNoClaimOrLeaseOnALaterFormat) {
+  RunSql(url, "UPDATE deltaq.format SET version = version + 1");
+  EXPECT_THAT(store.ClaimSystem("erp").status().ToString(),
+              HasSubstr("upgrade this server"));
+  EXPECT_THAT(opened.leases->Join("a:1", std::chrono::hours(1)).ToString(),
+              HasSubstr("upgrade this server"));
+}
+
 TEST_F(PostgresStore, NamesTheSettingsThatCouldLoseACommit) {
   const auto risks = opened.leases->ListRisks().value();
   EXPECT_THAT(risks, Contains(HasSubstr("fsync off")));
@@ -200,6 +216,21 @@ TEST(PostgresUrl, NoErrorShowsAnyPartOfAPassword) {
   }
 }
 
+TEST(PostgresCopy, ChecksTheCopyAndLeavesNoDataIfThatFails) {
+  MemoryStore source;
+  ASSERT_TRUE(
+      Commits(source, source.ClaimSystem("erp").value(), Puts({{"ra", "1"}})));
+  const std::string url = PostgresServer::Shared().NewDatabase();
+  const auto copied = CopyToPostgres(source, url, [&](ClaimedStore& copy) {
+    RunSql(url, "UPDATE deltaq.rows SET value = 'altered'");
+    return Error(Reason::kDamaged, copy.GetOne("ra").value().value());
+  });
+  EXPECT_EQ(ReasonOf(copied.status()), Reason::kDamaged);
+  EXPECT_EQ(MessageOf(copied.status()), "source system erp: altered");
+  EXPECT_THAT(RunSql(url, "SELECT '' FROM deltaq.rows"), testing::IsEmpty());
+  EXPECT_THAT(OpenPostgres(url).status().ToString(), HasSubstr("not finished"));
+}
+
 TEST(PostgresCopy, AnInterruptedCopyIsNeverServedAndCanBeRunAgain) {
   // The log takes several steps.
   Items items = {{"c", "1"}, {"r\xff\xff", "2"}};
@@ -216,18 +247,19 @@ TEST(PostgresCopy, AnInterruptedCopyIsNeverServedAndCanBeRunAgain) {
     if (++reads != 6) {
       return absl::OkStatus();
     }
-    EXPECT_THAT(CopyToPostgres(source, url).status().ToString(),
+    EXPECT_THAT(CopyToPostgres(source, url, CheckNothing).status().ToString(),
                 HasSubstr("another copy"));
     return Error(Reason::kDamaged, "a flipped bit");
   });
-  EXPECT_EQ(ReasonOf(CopyToPostgres(source, url).status()), Reason::kDamaged);
+  EXPECT_EQ(ReasonOf(CopyToPostgres(source, url, CheckNothing).status()),
+            Reason::kDamaged);
   EXPECT_THAT(OpenPostgres(url).status().ToString(), HasSubstr("not finished"));
 
   AwaitRow(url,
            "SELECT '' WHERE NOT EXISTS "
            "(SELECT FROM pg_locks WHERE locktype = 'advisory')");
-  EXPECT_EQ(CopyToPostgres(source, url).value().systems, 2U);
-  EXPECT_THAT(CopyToPostgres(source, url).status().ToString(),
+  EXPECT_EQ(CopyToPostgres(source, url, CheckNothing).value().systems, 2U);
+  EXPECT_THAT(CopyToPostgres(source, url, CheckNothing).status().ToString(),
               HasSubstr("already holds a store"));
   const std::unique_ptr<Store> copy = OpenPostgres(url).value().store;
   EXPECT_THAT(copy->ListSystems().value(),

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "deltaq/errors.h"
+#include "storage/rocksdb/data_folder.h"
 #include "tests/storage/commit_script.h"
 #include "tests/storage/power_cuts.h"
 
@@ -68,6 +69,34 @@ TEST(RocksDbStore, NeitherOpensNorSalvagesALaterFormat) {
             Reason::kUnsupported);
 }
 
+TEST(RocksDbStore, UpgradesAnEarlierFormatBeforeItsFirstWriteAndNotToRead) {
+  const SimulatedDisk disk;
+  const CommitScript script(1, 10);
+  script.Play(*RocksDbStore::Open(disk.options()).value(), 0, script.size());
+  ASSERT_TRUE(DataFolder(disk.options())
+                  .Write("FORMAT", "deltaq store format 1\n")
+                  .ok());
+  const auto format = [](const SimulatedDisk& of) {
+    return ReadFormat(DataFolder(of.options())).value();
+  };
+  {
+    const auto reader = RocksDbStore::OpenForReading(disk.options()).value();
+    const Claim claim = reader->ClaimSystem("erp").value();
+    EXPECT_TRUE(*ReadAll(*reader, claim) == script.after(script.size()));
+    EXPECT_FALSE(Commits(*reader, claim, Puts({{"ca", ""}})));
+  }
+  EXPECT_EQ(format(disk), 1U);
+
+  PowerCuts cuts(disk, 1);
+  const auto store = RocksDbStore::Open(disk.options()).value();
+  EXPECT_EQ(format(disk.AfterPowerCut()), kFormatVersion);
+  for (const PowerCuts::Cut& cut : cuts.Take()) {
+    EXPECT_TRUE(OpenAndRead(cut.disk.options()).value() ==
+                script.after(script.size()))
+        << cut.step;
+  }
+}
+
 TEST(RocksDbStore, LeavesOtherFilesInItsFolderAlone) {
   const ScratchFolder folder;
   const std::filesystem::path note = folder.options("000001.log").directory;
@@ -120,7 +149,7 @@ TEST(Backup, HoldsOneMomentWhileCommitsGoOn) {
   for (int i = 0; i < 2 || committed < script.size(); ++i) {
     const RocksDbOptions copy = folder.options(std::to_string(i).c_str());
     const size_t before = committed;
-    const absl::Status status = store->Backup(copy.directory);
+    const absl::Status status = store->Backup(copy.directory, CheckNothing);
     const size_t after = std::min(committed + 1, script.size());
     ASSERT_TRUE(status.ok()) << status;
     EXPECT_TRUE(script.CommitsIn(OpenAndRead(copy), before, after).ok());
@@ -133,7 +162,7 @@ TEST(Backup, IsWholeOrAbsentAfterAPowerCut) {
   const auto store = RocksDbStore::Open(disk.options()).value();
   script.Play(*store, 0, script.size());
   PowerCuts cuts(disk, 1);
-  ASSERT_TRUE(store->Backup("/backup").ok());
+  ASSERT_TRUE(store->Backup("/backup", CheckNothing).ok());
 
   const auto restore = [](const SimulatedDisk& after) {
     RocksDbOptions options = after.options();
@@ -147,13 +176,30 @@ TEST(Backup, IsWholeOrAbsentAfterAPowerCut) {
   }
 }
 
+TEST(Backup, ChecksTheCopyAndLeavesNothingIfThatFails) {
+  const SimulatedDisk disk;
+  const auto store = RocksDbStore::Open(disk.options()).value();
+  const Claim claim = store->ClaimSystem("erp").value();
+  ASSERT_TRUE(Commits(*store, claim, Puts({{"ra", "copied"}})));
+  const absl::Status status = store->Backup("/backup", [&](ClaimedStore& copy) {
+    EXPECT_TRUE(Commits(*store, claim, Puts({{"ra", "later"}})));
+    return Error(Reason::kDamaged, copy.GetOne("ra").value().value());
+  });
+  EXPECT_EQ(ReasonOf(status), Reason::kDamaged);
+  EXPECT_THAT(MessageOf(status), testing::EndsWith("system erp: copied"));
+  EXPECT_THAT(DataFolder(disk.options()).Parent().List().value(),
+              testing::ElementsAre("data"));
+}
+
 TEST(Backup, RefusesAFolderThatExistsIsRelativeOrLiesInTheStore) {
   const SimulatedDisk disk;
   const auto store = RocksDbStore::Open(disk.options()).value();
-  ASSERT_TRUE(store->Backup("/data2").ok());
+  ASSERT_TRUE(store->Backup("/data2", CheckNothing).ok());
   for (const char* path :
        {"/data2", "/data2/", "/", "copy", "", "/data/copy"}) {
-    EXPECT_EQ(ReasonOf(store->Backup(path)), Reason::kInvalidArgument) << path;
+    EXPECT_EQ(ReasonOf(store->Backup(path, CheckNothing)),
+              Reason::kInvalidArgument)
+        << path;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "storage/claimed_store.h"
 #include "storage/store.h"
 
 namespace deltaq::storage {
@@ -34,6 +35,11 @@ testing::AssertionResult Commits(Store& store, const Claim& claim,
                                  Durability durability = Durability::kSynced);
 
 WriteBatch Puts(const Items& items);
+
+// The SystemCheck for tests whose keys and values mean nothing to the server.
+inline absl::Status CheckNothing(ClaimedStore& /*store*/) {
+  return absl::OkStatus();
+}
 
 // Everything under the claim, in all areas.
 absl::StatusOr<Items> ReadAll(Store& store, const Claim& claim);
