@@ -99,7 +99,7 @@ def test_the_rules_have_no_cycle():
     [
         ("server/engine/x.cc", "grpcpp/grpcpp.h"),
         ("server/engine/x.cc", "storage/rocksdb_store.h"),
-        ("server/log/x.cc", "server/engine/system.h"),
+        ("server/log/x.cc", "server/commit/system.h"),
         ("storage/x.cc", "deltaq/batch.h"),
         ("model/x.cc", "deltaq/producer.h"),
         ("client/cli/x.cc", "server/format/keys.h"),

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
-#include "server/engine/environment.h"
+#include "server/commit/environment.h"
 
 namespace deltaq::storage {
 class Leases;

@@ -2,7 +2,7 @@
 
 #include "server/engine/engine.h"
 
-#include "server/engine/system.h"
+#include "server/commit/system.h"
 
 namespace deltaq::server {
 

@@ -9,7 +9,7 @@
 #include "deltaq/v1/admin.pb.h"
 #include "deltaq/v1/consumer.pb.h"
 #include "deltaq/v1/producer.pb.h"
-#include "server/engine/environment.h"
+#include "server/commit/environment.h"
 
 namespace deltaq::server {
 

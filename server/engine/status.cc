@@ -3,11 +3,11 @@
 
 #include "model/wire/wire.h"
 #include "server/engine/engine.h"
-#include "server/engine/holders.h"
-#include "server/engine/paging.h"
-#include "server/engine/reports.h"
+#include "server/commit/holders.h"
+#include "server/format/paging.h"
+#include "server/delivery/reports.h"
 #include "server/format/parse.h"
-#include "server/requests/checkpoints.h"
+#include "server/delivery/checkpoints.h"
 
 namespace deltaq::server {
 namespace {

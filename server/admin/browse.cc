@@ -1,0 +1,192 @@
+// The queue browser, and a key's history.
+
+#include <algorithm>
+
+#include "fmt/format.h"
+#include "model/wire/wire.h"
+#include "server/engine/engine.h"
+#include "server/commit/holders.h"
+#include "server/format/paging.h"
+#include "server/delivery/reports.h"
+#include "server/log/pieces.h"
+
+namespace deltaq::server {
+namespace {
+
+// There is no index, so a page ends, however empty, after this many steps'
+// reading.
+constexpr size_t kStepsPerPage = 32;
+
+absl::StatusOr<Selection> BrowseSelection(const v1::ListRecordsRequest& request,
+                                          const Schema& schema,
+                                          const Limits& limits) {
+  if (std::cmp_greater(request.selections_size(), limits.max_selections)) {
+    return Error(Reason::kLimitExceeded,
+                 fmt::format("a call may have at most {} selections",
+                             limits.max_selections));
+  }
+  DQ_ASSIGN(const std::vector<Range> ranges, FromWire(request.selections()));
+  DQ_ASSIGN(Selection selection, Selection::Compile(schema, ranges));
+  if (request.key().empty()) {
+    return selection;
+  }
+  std::vector<Range> key;
+  std::vector<std::string> names;
+  for (const size_t field : schema.keys()) {
+    names.push_back(schema[field].name);
+  }
+  if (std::cmp_not_equal(request.key_size(), names.size())) {
+    return Error(
+        Reason::kInvalidArgument,
+        names.empty()
+            ? request.source() + " has no key"
+            : fmt::format("the key of {} needs one value for each of {}",
+                          request.source(), absl::StrJoin(names, ", ")));
+  }
+  for (const std::string& value : request.key()) {
+    key.push_back({.field = names[key.size()], .low = value});
+  }
+  DQ_ASSIGN(Selection by_key, Selection::Compile(schema, key));
+  selection.Narrow(std::move(by_key));
+  return selection;
+}
+
+class RecordPage {
+ public:
+  RecordPage(Selection selection, ByName<Position> pointers, int size)
+      : selection_(std::move(selection)),
+        pointers_(std::move(pointers)),
+        size_(size) {}
+
+  // Adds the records from `first` on. If the page fills, returns the next
+  // record.
+  std::optional<size_t> Add(const Piece& piece, const RecordBatch& records,
+                            size_t first) {
+    int luw = piece.first_luw;
+    size_t luw_end = piece.entry->luws(luw).records();
+    for (size_t i = first; i < records.size(); ++i) {
+      while (i >= luw_end && luw + 1 < piece.end_luw) {
+        luw_end += piece.entry->luws(++luw).records();
+      }
+      if (!selection_.Matches(records, i)) {
+        continue;
+      }
+      if (response.records_size() == size_ || bytes_ >= kPageBytes) {
+        return i;
+      }
+      v1::ListRecordsResponse::Record& record = *response.add_records();
+      record.set_position(piece.entry->luws(luw).position());
+      record.set_luw_name(piece.entry->luws(luw).name());
+      record.set_allocated_time(ReportTime(piece.entry->time()));
+      *record.mutable_row() = ToRow(records, i);
+      for (const auto& [subscription, pointer] : pointers_) {
+        if (Number(pointer) >= record.position()) {
+          record.add_confirmed_by(subscription);
+        }
+      }
+      bytes_ += record.ByteSizeLong();
+    }
+    return std::nullopt;
+  }
+
+  v1::ListRecordsResponse response;
+
+ private:
+  Selection selection_;
+  ByName<Position> pointers_;
+  int size_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::ListLuwsResponse> Engine::ListLuws(
+    const v1::ListLuwsRequest& request) {
+  DQ_ASSIGN(const Source source, system_->FindSource(request.source()));
+  DQ_ASSIGN(const auto token,
+            ParseToken<1>(request.page_token(), {request.after()}));
+  Position after{std::max(token[0], source.queue.purged_through())};
+  EntryCursor entries(system_->store(), source.definition->id, after,
+                      system_->limits().step_bytes / 4);
+  v1::ListLuwsResponse response;
+  while (Number(after) < source.queue.head()) {
+    DQ_ASSIGN(const auto entry, entries.Next());
+    if (!entry) {
+      break;
+    }
+    for (int i = LuwAfter(*entry, after); i < entry->luws_size(); ++i) {
+      if (response.luws_size() == PageSize(request.page_size())) {
+        response.set_next_page_token(FormatToken<1>({Number(after)}));
+        return response;
+      }
+      const stored::Luw& luw = entry->luws(i);
+      v1::LuwStatus& status = *response.add_luws();
+      status.set_position(luw.position());
+      status.set_name(luw.name());
+      status.set_allocated_time(ReportTime(entry->time()));
+      status.set_records(luw.records());
+      status.set_bytes(luw.bytes());
+      status.set_snapshot(luw.snapshot());
+      status.set_reverses(luw.reverses());
+      status.set_waiting(source.queue.first_waiting() != 0 &&
+                         luw.position() >= source.queue.first_waiting());
+      after = Position{luw.position()};
+    }
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ListRecordsResponse> Engine::ListRecords(
+    const v1::ListRecordsRequest& request) {
+  Source source;
+  ByName<Position> pointers;
+  DQ_TRY(system_->Look([&](const Catalog& catalog) -> absl::Status {
+    DQ_ASSIGN(const Source* found, catalog.FindSource(request.source()));
+    source = *found;
+    const Holders holders = FindHolders(catalog)[request.source()];
+    for (const std::string& name : holders.subscriptions) {
+      pointers[name] =
+          Position{catalog.subscribers.at(name).pointer.position()};
+    }
+    return absl::OkStatus();
+  }));
+  const Definition& definition = *source.definition;
+  const Limits& limits = system_->limits();
+  DQ_ASSIGN(Selection selection,
+            BrowseSelection(request, *definition.schema(), limits));
+  RecordPage page(std::move(selection), std::move(pointers),
+                  PageSize(request.page_size()));
+  for (const Field& field : definition.schema()->fields()) {
+    *page.response.add_fields() = ToWire(field);
+  }
+
+  // A LogPlace, and a record of the piece there.
+  DQ_ASSIGN(Token<3> token,
+            ParseToken<3>(request.page_token(), {request.after()}));
+  if (token[0] < source.queue.purged_through()) {
+    token = {source.queue.purged_through()};
+  }
+  PieceReader pieces(system_->store(), definition.id,
+                     {Position{token[0]}, static_cast<uint32_t>(token[1])},
+                     Position{source.queue.head()}, limits.step_bytes / 4);
+  for (size_t read_bytes = 0;; token[2] = 0) {
+    DQ_ASSIGN(const auto piece, pieces.Next());
+    if (!piece) {
+      return std::move(page.response);
+    }
+    std::optional<size_t> stop = 0;
+    if (read_bytes < kStepsPerPage * limits.step_bytes) {
+      DQ_ASSIGN(const RecordBatch records,
+                piece->Decode(definition, definition.schema()));
+      read_bytes += records.bytes();
+      stop = page.Add(*piece, records, token[2]);
+    }
+    if (stop) {
+      page.response.set_next_page_token(FormatToken<3>(
+          {Number(piece->begin.after), piece->begin.chunks, *stop}));
+      return std::move(page.response);
+    }
+  }
+}
+
+}  // namespace deltaq::server

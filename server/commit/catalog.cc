@@ -1,0 +1,120 @@
+#include "server/commit/catalog.h"
+
+#include "fmt/format.h"
+#include "server/format/parse.h"
+
+namespace deltaq::server {
+namespace {
+
+// Calls `take(name, message)` for each key under the prefix.
+template <typename Message, typename Take>
+absl::Status LoadEach(storage::ClaimedStore& store, std::string_view prefix,
+                      Take take) {
+  return storage::RangeCursor(store, keys::Under(prefix), 1 << 20)
+      .ForEach([&](const std::string& key,
+                   const std::string& value) -> absl::Status {
+        DQ_ASSIGN(Message message, Parse<Message>(value));
+        return take(key.substr(prefix.size()), std::move(message));
+      });
+}
+
+template <typename Message>
+absl::StatusOr<ByName<Message>> LoadAll(storage::ClaimedStore& store,
+                                        std::string_view prefix) {
+  ByName<Message> all;
+  DQ_TRY(
+      LoadEach<Message>(store, prefix, [&](std::string name, Message message) {
+        all.emplace(std::move(name), std::move(message));
+        return absl::OkStatus();
+      }));
+  return all;
+}
+
+}  // namespace
+
+std::vector<std::string> Subscriber::SourceNames() const {
+  std::vector<std::string> names;
+  for (const SubscribedSource& subscribed : subscription->sources) {
+    names.push_back(subscribed.source);
+  }
+  return names;
+}
+
+absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store) {
+  Catalog catalog;
+  DQ_ASSIGN(auto system, LoadAll<stored::System>(store, keys::kSystem));
+  DQ_ASSIGN(auto epochs, LoadAll<stored::Epochs>(store, keys::kEpochs));
+  DQ_ASSIGN(auto queues, LoadAll<stored::Queue>(store, keys::kQueues));
+  DQ_ASSIGN(auto pointers, LoadAll<stored::Pointer>(store, keys::kPointers));
+  DQ_ASSIGN(catalog.confirmations,
+            LoadAll<stored::Confirmations>(store, keys::kConfirmations));
+  DQ_ASSIGN(catalog.extractors,
+            LoadAll<stored::Extractor>(store, keys::kExtractors));
+  catalog.system = system[""];
+  catalog.epochs = epochs[""];
+  DQ_TRY(LoadEach<stored::Definition>(
+      store, keys::kDefinitions,
+      [&](const std::string& name,
+          const stored::Definition& stored) -> absl::Status {
+        DQ_ASSIGN(DefinitionPtr definition, FromStored(stored));
+        catalog.sources[name] = {std::move(definition),
+                                 std::move(queues[name])};
+        return absl::OkStatus();
+      }));
+  DQ_TRY(LoadEach<stored::Subscription>(
+      store, keys::kSubscriptions,
+      [&](const std::string& name, const stored::Subscription& stored) {
+        catalog.subscribers[name] = {
+            std::make_shared<const Subscription>(FromStored(stored)),
+            std::move(pointers[name])};
+        return absl::OkStatus();
+      }));
+  return catalog;
+}
+
+absl::StatusOr<const Source*> Catalog::FindSource(
+    const std::string& name) const {
+  const auto found = sources.find(name);
+  if (found == sources.end()) {
+    return UnknownSource(name);
+  }
+  return &found->second;
+}
+
+absl::StatusOr<const Subscriber*> Catalog::FindSubscriber(
+    const std::string& name) const {
+  const auto found = subscribers.find(name);
+  if (found == subscribers.end()) {
+    return UnknownSubscription(name);
+  }
+  return &found->second;
+}
+
+absl::Status UnknownSource(const std::string& name) {
+  return Error(Reason::kUnknownSource,
+               fmt::format("there is no DataSource \"{:.200}\"; `deltaq source "
+                           "list` shows those that exist",
+                           name));
+}
+
+absl::Status UnknownSubscription(const std::string& name) {
+  return Error(
+      Reason::kUnknownSubscription,
+      fmt::format("there is no subscription \"{:.200}\"; `deltaq status` "
+                  "shows those that exist",
+                  name));
+}
+
+absl::StatusOr<SubscriberSnapshot> SubscriberSnapshot::Of(
+    const Catalog& catalog, const std::string& name) {
+  DQ_ASSIGN(const Subscriber* subscriber, catalog.FindSubscriber(name));
+  SubscriberSnapshot snapshot{.subscriber = *subscriber,
+                              .head = Position{catalog.system.head()}};
+  for (const SubscribedSource& subscribed : subscriber->subscription->sources) {
+    DQ_ASSIGN(const Source* source, catalog.FindSource(subscribed.source));
+    snapshot.sources.push_back(*source);
+  }
+  return snapshot;
+}
+
+}  // namespace deltaq::server

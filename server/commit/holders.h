@@ -1,0 +1,34 @@
+#pragma once
+
+// Which subscriptions keep which records from being cleaned up.
+
+#include <string>
+#include <vector>
+
+#include "server/commit/catalog.h"
+#include "server/log/retention.h"
+
+namespace deltaq::server {
+
+struct Holders {
+  // Adds the subscriber, whose source number `index` this is about.
+  void Add(const Subscriber& subscriber, int index);
+
+  // What the slowest has not confirmed or, without one, all that is retained.
+  stored::Totals Held(const stored::Queue& queue) const;
+
+  std::vector<std::string> subscriptions;
+  // Of those that are not cut off, the one that is furthest behind, if any.
+  std::string slowest;
+  // What all of those have confirmed.
+  Confirmation confirmed{.time = absl::UnixEpoch()};
+  stored::Totals totals;
+};
+
+// By DataSource. One without subscriptions is absent.
+ByName<Holders> FindHolders(const Catalog& catalog);
+
+// A sentence on who keeps the most data, and what to do about it.
+std::string DescribeLargestHold(const Catalog& catalog);
+
+}  // namespace deltaq::server

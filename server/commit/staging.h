@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/commit/system.h"
+
+namespace deltaq::server {
+
+// Hands out ids for segments and staged rows, and on its destruction drops, in
+// the background, whatever is still unpublished under them.
+class Staging {
+ public:
+  explicit Staging(std::shared_ptr<System> system)
+      : system_(std::move(system)) {}
+  Staging(Staging&&) = default;
+  Staging& operator=(Staging&&) = delete;
+  ~Staging();
+
+  StagingId NewId();
+
+  // Writes beside the writer, and refuses to when the disk is full.
+  absl::Status Write(const storage::WriteBatch& batch);
+
+ private:
+  std::shared_ptr<System> system_;
+  std::vector<StagingId> ids_;
+};
+
+}  // namespace deltaq::server

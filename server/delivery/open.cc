@@ -1,0 +1,209 @@
+// Opens a request. It is decided twice: off the writer, where a delta's range
+// may be read from the queue and "nothing new" costs no commit, and again in
+// the commit.
+
+#include <algorithm>
+
+#include "fmt/format.h"
+#include "server/delivery/reports.h"
+#include "server/delivery/request_plan.h"
+#include "server/delivery/state_copy.h"
+#include "server/delivery/checkpoints.h"
+#include "server/delivery/open_rules.h"
+
+namespace deltaq::server {
+namespace {
+
+class OpenCall : public std::enable_shared_from_this<OpenCall> {
+ public:
+  OpenCall(std::shared_ptr<System> system, v1::OpenRequest call,
+           Reply<v1::OpenResponse> reply)
+      : system_(std::move(system)),
+        call_(std::move(call)),
+        reply_(std::move(reply)),
+        staging_(system_) {}
+
+  void Start() {
+    if (absl::Status status = Plan(); !status.ok()) {
+      reply_(std::move(status));
+      return;
+    }
+    if (mode_ == stored::Request::DELTA && !request_) {
+      reply_(v1::OpenResponse());
+      return;
+    }
+    const auto self = shared_from_this();
+    Operation operation{
+        .apply =
+            [self](Transaction& transaction) {
+              return self->Apply(transaction);
+            },
+        .done = [self](const absl::Status& status) { self->Answer(status); }};
+    if (at_head()) {
+      // It needs the catalog of one position, with every row of it applied.
+      operation.sources = snapshot_.subscriber.SourceNames();
+      operation.alone = true;
+    }
+    system_->writer().Submit(std::move(operation));
+  }
+
+ private:
+  bool at_head() const {
+    return mode_ != stored::Request::MODE_UNSPECIFIED &&
+           mode_ != stored::Request::DELTA;
+  }
+
+  absl::StatusOr<Opening> Decide(const stored::Pointer& pointer,
+                                 Position head) {
+    OpenConditions conditions{
+        .being_read = system_->IsBeingRead(RequestId{pointer.open().id()})};
+    if (call_.has_checkpoint()) {
+      conditions.standing = StandingOf(call_.checkpoint(), call_.subscription(),
+                                       pointer, system_->epochs(), head);
+    }
+    return DecideOpening(call_, pointer, conditions);
+  }
+
+  absl::Status Plan() {
+    constexpr size_t kMaxCallIdBytes = 128;
+    if (call_.call_id().size() > kMaxCallIdBytes) {
+      return Error(
+          Reason::kLimitExceeded,
+          fmt::format("a call id may have at most {} bytes", kMaxCallIdBytes));
+    }
+    if (!call_.selections().empty() && call_.mode() != v1::REQUEST_MODE_FULL) {
+      return Error(Reason::kInvalidArgument,
+                   "only a full request takes further selections; the others "
+                   "have their subscription's");
+    }
+    DQ_ASSIGN(snapshot_, system_->FindSubscriber(call_.subscription()));
+    const auto opening = Decide(snapshot_.subscriber.pointer, snapshot_.head);
+    if (opening.ok()) {
+      mode_ = opening->mode;
+    }
+    if (mode_ == stored::Request::DELTA) {
+      DQ_ASSIGN(request_, PlanDelta(system_->store(), snapshot_, call_));
+    }
+    // Only the owner knows that there is nothing new, or that a call must fail.
+    if (!opening.ok() || (mode_ == stored::Request::DELTA && !request_)) {
+      DQ_TRY(system_->store().CheckClaim());
+    }
+    return opening.status();
+  }
+
+  absl::Status Apply(Transaction& transaction) {
+    DQ_ASSIGN(const Subscriber* subscriber,
+              transaction.FindSubscriber(call_.subscription()));
+    const stored::Pointer& pointer = subscriber->pointer;
+    DQ_ASSIGN(const Opening opening,
+              Decide(pointer, Position{transaction.system().head()}));
+    if (pointer.id() != snapshot_.subscriber.pointer.id()) {
+      return Overtaken();
+    }
+    if (opening.kind == Opening::Kind::kAnswered) {
+      request_ = *opening.request;
+      return absl::OkStatus();
+    }
+    if (opening.kind == Opening::Kind::kRepeat) {
+      return Repeat(*opening.request, transaction);
+    }
+    if (opening.mode != mode_ ||
+        (!at_head() && (pointer.init() != request_->init() ||
+                        pointer.position() != request_->start()))) {
+      return Overtaken();
+    }
+    return at_head() ? BeginAtHead(transaction) : Begin(transaction);
+  }
+
+  absl::Status Overtaken() const {
+    return Error(
+        Reason::kUnavailable,
+        fmt::format("another call has just changed subscription {}; try again",
+                    call_.subscription()));
+  }
+
+  absl::Status Repeat(const stored::Request& request,
+                      Transaction& transaction) {
+    DQ_TRY(CheckRepeatable(request, snapshot_.sources));
+    const RequestId id{request.id()};
+    return transaction.ChangePointer(
+        call_.subscription(), [&](Transitions& transitions) {
+          request_ = transitions.Repeat(id, call_.call_id());
+          return absl::OkStatus();
+        });
+  }
+
+  absl::Status BeginAtHead(Transaction& transaction) {
+    DQ_ASSIGN(snapshot_, SubscriberSnapshot::Of(transaction.committed(),
+                                                call_.subscription()));
+    const size_t most = transaction.limits().max_full_requests;
+    if (mode_ == stored::Request::FULL &&
+        std::cmp_greater_equal(snapshot_.subscriber.pointer.fulls_size(),
+                               most)) {
+      return Error(
+          Reason::kLimitExceeded,
+          fmt::format("subscription {} has {} open full requests, which is "
+                      "the limit; acknowledge or fail one of them",
+                      call_.subscription(), most));
+    }
+    DQ_ASSIGN(request_,
+              PlanAtHead(snapshot_, call_, mode_, transaction.limits()));
+    for (int i = 0; i < request_->parts_size(); ++i) {
+      Source& source =
+          transaction.sources.Edit(snapshot_.sources[i].definition->name());
+      Release(source.queue);
+      if (request_->parts(i).has_copy()) {
+        const StagingId id = staging_.NewId();
+        request_->mutable_parts(i)->mutable_copy()->set_id(Number(id));
+        source.copies.push_back({id, snapshot_.head});
+        preparing_ = true;
+      }
+    }
+    return Begin(transaction);
+  }
+
+  absl::Status Begin(Transaction& transaction) {
+    // The clock keeps ids from being reused after a restore.
+    stored::System& system = transaction.EditSystem();
+    system.set_last_request(std::max<int64_t>(
+        system.last_request() + 1, absl::ToUnixMicros(transaction.now())));
+    request_->set_id(system.last_request());
+    request_->set_call_id(call_.call_id());
+    return transaction.ChangePointer(
+        call_.subscription(), [&](Transitions& transitions) {
+          request_ = transitions.Begin(*request_, preparing_);
+          return absl::OkStatus();
+        });
+  }
+
+  void Answer(const absl::Status& status) {
+    if (!status.ok()) {
+      reply_(status);
+    } else if (preparing_) {
+      CopyState(system_, std::move(snapshot_), *std::move(request_),
+                std::move(staging_), reply_);
+    } else {
+      reply_(ReportOpened(*system_, call_.subscription(), *request_));
+    }
+  }
+
+  const std::shared_ptr<System> system_;
+  const v1::OpenRequest call_;
+  const Reply<v1::OpenResponse> reply_;
+  Staging staging_;
+
+  SubscriberSnapshot snapshot_;
+  // Of the new request that the first decision foresaw, if any.
+  stored::Request::Mode mode_ = stored::Request::MODE_UNSPECIFIED;
+  std::optional<stored::Request> request_;
+  bool preparing_ = false;
+};
+
+}  // namespace
+
+void Engine::Open(const v1::OpenRequest& request,
+                  Reply<v1::OpenResponse> reply) {
+  std::make_shared<OpenCall>(system_, request, std::move(reply))->Start();
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,122 @@
+#include "server/delivery/packager.h"
+
+#include "model/codec/package.h"
+#include "model/wire/wire.h"
+#include "server/format/parse.h"
+
+namespace deltaq::server {
+
+Packager::Packager(PieceReader pieces, View view, Options options, Place from)
+    : pieces_(std::move(pieces)),
+      view_(std::move(view)),
+      options_(std::move(options)),
+      place_(from) {}
+
+absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
+  const size_t limit = options_.package_bytes;
+  RecordBatch package(view_.schema());
+  while (package.bytes() < limit) {
+    DQ_ASSIGN(const bool more, Peek());
+    if (!more) {
+      break;
+    }
+    const std::optional<size_t> bytes = UnchangedBytes();
+    if (!bytes || *bytes > 2 * limit) {
+      DQ_TRY(Fill(package));
+      continue;
+    }
+    // A piece of a fair size goes out as it is stored.
+    if (options_.columns && *bytes >= limit / 32) {
+      if (!package.empty()) {
+        break;
+      }
+      v1::Records records = Wrap(std::move(*piece_->chunk.mutable_package()));
+      Pop();
+      return records;
+    }
+    if (*bytes >= limit / 32) {
+      DQ_TRY(Fill(package));
+    } else if (DecodePackage(piece_->chunk.package(), package).ok()) {
+      Pop();
+    } else {
+      return Damaged("records of " + options_.definition->name() +
+                     " cannot be read");
+    }
+  }
+  if (package.empty()) {
+    return std::nullopt;
+  }
+  if (options_.columns) {
+    return Wrap(EncodePackage(package));
+  }
+  v1::Records records;
+  records.set_source(options_.definition->name());
+  *records.mutable_rows() = ToRows(package);
+  return records;
+}
+
+absl::StatusOr<bool> Packager::Peek() {
+  if (!piece_ && place_.luws != options_.end_luws) {
+    DQ_ASSIGN(piece_, pieces_.Next());
+    if (!piece_ || piece_->luws_before() != place_.luws) {
+      return Error(
+          Reason::kPurged,
+          "records of " + options_.definition->name() +
+              " are missing from the request, so it cannot be read on; "
+              "reset the subscription and load a new init");
+    }
+  }
+  return piece_.has_value();
+}
+
+void Packager::Pop() {
+  place_ = {.log = piece_->end, .luws = piece_->luws_after()};
+  piece_.reset();
+  converted_.reset();
+}
+
+std::optional<size_t> Packager::UnchangedBytes() const {
+  const stored::Chunk& chunk = piece_->chunk;
+  const auto schema = options_.definition->SchemaOf(chunk.schema_version());
+  const auto size = MeasurePackage(chunk.package());
+  if (place_.records != 0 || !piece_->whole() || !schema.ok() || !size.ok() ||
+      (*schema)->id() != view_.schema()->id() ||
+      !view_.PassesThrough(piece_->entry->completed(), chunk.has_deletes())) {
+    return std::nullopt;
+  }
+  return size->bytes;
+}
+
+absl::Status Packager::Fill(RecordBatch& package) {
+  if (!converted_) {
+    DQ_ASSIGN(RecordBatch queued,
+              piece_->Decode(*options_.definition, options_.schema));
+    view_.Convert(std::move(queued), piece_->entry->completed(),
+                  converted_.emplace(view_.schema()));
+  }
+  const size_t begin = std::min<size_t>(place_.records, converted_->size());
+  size_t end = converted_->size();
+  if (size_t bytes = package.bytes();
+      bytes + converted_->bytes() > options_.package_bytes) {
+    for (end = begin;
+         end < converted_->size() && bytes < options_.package_bytes; ++end) {
+      bytes += converted_->RecordBytes(end);
+    }
+  }
+  package.Append(*converted_, begin, end);
+  place_.records = end;
+  if (end == converted_->size()) {
+    Pop();
+  }
+  return absl::OkStatus();
+}
+
+v1::Records Packager::Wrap(std::string package) const {
+  v1::Records records;
+  records.set_source(options_.definition->name());
+  records.mutable_columns()->set_schema_id(view_.schema()->id());
+  records.mutable_columns()->set_package(std::move(package));
+  return records;
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,178 @@
+#include "server/delivery/reports.h"
+
+#include <algorithm>
+
+#include "model/wire/wire.h"
+#include "server/format/totals.h"
+#include "server/delivery/checkpoints.h"
+
+namespace deltaq::server {
+namespace {
+
+v1::RequestMode ReportMode(stored::Request::Mode mode) {
+  switch (mode) {
+    case stored::Request::INIT:
+      return v1::REQUEST_MODE_INIT;
+    case stored::Request::INIT_NO_DATA:
+      return v1::REQUEST_MODE_INIT_NO_DATA;
+    case stored::Request::DELTA:
+      return v1::REQUEST_MODE_DELTA;
+    default:
+      return v1::REQUEST_MODE_FULL;
+  }
+}
+
+v1::RequestState ReportState(stored::Request::State state) {
+  switch (state) {
+    case stored::Request::PREPARING:
+      return v1::REQUEST_STATE_PREPARING;
+    case stored::Request::OPEN:
+      return v1::REQUEST_STATE_OPEN;
+    case stored::Request::CONFIRMED:
+      return v1::REQUEST_STATE_CONFIRMED;
+    case stored::Request::FAILED:
+      return v1::REQUEST_STATE_FAILED;
+    default:
+      return v1::REQUEST_STATE_CANCELLED;
+  }
+}
+
+}  // namespace
+
+google::protobuf::Timestamp* ReportTime(int64_t micros) {
+  return micros == 0 ? nullptr
+                     : new google::protobuf::Timestamp(
+                           ToWire(absl::FromUnixMicros(micros)));
+}
+
+v1::Totals ReportTotals(const stored::Totals& totals) {
+  v1::Totals report;
+  report.set_luws(totals.luws());
+  report.set_records(totals.records());
+  report.set_bytes(totals.bytes());
+  return report;
+}
+
+v1::Totals ReportBetween(const stored::Totals& start,
+                         const stored::Totals& end) {
+  stored::Totals between;
+  AddBetween(start, end, between);
+  return ReportTotals(between);
+}
+
+std::string Shortened(const std::string& message) {
+  size_t size = 2000;
+  if (message.size() <= size) {
+    return message;
+  }
+  while ((message[size] & 0xc0) == 0x80) {  // Within a character.
+    --size;
+  }
+  return message.substr(0, size) + "...";
+}
+
+absl::StatusOr<View> ViewOf(const SubscribedSource& subscribed,
+                            const Definition& definition,
+                            const stored::Request::Part& part) {
+  DQ_ASSIGN(SchemaPtr schema, definition.SchemaOf(part.schema_version()));
+  return View::Make(subscribed, std::move(schema), *definition.process,
+                    FromStored(part.selections()));
+}
+
+absl::StatusOr<v1::SourceView> ReportView(const SubscribedSource& subscribed,
+                                          const Definition& definition,
+                                          const stored::Request::Part& part) {
+  DQ_ASSIGN(const View view, ViewOf(subscribed, definition, part));
+  v1::SourceView report;
+  report.set_source(definition.name());
+  report.set_process(definition.source.process);
+  for (const Field& field : view.schema()->fields()) {
+    *report.add_fields() = ToWire(field);
+  }
+  report.set_images(static_cast<v1::ImageForm>(view.images()));
+  report.set_whole_key(view.whole_key());
+  report.set_has_state(part.has_state());
+  return report;
+}
+
+v1::Request ReportRequest(const stored::Request& request,
+                          const std::string& subscription,
+                          const stored::Epochs& epochs) {
+  v1::Request report;
+  report.set_id(request.id());
+  report.set_subscription(subscription);
+  report.set_mode(ReportMode(request.mode()));
+  report.set_state(ReportState(request.state()));
+  report.set_attempt(request.attempt());
+  const RequestId init{request.init()};
+  if (request.mode() == stored::Request::DELTA) {
+    *report.mutable_start() =
+        MakeCheckpoint(epochs, subscription, init, Position{request.start()});
+  }
+  *report.mutable_end() =
+      MakeCheckpoint(epochs, subscription, init, Position{request.end()});
+  *report.mutable_totals() = ReportTotals(request.totals());
+  report.set_delivered(request.delivered());
+  report.set_message(request.message());
+  report.set_allocated_open_time(ReportTime(request.open_time()));
+  report.set_allocated_update_time(ReportTime(request.update_time()));
+  return report;
+}
+
+absl::StatusOr<v1::OpenResponse> ReportOpened(System& system,
+                                              const std::string& subscription,
+                                              const stored::Request& request) {
+  DQ_ASSIGN(const SubscriberSnapshot snapshot,
+            system.FindSubscriber(subscription));
+  DQ_TRY(FindRequest(snapshot.subscriber.pointer, RequestId{request.id()}, 0)
+             .status());
+  v1::OpenResponse response;
+  v1::Request& report = *response.mutable_request();
+  report = ReportRequest(request, subscription, system.epochs());
+  for (int i = 0; i < request.parts_size(); ++i) {
+    DQ_ASSIGN(*report.add_sources(),
+              ReportView(snapshot.subscriber.subscription->sources[i],
+                         *snapshot.sources[i].definition, request.parts(i)));
+  }
+  return response;
+}
+
+absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
+    System& system, const SubscriberSnapshot& snapshot) {
+  const Subscription& subscription = *snapshot.subscriber.subscription;
+  const stored::Pointer& pointer = snapshot.subscriber.pointer;
+  v1::SubscriptionStatus status;
+  *status.mutable_subscription() = ToWire(subscription);
+  status.set_initialized(pointer.init() != 0);
+  status.set_cut_off(pointer.cut_off());
+  status.set_pointer(pointer.position());
+  if (pointer.has_open()) {
+    *status.mutable_open_request() =
+        ReportRequest(pointer.open(), subscription.name, system.epochs());
+  }
+  status.set_allocated_confirm_time(ReportTime(pointer.confirm_time()));
+
+  const std::vector<std::string> names = snapshot.subscriber.SourceNames();
+  stored::Totals pending;
+  absl::Time oldest = absl::InfiniteFuture();
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Source& source = snapshot.sources[i];
+    AddBetween(
+        pointer.init() != 0 ? pointer.confirmed(i) : source.queue.purged(),
+        source.queue.queued(), pending, names);
+    const Position after{
+        std::max(pointer.position(), source.queue.purged_through())};
+    if (source.queue.head() > Number(after)) {
+      DQ_ASSIGN(const auto time,
+                system.TimeAfter(source.definition->id, after));
+      oldest = std::min(oldest, time.value_or(oldest));
+    }
+  }
+  *status.mutable_pending() = ReportTotals(pending);
+  if (oldest != absl::InfiniteFuture()) {
+    *status.mutable_oldest_pending_time() = ToWire(oldest);
+  }
+  return status;
+}
+
+}  // namespace deltaq::server

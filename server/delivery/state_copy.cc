@@ -1,0 +1,148 @@
+#include "server/delivery/state_copy.h"
+
+#include "server/delivery/reports.h"
+#include "server/log/segment.h"
+
+namespace deltaq::server {
+namespace {
+
+class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
+ public:
+  StateCopyJob(std::shared_ptr<System> system, SubscriberSnapshot snapshot,
+               stored::Request request, Staging staging,
+               Reply<v1::OpenResponse> reply)
+      : system_(std::move(system)),
+        snapshot_(std::move(snapshot)),
+        request_(std::move(request)),
+        staging_(std::move(staging)),
+        reply_(std::move(reply)) {}
+
+  void Post() {
+    system_->environment().post([self = shared_from_this()] {
+      self->failure_ = self->Step();
+      if (self->failure_.ok() && self->current_ < self->request_.parts_size()) {
+        self->Post();
+      } else {
+        self->Conclude();
+      }
+    });
+  }
+
+ private:
+  const std::string& name() const {
+    return snapshot_.subscriber.subscription->name;
+  }
+
+  absl::Status Step() {
+    stored::Request::Part& part = *request_.mutable_parts(current_);
+    if (!part.has_copy()) {
+      ++current_;
+      return absl::OkStatus();
+    }
+    const DefinitionPtr& definition = snapshot_.sources[current_].definition;
+    if (!reader_) {
+      DQ_ASSIGN(const View view,
+                ViewOf(snapshot_.subscriber.subscription->sources[current_],
+                       *definition, part));
+      const StagingId id{part.copy().id()};
+      reader_.emplace(system_->store(), definition,
+                      RunningCopy{id, Position{request_.end()}},
+                      view.selection(), system_->limits().step_bytes);
+      segment_.emplace(id);
+    }
+    DQ_ASSIGN(const std::optional<RecordBatch> rows, reader_->Next());
+    if (rows) {
+      storage::WriteBatch batch;
+      segment_->Add(*rows, definition->version(), batch);
+      return staging_.Write(batch);
+    }
+    *part.mutable_copy() = segment_->segment();
+    stored::Totals& totals = *request_.mutable_totals();
+    totals.set_records(totals.records() + segment_->records());
+    totals.set_bytes(totals.bytes() + segment_->bytes());
+    reader_.reset();
+    ++current_;
+    return absl::OkStatus();
+  }
+
+  // Waits for the DataSources, since a large LUW that applies its rows goes on
+  // saving them for the copies that ran when it committed.
+  void Conclude() {
+    const auto self = shared_from_this();
+    system_->writer().Submit(
+        {.apply =
+             [self](Transaction& transaction) {
+               self->EndCopies(transaction);
+               self->failure_.Update(self->OpenOrCancel(transaction));
+               return absl::OkStatus();
+             },
+         .done = [self](const absl::Status& status) { self->Answer(status); },
+         .sources = snapshot_.subscriber.SourceNames()});
+  }
+
+  void EndCopies(Transaction& transaction) const {
+    for (int i = 0; i < request_.parts_size(); ++i) {
+      const Definition& definition = *snapshot_.sources[i].definition;
+      const StagingId id{request_.parts(i).copy().id()};
+      if (transaction.FindSource(definition).ok()) {
+        std::erase_if(transaction.sources.Edit(definition.name()).copies,
+                      [id](const RunningCopy& copy) { return copy.id == id; });
+      }
+    }
+  }
+
+  absl::Status OpenOrCancel(Transaction& transaction) {
+    return transaction.ChangePointer(
+        name(), [&](Transitions& transitions) -> absl::Status {
+          if (!failure_.ok()) {
+            transitions.Cancel(RequestId{request_.id()});
+            return absl::OkStatus();
+          }
+          DQ_ASSIGN(const stored::Request* opened,
+                    transitions.Prepared(request_));
+          request_ = *opened;
+          for (const stored::Request::Part& part : request_.parts()) {
+            if (part.has_copy()) {
+              PublishSegment(part.copy(), transitions.writes());
+            }
+          }
+          return absl::OkStatus();
+        });
+  }
+
+  void Answer(const absl::Status& committed) {
+    if (!committed.ok()) {
+      // The request would be preparing for ever.
+      system_->Close();
+      reply_(committed);
+    } else if (!failure_.ok()) {
+      reply_(failure_);
+    } else {
+      reply_(ReportOpened(*system_, name(), request_));
+    }
+  }
+
+  const std::shared_ptr<System> system_;
+  const SubscriberSnapshot snapshot_;
+  stored::Request request_;
+  Staging staging_;
+  const Reply<v1::OpenResponse> reply_;
+
+  int current_ = 0;
+  std::optional<StateReader> reader_;
+  std::optional<SegmentWriter> segment_;
+  absl::Status failure_;
+};
+
+}  // namespace
+
+void CopyState(std::shared_ptr<System> system, SubscriberSnapshot snapshot,
+               stored::Request request, Staging staging,
+               Reply<v1::OpenResponse> reply) {
+  std::make_shared<StateCopyJob>(std::move(system), std::move(snapshot),
+                                 std::move(request), std::move(staging),
+                                 std::move(reply))
+      ->Post();
+}
+
+}  // namespace deltaq::server

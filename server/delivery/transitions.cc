@@ -1,0 +1,264 @@
+#include "server/delivery/transitions.h"
+
+#include <algorithm>
+
+#include "base/try.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "server/format/keys.h"
+
+namespace deltaq::server {
+
+using stored::Request;
+
+std::vector<const Request*> LiveRequests(const stored::Pointer& pointer) {
+  std::vector<const Request*> requests;
+  if (pointer.has_open()) {
+    requests.push_back(&pointer.open());
+  }
+  if (pointer.has_last_confirmed()) {
+    requests.push_back(&pointer.last_confirmed());
+  }
+  for (const Request& full : pointer.fulls()) {
+    requests.push_back(&full);
+  }
+  return requests;
+}
+
+absl::StatusOr<const Request*> FindRequest(const stored::Pointer& pointer,
+                                           RequestId id, uint32_t attempt) {
+  for (const Request* request : LiveRequests(pointer)) {
+    if (request->id() != Number(id)) {
+      continue;
+    }
+    if (attempt != 0 && attempt != request->attempt()) {
+      return Error(
+          Reason::kStaleAttempt,
+          fmt::format("request {} was repeated by another consumer: this "
+                      "is attempt {}, and {} is the present one. Discard "
+                      "what this attempt has read",
+                      request->id(), attempt, request->attempt()));
+    }
+    return request;
+  }
+  return Error(
+      Reason::kUnknownRequest,
+      fmt::format("the subscription has no open request {}", Number(id)));
+}
+
+absl::Status CheckNotCutOff(const std::string& subscription,
+                            const stored::Pointer& pointer) {
+  if (pointer.cut_off().empty()) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kCutOff,
+      fmt::format("subscription {} is cut off: {}. Reset it and load a "
+                  "new init",
+                  subscription, pointer.cut_off()));
+}
+
+Transitions::Transitions(stored::Pointer pointer, absl::Time now,
+                         size_t history_length)
+    : pointer_(std::move(pointer)),
+      now_(absl::ToUnixMicros(now)),
+      history_length_(history_length) {}
+
+const Request& Transitions::Begin(Request request, bool preparing) {
+  pointer_.set_requests(pointer_.requests() + 1);
+  request.set_number(pointer_.requests());
+  request.set_attempt(1);
+  request.set_open_time(now_);
+  request.set_init(request.mode() == Request::INIT ||
+                           request.mode() == Request::INIT_NO_DATA
+                       ? request.id()
+                       : pointer_.init());
+  request.set_delivered(request.mode() == Request::INIT_NO_DATA);
+  if (request.number() > history_length_) {
+    writes_.Delete(keys::History(SubscriptionId{pointer_.id()},
+                                 request.number() - history_length_));
+  }
+  Request& begun = request.mode() == Request::FULL ? *pointer_.add_fulls()
+                                                   : *pointer_.mutable_open();
+  begun = std::move(request);
+  SetState(begun, preparing ? Request::PREPARING : Request::OPEN);
+  return begun;
+}
+
+absl::StatusOr<const Request*> Transitions::Prepared(Request request) {
+  const absl::StatusOr<Request*> preparing = Edit(RequestId{request.id()}, 0);
+  if (!preparing.ok()) {
+    return Error(Reason::kRequestClosed,
+                 fmt::format("request {} was cancelled while it was prepared",
+                             request.id()));
+  }
+  **preparing = std::move(request);
+  SetState(**preparing, Request::OPEN);
+  return *preparing;
+}
+
+const Request& Transitions::Repeat(RequestId id, const std::string& call_id) {
+  Request& request = **Edit(id, 0);
+  request.set_attempt(request.attempt() + 1);
+  request.set_call_id(call_id);
+  SetState(request, request.state() == Request::FAILED ? Request::OPEN
+                                                       : request.state());
+  return request;
+}
+
+absl::Status Transitions::MarkDelivered(RequestId id, uint32_t attempt) {
+  DQ_ASSIGN(Request * request, Edit(id, attempt));
+  if (!request->delivered()) {
+    request->set_delivered(true);
+    SetState(*request, request->state());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Transitions::Acknowledge(RequestId id, uint32_t attempt) {
+  DQ_ASSIGN(Request * request, Edit(id, attempt));
+  if (request->state() == Request::CONFIRMED) {
+    return absl::OkStatus();
+  }
+  if (!request->delivered()) {
+    return Error(
+        Reason::kNotDelivered,
+        fmt::format("request {} has not been read to its end; repeat it",
+                    request->id()));
+  }
+  SetState(*request, Request::CONFIRMED);
+  if (request->mode() == Request::FULL) {
+    Retire(id);
+    return absl::OkStatus();
+  }
+  if (request->mode() != Request::DELTA) {
+    pointer_.set_init(request->id());
+    pointer_.set_init_position(request->end());
+    pointer_.clear_cut_off();
+  }
+  pointer_.set_position(request->end());
+  pointer_.set_confirm_time(now_);
+  pointer_.clear_confirmed();
+  for (const Request::Part& part : request->parts()) {
+    *pointer_.add_confirmed() = part.end();
+  }
+  Retire(RequestId{pointer_.last_confirmed().id()});
+  pointer_.set_allocated_last_confirmed(pointer_.release_open());
+  return absl::OkStatus();
+}
+
+absl::Status Transitions::Fail(RequestId id, uint32_t attempt,
+                               const std::string& message) {
+  DQ_ASSIGN(Request * request, Edit(id, attempt));
+  if (request->state() != Request::OPEN &&
+      request->state() != Request::FAILED) {
+    return Error(Reason::kRequestClosed,
+                 fmt::format("request {} is {}", request->id(),
+                             request->state() == Request::CONFIRMED
+                                 ? "confirmed; rewind to load it again"
+                                 : "still being prepared"));
+  }
+  request->set_message(message);
+  SetState(*request, Request::FAILED);
+  // Nobody repeats a full request: a new one serves as well.
+  if (request->mode() == Request::FULL) {
+    Retire(id);
+  }
+  return absl::OkStatus();
+}
+
+void Transitions::Cancel(RequestId id) {
+  const absl::StatusOr<Request*> request = Edit(id, 0);
+  if (request.ok() && (*request)->state() != Request::CONFIRMED) {
+    SetState(**request, Request::CANCELLED);
+    Retire(id);
+  }
+}
+
+void Transitions::CancelFulls() {
+  while (!pointer_.fulls().empty()) {
+    Cancel(RequestId{pointer_.fulls(0).id()});
+  }
+}
+
+void Transitions::ExpireLastConfirmed() {
+  if (pointer_.has_last_confirmed()) {
+    DropParts(*pointer_.mutable_last_confirmed());
+  }
+}
+
+void Transitions::Rewind(Position position,
+                         const std::vector<stored::Totals>& totals) {
+  Cancel(RequestId{pointer_.open().id()});
+  if (Number(position) != pointer_.position()) {
+    Retire(RequestId{pointer_.last_confirmed().id()});
+    pointer_.set_position(Number(position));
+    pointer_.mutable_confirmed()->Assign(totals.begin(), totals.end());
+    changed_ = true;
+  }
+}
+
+void Transitions::Reset() {
+  Cancel(RequestId{pointer_.open().id()});
+  Retire(RequestId{pointer_.last_confirmed().id()});
+  pointer_.clear_init();
+  pointer_.clear_init_position();
+  pointer_.clear_position();
+  pointer_.clear_confirmed();
+  pointer_.clear_cut_off();
+  changed_ = true;
+}
+
+void Transitions::CutOff(const std::string& why) {
+  Reset();
+  pointer_.set_cut_off(why);
+}
+
+absl::StatusOr<Request*> Transitions::Edit(RequestId id, uint32_t attempt) {
+  DQ_ASSIGN(const Request* request, FindRequest(pointer_, id, attempt));
+  return const_cast<Request*>(request);
+}
+
+void Transitions::SetState(Request& request, Request::State state) {
+  request.set_state(state);
+  request.set_update_time(now_);
+  changed_ = true;
+  if (request.number() + history_length_ > pointer_.requests()) {
+    Request summary = request;
+    summary.clear_parts();
+    summary.clear_call_id();
+    writes_.Put(keys::History(SubscriptionId{pointer_.id()}, request.number()),
+                summary.SerializeAsString());
+  }
+}
+
+void Transitions::DropParts(Request& request) {
+  for (const Request::Part& part : request.parts()) {
+    if (part.copy().chunks() != 0) {
+      writes_.DeleteRange(keys::Chunks(StagingId{part.copy().id()}));
+    }
+  }
+  request.clear_parts();
+  request.set_expired(true);
+  changed_ = true;
+}
+
+void Transitions::Retire(RequestId id) {
+  const absl::StatusOr<Request*> request = Edit(id, 0);
+  if (!request.ok()) {
+    return;
+  }
+  DropParts(**request);
+  auto& fulls = *pointer_.mutable_fulls();
+  if (*request == &pointer_.open()) {
+    pointer_.clear_open();
+  } else if (*request == &pointer_.last_confirmed()) {
+    pointer_.clear_last_confirmed();
+  } else {
+    fulls.erase(
+        std::find_if(fulls.begin(), fulls.end(),
+                     [&](const Request& full) { return &full == *request; }));
+  }
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "deltaq/v1/producer.pb.h"
+#include "server/commit/transaction.h"
+
+namespace deltaq::server {
+
+// Refuses a run whose job has moved on since the run read its pointer.
+absl::Status CheckRun(const v1::ExtractorRun& run,
+                      const Transaction& transaction);
+
+// The run has passed CheckRun.
+void NoteRun(const v1::ExtractorRun& run, bool snapshot,
+             Transaction& transaction);
+
+}  // namespace deltaq::server

@@ -1,0 +1,135 @@
+#include "server/ingest/intake.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "base/try.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/codec/package.h"
+#include "model/rules/definition_rules.h"
+#include "model/wire/wire.h"
+#include "server/format/row.h"
+
+namespace deltaq::server {
+namespace {
+
+uint64_t Hash(std::string_view bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+// Receipts store this hash, so it is part of the format. A record's is a sum
+// over its values that are not null, which fields added later do not change.
+uint64_t HashRecords(const RecordBatch& records, uint64_t hash) {
+  std::vector<uint64_t> seeds;
+  for (const Field& field : records.schema().fields()) {
+    seeds.push_back(Hash(field.name, 0));
+  }
+  std::string encoded;
+  for (size_t i = 0; i < records.size(); ++i) {
+    uint64_t sum = static_cast<unsigned char>(records.mode(i));
+    for (size_t field = 0; field < seeds.size(); ++field) {
+      if (const Value value = records.value(i, field); !IsNull(value)) {
+        EncodeValues({&value, 1}, encoded);
+        sum += Hash(encoded, seeds[field]);
+      }
+    }
+    hash = XXH3_64bits_withSeed(&sum, sizeof sum, hash);
+  }
+  return hash;
+}
+
+}  // namespace
+
+size_t DecodedBytes(const v1::Records& records, const Definition& definition) {
+  // Even a null takes a slot, and fields that the producer left out are null.
+  const size_t least_record_bytes = 8 * definition.schema()->size();
+  if (records.has_rows()) {
+    return records.rows().ByteSizeLong() +
+           records.rows().rows_size() * least_record_bytes;
+  }
+  const PackageSize size =
+      MeasurePackage(records.columns().package()).value_or(PackageSize{});
+  return std::max(size.bytes, size.records * least_record_bytes);
+}
+
+absl::Status CheckMessageBytes(size_t decoded_bytes, const Limits& limits) {
+  if (decoded_bytes <= limits.max_message_bytes) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kLimitExceeded,
+      fmt::format("the message's records take {} bytes when decoded, "
+                  "over the limit of {}; upload them in smaller packages",
+                  decoded_bytes, limits.max_message_bytes));
+}
+
+Intake::Intake(DefinitionPtr definition, const Limits& limits, Options options)
+    : definition_(std::move(definition)),
+      check_({.source = definition_->name(),
+              .process = definition_->process,
+              .whole_content = options.whole_content,
+              .max_record_bytes = limits.max_record_bytes,
+              .max_held_bytes = limits.max_message_bytes}),
+      hashed_(options.hashed),
+      hash_(hashed_ ? Hash(definition_->name(), options.whole_content) : 0) {}
+
+absl::StatusOr<Intake::Checked> Intake::Decode(v1::Records records) const {
+  const SchemaPtr& latest = definition_->schema();
+  if (!records.has_columns()) {
+    const uint64_t earlier =
+        check_.records() + (added_ ? added_->records.size() : 0);
+    DQ_ASSIGN(RecordBatch batch,
+              FromRows(records.rows(), latest, definition_->name(), earlier));
+    return Checked{std::move(batch)};
+  }
+  v1::Columns& columns = *records.mutable_columns();
+  const auto schema =
+      std::find_if(definition_->schemas.rbegin(), definition_->schemas.rend(),
+                   [&](const SchemaPtr& known) {
+                     return known->id() == columns.schema_id();
+                   });
+  if (schema == definition_->schemas.rend()) {
+    return Error(
+        Reason::kUnknownSchema,
+        fmt::format("the records have other fields than {} has ever had; "
+                    "describe the DataSource again, and build them anew",
+                    definition_->name()));
+  }
+  RecordBatch batch(*schema);
+  DQ_TRY(DecodePackage(columns.package(), batch));
+  if (*schema != latest) {
+    return Checked{Conform(std::move(batch), latest)};
+  }
+  return Checked{std::move(batch), std::move(*columns.mutable_package())};
+}
+
+absl::Status Intake::Add(v1::Records records) {
+  DQ_ASSIGN(Checked decoded, Decode(std::move(records)));
+  if (!added_) {
+    added_ = std::move(decoded);
+  } else {
+    added_->records.Append(decoded.records, 0, decoded.records.size());
+    added_->package.clear();
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Intake::Checked> Intake::Take() {
+  if (!added_) {
+    return Checked{RecordBatch(definition_->schema())};
+  }
+  Checked taken = *std::move(added_);
+  added_.reset();
+  if (hashed_) {
+    hash_ = HashRecords(taken.records, hash_);
+  }
+  DQ_ASSIGN(const bool changed, check_.Add(taken.records));
+  if (changed) {
+    taken.package.clear();
+  }
+  return taken;
+}
+
+}  // namespace deltaq::server

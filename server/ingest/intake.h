@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "deltaq/v1/records.pb.h"
+#include "model/rules/luw_check.h"
+#include "server/commit/environment.h"
+#include "server/format/definition.h"
+
+namespace deltaq::server {
+
+// The memory that the records will take once they are decoded, known
+// beforehand.
+size_t DecodedBytes(const v1::Records& records, const Definition& definition);
+
+absl::Status CheckMessageBytes(size_t decoded_bytes, const Limits& limits);
+
+// Takes in one DataSource's records of one LUW: decodes, hashes and checks
+// them. It needs no lock, and runs off the writer.
+class Intake {
+ public:
+  struct Options {
+    // A snapshot or a setup.
+    bool whole_content = false;
+    // Only a named LUW needs its hash.
+    bool hashed = false;
+  };
+
+  struct Checked {
+    // Under the definition's latest schema.
+    RecordBatch records;
+    // Their encoding, if they arrived in exactly that. Otherwise empty.
+    std::string package;
+  };
+
+  Intake(DefinitionPtr definition, const Limits& limits, Options options);
+
+  const DefinitionPtr& definition() const { return definition_; }
+
+  absl::Status Add(v1::Records records);
+
+  // Checks and hands over what was added since the last call.
+  absl::StatusOr<Checked> Take();
+  absl::Status Finish() const { return check_.Finish(); }
+
+  // The same for the same records, in whatever encoding, packages and schema
+  // version they came.
+  uint64_t hash() const { return hash_; }
+
+ private:
+  absl::StatusOr<Checked> Decode(v1::Records records) const;
+
+  DefinitionPtr definition_;
+  LuwCheck check_;
+  bool hashed_;
+  uint64_t hash_ = 0;
+  std::optional<Checked> added_;
+};
+
+}  // namespace deltaq::server

@@ -1,0 +1,160 @@
+// Takes back a LUW by queueing its opposite.
+
+#include "fmt/format.h"
+#include "server/ingest/large_luw.h"
+#include "server/log/pieces.h"
+#include "server/state/reversal.h"
+#include "server/state/staged_rows.h"
+
+namespace deltaq::server {
+namespace {
+
+// A retained LUW's part in one DataSource.
+struct Reversible {
+  static absl::StatusOr<Reversible> Find(System& system,
+                                         const std::string& name,
+                                         Position position);
+
+  uint32_t chunks() const { return std::max(entry.segment().chunks(), 1U); }
+
+  DefinitionPtr definition;
+  stored::Entry entry;
+  stored::Luw luw;
+};
+
+absl::Status NotRetained(const Definition& definition, Position position) {
+  return Error(
+      Reason::kUnknownLuw,
+      fmt::format("{0} retains no LUW {1}; `deltaq luws {0}` lists those "
+                  "that it has",
+                  definition.name(), Number(position)));
+}
+
+absl::StatusOr<Reversible> Reversible::Find(System& system,
+                                            const std::string& name,
+                                            Position position) {
+  DQ_ASSIGN(const Source source, system.FindSource(name));
+  const Position before{Number(position) - 1};
+  DQ_ASSIGN(auto entry,
+            EntryAfter(system.store(), source.definition->id, before));
+  if (!entry ||
+      entry->luws(LuwAfter(*entry, before)).position() != Number(position)) {
+    return NotRetained(*source.definition, position);
+  }
+  stored::Luw luw = entry->luws(LuwAfter(*entry, before));
+  entry->clear_chunk();
+  return Reversible{source.definition, *std::move(entry), std::move(luw)};
+}
+
+absl::StatusOr<Changes> UndoChunk(storage::ClaimedStore& store,
+                                  const DefinitionPtr& definition,
+                                  Position position, uint32_t chunk,
+                                  StagingId rows) {
+  DQ_ASSIGN(const auto piece,
+            PieceReader(store, definition->id,
+                        {Position{Number(position) - 1}, chunk}, position, 1)
+                .Next());
+  if (!piece) {
+    return NotRetained(*definition, position);
+  }
+  DQ_ASSIGN(RecordBatch queued,
+            piece->Decode(*definition, definition->schema()));
+  if (!definition->source.keep_state) {
+    return Changes{Opposite(queued)};
+  }
+  DQ_ASSIGN(const auto row_keys, RowKeys(*definition, queued, 0));
+  DQ_ASSIGN(const auto fetched, FetchedRows::Read(store, rows, row_keys));
+  return Undo(std::move(queued), row_keys, position, fetched.stored(),
+              RowEditor(definition, kStagedPosition, fetched.staged()));
+}
+
+absl::Status CheckNotReversed(storage::ClaimedStore& store,
+                              const std::string& mark, Position position) {
+  DQ_ASSIGN(const auto reversed, store.GetOne(mark));
+  if (!reversed) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kAlreadyReversed,
+      fmt::format("LUW {} has been reversed already", Number(position)));
+}
+
+absl::StatusOr<LargePart> ReversalOf(storage::ClaimedStore& store,
+                                     const Reversible& original) {
+  const Position position{original.luw.position()};
+  const Definition& definition = *original.definition;
+  if (!original.entry.completed() &&
+      definition.process->images != Process::Images::kAdditive) {
+    return Error(
+        Reason::kNotReversible,
+        fmt::format("LUW {} cannot be reversed: {} is not additive, and "
+                    "had no state to tell what it held before; push a "
+                    "correction instead",
+                    Number(position), definition.name()));
+  }
+  const std::string mark =
+      keys::At(keys::Series::kReversals, definition.id, position);
+  const auto plan = [&store, mark, position,
+                     chunks = original.chunks()](const Source& source) -> Pass {
+    return
+        [&store, mark, position, left = chunks, present = source.definition](
+            StagingId rows) mutable -> absl::StatusOr<std::optional<Changes>> {
+          if (left == 0) {
+            return std::nullopt;
+          }
+          DQ_TRY(CheckNotReversed(store, mark, position));
+          DQ_ASSIGN(Changes changes,
+                    UndoChunk(store, present, position, --left, rows));
+          return changes;
+        };
+  };
+  return LargePart{.definition = original.definition,
+                   .plan = plan,
+                   .publish = [mark](stored::Queue&, storage::WriteBatch& out) {
+                     out.Put(mark, "");
+                   }};
+}
+
+absl::StatusOr<std::vector<LargePart>> PlanReversal(
+    System& system, const v1::ReverseRequest& request) {
+  const Position position{request.position()};
+  std::vector<Reversible> originals(1);
+  DQ_ASSIGN(originals[0], Reversible::Find(system, request.source(), position));
+  const stored::Luw luw = originals[0].luw;
+  for (const std::string& other : luw.other_sources()) {
+    DQ_ASSIGN(originals.emplace_back(),
+              Reversible::Find(system, other, position));
+  }
+  std::vector<LargePart> parts;
+  for (const Reversible& original : originals) {
+    DQ_ASSIGN(parts.emplace_back(), ReversalOf(system.store(), original));
+  }
+  return parts;
+}
+
+}  // namespace
+
+void Engine::Reverse(const v1::ReverseRequest& request,
+                     Reply<v1::ReverseResponse> reply) {
+  auto parts = PlanReversal(*system_, request);
+  if (!parts.ok()) {
+    reply(parts.status());
+    return;
+  }
+  StoreLargeLuw(system_,
+                {.header = {.reverses = Position{request.position()}},
+                 .parts = *std::move(parts),
+                 .staging = Staging(system_)},
+                [reply = std::move(reply)](const PushOutcome& outcome) {
+                  if (!outcome.ok()) {
+                    reply(outcome.status());
+                    return;
+                  }
+                  v1::ReverseResponse response;
+                  response.set_position(outcome->position());
+                  response.set_queued_records(outcome->queued_records());
+                  reply(response);
+                });
+}
+
+}  // namespace deltaq::server
