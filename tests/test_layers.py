@@ -8,7 +8,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 RULES = ["server/format", "model", "messages", "store"]
-ENGINE = [*RULES, "server/log", "server/state", "server/requests"]
+COMMITTING = [*RULES, "server/log", "server/state", "server/commit"]
+CALLS = ["server/ingest", "server/delivery", "server/upkeep", "server/admin"]
 SERVING = ["server/engine", "server/cluster", "server/access", "model", "messages", "store"]
 CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
 
@@ -21,8 +22,12 @@ MAY_USE = {
     "server/format": ["model", "store"],
     "server/log": RULES,
     "server/state": RULES,
-    "server/requests": RULES,
-    "server/engine": ENGINE,
+    "server/commit": [*RULES, "server/log", "server/state"],
+    "server/ingest": COMMITTING,
+    "server/delivery": COMMITTING,
+    "server/upkeep": [*COMMITTING, "server/ingest", "server/delivery"],
+    "server/admin": [*COMMITTING, "server/delivery"],
+    "server/engine": [*CALLS, "server/commit", "messages"],
     "server/access": ["model", "messages"],
     "server/cluster": ["server/engine", "storage", "store", "model", "messages"],
     "server/monitor": [*SERVING, "asio"],
@@ -100,6 +105,7 @@ def test_the_rules_have_no_cycle():
         ("server/engine/x.cc", "grpcpp/grpcpp.h"),
         ("server/engine/x.cc", "storage/rocksdb_store.h"),
         ("server/log/x.cc", "server/commit/system.h"),
+        ("server/ingest/x.cc", "server/delivery/calls.h"),
         ("storage/x.cc", "deltaq/batch.h"),
         ("model/x.cc", "deltaq/producer.h"),
         ("client/cli/x.cc", "server/format/keys.h"),

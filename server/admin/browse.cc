@@ -4,10 +4,10 @@
 
 #include "fmt/format.h"
 #include "model/wire/wire.h"
-#include "server/engine/engine.h"
+#include "server/admin/calls.h"
 #include "server/commit/holders.h"
 #include "server/format/paging.h"
-#include "server/delivery/reports.h"
+#include "server/format/reports.h"
 #include "server/log/pieces.h"
 
 namespace deltaq::server {
@@ -100,14 +100,14 @@ class RecordPage {
 
 }  // namespace
 
-absl::StatusOr<v1::ListLuwsResponse> Engine::ListLuws(
-    const v1::ListLuwsRequest& request) {
-  DQ_ASSIGN(const Source source, system_->FindSource(request.source()));
+absl::StatusOr<v1::ListLuwsResponse> ListLuws(
+    System& system, const v1::ListLuwsRequest& request) {
+  DQ_ASSIGN(const Source source, system.FindSource(request.source()));
   DQ_ASSIGN(const auto token,
             ParseToken<1>(request.page_token(), {request.after()}));
   Position after{std::max(token[0], source.queue.purged_through())};
-  EntryCursor entries(system_->store(), source.definition->id, after,
-                      system_->limits().step_bytes / 4);
+  EntryCursor entries(system.store(), source.definition->id, after,
+                      system.limits().step_bytes / 4);
   v1::ListLuwsResponse response;
   while (Number(after) < source.queue.head()) {
     DQ_ASSIGN(const auto entry, entries.Next());
@@ -136,11 +136,11 @@ absl::StatusOr<v1::ListLuwsResponse> Engine::ListLuws(
   return response;
 }
 
-absl::StatusOr<v1::ListRecordsResponse> Engine::ListRecords(
-    const v1::ListRecordsRequest& request) {
+absl::StatusOr<v1::ListRecordsResponse> ListRecords(
+    System& system, const v1::ListRecordsRequest& request) {
   Source source;
   ByName<Position> pointers;
-  DQ_TRY(system_->Look([&](const Catalog& catalog) -> absl::Status {
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) -> absl::Status {
     DQ_ASSIGN(const Source* found, catalog.FindSource(request.source()));
     source = *found;
     const Holders holders = FindHolders(catalog)[request.source()];
@@ -151,7 +151,7 @@ absl::StatusOr<v1::ListRecordsResponse> Engine::ListRecords(
     return absl::OkStatus();
   }));
   const Definition& definition = *source.definition;
-  const Limits& limits = system_->limits();
+  const Limits& limits = system.limits();
   DQ_ASSIGN(Selection selection,
             BrowseSelection(request, *definition.schema(), limits));
   RecordPage page(std::move(selection), std::move(pointers),
@@ -166,7 +166,7 @@ absl::StatusOr<v1::ListRecordsResponse> Engine::ListRecords(
   if (token[0] < source.queue.purged_through()) {
     token = {source.queue.purged_through()};
   }
-  PieceReader pieces(system_->store(), definition.id,
+  PieceReader pieces(system.store(), definition.id,
                      {Position{token[0]}, static_cast<uint32_t>(token[1])},
                      Position{source.queue.head()}, limits.step_bytes / 4);
   for (size_t read_bytes = 0;; token[2] = 0) {

@@ -1,12 +1,12 @@
-// Creates, alters, collects and deletes DataSources.
+// Creates, alters and deletes DataSources.
 
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
+#include "model/rules/view.h"
 #include "model/wire/wire.h"
-#include "server/engine/engine.h"
+#include "server/admin/calls.h"
 #include "server/commit/holders.h"
-#include "server/delivery/reports.h"
 #include "server/log/entries.h"
 
 namespace deltaq::server {
@@ -19,8 +19,6 @@ void PutDefinition(Definition definition, Transaction& transaction) {
     definition.schemas.push_back(
         std::make_shared<const Schema>(definition.source.fields));
   }
-  transaction.batch.Put(keys::Named(keys::kDefinitions, name),
-                        ToStored(definition).SerializeAsString());
   transaction.sources.Edit(name).definition =
       std::make_shared<const Definition>(std::move(definition));
 }
@@ -37,7 +35,9 @@ absl::Status CreateSource(const DataSource& source, Transaction& transaction) {
   PutDefinition(
       {SourceId{system.last_id()}, source, FindProcess(source.process)},
       transaction);
-  transaction.sources.Edit(source.name).queue.set_unfilled(source.awaits_setup);
+  stored::Queue& queue = transaction.sources.Edit(source.name).queue;
+  queue.set_unfilled(source.awaits_setup);
+  queue.set_checksum(0);
   return absl::OkStatus();
 }
 
@@ -67,9 +67,46 @@ absl::Status CheckSubscribersSurvive(const DataSource& source,
   return absl::OkStatus();
 }
 
-absl::Status AlterSource(const Definition& present, const DataSource& source,
+// A target has missed what happened to a field while it was hidden. Later
+// before images would take values out of it that it never got.
+absl::Status CheckShownFields(const Source& present, const DataSource& source,
+                              const Catalog& catalog) {
+  if (present.queue.head() == 0 && present.queue.rows() == 0) {
+    return absl::OkStatus();
+  }
+  const Schema& schema = *present.definition->schema();
+  for (const Field& field : source.fields) {
+    const std::optional<size_t> before = schema.Find(field.name);
+    if (field.hidden || !before || !schema[*before].hidden) {
+      continue;
+    }
+    for (const auto& [name, subscriber] : catalog.subscribers) {
+      const auto receives_field = [&](const SubscribedSource& subscribed) {
+        return subscribed.source == source.name &&
+               (subscribed.fields.empty() ||
+                std::ranges::count(subscribed.fields, field.name) != 0);
+      };
+      if ((subscriber.pointer.init() != 0 || subscriber.pointer.has_open()) &&
+          std::ranges::any_of(subscriber.subscription->sources,
+                              receives_field)) {
+        return Error(
+            Reason::kIncompatibleChange,
+            fmt::format("field {} cannot be shown: the target of subscription "
+                        "{} has missed its values while it was hidden. Reset "
+                        "that subscription, make the change, and load a new "
+                        "init",
+                        field.name, name));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AlterSource(const Source& found, const DataSource& source,
                          Transaction& transaction) {
+  const Definition& present = *found.definition;
   DQ_TRY(CheckChange(present.source, source));
+  DQ_TRY(CheckShownFields(found, source, transaction.committed()));
   DQ_TRY(CheckSubscribersSurvive(source, transaction.committed()));
   PutDefinition({present.id, source, present.process, present.schemas},
                 transaction);
@@ -78,17 +115,17 @@ absl::Status AlterSource(const Definition& present, const DataSource& source,
     queue.set_unfilled(true);
   }
   if (source.update_mode == UpdateMode::kDirect) {
-    Release(queue);
+    CollectWaitingLuws(queue);
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<v1::ApplySourceResponse> Engine::ApplySource(
-    const v1::ApplySourceRequest& request) {
+absl::StatusOr<v1::ApplySourceResponse> ApplySource(
+    System& system, const v1::ApplySourceRequest& request) {
   using Response = v1::ApplySourceResponse;
-  const size_t most = system_->limits().max_fields;
+  const size_t most = system.limits().max_fields;
   if (std::cmp_greater(request.source().fields_size(), most)) {
     return Error(Reason::kLimitExceeded,
                  fmt::format("a DataSource may have at most {} fields, not {}",
@@ -100,7 +137,7 @@ absl::StatusOr<v1::ApplySourceResponse> Engine::ApplySource(
   source.collect_every =
       absl::Trunc(source.collect_every, absl::Microseconds(1));
   Response response;
-  DQ_TRY(system_->ChangeAlone([&](Transaction& transaction) -> absl::Status {
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     const Source* present = transaction.sources.Find(source.name);
     if (present == nullptr) {
       response.set_outcome(Response::OUTCOME_CREATED);
@@ -109,8 +146,8 @@ absl::StatusOr<v1::ApplySourceResponse> Engine::ApplySource(
       response.set_outcome(Response::OUTCOME_UNCHANGED);
     } else {
       response.set_outcome(Response::OUTCOME_ALTERED);
-      DQ_TRY(system_->CheckUnlocked(source.name));
-      DQ_TRY(AlterSource(*present->definition, source, transaction));
+      DQ_TRY(system.CheckUnlocked(source.name));
+      DQ_TRY(AlterSource(*present, source, transaction));
     }
     response.set_unfilled(
         transaction.sources.Find(source.name)->queue.unfilled());
@@ -119,12 +156,12 @@ absl::StatusOr<v1::ApplySourceResponse> Engine::ApplySource(
   return response;
 }
 
-absl::StatusOr<v1::DeleteSourceResponse> Engine::DeleteSource(
-    const v1::DeleteSourceRequest& request) {
+absl::StatusOr<v1::DeleteSourceResponse> DeleteSource(
+    System& system, const v1::DeleteSourceRequest& request) {
   const std::string& name = request.source();
-  DQ_TRY(system_->ChangeAlone([&](Transaction& transaction) -> absl::Status {
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     DQ_ASSIGN(const Source* source, transaction.FindSource(name));
-    DQ_TRY(system_->CheckUnlocked(name));
+    DQ_TRY(system.CheckUnlocked(name));
     const Holders holders = FindHolders(transaction.committed())[name];
     if (!holders.subscriptions.empty()) {
       return Error(
@@ -135,12 +172,12 @@ absl::StatusOr<v1::DeleteSourceResponse> Engine::DeleteSource(
     const Definition& definition = *source->definition;
     stored::Queue queue = source->queue;
     storage::WriteBatch writes;
-    DQ_TRY(PurgeEntries(system_->store(), definition, keys::kNoEnd, queue,
-                        writes));
+    DQ_TRY(
+        PurgeEntries(system.store(), definition, keys::kNoEnd, queue, writes));
     writes.DeleteRange(keys::Under(keys::RowPrefix(definition.id)));
     writes.DeleteRange(keys::Under(keys::LedgerPrefix(definition.id)));
-    writes.Delete(keys::Named(keys::kDefinitions, name));
-    transaction.batch = std::move(writes);
+    writes.Delete(keys::PartialSnapshots(definition.id));
+    transaction.Write(std::move(writes));
     for (const auto& [job, extractor] : transaction.committed().extractors) {
       if (extractor.source() == name) {
         transaction.extractors.Erase(job);
@@ -151,21 +188,6 @@ absl::StatusOr<v1::DeleteSourceResponse> Engine::DeleteSource(
     return absl::OkStatus();
   }));
   return v1::DeleteSourceResponse();
-}
-
-absl::StatusOr<v1::CollectResponse> Engine::Collect(
-    const v1::CollectRequest& request) {
-  v1::CollectResponse response;
-  DQ_TRY(system_->Change([&](Transaction& transaction) -> absl::Status {
-    DQ_ASSIGN(const Source* source, transaction.FindSource(request.source()));
-    if (source->queue.first_waiting() != 0) {
-      *response.mutable_released() =
-          ReportBetween(source->queue.released(), source->queue.queued());
-      Release(transaction.sources.Edit(request.source()).queue);
-    }
-    return absl::OkStatus();
-  }));
-  return response;
 }
 
 }  // namespace deltaq::server

@@ -6,9 +6,8 @@
 #include "model/rules/definition_rules.h"
 #include "model/rules/view.h"
 #include "model/wire/wire.h"
-#include "server/engine/engine.h"
-#include "server/delivery/rewind.h"
-#include "server/commit/system.h"
+#include "server/admin/calls.h"
+#include "server/delivery/transitions.h"
 
 namespace deltaq::server {
 namespace {
@@ -50,13 +49,13 @@ absl::Status CheckNewSubscription(const Subscription& subscription,
 
 }  // namespace
 
-absl::StatusOr<v1::CreateSubscriptionResponse> Engine::CreateSubscription(
-    const v1::CreateSubscriptionRequest& request) {
+absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
+    System& system, const v1::CreateSubscriptionRequest& request) {
   DQ_ASSIGN(const Subscription subscription, FromWire(request.subscription()));
   const std::string& name = subscription.name;
   DQ_TRY(CheckName("subscription", name));
   v1::CreateSubscriptionResponse response;
-  DQ_TRY(system_->ChangeAlone([&](Transaction& transaction) -> absl::Status {
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     if (const Subscriber* present = transaction.subscribers.Find(name)) {
       return *present->subscription == subscription
                  ? absl::OkStatus()
@@ -68,14 +67,12 @@ absl::StatusOr<v1::CreateSubscriptionResponse> Engine::CreateSubscription(
                              name));
     }
     DQ_TRY(CheckNewSubscription(subscription, transaction));
-    stored::System& system = transaction.EditSystem();
-    system.set_last_id(system.last_id() + 1);
+    const uint32_t id = transaction.system().last_id() + 1;
+    transaction.EditSystem().set_last_id(id);
     Subscriber& subscriber = transaction.subscribers.Edit(name);
     subscriber.subscription =
         std::make_shared<const Subscription>(subscription);
-    subscriber.pointer.set_id(system.last_id());
-    transaction.batch.Put(keys::Named(keys::kSubscriptions, name),
-                          ToStored(subscription).SerializeAsString());
+    subscriber.pointer.set_id(id);
     RestartRetention(subscriber, Position{0}, transaction);
     response.set_created(true);
     return absl::OkStatus();
@@ -83,18 +80,19 @@ absl::StatusOr<v1::CreateSubscriptionResponse> Engine::CreateSubscription(
   return response;
 }
 
-absl::StatusOr<v1::DeleteSubscriptionResponse> Engine::DeleteSubscription(
-    const v1::DeleteSubscriptionRequest& request) {
+absl::StatusOr<v1::DeleteSubscriptionResponse> DeleteSubscription(
+    System& system, const v1::DeleteSubscriptionRequest& request) {
   const std::string& name = request.subscription();
-  DQ_TRY(system_->ChangeAlone([&](Transaction& transaction) -> absl::Status {
-    DQ_TRY(transaction.ChangePointer(name, [](Transitions& transitions) {
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
+    DQ_TRY(ChangePointer(transaction, name, [](Transitions& transitions) {
       transitions.CancelFulls();
       transitions.Reset();
       return absl::OkStatus();
     }));
     const SubscriptionId id{transaction.subscribers.Find(name)->pointer.id()};
-    transaction.batch.DeleteRange(keys::Histories(id));
-    transaction.batch.Delete(keys::Named(keys::kSubscriptions, name));
+    storage::WriteBatch deletion;
+    deletion.DeleteRange(keys::Histories(id));
+    transaction.Write(std::move(deletion));
     transaction.subscribers.Erase(name);
     return absl::OkStatus();
   }));

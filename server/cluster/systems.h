@@ -8,7 +8,6 @@
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
-#include "server/commit/environment.h"
 
 namespace deltaq::storage {
 class Leases;

@@ -43,7 +43,6 @@ std::vector<std::string> Subscriber::SourceNames() const {
 absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store) {
   Catalog catalog;
   DQ_ASSIGN(auto system, LoadAll<stored::System>(store, keys::kSystem));
-  DQ_ASSIGN(auto epochs, LoadAll<stored::Epochs>(store, keys::kEpochs));
   DQ_ASSIGN(auto queues, LoadAll<stored::Queue>(store, keys::kQueues));
   DQ_ASSIGN(auto pointers, LoadAll<stored::Pointer>(store, keys::kPointers));
   DQ_ASSIGN(catalog.confirmations,
@@ -51,7 +50,6 @@ absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store) {
   DQ_ASSIGN(catalog.extractors,
             LoadAll<stored::Extractor>(store, keys::kExtractors));
   catalog.system = system[""];
-  catalog.epochs = epochs[""];
   DQ_TRY(LoadEach<stored::Definition>(
       store, keys::kDefinitions,
       [&](const std::string& name,
@@ -81,6 +79,13 @@ absl::StatusOr<const Source*> Catalog::FindSource(
   return &found->second;
 }
 
+absl::StatusOr<const Source*> Catalog::FindSource(
+    const Definition& definition) const {
+  const auto found = sources.find(definition.name());
+  return CheckNotDeleted(definition,
+                         found == sources.end() ? nullptr : &found->second);
+}
+
 absl::StatusOr<const Subscriber*> Catalog::FindSubscriber(
     const std::string& name) const {
   const auto found = subscribers.find(name);
@@ -90,31 +95,34 @@ absl::StatusOr<const Subscriber*> Catalog::FindSubscriber(
   return &found->second;
 }
 
+absl::StatusOr<SubscriberWithSources> Catalog::CopySubscriber(
+    const std::string& name) const {
+  DQ_ASSIGN(const Subscriber* subscriber, FindSubscriber(name));
+  SubscriberWithSources copy{*subscriber, {}, Position{system.head()}};
+  for (const SubscribedSource& subscribed : subscriber->subscription->sources) {
+    DQ_ASSIGN(const Source* source, FindSource(subscribed.source));
+    copy.sources.push_back(*source);
+  }
+  return copy;
+}
+
 absl::Status UnknownSource(const std::string& name) {
   return Error(Reason::kUnknownSource,
-               fmt::format("there is no DataSource \"{:.200}\"; `deltaq source "
-                           "list` shows those that exist",
-                           name));
+               fmt::format("there is no DataSource \"{:.200}\"", name));
 }
 
 absl::Status UnknownSubscription(const std::string& name) {
-  return Error(
-      Reason::kUnknownSubscription,
-      fmt::format("there is no subscription \"{:.200}\"; `deltaq status` "
-                  "shows those that exist",
-                  name));
+  return Error(Reason::kUnknownSubscription,
+               fmt::format("there is no subscription \"{:.200}\"", name));
 }
 
-absl::StatusOr<SubscriberSnapshot> SubscriberSnapshot::Of(
-    const Catalog& catalog, const std::string& name) {
-  DQ_ASSIGN(const Subscriber* subscriber, catalog.FindSubscriber(name));
-  SubscriberSnapshot snapshot{.subscriber = *subscriber,
-                              .head = Position{catalog.system.head()}};
-  for (const SubscribedSource& subscribed : subscriber->subscription->sources) {
-    DQ_ASSIGN(const Source* source, catalog.FindSource(subscribed.source));
-    snapshot.sources.push_back(*source);
+absl::StatusOr<const Source*> CheckNotDeleted(const Definition& definition,
+                                              const Source* found) {
+  if (found == nullptr || found->definition->id != definition.id) {
+    return Error(Reason::kUnknownSource,
+                 "DataSource " + definition.name() + " was deleted meanwhile");
   }
-  return snapshot;
+  return found;
 }
 
 }  // namespace deltaq::server

@@ -11,56 +11,64 @@
 
 namespace deltaq::server {
 
+template <typename Value>
+using ByName = std::map<std::string, Value, std::less<>>;
+
+// A DataSource with its counters.
 struct Source {
-  // Its records are completed, and inits come from its state.
+  // Whether its records are completed, and its inits come from its state.
   bool has_state() const {
     return definition->source.keep_state && !queue.unfilled();
   }
 
   DefinitionPtr definition;
   stored::Queue queue;
-  // Not stored: a restart ends them.
+  // These are not stored, because a restart ends them.
   std::vector<RunningCopy> copies;
 };
 
+// A subscription with its progress.
 struct Subscriber {
+  const std::string& name() const { return subscription->name; }
   std::vector<std::string> SourceNames() const;
 
   std::shared_ptr<const Subscription> subscription;
   stored::Pointer pointer;
 };
 
-template <typename Value>
-using ByName = std::map<std::string, Value, std::less<>>;
+// A subscriber, its DataSources in the subscription's order, and the source
+// system's head, all copied from the catalog at one moment.
+struct SubscriberWithSources : Subscriber {
+  std::vector<Source> sources;
+  Position head{};
+};
 
 // What an engine keeps in memory: the small, committed part of its store.
 struct Catalog {
   static absl::StatusOr<Catalog> Load(storage::ClaimedStore& store);
 
   absl::StatusOr<const Source*> FindSource(const std::string& name) const;
+  // Refuses a DataSource that was deleted, even if its name is in use again.
+  absl::StatusOr<const Source*> FindSource(const Definition& definition) const;
   absl::StatusOr<const Subscriber*> FindSubscriber(
+      const std::string& name) const;
+  absl::StatusOr<SubscriberWithSources> CopySubscriber(
       const std::string& name) const;
 
   stored::System system;
-  stored::Epochs epochs;
   ByName<Source> sources;
   ByName<stored::Confirmations> confirmations;
   ByName<Subscriber> subscribers;
-  // By keys::JobName.
+  // The names are those of keys::JobName.
   ByName<stored::Extractor> extractors;
 };
 
 absl::Status UnknownSource(const std::string& name);
 absl::Status UnknownSubscription(const std::string& name);
 
-// A subscription with its DataSources in their order, as of one moment.
-struct SubscriberSnapshot {
-  static absl::StatusOr<SubscriberSnapshot> Of(const Catalog& catalog,
-                                               const std::string& name);
-
-  Subscriber subscriber;
-  std::vector<Source> sources;
-  Position head{};
-};
+// Returns `found`, which has the definition's name or is null, if it is still
+// the DataSource that the definition came from.
+absl::StatusOr<const Source*> CheckNotDeleted(const Definition& definition,
+                                              const Source* found);
 
 }  // namespace deltaq::server

@@ -4,11 +4,17 @@
 #include <cstdint>
 #include <functional>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/byte_budget.h"
 #include "storage/store.h"
 
 namespace deltaq::server {
+
+// Takes the answer to an asynchronous call. It is called exactly once, on any
+// thread, perhaps before that call has returned, and must not block.
+template <typename Response>
+using Reply = std::function<void(absl::StatusOr<Response>)>;
 
 // Sizes are of records in memory, that is, after decompression.
 struct Limits {

@@ -1,71 +1,93 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "base/mutex.h"
+#include "server/commit/transaction.h"
+#include "server/commit/watchers.h"
 
 namespace deltaq::server {
 
-class Transaction;
-
 // One change of a source system.
 struct Operation {
-  // Names the keys that `apply` will look at. Optional.
-  std::function<void(Transaction&)> want;
-  // Leaves the transaction unchanged if it fails.
+  // Names the keys that `apply` will get or put. Optional.
+  std::function<void(Prefetch&)> prefetch;
+  // If this fails, all that it did to the transaction is undone.
   std::function<absl::Status(Transaction&)> apply;
-  // After the commit, with the commit's error or else `apply`'s.
+  // Is called after the commit, with the commit's error or else `apply`'s.
   std::function<void(absl::Status)> done;
 
-  // It waits until none of these DataSources is locked.
+  // The operation waits until none of these DataSources is locked.
   std::vector<std::string> sources;
-  // It locks them, whatever its outcome, until Writer::Unlock.
+  // It locks them, whatever its outcome, until GroupCommit::Unlock.
   bool locks = false;
-  // It shares its commit with no other, and so may read the store.
+  // It shares its commit with no other operation. So the store and
+  // Transaction::committed() are up to date, and `apply` may read them.
   bool alone = false;
 };
 
-// Merges whatever is waiting into one commit at a time. It has no thread: a
-// caller who finds it idle runs the next group, which spares a lone push a hop.
-class Writer {
+// The only way in which a source system changes. It takes all operations that
+// are waiting, stores them in one synced commit, and then updates the catalog.
+// It has no thread: a caller who finds it idle runs the next group, which saves
+// a lone push the hand-over to another thread. Thread-safe.
+class GroupCommit {
  public:
-  // Runs a group, and returns each operation's outcome.
-  using Commit = std::function<std::vector<absl::Status>(std::span<Operation>)>;
+  // `schedule` must arrange for a later call of RunGroup. The environment and
+  // the store must outlive this.
+  GroupCommit(const Environment& environment, storage::ClaimedStore& store,
+              Catalog catalog, std::function<void()> schedule);
 
-  // `schedule` arranges for a later call of RunGroup.
-  Writer(Commit commit, std::function<void()> schedule);
-
-  // May block for one commit.
+  // Queues the operation. May block for one commit.
   void Submit(Operation operation);
   // Blocks until the operation is done, and returns what `done` would get.
   absl::Status Run(Operation operation);
-
+  // Commits the waiting operations, unless another thread is committing.
   void RunGroup();
 
+  // Neither blocks.
   bool IsLocked(const std::string& source);
-  // Never blocks.
   void Unlock(std::span<const std::string> sources);
 
+  // Returns `read(catalog)`. Commits wait meanwhile, so `read` must be brief.
+  template <typename Read>
+  auto ReadCatalog(Read read) {
+    const MutexLock lock(catalog_mutex_);
+    return read(std::as_const(catalog_));
+  }
+
+  // Calls `wake` once, after the next commit that changes the subscription or
+  // one of its DataSources. Dropping the result ends the watch.
+  std::shared_ptr<void> Watch(const std::string& subscription,
+                              std::function<void()> wake);
+  void WakeAllWatchers() { watchers_.WakeAll(); }
+
  private:
-  std::vector<Operation> TakeGroup();
+  std::vector<Operation> TakeGroup() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns each operation's outcome.
+  std::vector<absl::Status> Commit(std::span<Operation> group);
+  void Publish(Transaction& transaction);
 
-  const Commit commit_;
+  const Environment& environment_;
+  storage::ClaimedStore& store_;
   const std::function<void()> schedule_;
+  Watchers watchers_;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool running_ = false;
-  std::deque<Operation> waiting_;
-  std::set<std::string> locked_;
-  // Those that wait for a lock.
-  std::vector<Operation> parked_;
+  Mutex catalog_mutex_;
+  Catalog catalog_ ABSL_GUARDED_BY(catalog_mutex_);
+
+  Mutex mutex_;
+  Condition changed_;
+  bool running_ ABSL_GUARDED_BY(mutex_) = false;
+  std::deque<Operation> waiting_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> locked_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Operation> waiting_for_lock_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace deltaq::server

@@ -10,8 +10,9 @@
 
 namespace deltaq::server {
 
+// The subscriptions of one DataSource.
 struct Holders {
-  // Adds the subscriber, whose source number `index` this is about.
+  // `index` is the place of this DataSource in the subscriber's list.
   void Add(const Subscriber& subscriber, int index);
 
   // What the slowest has not confirmed or, without one, all that is retained.
@@ -25,10 +26,10 @@ struct Holders {
   stored::Totals totals;
 };
 
-// By DataSource. One without subscriptions is absent.
+// Returns the holders of each DataSource that has subscriptions.
 ByName<Holders> FindHolders(const Catalog& catalog);
 
-// A sentence on who keeps the most data, and what to do about it.
+// Returns a sentence on who keeps the most data, and what to do about it.
 std::string DescribeLargestHold(const Catalog& catalog);
 
 }  // namespace deltaq::server

@@ -19,7 +19,8 @@ class Staging {
 
   StagingId NewId();
 
-  // Writes beside the writer, and refuses to when the disk is full.
+  // Writes outside the group commit, without a sync. Refuses if the disk is
+  // full.
   absl::Status Write(const storage::WriteBatch& batch);
 
  private:

@@ -1,19 +1,43 @@
 #include "server/commit/transaction.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "base/check.h"
 
 namespace deltaq::server {
 namespace {
 
-template <typename Value, typename Stored>
+// Writes one stored message for each changed value of the overlay.
+template <typename Value, typename MessageOf>
 void WriteChanges(const Overlay<Value>& overlay, std::string_view prefix,
-                  Stored stored, storage::WriteBatch& out) {
+                  MessageOf message_of, storage::WriteBatch& out) {
   for (const auto& [name, value] : overlay.changes()) {
     if (value) {
       out.Put(keys::Named(prefix, name),
-              std::invoke(stored, *value).SerializeAsString());
+              std::invoke(message_of, *value).SerializeAsString());
     } else {
       out.Delete(keys::Named(prefix, name));
+    }
+  }
+}
+
+// The same for a definition, which is written only if it has been replaced.
+template <typename Value, typename Pointer>
+void WriteDefinitions(const Overlay<Value>& overlay,
+                      const ByName<Value>& committed, std::string_view prefix,
+                      Pointer Value::*definition, storage::WriteBatch& out) {
+  for (const auto& [name, value] : overlay.changes()) {
+    if (!value) {
+      out.Delete(keys::Named(prefix, name));
+      continue;
+    }
+    const Pointer& present = (*value).*definition;
+    DQ_CHECK(present != nullptr, "whatever is edited has a definition");
+    const auto before = committed.find(name);
+    if (before == committed.end() || before->second.*definition != present) {
+      out.Put(keys::Named(prefix, name),
+              ToStored(*present).SerializeAsString());
     }
   }
 }
@@ -21,16 +45,23 @@ void WriteChanges(const Overlay<Value>& overlay, std::string_view prefix,
 }  // namespace
 
 Transaction::Transaction(const Catalog& catalog, const Limits& limits,
-                         absl::Time now)
-    : sources(catalog.sources),
-      confirmations(catalog.confirmations),
-      subscribers(catalog.subscribers),
-      extractors(catalog.extractors),
+                         absl::Time now, bool alone)
+    : sources(catalog.sources, undo_),
+      confirmations(catalog.confirmations, undo_),
+      subscribers(catalog.subscribers, undo_),
+      extractors(catalog.extractors, undo_),
       catalog_(catalog),
       limits_(limits),
-      now_(now) {}
+      now_(now),
+      alone_(alone) {}
+
+const Catalog& Transaction::committed() const {
+  DQ_CHECK(alone_, "the committed catalog is stale within a shared commit");
+  return catalog_;
+}
 
 stored::System& Transaction::EditSystem() {
+  undo_.push_back([this, before = system_] { system_ = before; });
   if (!system_) {
     system_ = catalog_.system;
   }
@@ -47,12 +78,7 @@ absl::StatusOr<const Source*> Transaction::FindSource(
 
 absl::StatusOr<const Source*> Transaction::FindSource(
     const Definition& definition) const {
-  const Source* source = sources.Find(definition.name());
-  if (source == nullptr || source->definition->id != definition.id) {
-    return Error(Reason::kUnknownSource,
-                 "DataSource " + definition.name() + " was deleted meanwhile");
-  }
-  return source;
+  return CheckNotDeleted(definition, sources.Find(definition.name()));
 }
 
 absl::StatusOr<const Subscriber*> Transaction::FindSubscriber(
@@ -63,97 +89,136 @@ absl::StatusOr<const Subscriber*> Transaction::FindSubscriber(
   return UnknownSubscription(name);
 }
 
-absl::Status Transaction::ChangePointer(
-    const std::string& subscription,
-    const std::function<absl::Status(Transitions&)>& change) {
-  DQ_ASSIGN(const Subscriber* subscriber, FindSubscriber(subscription));
-  Transitions transitions(subscriber->pointer, now_, limits_.request_history);
-  DQ_TRY(change(transitions));
-  if (transitions.changed()) {
-    subscribers.Edit(subscription).pointer = transitions.pointer();
-    std::ranges::move(transitions.writes().changes,
-                      std::back_inserter(batch.changes));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Transaction::Fetch(storage::ClaimedStore& store) {
-  if (wanted_.empty()) {
+absl::Status Transaction::Fetch(storage::ClaimedStore& store,
+                                std::vector<std::string> keys) {
+  if (keys.empty()) {
     return absl::OkStatus();
   }
   // A store reads and writes sorted keys much faster. They often come in long
   // runs, which suits a merge sort.
-  std::ranges::stable_sort(wanted_);
-  wanted_.erase(std::unique(wanted_.begin(), wanted_.end()), wanted_.end());
-  DQ_ASSIGN(values_, store.Get(wanted_));
-  changed_.resize(wanted_.size());
-  places_.reserve(wanted_.size());
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    places_.emplace(wanted_[i], i);
+  keys_ = std::move(keys);
+  std::ranges::stable_sort(keys_);
+  keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
+  DQ_ASSIGN(auto values, store.Get(keys_));
+  DQ_CHECK(values.size() == keys_.size(), "a store answers for every key");
+  slots_.reserve(keys_.size());
+  slot_of_key_.reserve(keys_.size());
+  for (size_t i = 0; i < keys_.size(); ++i) {
+    slots_.push_back({std::move(values[i])});
+    slot_of_key_.emplace(keys_[i], i);
   }
   return absl::OkStatus();
 }
 
-const std::string* Transaction::Value(const std::string& key) const {
-  if (const auto place = places_.find(key); place != places_.end()) {
-    const std::optional<std::string>& value = values_[place->second];
-    return value ? &*value : nullptr;
-  }
-  const auto found = added_.find(key);
-  return found == added_.end() ? nullptr : &found->second;
+size_t Transaction::SlotOf(const std::string& key) const {
+  const auto found = slot_of_key_.find(key);
+  DQ_CHECK(found != slot_of_key_.end(), "the key was prefetched");
+  return found->second;
+}
+
+const std::string* Transaction::Get(const std::string& key) const {
+  const std::optional<std::string>& value = slots_[SlotOf(key)].value;
+  return value ? &*value : nullptr;
 }
 
 void Transaction::Put(const std::string& key, std::string value) {
-  if (const auto place = places_.find(key); place != places_.end()) {
-    values_[place->second] = std::move(value);
-    changed_[place->second] = true;
-  } else {
-    added_[key] = std::move(value);
+  Slot& slot = slots_[SlotOf(key)];
+  undo_.push_back(
+      [&slot, before = std::exchange(slot, {std::move(value), true})] {
+        slot = before;
+      });
+}
+
+void Transaction::Write(storage::WriteBatch writes) {
+  if (writes.changes.empty()) {
+    return;
+  }
+  undo_.push_back(
+      [this, size = batch_.changes.size()] { batch_.changes.resize(size); });
+  for (storage::WriteBatch::Change& change : writes.changes) {
+    const auto next = std::ranges::lower_bound(keys_, change.key);
+    const bool is_range =
+        change.kind == storage::WriteBatch::Change::Kind::kDeleteRange;
+    DQ_CHECK(next == keys_.end() ||
+                 (is_range ? *next >= change.value : *next != change.key),
+             "a prefetched key changes only through Put");
+    batch_.changes.push_back(std::move(change));
   }
 }
 
 void Transaction::PutRows(const std::string& source, Changes& changes) {
   Source& edited = sources.Edit(source);
-  changes.counts.AddTo(edited.queue);
+  changes.figures.AddTo(edited.queue);
+  edited.queue.set_corrected(edited.queue.corrected() + changes.corrected);
+  storage::WriteBatch saved_rows;
+  std::vector<std::pair<Slot*, Slot>> replaced;
+  replaced.reserve(changes.rows.size());
   for (auto& [key, row] : changes.rows) {
-    if (const std::string* old = edited.copies.empty() ? nullptr : Value(key)) {
-      SaveForCopies(edited.copies, key, *old, row, batch);
+    Slot& slot = slots_[SlotOf(key)];
+    if (slot.value && !edited.copies.empty()) {
+      SaveForCopies(edited.copies, key, *slot.value, row, saved_rows);
     }
-    Put(key, std::move(row));
+    replaced.emplace_back(&slot, std::exchange(slot, {std::move(row), true}));
+  }
+  undo_.push_back([replaced = std::move(replaced)] {
+    for (const auto& [slot, before] : replaced) {
+      *slot = before;
+    }
+  });
+  Write(std::move(saved_rows));
+}
+
+void Transaction::Enqueue(const std::string& source, QueuedLuw luw) {
+  Source& edited = sources.Edit(source);
+  Appender& appender =
+      appenders_
+          .try_emplace(source, edited.definition, edited.queue,
+                       edited.has_state(), now_, limits_.step_bytes)
+          .first->second;
+  appender.Append(std::move(luw), edited.queue);
+  undo_.push_back([&appender] { appender.RemoveLast(); });
+}
+
+void Transaction::RollBackTo(size_t savepoint) {
+  for (; undo_.size() > savepoint; undo_.pop_back()) {
+    undo_.back()();
   }
 }
 
-Appender& Transaction::AppenderOf(const std::string& source) {
-  const Source& found = *sources.Find(source);
-  return appenders_
-      .try_emplace(source, found.definition, found.has_state(), now_,
-                   limits_.step_bytes)
-      .first->second;
-}
-
-void Transaction::Seal() {
+storage::WriteBatch Transaction::Seal() {
   for (auto& [name, appender] : appenders_) {
-    appender.Flush(batch);
+    appender.WriteEntries(batch_);
   }
-  batch.changes.reserve(batch.changes.size() + values_.size() + 4);
-  for (size_t i = 0; i < values_.size(); ++i) {
-    if (changed_[i]) {
-      batch.Put(wanted_[i], *std::move(values_[i]));
+  batch_.changes.reserve(batch_.changes.size() + slots_.size() + 4);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (slots_[i].changed) {
+      batch_.Put(std::move(keys_[i]), *std::move(slots_[i].value));
     }
   }
-  for (auto& [key, value] : added_) {
-    batch.Put(key, std::move(value));
-  }
-  if (system_) {
-    batch.Put(std::string(keys::kSystem), system_->SerializeAsString());
-  }
-  WriteChanges(sources, keys::kQueues, &Source::queue, batch);
-  WriteChanges(subscribers, keys::kPointers, &Subscriber::pointer, batch);
-  WriteChanges(confirmations, keys::kConfirmations, std::identity(), batch);
-  WriteChanges(extractors, keys::kExtractors, std::identity(), batch);
+  SealCatalog();
+  return std::move(batch_);
 }
 
-void Transaction::Publish(Catalog& catalog) {
+void Transaction::SealCatalog() {
+  if (system_) {
+    DQ_CHECK(system_->head() >= catalog_.system.head(), "the head only rises");
+    batch_.Put(std::string(keys::kSystem), system_->SerializeAsString());
+  }
+  for (const auto& [name, source] : sources.changes()) {
+    DQ_CHECK(!source || source->queue.head() <= system().head(),
+             "every queued LUW has taken its position");
+  }
+  WriteDefinitions(sources, catalog_.sources, keys::kDefinitions,
+                   &Source::definition, batch_);
+  WriteDefinitions(subscribers, catalog_.subscribers, keys::kSubscriptions,
+                   &Subscriber::subscription, batch_);
+  WriteChanges(sources, keys::kQueues, &Source::queue, batch_);
+  WriteChanges(subscribers, keys::kPointers, &Subscriber::pointer, batch_);
+  WriteChanges(confirmations, keys::kConfirmations, std::identity(), batch_);
+  WriteChanges(extractors, keys::kExtractors, std::identity(), batch_);
+}
+
+void Transaction::MoveInto(Catalog& catalog) {
   if (system_) {
     catalog.system = *std::move(system_);
   }

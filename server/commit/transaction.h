@@ -9,123 +9,186 @@
 #include "server/commit/catalog.h"
 #include "server/commit/environment.h"
 #include "server/log/appender.h"
-#include "server/delivery/transitions.h"
 #include "server/state/row_editor.h"
 
 namespace deltaq::server {
 
-// Changes to one of the catalog's maps.
+// The keys outside the catalog that a group's operations will use. They are
+// read in one call, before the first operation is applied.
+struct Prefetch {
+  const Catalog& catalog;
+  const Limits& limits;
+  // The same as the transaction's.
+  absl::Time now;
+  std::vector<std::string> keys;
+};
+
+// Each entry takes back one change of a transaction.
+using UndoLog = std::vector<std::function<void()>>;
+
+// One of the catalog's maps, as a transaction has changed it.
 template <typename Value>
 class Overlay {
  public:
-  explicit Overlay(const ByName<Value>& base) : base_(base) {}
+  Overlay(const ByName<Value>& committed, UndoLog& undo)
+      : committed_(committed), undo_(undo) {}
 
+  // Returns null if there is no such value.
   const Value* Find(const std::string& name) const {
     if (const auto changed = changes_.find(name); changed != changes_.end()) {
       return changed->second ? &*changed->second : nullptr;
     }
-    const auto found = base_.find(name);
-    return found == base_.end() ? nullptr : &found->second;
+    const auto found = committed_.find(name);
+    return found == committed_.end() ? nullptr : &found->second;
   }
 
-  // Creates it if need be.
+  // Creates the value if need be. Do not change it through this reference
+  // within a later Transaction::Atomically, which could not undo that.
   Value& Edit(const std::string& name) {
     const Value* present = Find(name);
-    std::optional<Value>& value = changes_[name];
+    std::optional<Value>& value = BeginChange(name);
     if (!value) {
       value = present == nullptr ? Value() : *present;
     }
     return *value;
   }
 
-  void Erase(const std::string& name) { changes_[name].reset(); }
+  void Erase(const std::string& name) { BeginChange(name).reset(); }
 
   // Nullopt stands for an erased value.
   const ByName<std::optional<Value>>& changes() const { return changes_; }
 
-  void MoveInto(ByName<Value>& base) {
+ private:
+  friend class Transaction;
+
+  std::optional<Value>& BeginChange(const std::string& name) {
+    const auto [change, is_first] = changes_.try_emplace(name);
+    if (is_first) {
+      undo_.push_back([this, entry = change] { changes_.erase(entry); });
+    } else {
+      undo_.push_back([entry = change, before = change->second] {
+        entry->second = before;
+      });
+    }
+    return change->second;
+  }
+
+  void MoveInto(ByName<Value>& committed) {
     for (auto& [name, value] : changes_) {
       if (value) {
-        base[name] = *std::move(value);
+        committed[name] = *std::move(value);
       } else {
-        base.erase(name);
+        committed.erase(name);
       }
     }
   }
 
- private:
-  const ByName<Value>& base_;
+  const ByName<Value>& committed_;
+  UndoLog& undo_;
   ByName<std::optional<Value>> changes_;
 };
 
-// One commit in the making. Each operation of a group sees the earlier ones
-// here.
+// The changes of one group of operations, held in memory until their commit.
+// Each operation sees here what the earlier ones of its group have done.
 class Transaction {
+ private:
+  // It comes first, because the overlays below write to it.
+  UndoLog undo_;
+
  public:
-  Transaction(const Catalog& catalog, const Limits& limits, absl::Time now);
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
 
   absl::Time now() const { return now_; }
   const Limits& limits() const { return limits_; }
 
-  // As committed. Only for an operation that runs alone is that the whole
-  // truth.
-  const Catalog& committed() const { return catalog_; }
+  // Returns `work()`, which is a Status or a StatusOr. If that is an error, it
+  // first undoes all that `work` did to the transaction. Calls may be nested.
+  template <typename Work>
+  auto Atomically(Work work) {
+    const size_t savepoint = undo_.size();
+    auto result = work();
+    if (!result.ok()) {
+      RollBackTo(savepoint);
+    }
+    return result;
+  }
+
+  // The catalog without this transaction's changes.
+  // REQUIRES: the operation runs alone.
+  const Catalog& committed() const;
+  // Counts the extractor jobs that were there before this group.
+  size_t committed_extractors() const { return catalog_.extractors.size(); }
 
   const stored::System& system() const {
     return system_ ? *system_ : catalog_.system;
   }
   stored::System& EditSystem();
+  Position head() const { return Position{system().head()}; }
   Position NextPosition() const { return Position{system().head() + 1}; }
 
-  // What is edited in these is written, but for definitions and subscriptions,
-  // which whoever changes them puts in the batch.
+  // The commit stores whatever is edited or erased in these.
   Overlay<Source> sources;
   Overlay<stored::Confirmations> confirmations;
   Overlay<Subscriber> subscribers;
   Overlay<stored::Extractor> extractors;
-  storage::WriteBatch batch;
 
   absl::StatusOr<const Source*> FindSource(const std::string& name) const;
-  // Refuses a DataSource that has been deleted and created again since.
+  // Refuses a DataSource that was deleted, even if its name is in use again.
   absl::StatusOr<const Source*> FindSource(const Definition& definition) const;
   absl::StatusOr<const Subscriber*> FindSubscriber(
       const std::string& name) const;
 
-  // Keeps the transitions' changes only if `change` succeeds.
-  absl::Status ChangePointer(
-      const std::string& subscription,
-      const std::function<absl::Status(Transitions&)>& change);
-
-  // Keys outside the catalog. All that a group wants are fetched together,
-  // before its first operation is applied. Value is null for an absent key.
-  void Want(const std::string& key) { wanted_.push_back(key); }
-  absl::Status Fetch(storage::ClaimedStore& store);
-  const std::string* Value(const std::string& key) const;
+  // Get returns null for a key that has no value.
+  // REQUIRES: the key was prefetched.
+  const std::string* Get(const std::string& key) const;
   void Put(const std::string& key, std::string value);
 
-  // The rows were wanted. Takes the rows and counts, and leaves the images.
+  // Adds writes that no operation of the group reads back.
+  // REQUIRES: none of their keys was prefetched.
+  void Write(storage::WriteBatch writes);
+
+  // Takes the rows and the figures out of `changes`, and leaves the images.
+  // REQUIRES: each row's key was prefetched.
   void PutRows(const std::string& source, Changes& changes);
 
-  Appender& AppenderOf(const std::string& source);
-
-  // Completes the batch.
-  void Seal();
-  // After the commit.
-  void Publish(Catalog& catalog);
+  // Adds a LUW to the DataSource's queue, and counts it.
+  void Enqueue(const std::string& source, QueuedLuw luw);
 
  private:
+  friend class GroupCommit;
+
+  // A prefetched key's value.
+  struct Slot {
+    std::optional<std::string> value;
+    bool changed = false;
+  };
+
+  Transaction(const Catalog& catalog, const Limits& limits, absl::Time now,
+              bool alone);
+
+  absl::Status Fetch(storage::ClaimedStore& store,
+                     std::vector<std::string> keys);
+  size_t SlotOf(const std::string& key) const;
+  void RollBackTo(size_t savepoint);
+  // Returns all that the commit must write. No operation may follow.
+  storage::WriteBatch Seal();
+  void SealCatalog();
+  // REQUIRES: the sealed batch is committed.
+  void MoveInto(Catalog& catalog);
+
   const Catalog& catalog_;
   const Limits& limits_;
-  absl::Time now_;
+  const absl::Time now_;
+  const bool alone_;
   std::optional<stored::System> system_;
-  // From Fetch on, these are sorted and distinct, and the next two follow them.
-  std::vector<std::string> wanted_;
-  std::vector<std::optional<std::string>> values_;
-  std::vector<bool> changed_;
-  absl::flat_hash_map<std::string_view, size_t> places_;
-  // What was put without being wanted.
-  ByName<std::string> added_;
+  storage::WriteBatch batch_;
   ByName<Appender> appenders_;
+
+  // The prefetched keys, sorted and distinct, with one slot for each.
+  std::vector<std::string> keys_;
+  std::vector<Slot> slots_;
+  absl::flat_hash_map<std::string_view, size_t> slot_of_key_;
 };
 
 }  // namespace deltaq::server

@@ -8,7 +8,7 @@ std::shared_ptr<void> Watchers::Add(const std::vector<std::string>& topics,
                                     std::function<void()> wake) {
   auto watcher = std::make_shared<Watcher>();
   watcher->wake = std::move(wake);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::string& topic : topics) {
     List& list = lists_[topic];
     std::erase_if(list, [](const auto& other) { return other.expired(); });
@@ -18,18 +18,22 @@ std::shared_ptr<void> Watchers::Add(const std::vector<std::string>& topics,
 }
 
 void Watchers::Wake(const std::string& topic) {
-  std::unique_lock lock(mutex_);
-  const auto node = lists_.extract(topic);
-  lock.unlock();
-  if (node) {
-    WakeEach(node.mapped());
+  List list;
+  {
+    const MutexLock lock(mutex_);
+    if (auto node = lists_.extract(topic)) {
+      list = std::move(node.mapped());
+    }
   }
+  WakeEach(list);
 }
 
 void Watchers::WakeAll() {
-  std::unique_lock lock(mutex_);
-  const auto lists = std::exchange(lists_, {});
-  lock.unlock();
+  std::map<std::string, List> lists;
+  {
+    const MutexLock lock(mutex_);
+    lists.swap(lists_);
+  }
   for (const auto& [topic, list] : lists) {
     WakeEach(list);
   }

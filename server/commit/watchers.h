@@ -4,13 +4,14 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
+
 namespace deltaq::server {
 
-// Who waits for a change of what. Thread-safe.
+// Wakes the callers that wait for a topic to change. Thread-safe.
 class Watchers {
  public:
   // Calls `wake` at the first change of any topic, unless the result is
@@ -30,8 +31,8 @@ class Watchers {
 
   static void WakeEach(const List& list);
 
-  std::mutex mutex_;
-  std::map<std::string, List> lists_;
+  Mutex mutex_;
+  std::map<std::string, List> lists_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace deltaq::server

@@ -11,7 +11,7 @@
 #include "server/access/tls.h"
 #include "server/access/tokens.h"
 #include "server/cluster/systems.h"
-#include "server/commit/environment.h"
+#include "server/engine/engine.h"
 #include "server/rpc/rpc_limits.h"
 #include "storage/rocksdb_store.h"
 

@@ -16,17 +16,6 @@ uint64_t EpochOf(const stored::Epochs& epochs, Position position) {
 
 }  // namespace
 
-void BeginEpoch(Position head, uint64_t random, stored::Epochs& epochs) {
-  auto& list = *epochs.mutable_epochs();
-  while (!list.empty() && list.rbegin()->first_position() > Number(head)) {
-    list.RemoveLast();
-  }
-  stored::Epochs::Epoch& epoch = *list.Add();
-  // Never 0, and exact as a JSON number.
-  epoch.set_id(random >> 11 | 1);
-  epoch.set_first_position(Number(head) + 1);
-}
-
 v1::Checkpoint MakeCheckpoint(const stored::Epochs& epochs,
                               const std::string& subscription, RequestId init,
                               Position position) {

@@ -13,12 +13,11 @@
 
 namespace deltaq::server {
 
-void BeginEpoch(Position head, uint64_t random, stored::Epochs& epochs);
-
 v1::Checkpoint MakeCheckpoint(const stored::Epochs& epochs,
                               const std::string& subscription, RequestId init,
                               Position position);
 
+// Where a target that holds this checkpoint stands, seen from the pointer.
 v1::Standing StandingOf(const v1::Checkpoint& checkpoint,
                         const std::string& subscription,
                         const stored::Pointer& pointer,

@@ -1,23 +1,25 @@
-// Opens a request. It is decided twice: off the writer, where a delta's range
-// may be read from the queue and "nothing new" costs no commit, and again in
-// the commit.
+// Opens a request. That is decided twice: first outside the commit, where a
+// delta's range may be read from the queue and "nothing new" costs no commit,
+// and again within it.
 
 #include <algorithm>
 
 #include "fmt/format.h"
+#include "server/delivery/calls.h"
+#include "server/delivery/checkpoints.h"
+#include "server/delivery/open_rules.h"
 #include "server/delivery/reports.h"
 #include "server/delivery/request_plan.h"
 #include "server/delivery/state_copy.h"
-#include "server/delivery/checkpoints.h"
-#include "server/delivery/open_rules.h"
+#include "server/delivery/transitions.h"
 
 namespace deltaq::server {
 namespace {
 
-class OpenCall : public std::enable_shared_from_this<OpenCall> {
+class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
  public:
-  OpenCall(std::shared_ptr<System> system, v1::OpenRequest call,
-           Reply<v1::OpenResponse> reply)
+  RequestOpener(std::shared_ptr<System> system, v1::OpenRequest call,
+                Reply<v1::OpenResponse> reply)
       : system_(std::move(system)),
         call_(std::move(call)),
         reply_(std::move(reply)),
@@ -41,10 +43,10 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
         .done = [self](const absl::Status& status) { self->Answer(status); }};
     if (at_head()) {
       // It needs the catalog of one position, with every row of it applied.
-      operation.sources = snapshot_.subscriber.SourceNames();
+      operation.sources = subscriber_.SourceNames();
       operation.alone = true;
     }
-    system_->writer().Submit(std::move(operation));
+    system_->group_commit().Submit(std::move(operation));
   }
 
  private:
@@ -76,13 +78,13 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
                    "only a full request takes further selections; the others "
                    "have their subscription's");
     }
-    DQ_ASSIGN(snapshot_, system_->FindSubscriber(call_.subscription()));
-    const auto opening = Decide(snapshot_.subscriber.pointer, snapshot_.head);
+    DQ_ASSIGN(subscriber_, system_->FindSubscriber(call_.subscription()));
+    const auto opening = Decide(subscriber_.pointer, subscriber_.head);
     if (opening.ok()) {
       mode_ = opening->mode;
     }
     if (mode_ == stored::Request::DELTA) {
-      DQ_ASSIGN(request_, PlanDelta(system_->store(), snapshot_, call_));
+      DQ_ASSIGN(request_, PlanDelta(system_->store(), subscriber_, call_));
     }
     // Only the owner knows that there is nothing new, or that a call must fail.
     if (!opening.ok() || (mode_ == stored::Request::DELTA && !request_)) {
@@ -95,10 +97,9 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
     DQ_ASSIGN(const Subscriber* subscriber,
               transaction.FindSubscriber(call_.subscription()));
     const stored::Pointer& pointer = subscriber->pointer;
-    DQ_ASSIGN(const Opening opening,
-              Decide(pointer, Position{transaction.system().head()}));
-    if (pointer.id() != snapshot_.subscriber.pointer.id()) {
-      return Overtaken();
+    DQ_ASSIGN(const Opening opening, Decide(pointer, transaction.head()));
+    if (pointer.id() != subscriber_.pointer.id()) {
+      return ChangedMeanwhile();
     }
     if (opening.kind == Opening::Kind::kAnswered) {
       request_ = *opening.request;
@@ -110,12 +111,12 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
     if (opening.mode != mode_ ||
         (!at_head() && (pointer.init() != request_->init() ||
                         pointer.position() != request_->start()))) {
-      return Overtaken();
+      return ChangedMeanwhile();
     }
     return at_head() ? BeginAtHead(transaction) : Begin(transaction);
   }
 
-  absl::Status Overtaken() const {
+  absl::Status ChangedMeanwhile() const {
     return Error(
         Reason::kUnavailable,
         fmt::format("another call has just changed subscription {}; try again",
@@ -124,22 +125,21 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
 
   absl::Status Repeat(const stored::Request& request,
                       Transaction& transaction) {
-    DQ_TRY(CheckRepeatable(request, snapshot_.sources));
+    DQ_TRY(CheckRepeatable(request, subscriber_.sources));
     const RequestId id{request.id()};
-    return transaction.ChangePointer(
-        call_.subscription(), [&](Transitions& transitions) {
-          request_ = transitions.Repeat(id, call_.call_id());
-          return absl::OkStatus();
-        });
+    return ChangePointer(transaction, call_.subscription(),
+                         [&](Transitions& transitions) {
+                           request_ = transitions.Repeat(id, call_.call_id());
+                           return absl::OkStatus();
+                         });
   }
 
   absl::Status BeginAtHead(Transaction& transaction) {
-    DQ_ASSIGN(snapshot_, SubscriberSnapshot::Of(transaction.committed(),
-                                                call_.subscription()));
+    DQ_ASSIGN(subscriber_,
+              transaction.committed().CopySubscriber(call_.subscription()));
     const size_t most = transaction.limits().max_full_requests;
     if (mode_ == stored::Request::FULL &&
-        std::cmp_greater_equal(snapshot_.subscriber.pointer.fulls_size(),
-                               most)) {
+        std::cmp_greater_equal(subscriber_.pointer.fulls_size(), most)) {
       return Error(
           Reason::kLimitExceeded,
           fmt::format("subscription {} has {} open full requests, which is "
@@ -147,15 +147,15 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
                       call_.subscription(), most));
     }
     DQ_ASSIGN(request_,
-              PlanAtHead(snapshot_, call_, mode_, transaction.limits()));
+              PlanAtHead(subscriber_, call_, mode_, transaction.limits()));
     for (int i = 0; i < request_->parts_size(); ++i) {
       Source& source =
-          transaction.sources.Edit(snapshot_.sources[i].definition->name());
-      Release(source.queue);
+          transaction.sources.Edit(subscriber_.sources[i].definition->name());
+      CollectWaitingLuws(source.queue);
       if (request_->parts(i).has_copy()) {
         const StagingId id = staging_.NewId();
         request_->mutable_parts(i)->mutable_copy()->set_id(Number(id));
-        source.copies.push_back({id, snapshot_.head});
+        source.copies.push_back({id, subscriber_.head});
         preparing_ = true;
       }
     }
@@ -169,18 +169,18 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
         system.last_request() + 1, absl::ToUnixMicros(transaction.now())));
     request_->set_id(system.last_request());
     request_->set_call_id(call_.call_id());
-    return transaction.ChangePointer(
-        call_.subscription(), [&](Transitions& transitions) {
-          request_ = transitions.Begin(*request_, preparing_);
-          return absl::OkStatus();
-        });
+    return ChangePointer(transaction, call_.subscription(),
+                         [&](Transitions& transitions) {
+                           request_ = transitions.Begin(*request_, preparing_);
+                           return absl::OkStatus();
+                         });
   }
 
   void Answer(const absl::Status& status) {
     if (!status.ok()) {
       reply_(status);
     } else if (preparing_) {
-      CopyState(system_, std::move(snapshot_), *std::move(request_),
+      CopyState(system_, std::move(subscriber_), *std::move(request_),
                 std::move(staging_), reply_);
     } else {
       reply_(ReportOpened(*system_, call_.subscription(), *request_));
@@ -192,8 +192,8 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
   const Reply<v1::OpenResponse> reply_;
   Staging staging_;
 
-  SubscriberSnapshot snapshot_;
-  // Of the new request that the first decision foresaw, if any.
+  SubscriberWithSources subscriber_;
+  // The mode of the new request that the first decision foresaw, if any.
   stored::Request::Mode mode_ = stored::Request::MODE_UNSPECIFIED;
   std::optional<stored::Request> request_;
   bool preparing_ = false;
@@ -201,9 +201,11 @@ class OpenCall : public std::enable_shared_from_this<OpenCall> {
 
 }  // namespace
 
-void Engine::Open(const v1::OpenRequest& request,
-                  Reply<v1::OpenResponse> reply) {
-  std::make_shared<OpenCall>(system_, request, std::move(reply))->Start();
+void Open(System& system, const v1::OpenRequest& request,
+          Reply<v1::OpenResponse> reply) {
+  std::make_shared<RequestOpener>(system.shared_from_this(), request,
+                                  std::move(reply))
+      ->Start();
 }
 
 }  // namespace deltaq::server

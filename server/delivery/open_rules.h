@@ -17,14 +17,14 @@ struct Opening {
     kAnswered,
   };
   Kind kind = Kind::kNew;
-  // For a new request.
+  // The mode of a new request.
   stored::Request::Mode mode = stored::Request::MODE_UNSPECIFIED;
-  // Otherwise. Points into the pointer.
+  // The request that is repeated or answered. It lies within the pointer.
   const stored::Request* request = nullptr;
 };
 
 struct OpenConditions {
-  // Of the call's checkpoint.
+  // Where the call's checkpoint stands, if it has one.
   v1::Standing standing = v1::STANDING_UNSPECIFIED;
   // Somebody is reading the unconfirmed request.
   bool being_read = false;

@@ -14,7 +14,7 @@ namespace deltaq::server {
 // bytes.
 class Packager {
  public:
-  // All that lies behind the last package.
+  // How far the packages have come. A cursor holds this.
   struct Place {
     LogPlace log;
     // The DataSource's running count of LUWs there, by which a gap shows.
@@ -35,7 +35,7 @@ class Packager {
   // `pieces` starts at `from`.
   Packager(PieceReader pieces, View view, Options options, Place from);
 
-  // Nullopt at the end. kPurged if any LUW of the range is missing.
+  // Returns nullopt at the end, and kPurged if any LUW of the range is missing.
   absl::StatusOr<std::optional<v1::Records>> Next();
 
   const Place& place() const { return place_; }

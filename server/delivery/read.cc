@@ -1,21 +1,21 @@
 // Reads a request: one DataSource after another, fenced by the attempt.
 
+#include "server/delivery/read.h"
+
 #include "fmt/format.h"
-#include "server/engine/engine.h"
 #include "server/delivery/packager.h"
-#include "server/format/paging.h"
 #include "server/delivery/reports.h"
 #include "server/delivery/request_plan.h"
+#include "server/delivery/transitions.h"
+#include "server/format/paging.h"
 
 namespace deltaq::server {
 
-struct Delivery::State {
+struct Delivery::Reader {
   // The request, the part, and the four numbers of a Packager::Place.
   using Cursor = Token<6>;
 
-  const std::string& name() const {
-    return snapshot.subscriber.subscription->name;
-  }
+  const std::string& name() const { return subscriber.name(); }
 
   absl::Status Resume(const std::string& text);
   absl::Status BeginPart(std::optional<Packager::Place> from);
@@ -25,7 +25,7 @@ struct Delivery::State {
   absl::StatusOr<std::optional<v1::ReadResponse>> Next();
 
   std::shared_ptr<System> system;
-  SubscriberSnapshot snapshot;
+  SubscriberWithSources subscriber;
   stored::Request request;
   bool columns = false;
   std::shared_ptr<void> reading;
@@ -34,7 +34,7 @@ struct Delivery::State {
   std::optional<Packager> packager;
 };
 
-absl::Status Delivery::State::Resume(const std::string& text) {
+absl::Status Delivery::Reader::Resume(const std::string& text) {
   if (text.empty()) {
     return absl::OkStatus();
   }
@@ -49,10 +49,10 @@ absl::Status Delivery::State::Resume(const std::string& text) {
       {Position{after}, static_cast<uint32_t>(chunks)}, luws, records});
 }
 
-absl::Status Delivery::State::BeginPart(std::optional<Packager::Place> from) {
+absl::Status Delivery::Reader::BeginPart(std::optional<Packager::Place> from) {
   const stored::Request::Part& frozen = request.parts(part);
-  const DefinitionPtr& definition = snapshot.sources[part].definition;
-  DQ_ASSIGN(View view, ViewOf(snapshot.subscriber.subscription->sources[part],
+  const DefinitionPtr& definition = subscriber.sources[part].definition;
+  DQ_ASSIGN(View view, ViewOf(subscriber.subscription->sources[part],
                               *definition, frozen));
   const size_t step_bytes = system->limits().step_bytes;
   // As text, a package can grow to four times its size.
@@ -77,17 +77,18 @@ absl::Status Delivery::State::BeginPart(std::optional<Packager::Place> from) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Delivery::State::CheckAttempt() const {
-  return system->Look([this](const Catalog& catalog) -> absl::StatusOr<bool> {
-    DQ_ASSIGN(const Subscriber* subscriber, catalog.FindSubscriber(name()));
-    DQ_ASSIGN(const stored::Request* present,
-              FindRequest(subscriber->pointer, RequestId{request.id()},
-                          request.attempt()));
-    return present->delivered();
-  });
+absl::StatusOr<bool> Delivery::Reader::CheckAttempt() const {
+  return system->ReadCatalog(
+      [this](const Catalog& catalog) -> absl::StatusOr<bool> {
+        DQ_ASSIGN(const Subscriber* current, catalog.FindSubscriber(name()));
+        DQ_ASSIGN(const stored::Request* present,
+                  FindRequest(current->pointer, RequestId{request.id()},
+                              request.attempt()));
+        return present->delivered();
+      });
 }
 
-absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::State::Next() {
+absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
   DQ_ASSIGN(const bool delivered, CheckAttempt());
   for (; part < request.parts_size(); ++part, packager.reset()) {
     if (!packager) {
@@ -106,48 +107,49 @@ absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::State::Next() {
   }
   if (!delivered) {
     DQ_TRY(system->Change([this](Transaction& transaction) {
-      return transaction.ChangePointer(
-          name(), [this](Transitions& transitions) {
-            return transitions.MarkDelivered(RequestId{request.id()},
-                                             request.attempt());
-          });
+      return ChangePointer(transaction, name(),
+                           [this](Transitions& transitions) {
+                             return transitions.MarkDelivered(
+                                 RequestId{request.id()}, request.attempt());
+                           });
     }));
   }
   reading.reset();
   return std::nullopt;
 }
 
-Delivery::Delivery(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Delivery::Delivery(std::unique_ptr<Reader> reader)
+    : reader_(std::move(reader)) {}
 
 Delivery::~Delivery() = default;
 
 absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Next() {
-  return state_->Next();
+  return reader_->Next();
 }
 
-absl::StatusOr<std::unique_ptr<Delivery>> Engine::Read(
-    const v1::ReadRequest& request) {
-  auto state = std::make_unique<Delivery::State>();
-  state->system = system_;
-  DQ_ASSIGN(state->snapshot, system_->FindSubscriber(request.subscription()));
+absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
+                                               const v1::ReadRequest& request) {
+  auto reader = std::make_unique<Delivery::Reader>();
+  reader->system = system.shared_from_this();
+  DQ_ASSIGN(reader->subscriber, system.FindSubscriber(request.subscription()));
   const RequestId id{request.request()};
   const auto found =
-      FindRequest(state->snapshot.subscriber.pointer, id, request.attempt());
+      FindRequest(reader->subscriber.pointer, id, request.attempt());
   if (!found.ok()) {
-    DQ_TRY(system_->store().CheckClaim());
+    DQ_TRY(system.store().CheckClaim());
     return found.status();
   }
-  state->request = **found;
-  if (state->request.state() == stored::Request::PREPARING) {
+  reader->request = **found;
+  if (reader->request.state() == stored::Request::PREPARING) {
     return Error(Reason::kUnavailable,
                  fmt::format("request {} is still being prepared; try again",
                              Number(id)));
   }
-  DQ_TRY(CheckRepeatable(state->request, state->snapshot.sources));
-  state->columns = request.encoding() == v1::ENCODING_COLUMNS;
-  state->reading = system_->BeginReading(id);
-  DQ_TRY(state->Resume(request.cursor()));
-  return std::make_unique<Delivery>(std::move(state));
+  DQ_TRY(CheckRepeatable(reader->request, reader->subscriber.sources));
+  reader->columns = request.encoding() == v1::ENCODING_COLUMNS;
+  reader->reading = system.BeginReading(id);
+  DQ_TRY(reader->Resume(request.cursor()));
+  return std::make_unique<Delivery>(std::move(reader));
 }
 
 }  // namespace deltaq::server

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "model/wire/wire.h"
-#include "server/format/totals.h"
 #include "server/delivery/checkpoints.h"
+#include "server/delivery/transitions.h"
+#include "server/format/reports.h"
+#include "server/format/totals.h"
 
 namespace deltaq::server {
 namespace {
@@ -37,48 +39,6 @@ v1::RequestState ReportState(stored::Request::State state) {
   }
 }
 
-}  // namespace
-
-google::protobuf::Timestamp* ReportTime(int64_t micros) {
-  return micros == 0 ? nullptr
-                     : new google::protobuf::Timestamp(
-                           ToWire(absl::FromUnixMicros(micros)));
-}
-
-v1::Totals ReportTotals(const stored::Totals& totals) {
-  v1::Totals report;
-  report.set_luws(totals.luws());
-  report.set_records(totals.records());
-  report.set_bytes(totals.bytes());
-  return report;
-}
-
-v1::Totals ReportBetween(const stored::Totals& start,
-                         const stored::Totals& end) {
-  stored::Totals between;
-  AddBetween(start, end, between);
-  return ReportTotals(between);
-}
-
-std::string Shortened(const std::string& message) {
-  size_t size = 2000;
-  if (message.size() <= size) {
-    return message;
-  }
-  while ((message[size] & 0xc0) == 0x80) {  // Within a character.
-    --size;
-  }
-  return message.substr(0, size) + "...";
-}
-
-absl::StatusOr<View> ViewOf(const SubscribedSource& subscribed,
-                            const Definition& definition,
-                            const stored::Request::Part& part) {
-  DQ_ASSIGN(SchemaPtr schema, definition.SchemaOf(part.schema_version()));
-  return View::Make(subscribed, std::move(schema), *definition.process,
-                    FromStored(part.selections()));
-}
-
 absl::StatusOr<v1::SourceView> ReportView(const SubscribedSource& subscribed,
                                           const Definition& definition,
                                           const stored::Request::Part& part) {
@@ -93,6 +53,30 @@ absl::StatusOr<v1::SourceView> ReportView(const SubscribedSource& subscribed,
   report.set_whole_key(view.whole_key());
   report.set_has_state(part.has_state());
   return report;
+}
+
+}  // namespace
+
+absl::StatusOr<View> ViewOf(const SubscribedSource& subscribed,
+                            const Definition& definition,
+                            const stored::Request::Part& part) {
+  DQ_ASSIGN(SchemaPtr schema, definition.SchemaOf(part.schema_version()));
+  return View::Make(subscribed, std::move(schema), *definition.process,
+                    FromStored(part.selections()));
+}
+
+absl::StatusOr<google::protobuf::RepeatedPtrField<v1::SourceView>>
+ReportPresentViews(const SubscriberWithSources& subscriber) {
+  google::protobuf::RepeatedPtrField<v1::SourceView> views;
+  for (const Source& source : subscriber.sources) {
+    stored::Request::Part part;
+    part.set_schema_version(source.definition->version());
+    part.set_has_state(source.has_state());
+    const SubscribedSource& subscribed =
+        subscriber.subscription->sources[views.size()];
+    DQ_ASSIGN(*views.Add(), ReportView(subscribed, *source.definition, part));
+  }
+  return views;
 }
 
 v1::Request ReportRequest(const stored::Request& request,
@@ -122,25 +106,24 @@ v1::Request ReportRequest(const stored::Request& request,
 absl::StatusOr<v1::OpenResponse> ReportOpened(System& system,
                                               const std::string& subscription,
                                               const stored::Request& request) {
-  DQ_ASSIGN(const SubscriberSnapshot snapshot,
+  DQ_ASSIGN(const SubscriberWithSources subscriber,
             system.FindSubscriber(subscription));
-  DQ_TRY(FindRequest(snapshot.subscriber.pointer, RequestId{request.id()}, 0)
-             .status());
+  DQ_TRY(FindRequest(subscriber.pointer, RequestId{request.id()}, 0).status());
   v1::OpenResponse response;
   v1::Request& report = *response.mutable_request();
   report = ReportRequest(request, subscription, system.epochs());
   for (int i = 0; i < request.parts_size(); ++i) {
     DQ_ASSIGN(*report.add_sources(),
-              ReportView(snapshot.subscriber.subscription->sources[i],
-                         *snapshot.sources[i].definition, request.parts(i)));
+              ReportView(subscriber.subscription->sources[i],
+                         *subscriber.sources[i].definition, request.parts(i)));
   }
   return response;
 }
 
 absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
-    System& system, const SubscriberSnapshot& snapshot) {
-  const Subscription& subscription = *snapshot.subscriber.subscription;
-  const stored::Pointer& pointer = snapshot.subscriber.pointer;
+    System& system, const SubscriberWithSources& subscriber) {
+  const Subscription& subscription = *subscriber.subscription;
+  const stored::Pointer& pointer = subscriber.pointer;
   v1::SubscriptionStatus status;
   *status.mutable_subscription() = ToWire(subscription);
   status.set_initialized(pointer.init() != 0);
@@ -152,11 +135,11 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
   }
   status.set_allocated_confirm_time(ReportTime(pointer.confirm_time()));
 
-  const std::vector<std::string> names = snapshot.subscriber.SourceNames();
+  const std::vector<std::string> names = subscriber.SourceNames();
   stored::Totals pending;
   absl::Time oldest = absl::InfiniteFuture();
   for (size_t i = 0; i < names.size(); ++i) {
-    const Source& source = snapshot.sources[i];
+    const Source& source = subscriber.sources[i];
     AddBetween(
         pointer.init() != 0 ? pointer.confirmed(i) : source.queue.purged(),
         source.queue.queued(), pending, names);
@@ -164,7 +147,7 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
         std::max(pointer.position(), source.queue.purged_through())};
     if (source.queue.head() > Number(after)) {
       DQ_ASSIGN(const auto time,
-                system.TimeAfter(source.definition->id, after));
+                system.TimeOfLuwAfter(source.definition->id, after));
       oldest = std::min(oldest, time.value_or(oldest));
     }
   }

@@ -42,7 +42,7 @@ absl::Status CheckHasWholeContent(const Source& source) {
     return Error(
         Reason::kAwaitsSetup,
         fmt::format("{} awaits its setup, so its history is missing; push "
-                    "that with --setup, or start with init-no-data",
+                    "that as a setup, or start with init-no-data",
                     name));
   }
   if (!source.has_state() && source.queue.purged_through() != 0) {
@@ -58,16 +58,16 @@ absl::Status CheckHasWholeContent(const Source& source) {
 }  // namespace
 
 absl::StatusOr<std::optional<stored::Request>> PlanDelta(
-    storage::ClaimedStore& store, const SubscriberSnapshot& snapshot,
+    storage::ClaimedStore& store, const SubscriberWithSources& subscriber,
     const v1::OpenRequest& call) {
-  const stored::Pointer& pointer = snapshot.subscriber.pointer;
+  const stored::Pointer& pointer = subscriber.pointer;
   const Position start{pointer.position()};
-  Position end = snapshot.head;
+  Position end = subscriber.head;
   if (call.has_through()) {
     end = std::min(end, Position{call.through()});
   }
   std::vector<SourceId> with_news;
-  for (const Source& source : snapshot.sources) {
+  for (const Source& source : subscriber.sources) {
     if (source.queue.first_waiting() != 0) {
       end = std::min(end, Position{source.queue.first_waiting() - 1});
     }
@@ -86,8 +86,8 @@ absl::StatusOr<std::optional<stored::Request>> PlanDelta(
   request.set_init(pointer.init());
   request.set_start(Number(start));
   request.set_end(Number(end));
-  const std::vector<std::string> names = snapshot.subscriber.SourceNames();
-  for (const Source& source : snapshot.sources) {
+  const std::vector<std::string> names = subscriber.SourceNames();
+  for (const Source& source : subscriber.sources) {
     stored::Request::Part& part = AddPart(source, request);
     *part.mutable_start() = pointer.confirmed(request.parts_size() - 1);
     DQ_ASSIGN(*part.mutable_end(),
@@ -100,11 +100,10 @@ absl::StatusOr<std::optional<stored::Request>> PlanDelta(
   return request;
 }
 
-absl::StatusOr<stored::Request> PlanAtHead(const SubscriberSnapshot& snapshot,
-                                           const v1::OpenRequest& call,
-                                           stored::Request::Mode mode,
-                                           const Limits& limits) {
-  const std::vector<std::string> names = snapshot.subscriber.SourceNames();
+absl::StatusOr<stored::Request> PlanAtHead(
+    const SubscriberWithSources& subscriber, const v1::OpenRequest& call,
+    stored::Request::Mode mode, const Limits& limits) {
+  const std::vector<std::string> names = subscriber.SourceNames();
   for (const auto& given : call.selections()) {
     if (std::ranges::find(names, given.source()) == names.end()) {
       return Error(
@@ -115,9 +114,9 @@ absl::StatusOr<stored::Request> PlanAtHead(const SubscriberSnapshot& snapshot,
   }
   stored::Request request;
   request.set_mode(mode);
-  request.set_end(Number(snapshot.head));
+  request.set_end(Number(subscriber.head));
   std::vector<std::string> from_queue;
-  for (const Source& source : snapshot.sources) {
+  for (const Source& source : subscriber.sources) {
     const Definition& definition = *source.definition;
     if (mode != stored::Request::INIT_NO_DATA) {
       DQ_TRY(CheckHasWholeContent(source));
@@ -127,7 +126,7 @@ absl::StatusOr<stored::Request> PlanAtHead(const SubscriberSnapshot& snapshot,
     // The field list stays out of this: a field of it may have been hidden
     // since.
     SubscribedSource wanted =
-        snapshot.subscriber.subscription->sources[request.parts_size()];
+        subscriber.subscription->sources[request.parts_size()];
     wanted.fields.clear();
     wanted.selections.insert(wanted.selections.end(), further.begin(),
                              further.end());

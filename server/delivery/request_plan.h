@@ -10,18 +10,17 @@
 
 namespace deltaq::server {
 
-// Nullopt if there is nothing new. May read the queue, so it runs off the
-// writer.
+// Returns nullopt if there is nothing new. It may read the queue, so call it
+// outside the commit.
 absl::StatusOr<std::optional<stored::Request>> PlanDelta(
-    storage::ClaimedStore& store, const SubscriberSnapshot& snapshot,
+    storage::ClaimedStore& store, const SubscriberWithSources& subscriber,
     const v1::OpenRequest& call);
 
 // An init, an init without data, or a full request, at the head. A part that is
 // to come from the state has an empty copy.
-absl::StatusOr<stored::Request> PlanAtHead(const SubscriberSnapshot& snapshot,
-                                           const v1::OpenRequest& call,
-                                           stored::Request::Mode mode,
-                                           const Limits& limits);
+absl::StatusOr<stored::Request> PlanAtHead(
+    const SubscriberWithSources& subscriber, const v1::OpenRequest& call,
+    stored::Request::Mode mode, const Limits& limits);
 
 // Refuses a request whose records are no longer there.
 absl::Status CheckRepeatable(const stored::Request& request,

@@ -1,6 +1,7 @@
 #include "server/delivery/state_copy.h"
 
 #include "server/delivery/reports.h"
+#include "server/delivery/transitions.h"
 #include "server/log/segment.h"
 
 namespace deltaq::server {
@@ -8,11 +9,11 @@ namespace {
 
 class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
  public:
-  StateCopyJob(std::shared_ptr<System> system, SubscriberSnapshot snapshot,
+  StateCopyJob(std::shared_ptr<System> system, SubscriberWithSources subscriber,
                stored::Request request, Staging staging,
                Reply<v1::OpenResponse> reply)
       : system_(std::move(system)),
-        snapshot_(std::move(snapshot)),
+        subscriber_(std::move(subscriber)),
         request_(std::move(request)),
         staging_(std::move(staging)),
         reply_(std::move(reply)) {}
@@ -29,9 +30,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   }
 
  private:
-  const std::string& name() const {
-    return snapshot_.subscriber.subscription->name;
-  }
+  const std::string& name() const { return subscriber_.name(); }
 
   absl::Status Step() {
     stored::Request::Part& part = *request_.mutable_parts(current_);
@@ -39,13 +38,14 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
       ++current_;
       return absl::OkStatus();
     }
-    const DefinitionPtr& definition = snapshot_.sources[current_].definition;
+    const DefinitionPtr& definition = subscriber_.sources[current_].definition;
     if (!reader_) {
       DQ_ASSIGN(const View view,
-                ViewOf(snapshot_.subscriber.subscription->sources[current_],
-                       *definition, part));
+                ViewOf(subscriber_.subscription->sources[current_], *definition,
+                       part));
       const StagingId id{part.copy().id()};
       reader_.emplace(system_->store(), definition,
+                      subscriber_.sources[current_].queue,
                       RunningCopy{id, Position{request_.end()}},
                       view.selection(), system_->limits().step_bytes);
       segment_.emplace(id);
@@ -69,7 +69,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   // saving them for the copies that ran when it committed.
   void Conclude() {
     const auto self = shared_from_this();
-    system_->writer().Submit(
+    system_->group_commit().Submit(
         {.apply =
              [self](Transaction& transaction) {
                self->EndCopies(transaction);
@@ -77,12 +77,12 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
                return absl::OkStatus();
              },
          .done = [self](const absl::Status& status) { self->Answer(status); },
-         .sources = snapshot_.subscriber.SourceNames()});
+         .sources = subscriber_.SourceNames()});
   }
 
   void EndCopies(Transaction& transaction) const {
     for (int i = 0; i < request_.parts_size(); ++i) {
-      const Definition& definition = *snapshot_.sources[i].definition;
+      const Definition& definition = *subscriber_.sources[i].definition;
       const StagingId id{request_.parts(i).copy().id()};
       if (transaction.FindSource(definition).ok()) {
         std::erase_if(transaction.sources.Edit(definition.name()).copies,
@@ -92,8 +92,8 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   }
 
   absl::Status OpenOrCancel(Transaction& transaction) {
-    return transaction.ChangePointer(
-        name(), [&](Transitions& transitions) -> absl::Status {
+    return ChangePointer(
+        transaction, name(), [&](Transitions& transitions) -> absl::Status {
           if (!failure_.ok()) {
             transitions.Cancel(RequestId{request_.id()});
             return absl::OkStatus();
@@ -123,7 +123,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   }
 
   const std::shared_ptr<System> system_;
-  const SubscriberSnapshot snapshot_;
+  const SubscriberWithSources subscriber_;
   stored::Request request_;
   Staging staging_;
   const Reply<v1::OpenResponse> reply_;
@@ -136,13 +136,30 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
 
 }  // namespace
 
-void CopyState(std::shared_ptr<System> system, SubscriberSnapshot snapshot,
+void CopyState(std::shared_ptr<System> system, SubscriberWithSources subscriber,
                stored::Request request, Staging staging,
                Reply<v1::OpenResponse> reply) {
-  std::make_shared<StateCopyJob>(std::move(system), std::move(snapshot),
+  std::make_shared<StateCopyJob>(std::move(system), std::move(subscriber),
                                  std::move(request), std::move(staging),
                                  std::move(reply))
       ->Post();
+}
+
+absl::Status CancelPreparingRequests(System& system) {
+  return system.ChangeAlone([](Transaction& transaction) -> absl::Status {
+    for (const auto& [name, subscriber] : transaction.committed().subscribers) {
+      for (const stored::Request* request : LiveRequests(subscriber.pointer)) {
+        if (request->state() != stored::Request::PREPARING) {
+          continue;
+        }
+        DQ_TRY(ChangePointer(transaction, name, [&](Transitions& transitions) {
+          transitions.Cancel(RequestId{request->id()});
+          return absl::OkStatus();
+        }));
+      }
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace deltaq::server

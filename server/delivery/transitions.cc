@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "server/format/keys.h"
+#include "server/format/parse.h"
+#include "server/log/retention.h"
 
 namespace deltaq::server {
 
@@ -46,6 +49,27 @@ absl::StatusOr<const Request*> FindRequest(const stored::Pointer& pointer,
       fmt::format("the subscription has no open request {}", Number(id)));
 }
 
+absl::StatusOr<stored::Request> FindInHistory(storage::ClaimedStore& store,
+                                              const stored::Pointer& pointer,
+                                              RequestId id) {
+  storage::RangeCursor history(
+      store, keys::Histories(SubscriptionId{pointer.id()}), 1 << 16);
+  for (;; history.Pop()) {
+    DQ_ASSIGN(const auto* item, history.Peek());
+    if (item == nullptr) {
+      return Error(
+          Reason::kUnknownRequest,
+          fmt::format("request {} is not among the subscription's latest "
+                      "requests on this server",
+                      Number(id)));
+    }
+    DQ_ASSIGN(stored::Request request, Parse<stored::Request>(item->second));
+    if (request.id() == Number(id)) {
+      return request;
+    }
+  }
+}
+
 absl::Status CheckNotCutOff(const std::string& subscription,
                             const stored::Pointer& pointer) {
   if (pointer.cut_off().empty()) {
@@ -65,6 +89,8 @@ Transitions::Transitions(stored::Pointer pointer, absl::Time now,
       history_length_(history_length) {}
 
 const Request& Transitions::Begin(Request request, bool preparing) {
+  DQ_CHECK(request.mode() == Request::FULL || !pointer_.has_open(),
+           "a subscription has at most one unconfirmed request");
   pointer_.set_requests(pointer_.requests() + 1);
   request.set_number(pointer_.requests());
   request.set_attempt(1);
@@ -131,7 +157,11 @@ absl::Status Transitions::Acknowledge(RequestId id, uint32_t attempt) {
     Retire(id);
     return absl::OkStatus();
   }
-  if (request->mode() != Request::DELTA) {
+  if (request->mode() == Request::DELTA) {
+    DQ_CHECK(request->init() == pointer_.init() &&
+                 request->start() == pointer_.position(),
+             "a delta begins where the pointer stands");
+  } else {
     pointer_.set_init(request->id());
     pointer_.set_init_position(request->end());
     pointer_.clear_cut_off();
@@ -258,6 +288,32 @@ void Transitions::Retire(RequestId id) {
     fulls.erase(
         std::find_if(fulls.begin(), fulls.end(),
                      [&](const Request& full) { return &full == *request; }));
+  }
+}
+
+absl::Status ChangePointer(
+    Transaction& transaction, const std::string& subscription,
+    absl::FunctionRef<absl::Status(Transitions&)> change) {
+  DQ_ASSIGN(const Subscriber* subscriber,
+            transaction.FindSubscriber(subscription));
+  Transitions transitions(subscriber->pointer, transaction.now(),
+                          transaction.limits().request_history);
+  DQ_TRY(change(transitions));
+  if (transitions.changed()) {
+    DQ_CHECK(transitions.pointer().position() <=
+                 std::max(subscriber->pointer.position(),
+                          Number(transaction.head())),
+             "a pointer never moves past the head");
+    transaction.subscribers.Edit(subscription).pointer = transitions.pointer();
+    transaction.Write(std::move(transitions.writes()));
+  }
+  return absl::OkStatus();
+}
+
+void RestartRetention(const Subscriber& subscriber, Position pointer,
+                      Transaction& transaction) {
+  for (const std::string& source : subscriber.SourceNames()) {
+    ForgetConfirmationsAfter(pointer, transaction.confirmations.Edit(source));
   }
 }
 

@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "deltaq/ids.h"
+#include "server/commit/transaction.h"
 #include "server/format/stored.pb.h"
-#include "storage/store.h"
 
 namespace deltaq::server {
 
@@ -18,9 +19,14 @@ namespace deltaq::server {
 std::vector<const stored::Request*> LiveRequests(
     const stored::Pointer& pointer);
 
-// A live request. Refuses a stale attempt; 0 is never stale.
+// Returns a live request. Refuses a stale attempt; attempt 0 is never stale.
 absl::StatusOr<const stored::Request*> FindRequest(
     const stored::Pointer& pointer, RequestId id, uint32_t attempt);
+
+// Returns one of the subscription's latest requests, without its parts.
+absl::StatusOr<stored::Request> FindInHistory(storage::ClaimedStore& store,
+                                              const stored::Pointer& pointer,
+                                              RequestId id);
 
 absl::Status CheckNotCutOff(const std::string& subscription,
                             const stored::Pointer& pointer);
@@ -36,9 +42,10 @@ class Transitions {
   storage::WriteBatch& writes() { return writes_; }
   bool changed() const { return changed_; }
 
-  // `request` has its id, mode, range and parts, and DecideOpening allows it.
+  // REQUIRES: `request` has its id, mode, range and parts, and DecideOpening
+  // allows it.
   const stored::Request& Begin(stored::Request request, bool preparing);
-  // `request` is the preparing one, with its copies and totals.
+  // Opens the preparing request. `request` brings its copies and totals.
   absl::StatusOr<const stored::Request*> Prepared(stored::Request request);
   const stored::Request& Repeat(RequestId id, const std::string& call_id);
 
@@ -70,5 +77,15 @@ class Transitions {
   storage::WriteBatch writes_;
   bool changed_ = false;
 };
+
+// Runs `change` on the subscription's pointer, and puts the result into the
+// transaction.
+absl::Status ChangePointer(
+    Transaction& transaction, const std::string& subscription,
+    absl::FunctionRef<absl::Status(Transitions&)> change);
+
+// Starts retention again for the records after a pointer that has moved back.
+void RestartRetention(const Subscriber& subscriber, Position pointer,
+                      Transaction& transaction);
 
 }  // namespace deltaq::server

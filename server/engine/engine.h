@@ -10,45 +10,13 @@
 #include "deltaq/v1/consumer.pb.h"
 #include "deltaq/v1/producer.pb.h"
 #include "server/commit/environment.h"
+#include "server/delivery/read.h"
+#include "server/ingest/upload.h"
 
 namespace deltaq::server {
 
 class System;
-
-// Called exactly once, on any thread, perhaps before the call that took it has
-// returned. It must not block.
-template <typename Response>
-using Reply = std::function<void(absl::StatusOr<Response>)>;
-
-// One streamed LUW. Calls come one at a time, and none follows an error or
-// Commit. Dropped before Commit, it leaves nothing behind; that never blocks.
-class Upload {
- public:
-  struct State;
-  explicit Upload(std::unique_ptr<State> state);
-  ~Upload();
-
-  absl::Status Add(v1::Records records);
-  void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
-
- private:
-  std::unique_ptr<State> state_;
-};
-
-// One pass over a request. While it exists, the request counts as being read.
-// Calls come one at a time; destruction never blocks.
-class Delivery {
- public:
-  struct State;
-  explicit Delivery(std::unique_ptr<State> state);
-  ~Delivery();
-
-  // Nullopt at the end, by when the request is durably marked as delivered.
-  absl::StatusOr<std::optional<v1::ReadResponse>> Next();
-
- private:
-  std::unique_ptr<State> state_;
-};
+struct TickTimes;
 
 // One source system. The methods are the RPCs of the same names, and ignore the
 // requests' `system`. They are thread-safe, and may block on the store unless
@@ -66,7 +34,7 @@ class Engine {
   explicit Engine(std::shared_ptr<System> system);
   ~Engine();
 
-  // Neither blocks.
+  // These two do not block.
   bool closed() const;
   void Close();
 
@@ -94,6 +62,8 @@ class Engine {
   // Consumers.
   absl::StatusOr<v1::DescribeSubscriptionResponse> DescribeSubscription(
       const v1::DescribeSubscriptionRequest& request);
+  // Ignores the request's `open`.
+  absl::StatusOr<v1::SettleResponse> Settle(const v1::SettleRequest& request);
   // Never waits for records or for another reader, and so ignores `wait`: the
   // caller tries again after a Watch, or after kReaderActive.
   void Open(const v1::OpenRequest& request, Reply<v1::OpenResponse> reply);
@@ -143,6 +113,7 @@ class Engine {
  private:
   // Shared with the tasks, uploads and deliveries that may outlast the engine.
   std::shared_ptr<System> system_;
+  std::unique_ptr<TickTimes> tick_times_;
 };
 
 }  // namespace deltaq::server

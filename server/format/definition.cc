@@ -72,6 +72,8 @@ stored::Definition ToStored(const Definition& definition) {
   stored.set_retention(absl::ToInt64Microseconds(source.retention));
   stored.set_max_delete_percent(source.max_delete_percent);
   stored.mutable_file()->insert(source.file.begin(), source.file.end());
+  stored.set_refuses_repeated_keys(source.on_repeated_key ==
+                                   OnRepeatedKey::kRefuse);
   return stored;
 }
 
@@ -97,7 +99,9 @@ absl::StatusOr<DefinitionPtr> FromStored(const stored::Definition& stored) {
       .on_mismatch = static_cast<OnMismatch>(stored.on_mismatch()),
       .retention = absl::Microseconds(stored.retention()),
       .max_delete_percent = stored.max_delete_percent(),
-      .file = {stored.file().begin(), stored.file().end()}};
+      .file = {stored.file().begin(), stored.file().end()},
+      .on_repeated_key = stored.refuses_repeated_keys() ? OnRepeatedKey::kRefuse
+                                                        : OnRepeatedKey::kLast};
   return std::make_shared<const Definition>(std::move(definition));
 }
 

@@ -10,6 +10,7 @@ namespace {
 constexpr std::array<std::string_view, 3> kSeriesPrefixes = {"le", "cg", "cv"};
 constexpr std::string_view kChunks = "lc";
 constexpr std::string_view kHistories = "ch";
+constexpr std::string_view kPartialSnapshots = "cb";
 constexpr std::string_view kRows = "rs";
 constexpr std::string_view kNames = "rn";
 constexpr std::string_view kLedgers = "rl";
@@ -79,6 +80,15 @@ storage::KeyRange Histories(SubscriptionId subscription) {
 
 std::string RowPrefix(SourceId source) {
   return Numbered(kRows, Number(source));
+}
+
+std::string SnapshotRow(StagingId content, std::string_view row_key,
+                        uint64_t record) {
+  return Numbered(Staged(kStagedRows, content).append(row_key), record);
+}
+
+std::string PartialSnapshots(SourceId source) {
+  return Numbered(kPartialSnapshots, Number(source));
 }
 
 std::string NameBucket(int64_t begin_time) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every key of format 1. Numbers in keys are big-endian, so that they sort.
+// Every key in the store. Numbers in keys are big-endian, so that they sort.
 
 #include <cstdint>
 #include <string>
@@ -11,11 +11,11 @@
 
 namespace deltaq::server {
 
-// Neither is ever reused.
+// These ids are never reused.
 enum class SourceId : uint32_t {};
 enum class SubscriptionId : uint32_t {};
 
-// Random. Names a segment, or a set of staged rows.
+// A random id that names a segment, or a set of staged rows.
 enum class StagingId : uint64_t {};
 
 namespace keys {
@@ -60,14 +60,19 @@ inline constexpr Position kNoEnd{UINT64_MAX - 1};
 std::string Chunk(StagingId segment, uint32_t index);
 storage::KeyRange Chunks(StagingId segment);
 
-// Newest first.
+// A subscription's past requests. The newest sorts first.
 std::string History(SubscriptionId subscription, uint64_t number);
 storage::KeyRange Histories(SubscriptionId subscription);
 
 // A row's key is this, and then the record's key.
 std::string RowPrefix(SourceId source);
 
-// Followed by the LUW's name.
+// A row of a snapshot or setup, while it is staged. `record` counts from 1.
+std::string SnapshotRow(StagingId content, std::string_view row_key,
+                        uint64_t record);
+std::string PartialSnapshots(SourceId source);
+
+// A named LUW's receipt lies under this, and then its name.
 std::string NameBucket(int64_t begin_time);
 
 std::string JobName(std::string_view source, std::string_view job);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The page tokens of listings, and the cursors of reads.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -10,7 +12,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "server/commit/catalog.h"
+#include "base/try.h"
+#include "deltaq/errors.h"
 
 namespace deltaq::server {
 
@@ -34,7 +37,7 @@ std::string FormatToken(const Token<N>& numbers) {
   return absl::StrJoin(numbers, ".");
 }
 
-// An empty text gives `start`.
+// Returns `start` for an empty text.
 template <size_t N>
 absl::StatusOr<Token<N>> ParseToken(const std::string& text, Token<N> start) {
   if (text.empty()) {
@@ -58,8 +61,8 @@ inline absl::StatusOr<std::string> FirstName(const std::string& token) {
 }
 
 // Calls `add(name, value)`, which returns a status, for one page of a map.
-template <typename Value, typename Request, typename Response, typename Add>
-absl::Status ListByName(const ByName<Value>& all, const Request& request,
+template <typename Map, typename Request, typename Response, typename Add>
+absl::Status ListByName(const Map& all, const Request& request,
                         Response& response, Add add) {
   DQ_ASSIGN(const std::string first, FirstName(request.page_token()));
   int count = 0;

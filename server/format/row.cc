@@ -75,13 +75,13 @@ std::optional<Value> TakeValue(FieldType::Kind kind, std::string_view& in) {
 }  // namespace
 
 absl::StatusOr<StoredRow> StoredRow::Parse(std::string_view bytes) {
-  const auto touched = TakeVarint(bytes);
+  const auto as_of = TakeVarint(bytes);
   const auto changed = TakeVarint(bytes);
   const auto version = TakeVarint(bytes);
-  if (!touched || !changed || !version) {
+  if (!as_of || !changed || !version) {
     return Damaged("a row of the state is cut short");
   }
-  return StoredRow{.touched = Position{static_cast<uint64_t>(*touched)},
+  return StoredRow{.as_of = Position{static_cast<uint64_t>(*as_of)},
                    .changed = Position{static_cast<uint64_t>(*changed)},
                    .schema_version = static_cast<uint32_t>(*version),
                    .values = bytes};
@@ -89,7 +89,7 @@ absl::StatusOr<StoredRow> StoredRow::Parse(std::string_view bytes) {
 
 std::string StoredRow::Serialize() const {
   std::array<char, 3 * kMaxVarintBytes> head;
-  char* end = WriteVarint(Number(touched), head.data());
+  char* end = WriteVarint(Number(as_of), head.data());
   end = WriteVarint(schema_version, WriteVarint(Number(changed), end));
   std::string bytes;
   bytes.reserve(end - head.data() + values.size());

@@ -1,6 +1,6 @@
 #pragma once
 
-// A row of the state: three varints (touched, changed, schema version) and then
+// A row of the state: three varints (as of, changed, schema version) and then
 // each field's value. A tombstone has version 0 and no values.
 
 #include <cstdint>
@@ -18,20 +18,23 @@ namespace deltaq::server {
 inline constexpr Position kStagedPosition{UINT64_MAX};
 
 struct StoredRow {
-  // Points into `bytes`.
+  // The result points into `bytes`.
   static absl::StatusOr<StoredRow> Parse(std::string_view bytes);
   std::string Serialize() const;
 
   bool live() const { return schema_version != 0; }
 
-  // The latest LUW that named the key, even if it changed nothing.
-  Position touched{};
+  // How new our knowledge of the key is: the position of the latest push that
+  // named it, even if that changed nothing, or the base of the snapshot that
+  // wrote the row.
+  Position as_of{};
+  // The LUW that last changed the row.
   Position changed{};
   uint32_t schema_version = 0;
   std::string_view values;
 };
 
-// Replaces `out`.
+// Replaces the content of `out` with the values of a row.
 void EncodeValues(std::span<const Value> values, std::string& out);
 
 // Reads rows of any version as rows of a definition's latest one.
@@ -39,10 +42,12 @@ class RowDecoder {
  public:
   explicit RowDecoder(DefinitionPtr definition);
 
-  // `row` is live. Fields newer than it are null. The values point into it.
+  // The values point into the row. Fields that are newer than it are null.
+  // REQUIRES: the row is live.
   absl::Status Decode(const StoredRow& row, std::vector<Value>& values);
 
-  // Whether a row that Decode has read has had this field.
+  // Whether the field existed when the row was stored.
+  // REQUIRES: Decode has read the row.
   bool Knows(const StoredRow& row, size_t field) const;
 
  private:

@@ -4,10 +4,9 @@
 
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
-#include "server/engine/engine.h"
 #include "server/format/paging.h"
-#include "server/delivery/reports.h"
-#include "server/commit/system.h"
+#include "server/format/reports.h"
+#include "server/ingest/calls.h"
 
 namespace deltaq::server {
 namespace {
@@ -25,7 +24,7 @@ absl::Status CheckJob(const std::string& source, const std::string& job,
                              kMaxPointerBytes));
   }
   const size_t most = transaction.limits().max_sources;
-  if (transaction.committed().extractors.size() >= most &&
+  if (transaction.committed_extractors() >= most &&
       transaction.extractors.Find(keys::JobName(source, job)) == nullptr) {
     return Error(
         Reason::kLimitExceeded,
@@ -66,6 +65,12 @@ v1::ExtractorStatus ReportExtractor(const stored::Extractor& extractor) {
 absl::Status CheckRun(const v1::ExtractorRun& run,
                       const Transaction& transaction) {
   DQ_TRY(CheckJob(run.source(), run.job(), run.pointer(), transaction));
+  if (run.concurrent()) {
+    return run.has_pointer()
+               ? Error(Reason::kInvalidArgument,
+                       "a concurrent run cannot move its job's pointer")
+               : absl::OkStatus();
+  }
   const stored::Extractor* extractor =
       transaction.extractors.Find(keys::JobName(run.source(), run.job()));
   if (run.revision() != (extractor == nullptr ? 0 : extractor->revision())) {
@@ -78,10 +83,12 @@ absl::Status CheckRun(const v1::ExtractorRun& run,
   return absl::OkStatus();
 }
 
-void NoteRun(const v1::ExtractorRun& run, bool snapshot,
-             Transaction& transaction) {
+void RecordRun(const v1::ExtractorRun& run, bool snapshot,
+               Transaction& transaction) {
   stored::Extractor& extractor = EditJob(run.source(), run.job(), transaction);
-  extractor.set_revision(extractor.revision() + 1);
+  if (!run.concurrent()) {
+    extractor.set_revision(extractor.revision() + 1);
+  }
   if (run.has_pointer()) {
     extractor.set_pointer(run.pointer());
   }
@@ -94,19 +101,20 @@ void NoteRun(const v1::ExtractorRun& run, bool snapshot,
   if (!run.ledger_entry().empty()) {
     const SourceId source =
         transaction.sources.Find(run.source())->definition->id;
-    transaction.batch.Put(keys::Ledger(source, run.job(), run.ledger_entry()),
-                          "");
+    storage::WriteBatch entry;
+    entry.Put(keys::Ledger(source, run.job(), run.ledger_entry()), "");
+    transaction.Write(std::move(entry));
   }
 }
 
-absl::StatusOr<v1::GetExtractorResponse> Engine::GetExtractor(
-    const v1::GetExtractorRequest& request) {
+absl::StatusOr<v1::GetExtractorResponse> GetExtractor(
+    System& system, const v1::GetExtractorRequest& request) {
   DQ_TRY(CheckName("job", request.job()));
   v1::GetExtractorResponse response;
   SourceId source{};
   // The revision is read before the ledger, so that a run which comes between
   // the two makes this caller's own commit fail.
-  DQ_TRY(system_->Look([&](const Catalog& catalog) -> absl::Status {
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) -> absl::Status {
     DQ_ASSIGN(const Source* found, catalog.FindSource(request.source()));
     source = found->definition->id;
     const auto job =
@@ -122,16 +130,16 @@ absl::StatusOr<v1::GetExtractorResponse> Engine::GetExtractor(
   for (const std::string& entry : request.ledger_entries()) {
     ledger_keys.push_back(keys::Ledger(source, request.job(), entry));
   }
-  DQ_ASSIGN(const auto entries, system_->store().Get(ledger_keys));
+  DQ_ASSIGN(const auto entries, system.store().Get(ledger_keys));
   for (const auto& entry : entries) {
     response.add_in_ledger(entry.has_value());
   }
   return response;
 }
 
-absl::StatusOr<v1::FailExtractorResponse> Engine::FailExtractor(
-    const v1::FailExtractorRequest& request) {
-  DQ_TRY(system_->Change([&](Transaction& transaction) -> absl::Status {
+absl::StatusOr<v1::FailExtractorResponse> FailExtractor(
+    System& system, const v1::FailExtractorRequest& request) {
+  DQ_TRY(system.Change([&](Transaction& transaction) -> absl::Status {
     DQ_TRY(CheckJob(request.source(), request.job(), "", transaction));
     stored::Extractor& extractor =
         EditJob(request.source(), request.job(), transaction);
@@ -143,9 +151,9 @@ absl::StatusOr<v1::FailExtractorResponse> Engine::FailExtractor(
   return v1::FailExtractorResponse();
 }
 
-absl::StatusOr<v1::SetExtractorPointerResponse> Engine::SetExtractorPointer(
-    const v1::SetExtractorPointerRequest& request) {
-  DQ_TRY(system_->Change([&](Transaction& transaction) -> absl::Status {
+absl::StatusOr<v1::SetExtractorPointerResponse> SetExtractorPointer(
+    System& system, const v1::SetExtractorPointerRequest& request) {
+  DQ_TRY(system.Change([&](Transaction& transaction) -> absl::Status {
     DQ_TRY(CheckJob(request.source(), request.job(), request.pointer(),
                     transaction));
     stored::Extractor& extractor =
@@ -160,10 +168,10 @@ absl::StatusOr<v1::SetExtractorPointerResponse> Engine::SetExtractorPointer(
   return v1::SetExtractorPointerResponse();
 }
 
-absl::StatusOr<v1::ListExtractorsResponse> Engine::ListExtractors(
-    const v1::ListExtractorsRequest& request) {
+absl::StatusOr<v1::ListExtractorsResponse> ListExtractors(
+    System& system, const v1::ListExtractorsRequest& request) {
   v1::ListExtractorsResponse response;
-  DQ_TRY(system_->Look([&](const Catalog& catalog) {
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) {
     return ListByName(
         catalog.extractors, request, response,
         [&](const std::string&, const stored::Extractor& extractor) {

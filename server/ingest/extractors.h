@@ -9,8 +9,9 @@ namespace deltaq::server {
 absl::Status CheckRun(const v1::ExtractorRun& run,
                       const Transaction& transaction);
 
-// The run has passed CheckRun.
-void NoteRun(const v1::ExtractorRun& run, bool snapshot,
-             Transaction& transaction);
+// Records a successful run in the commit of its LUW.
+// REQUIRES: the run has passed CheckRun.
+void RecordRun(const v1::ExtractorRun& run, bool snapshot,
+               Transaction& transaction);
 
 }  // namespace deltaq::server

@@ -17,11 +17,11 @@ size_t DecodedBytes(const v1::Records& records, const Definition& definition);
 absl::Status CheckMessageBytes(size_t decoded_bytes, const Limits& limits);
 
 // Takes in one DataSource's records of one LUW: decodes, hashes and checks
-// them. It needs no lock, and runs off the writer.
+// them. It needs no lock, and runs outside the commit.
 class Intake {
  public:
   struct Options {
-    // A snapshot or a setup.
+    // The records are a snapshot or a setup.
     bool whole_content = false;
     // Only a named LUW needs its hash.
     bool hashed = false;

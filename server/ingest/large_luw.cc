@@ -5,15 +5,15 @@
 namespace deltaq::server {
 namespace {
 
-// Each method runs on the writer or as a task, and arranges for the next.
+// The methods stand in the order in which they run. Each runs within a commit
+// or as a task, and arranges for the next.
 class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
  public:
-  LargeLuwJob(std::shared_ptr<System> system, LargeLuw luw,
-              Reply<v1::PushResponse> reply)
-      : system_(std::move(system)),
+  LargeLuwJob(System& system, LargeLuw luw, Reply<v1::PushResponse> reply)
+      : system_(system.shared_from_this()),
         luw_(std::move(luw)),
         reply_(std::move(reply)),
-        rows_(luw_.staging.NewId()),
+        staged_rows_(luw_.staging.NewId()),
         work_(luw_.parts.size()) {
     for (const LargePart& part : luw_.parts) {
       sources_.push_back(part.definition->name());
@@ -21,55 +21,32 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
   }
 
   void Start() {
-    Operation operation = OnWriter(&LargeLuwJob::Plan, &LargeLuwJob::Step);
+    Operation operation = AsOperation(&LargeLuwJob::PlanOrAnswer);
     operation.sources = sources_;
     operation.locks = true;
-    system_->writer().Submit(std::move(operation));
+    system_->group_commit().Submit(std::move(operation));
   }
 
  private:
+  // What has been done for one part.
   struct Work {
-    Pass pass;
-    RowCounts counts;
+    std::unique_ptr<Pass> pass;
+    StateFigures figures;
+    uint64_t corrected = 0;
+    uint64_t overridden_rows = 0;
   };
 
-  // Before `apply`, a receipt gets its chance to answer the LUW.
-  Operation OnWriter(absl::Status (LargeLuwJob::*apply)(Transaction&),
-                     void (LargeLuwJob::*next)()) {
-    const auto self = shared_from_this();
-    return {.want =
-                [self](Transaction& transaction) {
-                  NumberedReceipts::Want(self->luw_.sequence, transaction);
-                  self->luw_.header.Want(transaction);
-                },
-            .apply = [self, apply](Transaction& transaction) -> absl::Status {
-              DQ_ASSIGN(self->receipts_, NumberedReceipts::Read(
-                                             self->luw_.sequence, transaction));
-              self->preempted_ = self->receipts_.Find(0);
-              if (!self->preempted_) {
-                self->preempted_ = self->luw_.header.Preempt(transaction);
-              }
-              return self->preempted_ ? absl::OkStatus()
-                                      : std::invoke(apply, *self, transaction);
-            },
-            .done =
-                [self, next](absl::Status status) {
-                  if (!status.ok()) {
-                    self->Finish(std::move(status));
-                  } else if (self->preempted_) {
-                    self->Finish(*self->preempted_);
-                  } else {
-                    self->Post(next);
-                  }
-                }};
+  absl::Status PlanOrAnswer(Transaction& transaction) {
+    if (NeedsStoring(luw_.sequence, luw_.header, transaction)) {
+      luw_.header.refusal = Plan(transaction);
+      if (luw_.header.refusal.ok()) {
+        return absl::OkStatus();
+      }
+    }
+    return Answer(transaction);
   }
 
-  void Post(void (LargeLuwJob::*next)()) {
-    system_->environment().post(
-        [self = shared_from_this(), next] { std::invoke(next, *self); });
-  }
-
-  absl::Status Plan(Transaction& transaction) {
+  absl::Status Plan(const Transaction& transaction) {
     for (size_t i = 0; i < work_.size(); ++i) {
       LargePart& part = luw_.parts[i];
       DQ_ASSIGN(const Source* source, transaction.FindSource(*part.definition));
@@ -86,33 +63,41 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     while (current_ < work_.size() && !work_[current_].pass) {
       ++current_;
     }
-    if (current_ == work_.size()) {
-      system_->writer().Submit(
-          OnWriter(&LargeLuwJob::Publish, &LargeLuwJob::ApplyRows));
-    } else if (absl::Status status = Stage(); !status.ok()) {
-      Finish(std::move(status));
-    } else {
-      Post(&LargeLuwJob::Step);
+    if (current_ == work_.size() || !luw_.header.refusal.ok()) {
+      system_->group_commit().Submit(AsOperation(&LargeLuwJob::Answer));
+      return;
     }
+    luw_.header.refusal = StageNextChanges();
+    Post(&LargeLuwJob::Step);
   }
 
-  absl::Status Stage() {
+  absl::Status StageNextChanges() {
     Work& work = work_[current_];
     LargePart& part = luw_.parts[current_];
-    DQ_ASSIGN(std::optional<Changes> changes, work.pass(rows_));
+    DQ_ASSIGN(std::optional<Changes> changes, work.pass->Next(staged_rows_));
     if (!changes) {
-      work.pass = nullptr;
+      ++current_;
       return absl::OkStatus();
     }
-    work.counts += changes->counts;
+    work.figures += changes->figures;
+    work.corrected += changes->corrected;
+    work.overridden_rows += changes->overridden_rows;
     has_rows_ = has_rows_ || !changes->rows.empty();
     storage::WriteBatch batch;
     part.records->Add(changes->images, part.definition->version(), batch);
-    StageRows(rows_, *changes, batch);
+    StageRows(staged_rows_, *changes, batch);
     return luw_.staging.Write(batch);
   }
 
-  absl::Status Publish(Transaction& transaction) {
+  absl::Status Answer(Transaction& transaction) {
+    DQ_ASSIGN(auto answers,
+              AnswerLuws(luw_.sequence, {&luw_.header, 1}, transaction,
+                         [&](size_t) { return Publish(transaction); }));
+    answer_ = std::move(answers.front());
+    return absl::OkStatus();
+  }
+
+  v1::PushResponse Publish(Transaction& transaction) {
     const Position position = transaction.NextPosition();
     std::vector<std::string> queued_sources;
     for (const LargePart& part : luw_.parts) {
@@ -120,48 +105,50 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
         queued_sources.push_back(part.definition->name());
       }
     }
+    v1::PushResponse counts;
+    storage::WriteBatch writes;
     std::map<std::string, std::vector<RunningCopy>> copies;
     for (size_t i = 0; i < work_.size(); ++i) {
-      const LargePart& part = luw_.parts[i];
-      Source& source = transaction.sources.Edit(sources_[i]);
-      if (part.records->records() != 0) {
-        stored::Luw luw =
-            luw_.header.Describe(position, sources_[i], queued_sources);
-        luw.set_records(part.records->records());
-        luw.set_bytes(part.records->bytes());
-        transaction.AppenderOf(sources_[i])
-            .Append(std::move(luw), part.records->segment(), source.queue,
-                    transaction.batch);
+      const Work& work = work_[i];
+      const SegmentWriter& records = *luw_.parts[i].records;
+      if (records.records() != 0) {
+        QueuedLuw queued{
+            .luw = luw_.header.Describe(position, sources_[i], queued_sources),
+            .segment = records.segment()};
+        queued.luw.set_records(records.records());
+        queued.luw.set_bytes(records.bytes());
+        transaction.Enqueue(sources_[i], std::move(queued));
       }
-      work_[i].counts.AddTo(source.queue);
-      if (part.publish) {
-        part.publish(source.queue, transaction.batch);
+      Source& source = transaction.sources.Edit(sources_[i]);
+      work.figures.AddTo(source.queue);
+      source.queue.set_corrected(source.queue.corrected() + work.corrected);
+      if (work.pass) {
+        work.pass->Publish(source.queue, writes);
       }
       if (!source.copies.empty()) {
-        copies[keys::RowPrefix(part.definition->id)] = source.copies;
+        copies[keys::RowPrefix(source.definition->id)] = source.copies;
       }
-      response_.set_queued_records(response_.queued_records() +
-                                   part.records->records());
-      response_.set_corrected_mismatches(response_.corrected_mismatches() +
-                                         work_[i].counts.corrected);
+      counts.set_queued_records(counts.queued_records() + records.records());
+      counts.set_corrected_mismatches(counts.corrected_mismatches() +
+                                      work.corrected);
+      counts.set_overridden_rows(counts.overridden_rows() +
+                                 work.overridden_rows);
     }
     if (has_rows_) {
       stored::Unapplied unapplied;
-      unapplied.set_staging(Number(rows_));
+      unapplied.set_staging(Number(staged_rows_));
       unapplied.set_position(Number(position));
-      transaction.batch.Put(keys::Staged(keys::kUnapplied, rows_),
-                            unapplied.SerializeAsString());
+      writes.Put(keys::Staged(keys::kUnapplied, staged_rows_),
+                 unapplied.SerializeAsString());
       applier_.emplace(system_->store(), std::move(unapplied),
                        std::move(copies), system_->limits().step_bytes);
     }
-    response_ = luw_.header.Conclude(response_, transaction);
-    receipts_.Note(0, response_);
-    receipts_.Save(transaction);
-    return absl::OkStatus();
+    transaction.Write(std::move(writes));
+    return counts;
   }
 
   void ApplyRows() {
-    const absl::StatusOr<bool> more = applier_ ? applier_->Step() : false;
+    const absl::StatusOr<bool> more = applier_->Step();
     if (more.value_or(false)) {
       Post(&LargeLuwJob::ApplyRows);
       return;
@@ -170,35 +157,66 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
       // The LUW is committed, and nobody may see a state that lacks part of it.
       system_->Close();
     }
-    Finish(response_);
+    Finish(*answer_);
   }
 
   void Finish(PushOutcome outcome) {
-    system_->writer().Unlock(sources_);
+    system_->group_commit().Unlock(sources_);
     reply_(std::move(outcome));
+  }
+
+  Operation AsOperation(absl::Status (LargeLuwJob::*apply)(Transaction&)) {
+    const auto self = shared_from_this();
+    return {.prefetch =
+                [self](Prefetch& prefetch) {
+                  PrefetchReceipts(self->luw_.sequence, {&self->luw_.header, 1},
+                                   prefetch);
+                },
+            .apply =
+                [self, apply](Transaction& transaction) {
+                  return std::invoke(apply, *self, transaction);
+                },
+            .done =
+                [self](absl::Status status) {
+                  self->AfterCommit(std::move(status));
+                }};
+  }
+
+  void AfterCommit(absl::Status status) {
+    if (!status.ok()) {
+      Finish(std::move(status));
+    } else if (!answer_) {
+      Post(&LargeLuwJob::Step);
+    } else if (applier_) {
+      Post(&LargeLuwJob::ApplyRows);
+    } else {
+      Finish(*answer_);
+    }
+  }
+
+  void Post(void (LargeLuwJob::*next)()) {
+    system_->environment().post(
+        [self = shared_from_this(), next] { std::invoke(next, *self); });
   }
 
   const std::shared_ptr<System> system_;
   LargeLuw luw_;
   const Reply<v1::PushResponse> reply_;
-  const StagingId rows_;
+  const StagingId staged_rows_;
   std::vector<std::string> sources_;
 
-  NumberedReceipts receipts_;
-  std::optional<PushOutcome> preempted_;
   std::vector<Work> work_;
   size_t current_ = 0;
   bool has_rows_ = false;
   std::optional<RowApplier> applier_;
-  v1::PushResponse response_;
+  std::optional<PushOutcome> answer_;
 };
 
 }  // namespace
 
-void StoreLargeLuw(std::shared_ptr<System> system, LargeLuw luw,
+void StoreLargeLuw(System& system, LargeLuw luw,
                    Reply<v1::PushResponse> reply) {
-  std::make_shared<LargeLuwJob>(std::move(system), std::move(luw),
-                                std::move(reply))
+  std::make_shared<LargeLuwJob>(system, std::move(luw), std::move(reply))
       ->Start();
 }
 

@@ -1,45 +1,55 @@
 #pragma once
 
-// A LUW that may not fit in memory: an upload, a snapshot, a setup or a
-// reversal. It locks its DataSources, works through them in bounded steps that
-// write only to staging, is published by one small commit, and then applies its
-// rows.
+// A large LUW is one that may not fit in memory: an upload, a snapshot, a setup
+// or a reversal. It locks its DataSources, works through them in bounded steps
+// that write only to staging, is published by one small commit, and then
+// applies its staged rows to the state.
 
 #include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "server/engine/engine.h"
-#include "server/ingest/luw.h"
 #include "server/commit/staging.h"
+#include "server/ingest/luw.h"
 #include "server/log/segment.h"
 
 namespace deltaq::server {
 
-// Gives a DataSource's changes step by step, and nullopt at the end. `rows`
-// holds the rows that its earlier steps have staged.
-using Pass =
-    std::function<absl::StatusOr<std::optional<Changes>>(StagingId rows)>;
+// Works out, step by step, what a large LUW does to one locked DataSource.
+class Pass {
+ public:
+  virtual ~Pass() = default;
 
+  // Returns the next changes, or nullopt at the end. The rows of the earlier
+  // steps lie under `staged_rows`.
+  virtual absl::StatusOr<std::optional<Changes>> Next(
+      StagingId staged_rows) = 0;
+
+  // Makes any further changes in the commit that publishes the LUW.
+  virtual void Publish(stored::Queue& /*queue*/, storage::WriteBatch& /*out*/) {
+  }
+};
+
+// Null means that the records are queued just as they were uploaded.
+using PlannedPass = absl::StatusOr<std::unique_ptr<Pass>>;
+
+// One DataSource's share of a large LUW.
 struct LargePart {
   DefinitionPtr definition;
-  // Called on the writer once the DataSource is locked, and so free of I/O.
-  // Null means that `records` are queued as they are.
-  std::function<absl::StatusOr<Pass>(const Source&)> plan;
-  // Further changes in the publishing commit. Optional.
-  std::function<void(stored::Queue&, storage::WriteBatch&)> publish;
+  // Is called within the commit that locks the DataSource, so it does no I/O.
+  std::function<PlannedPass(const Source&)> plan;
   std::optional<SegmentWriter> records;
 };
 
 struct LargeLuw {
   v1::Sequence sequence;
   LuwHeader header;
+  // They name different DataSources.
   std::vector<LargePart> parts;
   Staging staging;
 };
 
-void StoreLargeLuw(std::shared_ptr<System> system, LargeLuw luw,
-                   Reply<v1::PushResponse> reply);
+void StoreLargeLuw(System& system, LargeLuw luw, Reply<v1::PushResponse> reply);
 
 }  // namespace deltaq::server

@@ -5,21 +5,43 @@
 #include "server/ingest/extractors.h"
 
 namespace deltaq::server {
+namespace {
 
-void LuwHeader::Want(Transaction& transaction) const { name.Want(transaction); }
-
-std::optional<PushOutcome> LuwHeader::Preempt(
-    const Transaction& transaction) const {
-  if (auto first = name.Find(transaction)) {
-    return first;
+// The answer to a LUW that must not be stored, although its number is new.
+std::optional<PushOutcome> AnswerWithoutStoring(
+    const LuwHeader& header, const Transaction& transaction) {
+  if (!header.refusal.ok()) {
+    return header.refusal;
   }
-  if (extractor) {
-    if (absl::Status status = CheckRun(*extractor, transaction); !status.ok()) {
-      return status;
+  if (auto first_answer = header.name.FindAnswer(transaction)) {
+    return first_answer;
+  }
+  if (header.extractor) {
+    if (absl::Status run = CheckRun(*header.extractor, transaction);
+        !run.ok()) {
+      return run;
     }
   }
   return std::nullopt;
 }
+
+PushOutcome AnswerNewNumber(size_t index, const LuwHeader& header,
+                            Transaction& transaction, StoreLuw store) {
+  if (auto answer = AnswerWithoutStoring(header, transaction)) {
+    return *std::move(answer);
+  }
+  DQ_ASSIGN(v1::PushResponse response,
+            transaction.Atomically([&] { return store(index); }));
+  response.set_position(Number(transaction.NextPosition()));
+  transaction.EditSystem().set_head(response.position());
+  header.name.RecordAnswer(response, transaction);
+  if (header.extractor) {
+    RecordRun(*header.extractor, header.snapshot, transaction);
+  }
+  return response;
+}
+
+}  // namespace
 
 stored::Luw LuwHeader::Describe(Position position, const std::string& source,
                                 std::vector<std::string> queued_sources) const {
@@ -35,15 +57,37 @@ stored::Luw LuwHeader::Describe(Position position, const std::string& source,
   return luw;
 }
 
-v1::PushResponse LuwHeader::Conclude(v1::PushResponse response,
-                                     Transaction& transaction) const {
-  response.set_position(Number(transaction.NextPosition()));
-  transaction.EditSystem().set_head(response.position());
-  name.Note(response, transaction);
-  if (extractor) {
-    NoteRun(*extractor, snapshot, transaction);
+void PrefetchReceipts(const v1::Sequence& sequence,
+                      std::span<const LuwHeader> headers, Prefetch& prefetch) {
+  NumberedReceipts::AddKeys(sequence, prefetch);
+  for (const LuwHeader& header : headers) {
+    header.name.AddKeys(prefetch);
   }
-  return response;
+}
+
+absl::StatusOr<std::vector<PushOutcome>> AnswerLuws(
+    const v1::Sequence& sequence, std::span<const LuwHeader> headers,
+    Transaction& transaction, StoreLuw store) {
+  DQ_ASSIGN(auto receipts, NumberedReceipts::Read(sequence, transaction));
+  std::vector<PushOutcome> answers;
+  answers.reserve(headers.size());
+  for (size_t i = 0; i < headers.size(); ++i) {
+    std::optional<PushOutcome> answer = receipts.FindAnswer(i);
+    if (!answer) {
+      answer = AnswerNewNumber(i, headers[i], transaction, store);
+      receipts.RecordAnswer(i, *answer);
+    }
+    answers.push_back(*std::move(answer));
+  }
+  receipts.Save(transaction);
+  return answers;
+}
+
+bool NeedsStoring(const v1::Sequence& sequence, const LuwHeader& header,
+                  const Transaction& transaction) {
+  const auto receipts = NumberedReceipts::Read(sequence, transaction);
+  return receipts.ok() && !receipts->FindAnswer(0) &&
+         !AnswerWithoutStoring(header, transaction);
 }
 
 }  // namespace deltaq::server

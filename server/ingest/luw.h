@@ -1,35 +1,54 @@
 #pragma once
 
-// What every LUW does in its commit, whether it is small or large.
+// The one route by which every LUW gets its answer, whether it came in one
+// message or was uploaded, and whether it is stored or refused.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "server/ingest/receipts.h"
 
 namespace deltaq::server {
 
 // All of a LUW but its records.
 struct LuwHeader {
-  void Want(Transaction& transaction) const;
-
-  // The LUW's answer if it needs no storing: a receipt, or an extractor's
-  // refusal.
-  std::optional<PushOutcome> Preempt(const Transaction& transaction) const;
-
-  // Its line in the entry of `source`, one of those in which it queues records.
+  // Returns the LUW's line in the entry of `source`, without its counts.
+  // `queued_sources` are all DataSources in which the LUW queues records.
   stored::Luw Describe(Position position, const std::string& source,
                        std::vector<std::string> queued_sources) const;
-
-  // Takes the next position. `response` has the counts.
-  v1::PushResponse Conclude(v1::PushResponse response,
-                            Transaction& transaction) const;
 
   LuwName name;
   std::optional<v1::ExtractorRun> extractor;
   bool snapshot = false;
+  // The LUW that this one reverses, or 0.
   Position reverses{};
+  // What was found wrong with the LUW outside the commit. It is no answer yet,
+  // because an earlier copy of the LUW may have had another.
+  absl::Status refusal;
 };
+
+// Names the keys that the functions below use.
+void PrefetchReceipts(const v1::Sequence& sequence,
+                      std::span<const LuwHeader> headers, Prefetch& prefetch);
+
+// Puts one LUW's records and rows into the transaction, at the transaction's
+// next position. Returns the LUW's counts.
+using StoreLuw = absl::FunctionRef<PushOutcome(size_t index)>;
+
+// Answers LUWs that `sequence` numbers one after another. One that has been
+// answered before gets that answer again. Any other is checked and stored, or
+// leaves nothing behind but the receipt of its refusal. The result is an error
+// only if the sequence itself is refused.
+absl::StatusOr<std::vector<PushOutcome>> AnswerLuws(
+    const v1::Sequence& sequence, std::span<const LuwHeader> headers,
+    Transaction& transaction, StoreLuw store);
+
+// Whether AnswerLuws would now call `store` for this LUW. A large LUW asks
+// before it begins its work.
+bool NeedsStoring(const v1::Sequence& sequence, const LuwHeader& header,
+                  const Transaction& transaction);
 
 }  // namespace deltaq::server

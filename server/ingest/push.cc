@@ -1,14 +1,13 @@
-// LUWs that arrive in one message, and are completed in the writer's own
-// commit.
+// LUWs that arrive in one message. They are decoded and checked on the caller's
+// thread, and completed against the state within their commit.
 
 #include <algorithm>
 
 #include "base/wire_error.h"
 #include "model/rules/definition_rules.h"
-#include "server/engine/engine.h"
+#include "server/ingest/calls.h"
 #include "server/ingest/intake.h"
 #include "server/ingest/luw.h"
-#include "server/commit/system.h"
 #include "server/state/completion.h"
 
 namespace deltaq::server {
@@ -23,157 +22,136 @@ struct SmallPart {
     return absl::OkStatus();
   }
 
+  // The DataSource may have been altered while the LUW waited for its commit.
+  absl::Status UseLatestDefinition(const Catalog& catalog) {
+    DQ_ASSIGN(const Source* source, catalog.FindSource(*definition));
+    if (source->definition == definition) {
+      return absl::OkStatus();
+    }
+    definition = source->definition;
+    checked = {Conform(std::move(checked.records), definition->schema())};
+    return FindRowKeys();
+  }
+
+  // Replaces the records with their completed images, and changes the rows.
+  // Returns how many mismatches were corrected.
+  absl::StatusOr<uint64_t> CompleteRecords(Transaction& transaction) {
+    if (!definition->source.keep_state) {
+      return 0;
+    }
+    const bool filled =
+        transaction.sources.Find(definition->name())->has_state();
+    DQ_ASSIGN(Changes changes,
+              (filled ? Complete : Track)(
+                  {std::move(checked.records), row_keys},
+                  RowEditor(definition, transaction.NextPosition(),
+                            [&transaction](const std::string& key) {
+                              return transaction.Get(key);
+                            })));
+    transaction.PutRows(definition->name(), changes);
+    checked = {std::move(changes.images)};
+    return changes.corrected;
+  }
+
   DefinitionPtr definition;
   Intake::Checked checked;
   std::vector<std::string> row_keys;
 };
 
-class SmallLuw {
- public:
-  // Off the writer. A refusal is kept for Apply, since a receipt outranks it.
-  SmallLuw(v1::Luw luw, const ByName<DefinitionPtr>& definitions,
-           const Limits& limits) {
-    refusal_ = Prepare(std::move(luw), definitions, limits);
-  }
+using SmallLuw = std::vector<SmallPart>;
 
-  void Want(Transaction& transaction) {
-    for (SmallPart& part : parts_) {
-      if (refusal_.ok()) {
-        refusal_ = Refresh(part, transaction);
-      }
-      for (const std::string& key : part.row_keys) {
-        transaction.Want(key);
-      }
-    }
-    header_.Want(transaction);
+// Decodes and checks a LUW. `definitions` has each DataSource that it names,
+// with null for one that does not exist.
+absl::Status TakeIn(v1::Luw luw, const ByName<DefinitionPtr>& definitions,
+                    const Limits& limits, LuwHeader& header, SmallLuw& parts) {
+  DQ_TRY(CheckLuwName(luw.name()));
+  header.name.name = luw.name();
+  if (luw.has_extractor()) {
+    header.extractor = luw.extractor();
   }
-
-  PushOutcome Apply(Transaction& transaction) {
-    DQ_TRY(refusal_);
-    if (auto answer = header_.Preempt(transaction)) {
-      return *std::move(answer);
+  ByName<Intake> intakes;
+  for (v1::Records& records : *luw.mutable_records()) {
+    const DefinitionPtr& definition = definitions.at(records.source());
+    if (!definition) {
+      return UnknownSource(records.source());
     }
-    // All parts are completed before any changes the transaction.
-    std::vector<Changes> changes;
-    std::vector<std::string> queued_sources;
-    for (SmallPart& part : parts_) {
-      DQ_ASSIGN(Changes completed, CompletePart(part, transaction));
-      if (!completed.images.empty()) {
-        queued_sources.push_back(part.definition->name());
-      }
-      changes.push_back(std::move(completed));
-    }
-    v1::PushResponse response;
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      const std::string& source = parts_[i].definition->name();
-      response.set_queued_records(response.queued_records() +
-                                  changes[i].images.size());
-      response.set_corrected_mismatches(response.corrected_mismatches() +
-                                        changes[i].counts.corrected);
-      transaction.PutRows(source, changes[i]);
-      if (!changes[i].images.empty()) {
-        transaction.AppenderOf(source).Append(
-            header_.Describe(transaction.NextPosition(), source,
-                             queued_sources),
-            std::move(changes[i].images), std::move(parts_[i].checked.package),
-            transaction.sources.Edit(source).queue, transaction.batch);
-      }
-    }
-    return header_.Conclude(std::move(response), transaction);
+    const Intake::Options options{.hashed = !luw.name().empty()};
+    Intake& intake =
+        intakes.try_emplace(records.source(), definition, limits, options)
+            .first->second;
+    DQ_TRY(intake.Add(std::move(records)));
   }
-
- private:
-  absl::Status Prepare(v1::Luw luw, const ByName<DefinitionPtr>& definitions,
-                       const Limits& limits) {
-    DQ_TRY(CheckLuwName(luw.name()));
-    header_.name.name = luw.name();
-    if (luw.has_extractor()) {
-      header_.extractor = luw.extractor();
+  for (auto& [name, intake] : intakes) {
+    DQ_ASSIGN(Intake::Checked checked, intake.Take());
+    DQ_TRY(intake.Finish());
+    if (!checked.records.empty()) {
+      header.name.hash += intake.hash();
+      parts.push_back({intake.definition(), std::move(checked)});
+      DQ_TRY(parts.back().FindRowKeys());
     }
-    ByName<Intake> intakes;
-    for (v1::Records& records : *luw.mutable_records()) {
-      const DefinitionPtr& definition = definitions.at(records.source());
-      if (!definition) {
-        return UnknownSource(records.source());
-      }
-      const Intake::Options options{.hashed = !luw.name().empty()};
-      Intake& intake =
-          intakes.try_emplace(records.source(), definition, limits, options)
-              .first->second;
-      DQ_TRY(intake.Add(std::move(records)));
-    }
-    for (auto& [name, intake] : intakes) {
-      DQ_ASSIGN(Intake::Checked checked, intake.Take());
-      DQ_TRY(intake.Finish());
-      if (!checked.records.empty()) {
-        header_.name.hash += intake.hash();
-        parts_.push_back({intake.definition(), std::move(checked)});
-        DQ_TRY(parts_.back().FindRowKeys());
-      }
-    }
-    return absl::OkStatus();
   }
+  return absl::OkStatus();
+}
 
-  // The DataSource may have been altered while the LUW waited.
-  static absl::Status Refresh(SmallPart& part, const Transaction& transaction) {
-    DQ_ASSIGN(const Source* source, transaction.FindSource(*part.definition));
-    if (source->definition == part.definition) {
-      return absl::OkStatus();
+PushOutcome StoreSmallLuw(const LuwHeader& header, SmallLuw& parts,
+                          Transaction& transaction) {
+  v1::PushResponse counts;
+  std::vector<std::string> queued_sources;
+  for (SmallPart& part : parts) {
+    DQ_ASSIGN(const uint64_t corrected, part.CompleteRecords(transaction));
+    counts.set_corrected_mismatches(counts.corrected_mismatches() + corrected);
+    if (!part.checked.records.empty()) {
+      queued_sources.push_back(part.definition->name());
     }
-    part.definition = source->definition;
-    part.checked = {
-        Conform(std::move(part.checked.records), part.definition->schema())};
-    return part.FindRowKeys();
   }
-
-  static absl::StatusOr<Changes> CompletePart(SmallPart& part,
-                                              const Transaction& transaction) {
-    if (!part.definition->source.keep_state) {
-      return Changes{std::move(part.checked.records)};
+  for (SmallPart& part : parts) {
+    RecordBatch& records = part.checked.records;
+    if (records.empty()) {
+      continue;
     }
-    part.checked.package.clear();
-    const bool filled =
-        transaction.sources.Find(part.definition->name())->has_state();
-    return (filled ? Complete : Track)(
-        {std::move(part.checked.records), part.row_keys},
-        RowEditor(
-            part.definition, transaction.NextPosition(),
-            [&](const std::string& key) { return transaction.Value(key); }));
+    const std::string& source = part.definition->name();
+    stored::Luw luw =
+        header.Describe(transaction.NextPosition(), source, queued_sources);
+    luw.set_records(records.size());
+    luw.set_bytes(records.bytes());
+    counts.set_queued_records(counts.queued_records() + records.size());
+    transaction.Enqueue(source, {std::move(luw), std::move(records),
+                                 std::move(part.checked.package)});
   }
-
-  absl::Status refusal_;
-  LuwHeader header_;
-  std::vector<SmallPart> parts_;
-};
+  return counts;
+}
 
 // The LUWs of one message. They go into one commit.
 struct PushMessage {
-  absl::Status Apply(Transaction& transaction) {
-    DQ_ASSIGN(auto receipts, NumberedReceipts::Read(sequence, transaction));
+  void AddKeys(Prefetch& prefetch) {
+    PrefetchReceipts(sequence, headers, prefetch);
     for (size_t i = 0; i < luws.size(); ++i) {
-      std::optional<PushOutcome> outcome = receipts.Find(i);
-      if (!outcome) {
-        outcome = luws[i].Apply(transaction);
-        receipts.Note(i, *outcome);
-      }
-      v1::PushBatchResponse::Result& result = *response.add_results();
-      if (outcome->ok()) {
-        *result.mutable_stored() = **std::move(outcome);
-      } else {
-        *result.mutable_refused() = ToWire(outcome->status());
+      for (SmallPart& part : luws[i]) {
+        headers[i].refusal.Update(part.UseLatestDefinition(prefetch.catalog));
+        prefetch.keys.insert(prefetch.keys.end(), part.row_keys.begin(),
+                             part.row_keys.end());
       }
     }
-    receipts.Save(transaction);
+  }
+
+  absl::Status Apply(Transaction& transaction) {
+    DQ_ASSIGN(answers,
+              AnswerLuws(sequence, headers, transaction, [&](size_t i) {
+                return StoreSmallLuw(headers[i], luws[i], transaction);
+              }));
     return absl::OkStatus();
   }
 
   v1::Sequence sequence;
   std::vector<std::string> sources;
+  // These two have one element for each LUW.
+  std::vector<LuwHeader> headers;
   std::vector<SmallLuw> luws;
   ByteBudget::Lease lease;
-  v1::PushBatchResponse response;
+  std::vector<PushOutcome> answers;
 };
 
+// Takes the message's memory from the budget, and then decodes it.
 absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
     System& system, v1::PushBatchRequest request) {
   // What a LUW and each of its parts cost beside their records.
@@ -187,7 +165,7 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
     }
   }
   auto message = std::make_shared<PushMessage>();
-  DQ_TRY(system.Look([&](const Catalog& catalog) {
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) {
     for (auto& [name, definition] : definitions) {
       if (const auto found = catalog.sources.find(name);
           found != catalog.sources.end()) {
@@ -213,31 +191,26 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
                  "the server has too much work in flight; try again shortly");
   }
   message->sequence = request.sequence();
-  message->luws.reserve(request.luws_size());
-  for (v1::Luw& luw : *request.mutable_luws()) {
-    message->luws.emplace_back(std::move(luw), definitions, system.limits());
+  message->headers.resize(request.luws_size());
+  message->luws.resize(request.luws_size());
+  for (int i = 0; i < request.luws_size(); ++i) {
+    LuwHeader& header = message->headers[i];
+    header.refusal = TakeIn(std::move(*request.mutable_luws(i)), definitions,
+                            system.limits(), header, message->luws[i]);
   }
   return message;
 }
 
-}  // namespace
-
-void Engine::PushBatch(v1::PushBatchRequest request,
-                       Reply<v1::PushBatchResponse> reply) {
-  auto admitted = Admit(*system_, std::move(request));
+void SubmitMessage(System& system, v1::PushBatchRequest request,
+                   Reply<std::vector<PushOutcome>> reply) {
+  const auto admitted = Admit(system, std::move(request));
   if (!admitted.ok()) {
     reply(admitted.status());
     return;
   }
   const std::shared_ptr<PushMessage>& message = *admitted;
-  system_->writer().Submit(
-      {.want =
-           [message](Transaction& transaction) {
-             NumberedReceipts::Want(message->sequence, transaction);
-             for (SmallLuw& luw : message->luws) {
-               luw.Want(transaction);
-             }
-           },
+  system.group_commit().Submit(
+      {.prefetch = [message](Prefetch& keys) { message->AddKeys(keys); },
        .apply =
            [message](Transaction& transaction) {
              return message->Apply(transaction);
@@ -246,7 +219,7 @@ void Engine::PushBatch(v1::PushBatchRequest request,
            [message, reply = std::move(reply)](absl::Status status) {
              message->lease.reset();
              if (status.ok()) {
-               reply(std::move(message->response));
+               reply(std::move(message->answers));
              } else {
                reply(std::move(status));
              }
@@ -254,21 +227,41 @@ void Engine::PushBatch(v1::PushBatchRequest request,
        .sources = message->sources});
 }
 
-void Engine::Push(v1::PushRequest request, Reply<v1::PushResponse> reply) {
+}  // namespace
+
+void Push(System& system, v1::PushRequest request,
+          Reply<v1::PushResponse> reply) {
   v1::PushBatchRequest batch;
   *batch.mutable_sequence() = request.sequence();
   *batch.add_luws() = std::move(*request.mutable_luw());
-  PushBatch(
-      std::move(batch),
-      [reply = std::move(reply)](absl::StatusOr<v1::PushBatchResponse> answer) {
-        if (!answer.ok()) {
-          reply(answer.status());
-        } else if (answer->results(0).has_refused()) {
-          reply(FromWire(answer->results(0).refused()));
-        } else {
-          reply(answer->results(0).stored());
-        }
-      });
+  SubmitMessage(system, std::move(batch),
+                [reply = std::move(reply)](
+                    absl::StatusOr<std::vector<PushOutcome>> answers) {
+                  reply(answers.ok() ? std::move(answers->front())
+                                     : PushOutcome(answers.status()));
+                });
+}
+
+void PushBatch(System& system, v1::PushBatchRequest request,
+               Reply<v1::PushBatchResponse> reply) {
+  SubmitMessage(system, std::move(request),
+                [reply = std::move(reply)](
+                    absl::StatusOr<std::vector<PushOutcome>> answers) {
+                  if (!answers.ok()) {
+                    reply(answers.status());
+                    return;
+                  }
+                  v1::PushBatchResponse response;
+                  for (PushOutcome& answer : *answers) {
+                    auto& result = *response.add_results();
+                    if (answer.ok()) {
+                      *result.mutable_stored() = *std::move(answer);
+                    } else {
+                      *result.mutable_refused() = ToWire(answer.status());
+                    }
+                  }
+                  reply(std::move(response));
+                });
 }
 
 }  // namespace deltaq::server

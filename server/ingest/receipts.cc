@@ -4,7 +4,6 @@
 
 #include "base/wire_error.h"
 #include "fmt/format.h"
-#include "server/commit/system.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
@@ -26,6 +25,7 @@ stored::Receipt ToReceipt(const PushOutcome& outcome) {
     receipt.set_position(outcome->position());
     receipt.set_queued_records(outcome->queued_records());
     receipt.set_corrected(outcome->corrected_mismatches());
+    receipt.set_overridden_rows(outcome->overridden_rows());
     return receipt;
   }
   const v1::Error error = ToWire(outcome.status());
@@ -46,6 +46,7 @@ PushOutcome FromReceipt(const stored::Receipt& receipt) {
     response.set_duplicate(true);
     response.set_queued_records(receipt.queued_records());
     response.set_corrected_mismatches(receipt.corrected());
+    response.set_overridden_rows(receipt.overridden_rows());
     return response;
   }
   const stored::Receipt::Refusal& refusal = receipt.refusal();
@@ -70,6 +71,15 @@ std::vector<std::string> NameKeys(const stored::System& system,
   return name_keys;
 }
 
+// Whether a name that is recorded now begins a new bucket.
+bool IsBucketDue(const stored::System& system, const Limits& limits,
+                 absl::Time now) {
+  const auto& buckets = system.name_buckets();
+  return buckets.empty() || absl::FromUnixMicros(*buckets.rbegin()) +
+                                    limits.luw_name_window / kBucketsInWindow <
+                                now;
+}
+
 void ExpireNames(Transaction& transaction) {
   const absl::Duration window = transaction.limits().luw_name_window;
   while (!transaction.system().name_buckets().empty()) {
@@ -80,7 +90,9 @@ void ExpireNames(Transaction& transaction) {
     if (end + window > transaction.now()) {
       return;
     }
-    transaction.batch.DeleteRange(keys::Under(keys::NameBucket(buckets[0])));
+    storage::WriteBatch deletion;
+    deletion.DeleteRange(keys::Under(keys::NameBucket(buckets[0])));
+    transaction.Write(std::move(deletion));
     auto& edited = *transaction.EditSystem().mutable_name_buckets();
     edited.erase(edited.begin());
   }
@@ -114,10 +126,10 @@ absl::Status CheckLuwName(const std::string& name) {
                            kMaxLuwNameBytes, name.size()));
 }
 
-void NumberedReceipts::Want(const v1::Sequence& sequence,
-                            Transaction& transaction) {
+void NumberedReceipts::AddKeys(const v1::Sequence& sequence,
+                               Prefetch& prefetch) {
   if (!sequence.producer().empty()) {
-    transaction.Want(ProducerKey(sequence));
+    prefetch.keys.push_back(ProducerKey(sequence));
   }
 }
 
@@ -125,7 +137,9 @@ absl::StatusOr<NumberedReceipts> NumberedReceipts::Read(
     const v1::Sequence& sequence, const Transaction& transaction) {
   NumberedReceipts read;
   read.sequence_ = sequence;
-  const std::string* value = transaction.Value(ProducerKey(sequence));
+  const std::string* value = sequence.producer().empty()
+                                 ? nullptr
+                                 : transaction.Get(ProducerKey(sequence));
   if (value == nullptr) {
     return read;
   }
@@ -156,7 +170,7 @@ absl::StatusOr<NumberedReceipts> NumberedReceipts::Read(
   return read;
 }
 
-std::optional<PushOutcome> NumberedReceipts::Find(size_t index) const {
+std::optional<PushOutcome> NumberedReceipts::FindAnswer(size_t index) const {
   const auto found = receipts_.find(sequence_.number() + index);
   if (found == receipts_.end()) {
     return std::nullopt;
@@ -164,7 +178,7 @@ std::optional<PushOutcome> NumberedReceipts::Find(size_t index) const {
   return FromReceipt(found->second);
 }
 
-void NumberedReceipts::Note(size_t index, const PushOutcome& outcome) {
+void NumberedReceipts::RecordAnswer(size_t index, const PushOutcome& outcome) {
   if (sequence_.producer().empty() || IsRetryable(outcome.status())) {
     return;
   }
@@ -186,15 +200,24 @@ void NumberedReceipts::Save(Transaction& transaction) const {
   transaction.Put(ProducerKey(sequence_), producer.SerializeAsString());
 }
 
-void LuwName::Want(Transaction& transaction) const {
-  for (const std::string& key : NameKeys(transaction.system(), name)) {
-    transaction.Want(key);
+void LuwName::AddKeys(Prefetch& prefetch) const {
+  if (name.empty()) {
+    return;
+  }
+  const stored::System& system = prefetch.catalog.system;
+  for (std::string& key : NameKeys(system, name)) {
+    prefetch.keys.push_back(std::move(key));
+  }
+  if (IsBucketDue(system, prefetch.limits, prefetch.now)) {
+    prefetch.keys.push_back(keys::NameBucket(absl::ToUnixMicros(prefetch.now)) +
+                            name);
   }
 }
 
-std::optional<PushOutcome> LuwName::Find(const Transaction& transaction) const {
+std::optional<PushOutcome> LuwName::FindAnswer(
+    const Transaction& transaction) const {
   for (const std::string& key : NameKeys(transaction.system(), name)) {
-    const std::string* value = transaction.Value(key);
+    const std::string* value = transaction.Get(key);
     if (value == nullptr) {
       continue;
     }
@@ -214,32 +237,32 @@ std::optional<PushOutcome> LuwName::Find(const Transaction& transaction) const {
   return std::nullopt;
 }
 
-void LuwName::Note(const v1::PushResponse& response,
-                   Transaction& transaction) const {
+void LuwName::RecordAnswer(const v1::PushResponse& response,
+                           Transaction& transaction) const {
   if (name.empty()) {
     return;
   }
-  auto& buckets = *transaction.EditSystem().mutable_name_buckets();
-  if (buckets.empty() ||
-      absl::FromUnixMicros(*buckets.rbegin()) +
-              transaction.limits().luw_name_window / kBucketsInWindow <
-          transaction.now()) {
-    buckets.Add(absl::ToUnixMicros(transaction.now()));
+  if (IsBucketDue(transaction.system(), transaction.limits(),
+                  transaction.now())) {
+    transaction.EditSystem().add_name_buckets(
+        absl::ToUnixMicros(transaction.now()));
   }
+  const auto& buckets = transaction.system().name_buckets();
   stored::Receipt receipt = ToReceipt(response);
   receipt.set_hash(hash);
   transaction.Put(keys::NameBucket(*buckets.rbegin()) + name,
                   receipt.SerializeAsString());
 }
 
-absl::StatusOr<bool> MayHaveReceipt(System& system,
-                                    const v1::Sequence& sequence,
-                                    const std::string& name) {
-  DQ_ASSIGN(auto receipt_keys, system.Look([&](const Catalog& catalog) {
-    return absl::StatusOr<std::vector<std::string>>(
-        NameKeys(catalog.system, name));
-  }));
-  receipt_keys.push_back(ProducerKey(sequence));
+absl::StatusOr<bool> IsNameInUse(System& system, const std::string& name) {
+  DQ_ASSIGN(const auto receipt_keys,
+            system.ReadCatalog([&](const Catalog& catalog) {
+              return absl::StatusOr<std::vector<std::string>>(
+                  NameKeys(catalog.system, name));
+            }));
+  if (receipt_keys.empty()) {
+    return false;
+  }
   DQ_ASSIGN(const auto values, system.store().Get(receipt_keys));
   return std::ranges::any_of(
       values, [](const auto& value) { return value.has_value(); });
@@ -254,14 +277,16 @@ absl::Status ExpireReceipts(System& system) {
     DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
       DQ_ASSIGN(const storage::Page page,
                 system.store().Scan(rest, system.limits().step_bytes));
+      storage::WriteBatch deletions;
       for (const auto& [key, value] : page.items) {
         const auto producer = Parse<stored::Producer>(value);
         if (producer.ok() && absl::FromUnixMicros(producer->time()) + window <
                                  transaction.now()) {
-          transaction.batch.Delete(key);
+          deletions.Delete(key);
         }
         rest.begin = key + '\0';
       }
+      transaction.Write(std::move(deletions));
       more = page.more;
       ExpireNames(transaction);
       return absl::OkStatus();

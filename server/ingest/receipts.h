@@ -1,7 +1,7 @@
 #pragma once
 
 // Receipts make a retry safe: a LUW that has been answered gets that answer
-// again.
+// again. A LUW is recognised by its producer's number for it, or by its name.
 
 #include <cstdint>
 #include <map>
@@ -9,7 +9,7 @@
 #include <string>
 
 #include "deltaq/v1/producer.pb.h"
-#include "server/commit/transaction.h"
+#include "server/commit/system.h"
 
 namespace deltaq::server {
 
@@ -19,18 +19,19 @@ absl::Status CheckSequence(const v1::Sequence& sequence);
 absl::Status CheckLuwName(const std::string& name);
 
 // The answers to one producer's numbered LUWs. Refusals are among them, or a
-// late copy of a refused LUW could still be stored. Without a producer, it
-// keeps none.
+// late copy of a refused LUW could still be stored. For a sequence without a
+// producer, nothing is kept.
 class NumberedReceipts {
  public:
-  static void Want(const v1::Sequence& sequence, Transaction& transaction);
+  static void AddKeys(const v1::Sequence& sequence, Prefetch& prefetch);
   // Refuses a number that the producer has declared answered.
   static absl::StatusOr<NumberedReceipts> Read(const v1::Sequence& sequence,
                                                const Transaction& transaction);
 
-  // `index` counts the LUWs of the sequence's message.
-  std::optional<PushOutcome> Find(size_t index) const;
-  void Note(size_t index, const PushOutcome& outcome);
+  // `index` counts the LUWs of the sequence's message from 0. A retryable error
+  // is no answer, and is not recorded.
+  std::optional<PushOutcome> FindAnswer(size_t index) const;
+  void RecordAnswer(size_t index, const PushOutcome& outcome);
   void Save(Transaction& transaction) const;
 
  private:
@@ -39,25 +40,22 @@ class NumberedReceipts {
   bool changed_ = false;
 };
 
-// A LUW's name, or empty, with the hash of its content.
+// A LUW's name, which may be empty, with the hash of its content.
 struct LuwName {
-  void Want(Transaction& transaction) const;
-  // The first answer, or an error if the name was given to other content.
-  std::optional<PushOutcome> Find(const Transaction& transaction) const;
-  void Note(const v1::PushResponse& response, Transaction& transaction) const;
+  void AddKeys(Prefetch& prefetch) const;
+  // Returns the first answer, or an error if the name belongs to other content.
+  std::optional<PushOutcome> FindAnswer(const Transaction& transaction) const;
+  void RecordAnswer(const v1::PushResponse& response,
+                    Transaction& transaction) const;
 
   std::string name;
   uint64_t hash = 0;
 };
 
-class System;
+// Whether a stored LUW has this name. It reads the store, outside any commit.
+absl::StatusOr<bool> IsNameInUse(System& system, const std::string& name);
 
-// Whether a receipt may answer such a LUW. Reads the store, off the writer.
-absl::StatusOr<bool> MayHaveReceipt(System& system,
-                                    const v1::Sequence& sequence,
-                                    const std::string& name);
-
-// Drops the names and the producers that are older than the window.
+// Drops the names and the producers that are too old to be remembered.
 absl::Status ExpireReceipts(System& system);
 
 }  // namespace deltaq::server

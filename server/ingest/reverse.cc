@@ -1,6 +1,7 @@
 // Takes back a LUW by queueing its opposite.
 
 #include "fmt/format.h"
+#include "server/ingest/calls.h"
 #include "server/ingest/large_luw.h"
 #include "server/log/pieces.h"
 #include "server/state/reversal.h"
@@ -25,9 +26,7 @@ struct Reversible {
 absl::Status NotRetained(const Definition& definition, Position position) {
   return Error(
       Reason::kUnknownLuw,
-      fmt::format("{0} retains no LUW {1}; `deltaq luws {0}` lists those "
-                  "that it has",
-                  definition.name(), Number(position)));
+      fmt::format("{} retains no LUW {}", definition.name(), Number(position)));
 }
 
 absl::StatusOr<Reversible> Reversible::Find(System& system,
@@ -68,16 +67,44 @@ absl::StatusOr<Changes> UndoChunk(storage::ClaimedStore& store,
               RowEditor(definition, kStagedPosition, fetched.staged()));
 }
 
-absl::Status CheckNotReversed(storage::ClaimedStore& store,
-                              const std::string& mark, Position position) {
-  DQ_ASSIGN(const auto reversed, store.GetOne(mark));
-  if (!reversed) {
-    return absl::OkStatus();
+// Undoes one DataSource's share of a LUW, from its last chunk to its first.
+class UndoChunks final : public Pass {
+ public:
+  UndoChunks(storage::ClaimedStore& store, DefinitionPtr definition,
+             Position position, uint32_t chunks)
+      : store_(store),
+        definition_(std::move(definition)),
+        position_(position),
+        reversal_key_(
+            keys::At(keys::Series::kReversals, definition_->id, position)),
+        chunks_left_(chunks) {}
+
+  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows) override {
+    if (chunks_left_ == 0) {
+      return std::nullopt;
+    }
+    DQ_ASSIGN(const auto reversed, store_.GetOne(reversal_key_));
+    if (reversed) {
+      return Error(
+          Reason::kAlreadyReversed,
+          fmt::format("LUW {} has been reversed already", Number(position_)));
+    }
+    DQ_ASSIGN(Changes changes, UndoChunk(store_, definition_, position_,
+                                         --chunks_left_, staged_rows));
+    return changes;
   }
-  return Error(
-      Reason::kAlreadyReversed,
-      fmt::format("LUW {} has been reversed already", Number(position)));
-}
+
+  void Publish(stored::Queue& /*queue*/, storage::WriteBatch& out) override {
+    out.Put(reversal_key_, "");
+  }
+
+ private:
+  storage::ClaimedStore& store_;
+  DefinitionPtr definition_;
+  Position position_;
+  std::string reversal_key_;
+  uint32_t chunks_left_;
+};
 
 absl::StatusOr<LargePart> ReversalOf(storage::ClaimedStore& store,
                                      const Reversible& original) {
@@ -92,27 +119,12 @@ absl::StatusOr<LargePart> ReversalOf(storage::ClaimedStore& store,
                     "correction instead",
                     Number(position), definition.name()));
   }
-  const std::string mark =
-      keys::At(keys::Series::kReversals, definition.id, position);
-  const auto plan = [&store, mark, position,
-                     chunks = original.chunks()](const Source& source) -> Pass {
-    return
-        [&store, mark, position, left = chunks, present = source.definition](
-            StagingId rows) mutable -> absl::StatusOr<std::optional<Changes>> {
-          if (left == 0) {
-            return std::nullopt;
-          }
-          DQ_TRY(CheckNotReversed(store, mark, position));
-          DQ_ASSIGN(Changes changes,
-                    UndoChunk(store, present, position, --left, rows));
-          return changes;
-        };
+  const auto plan = [&store, position, chunks = original.chunks()](
+                        const Source& source) -> PlannedPass {
+    return std::make_unique<UndoChunks>(store, source.definition, position,
+                                        chunks);
   };
-  return LargePart{.definition = original.definition,
-                   .plan = plan,
-                   .publish = [mark](stored::Queue&, storage::WriteBatch& out) {
-                     out.Put(mark, "");
-                   }};
+  return LargePart{.definition = original.definition, .plan = plan};
 }
 
 absl::StatusOr<std::vector<LargePart>> PlanReversal(
@@ -134,17 +146,17 @@ absl::StatusOr<std::vector<LargePart>> PlanReversal(
 
 }  // namespace
 
-void Engine::Reverse(const v1::ReverseRequest& request,
-                     Reply<v1::ReverseResponse> reply) {
-  auto parts = PlanReversal(*system_, request);
+void Reverse(System& system, const v1::ReverseRequest& request,
+             Reply<v1::ReverseResponse> reply) {
+  auto parts = PlanReversal(system, request);
   if (!parts.ok()) {
     reply(parts.status());
     return;
   }
-  StoreLargeLuw(system_,
+  StoreLargeLuw(system,
                 {.header = {.reverses = Position{request.position()}},
                  .parts = *std::move(parts),
-                 .staging = Staging(system_)},
+                 .staging = Staging(system.shared_from_this())},
                 [reply = std::move(reply)](const PushOutcome& outcome) {
                   if (!outcome.ok()) {
                     reply(outcome.status());

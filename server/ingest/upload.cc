@@ -1,115 +1,164 @@
-// Streamed LUWs, from their header to their commit message. No lock is held
-// here.
+// Receives a streamed LUW, from its header to its commit message, and stages
+// its records. No lock is held here.
+
+#include "server/ingest/upload.h"
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "fmt/format.h"
 #include "model/batch/key.h"
 #include "model/wire/wire.h"
 #include "server/ingest/intake.h"
-#include "server/ingest/snapshot.h"
-#include "server/state/snapshot.h"
+#include "server/ingest/passes.h"
 
 namespace deltaq::server {
 
-struct Upload::State {
+class Upload::Receiver {
+ public:
+  Receiver(System& system, v1::UploadHeader header)
+      : system_(system.shared_from_this()),
+        header_(std::move(header)),
+        staging_(system_),
+        content_id_(staging_.NewId()) {}
+
+  absl::Status Begin() {
+    DQ_TRY(CheckSequence(header_.sequence()));
+    return AnswerIfRefused(CheckHeader());
+  }
+
+  absl::Status Add(v1::Records records) {
+    return first_answer_ ? absl::OkStatus()
+                         : AnswerIfRefused(Receive(std::move(records)));
+  }
+
+  void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
+
+ private:
   // One DataSource's share.
   struct Part {
     Intake intake;
-    // Of changes. A snapshot's or setup's records are staged by key instead.
+    // Changes are staged in their order, and whole content by key.
     SegmentWriter changes;
+    StagedContent content;
     Selection selection;
     uint64_t records = 0;
   };
 
-  State(std::shared_ptr<System> owner, v1::UploadHeader upload_header)
-      : system(std::move(owner)),
-        header(std::move(upload_header)),
-        staging(system),
-        content(staging.NewId()) {}
-
   bool whole_content() const {
-    return header.has_snapshot() || header.has_setup();
+    return header_.has_snapshot() || header_.has_setup();
   }
 
-  absl::Status Begin();
+  absl::Status AnswerIfRefused(absl::Status status);
+  absl::Status CheckHeader();
+  absl::Status ChooseBase();
   absl::StatusOr<Part*> AddPart(const std::string& source);
-  absl::Status Add(v1::Records records);
+  absl::Status Receive(v1::Records records);
   absl::Status Flush();
   absl::Status Flush(Part& part, storage::WriteBatch& out);
-  LargePart Conclude(const Part& part) const;
+  LargePart ToLargePart(const Part& part) const;
 
-  const std::shared_ptr<System> system;
-  v1::UploadHeader header;
-  Staging staging;
-  const StagingId content;
-  ByName<Part> parts;
-  uint64_t bytes = 0;
-  uint64_t unflushed_bytes = 0;
+  const std::shared_ptr<System> system_;
+  const v1::UploadHeader header_;
+  Staging staging_;
+  const StagingId content_id_;
+  // Of a snapshot or a setup.
+  Position base_{};
+  ByName<Part> parts_;
+  uint64_t bytes_ = 0;
+  uint64_t unflushed_bytes_ = 0;
+  // Is set if this upload was refused, but an earlier copy of it is stored.
+  std::optional<v1::PushResponse> first_answer_;
 };
 
-absl::Status Upload::State::Begin() {
-  DQ_TRY(CheckSequence(header.sequence()));
-  DQ_TRY(CheckLuwName(header.name()));
-  DQ_TRY(system->CheckSpace());
+// A refusal in the middle of the stream takes the same route as any answer.
+absl::Status Upload::Receiver::AnswerIfRefused(absl::Status status) {
+  if (status.ok() || IsRetryable(status)) {
+    return status;
+  }
+  const LuwHeader refused{.refusal = std::move(status)};
+  std::vector<PushOutcome> answers;
+  DQ_TRY(system_->group_commit().Run(
+      {.prefetch =
+           [&](Prefetch& prefetch) {
+             PrefetchReceipts(header_.sequence(), {&refused, 1}, prefetch);
+           },
+       .apply = [&](Transaction& transaction) -> absl::Status {
+         DQ_ASSIGN(answers,
+                   AnswerLuws(header_.sequence(), {&refused, 1}, transaction,
+                              [&](size_t) { return refused.refusal; }));
+         return absl::OkStatus();
+       }}));
+  DQ_ASSIGN(first_answer_, answers.front());
+  return absl::OkStatus();
+}
+
+absl::Status Upload::Receiver::CheckHeader() {
+  DQ_TRY(CheckLuwName(header_.name()));
+  DQ_TRY(system_->CheckSpace());
   if (!whole_content()) {
     return absl::OkStatus();
   }
-  const auto& sources = header.has_setup() ? header.setup().sources()
-                                           : header.snapshot().sources();
+  const auto& sources = header_.has_setup() ? header_.setup().sources()
+                                            : header_.snapshot().sources();
   if (sources.empty()) {
     return Error(Reason::kInvalidArgument,
                  "a snapshot or setup must name its DataSources");
   }
-  if (std::cmp_greater(header.snapshot().selections_size(),
-                       system->limits().max_selections)) {
+  if (std::cmp_greater(header_.snapshot().selections_size(),
+                       system_->limits().max_selections)) {
     return Error(Reason::kLimitExceeded,
                  fmt::format("a snapshot may have at most {} selections",
-                             system->limits().max_selections));
+                             system_->limits().max_selections));
   }
-  DQ_TRY(system->Look([this](const Catalog& catalog) {
-    const uint64_t head = catalog.system.head();
-    if (header.snapshot().since() > head) {
-      return Error(
-          Reason::kInvalidArgument,
-          fmt::format("the snapshot's base {} lies beyond the head, {}",
-                      header.snapshot().since(), head));
-    }
-    if (header.has_snapshot() && !header.snapshot().has_since()) {
-      header.mutable_snapshot()->set_since(head);
-    }
-    return absl::OkStatus();
-  }));
-  DQ_ASSIGN(const bool may_be_retry,
-            MayHaveReceipt(*system, header.sequence(), header.name()));
+  DQ_TRY(ChooseBase());
+  // Whether this repeats a named LUW shows only once all of it has arrived.
+  DQ_ASSIGN(const bool may_be_repeat, IsNameInUse(*system_, header_.name()));
   for (const std::string& name : sources) {
     DQ_ASSIGN(const Part* part, AddPart(name));
-    // Spares a long upload that is bound to fail.
-    if (!may_be_retry) {
-      DQ_ASSIGN(const Source source, system->FindSource(name));
-      DQ_TRY(Conclude(*part).plan(source).status());
+    // This saves a long upload that is bound to fail.
+    if (!may_be_repeat) {
+      DQ_ASSIGN(const Source source, system_->FindSource(name));
+      DQ_TRY(ToLargePart(*part).plan(source).status());
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Upload::State::Part*> Upload::State::AddPart(
-    const std::string& source) {
-  DQ_ASSIGN(const Source found, system->FindSource(source));
-  DQ_ASSIGN(const std::vector<Range> ranges,
-            FromWire(header.snapshot().selections()));
-  DQ_ASSIGN(Selection selection,
-            Selection::Compile(*found.definition->schema(), ranges));
-  Part part{Intake(found.definition, system->limits(),
-                   {.whole_content = whole_content(),
-                    .hashed = !header.name().empty()}),
-            SegmentWriter(staging.NewId()), std::move(selection)};
-  return &parts.emplace(source, std::move(part)).first->second;
+absl::Status Upload::Receiver::ChooseBase() {
+  return system_->ReadCatalog([this](const Catalog& catalog) {
+    const uint64_t head = catalog.system.head();
+    const v1::Snapshot& snapshot = header_.snapshot();
+    if (snapshot.since() > head) {
+      return Error(
+          Reason::kInvalidArgument,
+          fmt::format("the snapshot's base {} lies beyond the head, {}",
+                      snapshot.since(), head));
+    }
+    base_ = Position{snapshot.has_since() ? snapshot.since() : head};
+    return absl::OkStatus();
+  });
 }
 
-absl::Status Upload::State::Add(v1::Records records) {
-  const auto known = parts.find(records.source());
-  Part* part = known == parts.end() ? nullptr : &known->second;
+absl::StatusOr<Upload::Receiver::Part*> Upload::Receiver::AddPart(
+    const std::string& source) {
+  DQ_ASSIGN(const Source found, system_->FindSource(source));
+  DQ_ASSIGN(const std::vector<Range> ranges,
+            FromWire(header_.snapshot().selections()));
+  DQ_ASSIGN(Selection selection,
+            Selection::Compile(*found.definition->schema(), ranges));
+  Part part{.intake = Intake(found.definition, system_->limits(),
+                             {.whole_content = whole_content(),
+                              .hashed = !header_.name().empty()}),
+            .changes = SegmentWriter(staging_.NewId()),
+            .content = {content_id_},
+            .selection = std::move(selection)};
+  return &parts_.emplace(source, std::move(part)).first->second;
+}
+
+absl::Status Upload::Receiver::Receive(v1::Records records) {
+  const auto known = parts_.find(records.source());
+  Part* part = known == parts_.end() ? nullptr : &known->second;
   if (part == nullptr && whole_content()) {
     return Error(
         Reason::kInvalidArgument,
@@ -119,30 +168,30 @@ absl::Status Upload::State::Add(v1::Records records) {
   if (part == nullptr) {
     DQ_ASSIGN(part, AddPart(records.source()));
   }
-  const Limits& limits = system->limits();
+  const Limits& limits = system_->limits();
   const size_t added = DecodedBytes(records, *part->intake.definition());
   DQ_TRY(CheckMessageBytes(added, limits));
-  bytes += added;
-  if (bytes > limits.max_luw_bytes) {
+  bytes_ += added;
+  if (bytes_ > limits.max_luw_bytes) {
     return Error(Reason::kLimitExceeded,
                  fmt::format("the LUW is over the limit of {} bytes; split it",
                              limits.max_luw_bytes));
   }
   DQ_TRY(part->intake.Add(std::move(records)));
-  unflushed_bytes += added;
-  return unflushed_bytes >= limits.step_bytes / 2 ? Flush() : absl::OkStatus();
+  unflushed_bytes_ += added;
+  return unflushed_bytes_ >= limits.step_bytes / 2 ? Flush() : absl::OkStatus();
 }
 
-absl::Status Upload::State::Flush() {
+absl::Status Upload::Receiver::Flush() {
   storage::WriteBatch batch;
-  for (auto& [name, part] : parts) {
+  for (auto& [name, part] : parts_) {
     DQ_TRY(Flush(part, batch));
   }
-  unflushed_bytes = 0;
-  return staging.Write(batch);
+  unflushed_bytes_ = 0;
+  return staging_.Write(batch);
 }
 
-absl::Status Upload::State::Flush(Part& part, storage::WriteBatch& out) {
+absl::Status Upload::Receiver::Flush(Part& part, storage::WriteBatch& out) {
   const Definition& definition = *part.intake.definition();
   DQ_ASSIGN(Intake::Checked checked, part.intake.Take());
   const RecordBatch& records = checked.records;
@@ -162,79 +211,85 @@ absl::Status Upload::State::Flush(Part& part, storage::WriteBatch& out) {
                       DescribeKey(records, i)));
     }
   }
-  return StageContent(definition, records, earlier, content, out);
+  return part.content.Add(definition, records, out);
 }
 
-LargePart Upload::State::Conclude(const Part& part) const {
+LargePart Upload::Receiver::ToLargePart(const Part& part) const {
   LargePart large{.definition = part.intake.definition(),
                   .records = part.changes};
-  System& owner = *system;
-  if (header.has_setup()) {
-    large.plan = [&owner, id = content](const Source& source) {
-      return SetupPass(owner, source, id);
+  System& system = *system_;
+  if (header_.has_setup()) {
+    large.plan = [&system, content = part.content,
+                  base = base_](const Source& source) {
+      return SetupPass(system, source, content, base);
     };
-    large.publish = [](stored::Queue& queue, storage::WriteBatch&) {
-      queue.set_unfilled(false);
+  } else if (header_.has_snapshot()) {
+    large.plan = [&system, content = part.content, base = base_,
+                  snapshot = header_.snapshot()](const Source& source) {
+      return SnapshotPass(system, source, content, base, snapshot);
     };
-  } else if (header.has_snapshot()) {
-    large.plan = [&owner, id = content,
-                  snapshot = header.snapshot()](const Source& source) {
-      return SnapshotPass(owner, source, id, snapshot);
-    };
-    if (header.snapshot().selections().empty()) {
-      large.publish = [base = header.snapshot().since()](stored::Queue& queue,
-                                                         storage::WriteBatch&) {
-        queue.set_oldest_base(base);
-      };
-    }
   } else {
-    large.plan = [&owner,
+    large.plan = [&system,
                   segment = part.changes.segment()](const Source& source) {
-      return CompletionPass(owner, source, segment);
+      return CompletionPass(system, source, segment);
     };
   }
   return large;
 }
 
-Upload::Upload(std::unique_ptr<State> state) : state_(std::move(state)) {}
-
-Upload::~Upload() = default;
-
-absl::Status Upload::Add(v1::Records records) {
-  return state_->Add(std::move(records));
-}
-
-void Upload::Commit(const v1::UploadCommit& commit,
-                    Reply<v1::PushResponse> reply) {
-  absl::Status status = state_->Flush();
-  LuwHeader header{.name = {state_->header.name()},
-                   .snapshot = state_->header.has_snapshot()};
+void Upload::Receiver::Commit(const v1::UploadCommit& commit,
+                              Reply<v1::PushResponse> reply) {
+  if (first_answer_) {
+    reply(*first_answer_);
+    return;
+  }
+  LuwHeader header{.name = {header_.name()},
+                   .snapshot = header_.has_snapshot(),
+                   .refusal = Flush()};
   if (commit.has_extractor()) {
     header.extractor = commit.extractor();
   }
   std::vector<LargePart> parts;
-  for (const auto& [name, part] : state_->parts) {
-    status.Update(part.intake.Finish());
-    if (part.records != 0 || state_->whole_content()) {
+  for (const auto& [name, part] : parts_) {
+    header.refusal.Update(part.intake.Finish());
+    if (part.records != 0 || whole_content()) {
       header.name.hash += part.intake.hash();
-      parts.push_back(state_->Conclude(part));
+      parts.push_back(ToLargePart(part));
     }
   }
-  if (!status.ok()) {
-    reply(std::move(status));
-    return;
-  }
-  StoreLargeLuw(state_->system,
-                {state_->header.sequence(), std::move(header), std::move(parts),
-                 std::move(state_->staging)},
+  StoreLargeLuw(*system_,
+                {header_.sequence(), std::move(header), std::move(parts),
+                 std::move(staging_)},
                 std::move(reply));
 }
 
-absl::StatusOr<std::unique_ptr<Upload>> Engine::BeginUpload(
-    const v1::UploadHeader& header) {
-  auto state = std::make_unique<Upload::State>(system_, header);
-  DQ_TRY(state->Begin());
-  return std::make_unique<Upload>(std::move(state));
+Upload::Upload(std::unique_ptr<Receiver> receiver)
+    : receiver_(std::move(receiver)) {}
+
+Upload::~Upload() = default;
+
+absl::Status Upload::Add(v1::Records records) {
+  DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
+  absl::Status status = receiver_->Add(std::move(records));
+  if (!status.ok()) {
+    receiver_.reset();
+  }
+  return status;
+}
+
+void Upload::Commit(const v1::UploadCommit& commit,
+                    Reply<v1::PushResponse> reply) {
+  DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
+  // The reply may destroy this upload.
+  const std::unique_ptr<Receiver> receiver = std::move(receiver_);
+  receiver->Commit(commit, std::move(reply));
+}
+
+absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(
+    System& system, const v1::UploadHeader& header) {
+  auto receiver = std::make_unique<Upload::Receiver>(system, header);
+  DQ_TRY(receiver->Begin());
+  return std::make_unique<Upload>(std::move(receiver));
 }
 
 }  // namespace deltaq::server

@@ -2,57 +2,29 @@
 
 #include <utility>
 
+#include "base/check.h"
 #include "server/format/totals.h"
 #include "server/log/chunk.h"
 #include "server/log/segment.h"
 
 namespace deltaq::server {
 
-Appender::Appender(DefinitionPtr definition, bool completed, absl::Time now,
-                   size_t entry_bytes)
+Appender::Appender(DefinitionPtr definition, const stored::Queue& queue,
+                   bool completed, absl::Time now, size_t entry_bytes)
     : definition_(std::move(definition)),
       completed_(completed),
       time_(absl::ToUnixMicros(now)),
-      entry_bytes_(entry_bytes) {}
+      entry_bytes_(entry_bytes),
+      head_(queue.head()),
+      totals_(queue.queued()) {}
 
-void Appender::Append(stored::Luw luw, RecordBatch records, std::string package,
-                      stored::Queue& queue, storage::WriteBatch& out) {
-  luw.set_records(records.size());
-  luw.set_bytes(records.bytes());
-  // Beyond this, sharing saves less than encoding the records again costs.
-  const bool stands_alone = luw.bytes() >= entry_bytes_ / 32;
-  if (stands_alone) {
-    Flush(out);
-  }
-  if (records_) {
-    records_->Append(records, 0, records.size());
-    package_.clear();
-  } else {
-    records_ = std::move(records);
-    package_ = std::move(package);
-  }
-  Enter(std::move(luw), queue);
-  if (stands_alone || records_->bytes() >= entry_bytes_) {
-    Flush(out);
-  }
-}
-
-void Appender::Append(stored::Luw luw, const stored::Segment& segment,
-                      stored::Queue& queue, storage::WriteBatch& out) {
-  Flush(out);
-  PublishSegment(segment, out);
-  out.Put(keys::At(keys::Series::kSegments, definition_->id,
-                   Position{luw.position()}),
-          segment.SerializeAsString());
-  *entry_.mutable_segment() = segment;
-  Enter(std::move(luw), queue);
-  Flush(out);
-}
-
-void Appender::Enter(stored::Luw luw, stored::Queue& queue) {
-  if (entry_.luws().empty()) {
-    entry_.set_previous(queue.head());
-  }
+void Appender::Append(QueuedLuw queued, stored::Queue& queue) {
+  const stored::Luw& luw = queued.luw;
+  DQ_CHECK(luw.position() > queue.head(), "a queue's positions only rise");
+  DQ_CHECK(luw.records() != 0, "a queued LUW has records");
+  DQ_CHECK(!queued.records ||
+               queued.records->schema().id() == definition_->schema()->id(),
+           "queued records have the schema that their chunk will name");
   if (definition_->source.update_mode == UpdateMode::kQueued &&
       queue.first_waiting() == 0) {
     queue.set_first_waiting(luw.position());
@@ -62,28 +34,66 @@ void Appender::Enter(stored::Luw luw, stored::Queue& queue) {
   queue.set_head(luw.position());
   queue.set_head_time(time_);
   Count(luw, definition_->name(), *queue.mutable_queued());
-  *entry_.mutable_totals() = queue.queued();
-  *entry_.add_luws() = std::move(luw);
+  luws_.push_back(std::move(queued));
 }
 
-void Appender::Flush(storage::WriteBatch& out) {
+void Appender::WriteEntries(storage::WriteBatch& out) {
+  for (QueuedLuw& queued : luws_) {
+    // Beyond this size, sharing an entry saves less than encoding again costs.
+    const bool stands_alone =
+        !queued.records || queued.luw.bytes() >= entry_bytes_ / 32;
+    if (stands_alone) {
+      EndEntry(out);
+    }
+    AddToEntry(queued);
+    if (stands_alone || records_->bytes() >= entry_bytes_) {
+      EndEntry(out);
+    }
+  }
+  EndEntry(out);
+}
+
+void Appender::AddToEntry(QueuedLuw& queued) {
+  if (!queued.records) {
+    *entry_.mutable_segment() = queued.segment;
+  } else if (records_) {
+    records_->Append(*queued.records, 0, queued.records->size());
+    package_.clear();
+  } else {
+    records_ = std::move(queued.records);
+    package_ = std::move(queued.package);
+  }
+  if (entry_.luws().empty()) {
+    entry_.set_previous(head_);
+  }
+  head_ = queued.luw.position();
+  Count(queued.luw, definition_->name(), totals_);
+  *entry_.add_luws() = std::move(queued.luw);
+}
+
+void Appender::EndEntry(storage::WriteBatch& out) {
   if (entry_.luws().empty()) {
     return;
   }
+  const auto key = [this](keys::Series series) {
+    return keys::At(series, definition_->id, Position{head_});
+  };
   if (records_) {
     *entry_.mutable_chunk() = MakeChunk(*records_, definition_->version(),
                                         std::exchange(package_, {}));
     records_.reset();
+  } else {
+    PublishSegment(entry_.segment(), out);
+    out.Put(key(keys::Series::kSegments), entry_.segment().SerializeAsString());
   }
   entry_.set_time(time_);
   entry_.set_completed(completed_);
-  const Position last{entry_.luws().rbegin()->position()};
-  out.Put(keys::At(keys::Series::kEntries, definition_->id, last),
-          entry_.SerializeAsString());
+  *entry_.mutable_totals() = totals_;
+  out.Put(key(keys::Series::kEntries), entry_.SerializeAsString());
   entry_.Clear();
 }
 
-void Release(stored::Queue& queue) {
+void CollectWaitingLuws(stored::Queue& queue) {
   queue.clear_first_waiting();
   queue.clear_first_waiting_time();
   queue.clear_released();

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "deltaq/batch.h"
@@ -10,40 +11,55 @@
 
 namespace deltaq::server {
 
-// Turns the LUWs that one commit brings to one DataSource into entries, and
-// keeps its counters in step. Small LUWs share an entry.
+// One DataSource's share of a LUW, ready for the queue.
+struct QueuedLuw {
+  // With its position, and its counts of records and bytes.
+  stored::Luw luw;
+  // A small LUW's records. `package` is their encoding, or empty if the caller
+  // does not have it.
+  std::optional<RecordBatch> records;
+  std::string package;
+  // Without `records`, where a large LUW's records lie.
+  stored::Segment segment;
+};
+
+// Turns the LUWs that one commit brings to one DataSource into entries of its
+// queue. Small LUWs share an entry.
 class Appender {
  public:
-  // All of one commit's LUWs are under the definition's latest schema, and
-  // either all or none are completed.
-  Appender(DefinitionPtr definition, bool completed, absl::Time now,
-           size_t entry_bytes);
+  // `queue` is as it was before the commit. All LUWs are under the definition's
+  // latest schema, and `completed` says whether they came through the state.
+  Appender(DefinitionPtr definition, const stored::Queue& queue, bool completed,
+           absl::Time now, size_t entry_bytes);
 
-  // `luw` needs no counts. `package` is as for MakeChunk.
-  void Append(stored::Luw luw, RecordBatch records, std::string package,
-              stored::Queue& queue, storage::WriteBatch& out);
+  // Keeps the LUW for WriteEntries, and counts it in `queue`.
+  void Append(QueuedLuw queued, stored::Queue& queue);
+  // Forgets the latest LUW. The caller restores the queue's counters.
+  void RemoveLast() { luws_.pop_back(); }
 
-  // `luw` has its counts.
-  void Append(stored::Luw luw, const stored::Segment& segment,
-              stored::Queue& queue, storage::WriteBatch& out);
-
-  void Flush(storage::WriteBatch& out);
+  // Call this once, after the last Append.
+  void WriteEntries(storage::WriteBatch& out);
 
  private:
-  void Enter(stored::Luw luw, stored::Queue& queue);
+  void AddToEntry(QueuedLuw& queued);
+  void EndEntry(storage::WriteBatch& out);
 
   DefinitionPtr definition_;
   bool completed_;
   int64_t time_;
   size_t entry_bytes_;
+  std::vector<QueuedLuw> luws_;
 
-  // The entry in the making.
+  // The position and the running totals of the last LUW that is in an entry.
+  uint64_t head_;
+  stored::Totals totals_;
+  // The entry that WriteEntries is filling.
   stored::Entry entry_;
   std::optional<RecordBatch> records_;
   std::string package_;
 };
 
-// Does a collective run.
-void Release(stored::Queue& queue);
+// Does a collective run: consumers now see the LUWs that waited for one.
+void CollectWaitingLuws(stored::Queue& queue);
 
 }  // namespace deltaq::server

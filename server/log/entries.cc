@@ -4,6 +4,8 @@
 
 #include "server/format/parse.h"
 #include "server/format/totals.h"
+#include "server/log/chunk.h"
+#include "server/log/segment.h"
 
 namespace deltaq::server {
 
@@ -60,6 +62,22 @@ absl::StatusOr<stored::Totals> TotalsAt(storage::ClaimedStore& store,
   DQ_ASSIGN(const auto entry, EntryAfter(store, definition.id, position));
   return entry ? TotalsBefore(*entry, LuwAfter(*entry, position), definition)
                : queue.queued();
+}
+
+absl::Status CheckRecordsReadable(storage::ClaimedStore& store,
+                                  const Definition& definition,
+                                  const stored::Entry& entry) {
+  if (!entry.has_segment()) {
+    return DecodeChunk(entry.chunk(), definition, definition.schema()).status();
+  }
+  for (uint32_t i = 0; i < entry.segment().chunks(); ++i) {
+    DQ_ASSIGN(const auto chunk, ReadChunk(store, entry.segment(), i));
+    if (!chunk) {
+      return Damaged("a package of " + definition.name() + " is missing");
+    }
+    DQ_TRY(DecodeChunk(*chunk, definition, definition.schema()).status());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status DropEntries(storage::ClaimedStore& store, SourceId source,

@@ -38,12 +38,19 @@ absl::StatusOr<stored::Totals> TotalsAt(storage::ClaimedStore& store,
                                         const stored::Queue& queue,
                                         Position position);
 
+// Returns kDamaged unless all of the entry's records are there, and can be
+// decoded.
+absl::Status CheckRecordsReadable(storage::ClaimedStore& store,
+                                  const Definition& definition,
+                                  const stored::Entry& entry);
+
 // Removes the entries with keys in this range, and what belongs to them.
 absl::Status DropEntries(storage::ClaimedStore& store, SourceId source,
                          Position after, Position through,
                          storage::WriteBatch& out);
 
-// Removes the entries that lie wholly within `through`. The queue is as stored.
+// Removes the entries that lie wholly within `through`.
+// REQUIRES: `queue` agrees with the store.
 absl::Status PurgeEntries(storage::ClaimedStore& store,
                           const Definition& definition, Position through,
                           stored::Queue& queue, storage::WriteBatch& out);

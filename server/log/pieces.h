@@ -11,9 +11,9 @@ namespace deltaq::server {
 
 // A place between two chunks of a DataSource's queue.
 struct LogPlace {
-  // Every LUW up to here lies behind.
+  // The LUWs up to this position have been read.
   Position after{};
-  // So do this many chunks of the next LUW.
+  // So have this many chunks of the next LUW.
   uint32_t chunks = 0;
 };
 
@@ -24,11 +24,11 @@ struct Piece {
   uint64_t luws_before() const;
   uint64_t luws_after() const;
 
-  // As for DecodeChunk.
+  // Returns the records under `schema`, which is theirs or a later one.
   absl::StatusOr<RecordBatch> Decode(const Definition& definition,
                                      const SchemaPtr& schema) const;
 
-  // Without its records.
+  // The entry's own chunk has been moved to `chunk`.
   std::shared_ptr<const stored::Entry> entry;
   int first_luw = 0;
   int end_luw = 0;

@@ -22,7 +22,7 @@ struct Confirmation {
 Position AdvanceRetention(Confirmation latest, absl::Duration retention,
                           absl::Time now, stored::Confirmations& list);
 
-// For a pointer that has moved back.
+// Call this when a pointer moves back to `position`.
 void ForgetConfirmationsAfter(Position position, stored::Confirmations& list);
 
 }  // namespace deltaq::server

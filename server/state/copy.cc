@@ -19,10 +19,11 @@ void SaveForCopies(std::span<const RunningCopy> copies, const std::string& key,
 }
 
 StateReader::StateReader(storage::ClaimedStore& store, DefinitionPtr definition,
-                         RunningCopy copy, Selection selection,
-                         size_t step_bytes)
+                         stored::Queue queue, RunningCopy copy,
+                         Selection selection, size_t step_bytes)
     : store_(&store),
       definition_(std::move(definition)),
+      queue_(std::move(queue)),
       copy_(copy),
       selection_(std::move(selection)),
       step_bytes_(step_bytes),
@@ -33,6 +34,9 @@ absl::StatusOr<std::optional<RecordBatch>> StateReader::Next() {
   // A row takes several times its stored size in a batch.
   DQ_ASSIGN(const storage::Page page, store_->Scan(rest_, step_bytes_ / 2));
   if (page.items.empty()) {
+    // A copy neither reads nor saves tombstones.
+    figures_.tombstones = queue_.tombstones();
+    DQ_TRY(figures_.CheckAgainst(queue_, definition_->name()));
     return std::nullopt;
   }
   rest_.begin = page.items.back().first + '\0';
@@ -50,7 +54,8 @@ absl::StatusOr<std::optional<RecordBatch>> StateReader::Next() {
   RecordBatch images(definition_->schema());
   std::vector<Value> values;
   auto next_saved = saved.begin();
-  for (StoredRow row : rows) {
+  for (size_t i = 0; i < rows.size(); ++i) {
+    StoredRow row = rows[i];
     if (row.changed > copy_.position) {
       const std::optional<std::string>& old_row = *next_saved++;
       if (!old_row) {
@@ -59,6 +64,7 @@ absl::StatusOr<std::optional<RecordBatch>> StateReader::Next() {
       DQ_ASSIGN(row, StoredRow::Parse(*old_row));
     }
     if (row.live()) {
+      figures_.Add(page.items[i].first, row);
       DQ_TRY(decoder_.Decode(row, values));
       if (selection_.Matches(values)) {
         images.Add(RecordMode::kNew, values);

@@ -8,13 +8,13 @@
 #include <string>
 
 #include "model/rules/selection.h"
-#include "server/format/row.h"
+#include "server/state/figures.h"
 #include "storage/claimed_store.h"
 
 namespace deltaq::server {
 
 struct RunningCopy {
-  // Of its saved rows, and of its segment.
+  // It names both the saved rows and the segment that the copy fills.
   StagingId id{};
   Position position{};
 };
@@ -26,21 +26,26 @@ void SaveForCopies(std::span<const RunningCopy> copies, const std::string& key,
 
 class StateReader {
  public:
-  // `selection` is bound to the definition's latest schema.
+  // `queue` is as it was at the copy's position. `selection` is bound to the
+  // definition's latest schema.
   StateReader(storage::ClaimedStore& store, DefinitionPtr definition,
-              RunningCopy copy, Selection selection, size_t step_bytes);
+              stored::Queue queue, RunningCopy copy, Selection selection,
+              size_t step_bytes);
 
-  // The next rows as new images, perhaps none. Nullopt at the end.
+  // Returns the next rows as new images, perhaps none, or nullopt at the end.
+  // The end is kDamaged if the rows do not add up to the queue's figures.
   absl::StatusOr<std::optional<RecordBatch>> Next();
 
  private:
   storage::ClaimedStore* store_;
   DefinitionPtr definition_;
+  stored::Queue queue_;
   RunningCopy copy_;
   Selection selection_;
   size_t step_bytes_;
   storage::KeyRange rest_;
   RowDecoder decoder_;
+  StateFigures figures_;
 };
 
 }  // namespace deltaq::server

@@ -1,7 +1,9 @@
 #include "server/state/row_editor.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/check.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -12,9 +14,9 @@
 namespace deltaq::server {
 namespace {
 
-// Leaves room for the prefixes of a staged row.
+// Leaves room for the prefixes and the record number of a staged row.
 constexpr size_t kMaxRecordKeyBytes = 2000;
-static_assert(kMaxRecordKeyBytes + 16 <= storage::kMaxKeyBytes);
+static_assert(kMaxRecordKeyBytes + 24 <= storage::kMaxKeyBytes);
 
 void NegateFigures(const Schema& schema, std::vector<Value>& values) {
   for (const size_t field : schema.key_figures()) {
@@ -23,18 +25,6 @@ void NegateFigures(const Schema& schema, std::vector<Value>& values) {
 }
 
 }  // namespace
-
-void RowCounts::operator+=(const RowCounts& other) {
-  rows += other.rows;
-  tombstones += other.tombstones;
-  corrected += other.corrected;
-}
-
-void RowCounts::AddTo(stored::Queue& queue) const {
-  queue.set_rows(queue.rows() + rows);
-  queue.set_tombstones(queue.tombstones() + tombstones);
-  queue.set_corrected(queue.corrected() + corrected);
-}
 
 absl::StatusOr<std::vector<std::string>> RowKeys(const Definition& definition,
                                                  const RecordBatch& records,
@@ -68,6 +58,7 @@ RowEditor::RowEditor(DefinitionPtr definition, Position position,
                      RowLookup lookup)
     : definition_(std::move(definition)),
       position_(position),
+      as_of_(position),
       lookup_(std::move(lookup)),
       decoder_(definition_),
       changes_{RecordBatch(definition_->schema())} {}
@@ -130,12 +121,14 @@ void RowEditor::AddNegated(RecordMode mode) {
 }
 
 void RowEditor::Write(StoredRow row) {
+  DQ_CHECK(key_ != nullptr, "a row is written once after each Seek");
   if (stored_) {
-    --(row_.live() ? changes_.counts.rows : changes_.counts.tombstones);
+    changes_.figures.Remove(*key_, row_);
   }
-  ++(row.live() ? changes_.counts.rows : changes_.counts.tombstones);
-  row.touched = position_;
-  changes_.rows.insert_or_assign(*key_, row.Serialize());
+  changes_.figures.Add(*key_, row);
+  row.as_of = as_of_;
+  changes_.rows.insert_or_assign(*std::exchange(key_, nullptr),
+                                 row.Serialize());
 }
 
 Changes RowEditor::Finish() && {

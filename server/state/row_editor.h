@@ -8,30 +8,23 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "deltaq/batch.h"
-#include "server/format/row.h"
+#include "server/state/figures.h"
 
 namespace deltaq::server {
 
-// How a LUW moves a DataSource's counters.
-struct RowCounts {
-  void operator+=(const RowCounts& other);
-  void AddTo(stored::Queue& queue) const;
-
-  int64_t rows = 0;
-  int64_t tombstones = 0;
-  uint64_t corrected = 0;
-};
-
 // What a LUW, or one step of a large one, does to a DataSource.
 struct Changes {
-  // To be queued.
+  // The records to be queued.
   RecordBatch images;
-  // Serialized, by row key.
+  // The new rows, serialized, by their row keys.
   absl::flat_hash_map<std::string, std::string> rows;
-  RowCounts counts;
+  // The difference that those make to the state's figures.
+  StateFigures figures;
+  uint64_t corrected = 0;
+  uint64_t overridden_rows = 0;
 };
 
-// A row as it was before the changes, or null. Does no I/O.
+// Returns a row as it was before the changes, or null. It does no I/O.
 using RowLookup = std::function<const std::string*(const std::string& key)>;
 
 // The row key of each record. Refuses a key that is too long to store.
@@ -56,24 +49,29 @@ class RowEditor {
 
   // Makes this key's row the current one. `key` lasts until the next call.
   absl::Status Seek(const std::string& key);
-  // The same, where the caller has the row, or null, and no change precedes.
+  // The same for a caller who has the stored row, or null if there is none.
+  // REQUIRES: this editor has not changed the row.
   absl::Status Seek(const std::string& key, const std::string* row);
 
   const StoredRow& row() const { return row_; }
-  // Of a live row.
+  // REQUIRES: the row is live.
   std::span<const Value> values() const { return values_; }
   bool Knows(size_t field) const { return decoder_.Knows(row_, field); }
   bool Equals(std::span<const Value> values) const;
 
+  // Dates the rows that are written from now on. By default, they are as new as
+  // the LUW's position.
+  void set_as_of(Position as_of) { as_of_ = as_of; }
+
   // Each ends the work on the current row. If there is nothing to change, they
-  // only note that the key was touched.
+  // only renew the row's date.
   void Set(std::span<const Value> values, Modes modes);
   void Remove(Modes modes);
 
-  void CountCorrection() { ++changes_.counts.corrected; }
+  void CountCorrection() { ++changes_.corrected; }
   const Definition& definition() const { return *definition_; }
 
-  // The images are as pushed: see model/rules/inversion.h.
+  // The images have their signs as pushed: see model/rules/inversion.h.
   Changes Finish() &&;
 
  private:
@@ -82,6 +80,7 @@ class RowEditor {
 
   DefinitionPtr definition_;
   Position position_;
+  Position as_of_;
   RowLookup lookup_;
   RowDecoder decoder_;
   Changes changes_;

@@ -1,14 +1,15 @@
 #include "server/state/snapshot.h"
 
 #include "fmt/format.h"
+#include "model/batch/key.h"
+#include "server/format/parse.h"
 
 namespace deltaq::server {
 
-absl::Status StageContent(const Definition& definition,
-                          const RecordBatch& records, uint64_t earlier_records,
-                          StagingId content, storage::WriteBatch& out) {
-  DQ_ASSIGN(const auto row_keys, RowKeys(definition, records, earlier_records));
-  const std::string prefix = keys::Staged(keys::kStagedRows, content);
+absl::Status StagedContent::Add(const Definition& definition,
+                                const RecordBatch& records,
+                                storage::WriteBatch& out) {
+  DQ_ASSIGN(const auto row_keys, RowKeys(definition, records, figures.rows));
   std::vector<Value> values;
   std::string encoded;
   for (size_t i = 0; i < records.size(); ++i) {
@@ -16,101 +17,166 @@ absl::Status StageContent(const Definition& definition,
     EncodeValues(values, encoded);
     const StoredRow row{.schema_version = definition.version(),
                         .values = encoded};
-    out.Put(prefix + row_keys[i], row.Serialize());
+    std::string key = keys::SnapshotRow(id, row_keys[i], figures.rows + 1);
+    figures.Add(key, row);
+    out.Put(std::move(key), row.Serialize());
   }
   return absl::OkStatus();
 }
 
 ContentMerge::ContentMerge(storage::ClaimedStore& store,
-                           DefinitionPtr definition, StagingId content,
-                           std::optional<SnapshotRules> rules,
+                           DefinitionPtr definition, stored::Queue queue,
+                           const PartialSnapshots& earlier,
+                           StagedContent content, MergeRules rules,
                            size_t step_bytes)
     : definition_(std::move(definition)),
+      queue_(std::move(queue)),
+      earlier_(&earlier),
+      content_(content),
       rules_(std::move(rules)),
       step_bytes_(step_bytes),
-      prefix_size_(keys::Staged(keys::kStagedRows, content).size()),
-      pushed_(store,
-              keys::Under(keys::Staged(keys::kStagedRows, content) +
+      prefix_size_(keys::Staged(keys::kStagedRows, content.id).size()),
+      staged_(store,
+              keys::Under(keys::Staged(keys::kStagedRows, content.id) +
                           keys::RowPrefix(definition_->id)),
               step_bytes),
-      held_(store, keys::Under(keys::RowPrefix(definition_->id)), step_bytes),
+      stored_(store, keys::Under(keys::RowPrefix(definition_->id)), step_bytes),
       decoder_(definition_) {}
 
 absl::StatusOr<std::optional<Changes>> ContentMerge::Next() {
   RowEditor editor(definition_, kStagedPosition, nullptr);
   std::string key;
   size_t bytes = 0;
+  uint64_t overridden_rows = 0;
   while (bytes < step_bytes_) {
-    DQ_ASSIGN(const auto* pushed, pushed_.Peek());
-    DQ_ASSIGN(const auto* held, held_.Peek());
-    if (pushed == nullptr && held == nullptr) {
+    DQ_ASSIGN(const auto* staged, staged_.Peek());
+    DQ_ASSIGN(const auto* stored, stored_.Peek());
+    if (staged == nullptr && stored == nullptr) {
       break;
     }
-    if (pushed != nullptr && held != nullptr) {
-      const int order =
-          pushed->first.compare(prefix_size_, std::string::npos, held->first);
-      pushed = order > 0 ? nullptr : pushed;
-      held = order < 0 ? nullptr : held;
+    const bool is_staged =
+        stored == nullptr ||
+        (staged != nullptr && KeyOf(*staged) <= stored->first);
+    key = is_staged ? KeyOf(*staged) : stored->first;
+    const bool is_stored = stored != nullptr && stored->first == key;
+    if (is_staged) {
+      DQ_ASSIGN(const size_t taken, TakeStagedRows(key, overridden_rows));
+      bytes += taken;
     }
-    if (pushed != nullptr) {
-      key.assign(pushed->first, prefix_size_);
-      bytes += key.size() + pushed->second.size();
-      pushed_.Pop();
+    DQ_TRY(editor.Seek(key, is_stored ? &stored->second : nullptr));
+    if (is_stored) {
+      stored_figures_.Add(key, editor.row());
+      bytes += key.size() + stored->second.size();
+      stored_.Pop();
     }
-    if (held != nullptr) {
-      key = held->first;
-      bytes += key.size() + held->second.size();
-      held_.Pop();
+    editor.set_as_of(rules_.base);
+    if (!rules_.is_setup) {
+      MergeSnapshotRow(is_staged, editor);
+    } else if (!is_stored) {
+      editor.Set(values_, {});
     }
-    DQ_TRY(Merge(key, pushed == nullptr ? nullptr : &pushed->second,
-                 held == nullptr ? nullptr : &held->second, editor));
   }
   if (bytes == 0) {
-    DQ_TRY(CheckDeletions());
+    DQ_TRY(CheckAtEnd());
     return std::nullopt;
   }
   Changes changes = std::move(editor).Finish();
-  if (!rules_) {
+  changes.overridden_rows = overridden_rows;
+  if (rules_.is_setup) {
     changes.images.Clear();
   }
   return changes;
 }
 
-absl::Status ContentMerge::Merge(const std::string& key,
-                                 const std::string* pushed,
-                                 const std::string* held, RowEditor& editor) {
-  if (!rules_ && held != nullptr) {
-    return absl::OkStatus();
-  }
-  DQ_TRY(editor.Seek(key, held));
-  const bool covered =
-      editor.row().live() && rules_->selection.Matches(editor.values());
+void ContentMerge::MergeSnapshotRow(bool staged, RowEditor& editor) {
+  const Position base = rules_.base;
+  const StoredRow& row = editor.row();
+  const bool covered = row.live() && rules_.selection.Matches(editor.values());
   covered_rows_ += covered ? 1 : 0;
-  pushed_rows_ += pushed != nullptr ? 1 : 0;
-  if (rules_ && editor.row().touched > rules_->base) {
-    return absl::OkStatus();
+  if (!staged && !covered) {
+    return;
   }
-  if (pushed != nullptr) {
-    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(*pushed));
-    DQ_TRY(decoder_.Decode(row, values_));
+  // A push or a snapshot after our base has told us about this key.
+  if (row.as_of > base || (row.live() && earlier_->LatestBaseCovering(
+                                             editor.values(), base) > base)) {
+    return;
+  }
+  if (staged && earlier_->LatestBaseCovering(values_, base) == base) {
     if (!editor.Equals(values_)) {
       editor.Set(values_, {});
     }
-  } else if (covered) {
-    ++deleted_rows_;
-    editor.Remove({});
+    return;
   }
-  return absl::OkStatus();
+  // Either this snapshot lacks the row, or a newer one did. A partial snapshot
+  // cannot tell a deleted row from one that has left its selection. So the
+  // tombstone is only as new as the row was, and yields to any part of this or
+  // of an older export that shows where the row went.
+  if (!staged && !rules_.selection.passes_all()) {
+    editor.set_as_of(earlier_->LatestBaseCovering(editor.values(), row.as_of));
+  }
+  deleted_rows_ += row.live() ? 1 : 0;
+  editor.Remove({});
+}
+
+std::string_view ContentMerge::KeyOf(
+    const storage::RangeCursor::Item& staged) const {
+  const std::string_view key = staged.first;
+  return key.substr(prefix_size_, key.size() - prefix_size_ - sizeof(uint64_t));
+}
+
+absl::StatusOr<size_t> ContentMerge::TakeStagedRows(const std::string& key,
+                                                    uint64_t& overridden_rows) {
+  size_t bytes = 0;
+  for (uint64_t previous_record = 0;; staged_.Pop()) {
+    DQ_ASSIGN(auto* item, staged_.Peek());
+    if (item == nullptr || KeyOf(*item) != key) {
+      return bytes;
+    }
+    bytes += item->first.size() + item->second.size();
+    staged_bytes_ = std::move(item->second);
+    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(staged_bytes_));
+    DQ_TRY(decoder_.Decode(row, values_));
+    staged_figures_.Add(item->first, row);
+
+    const uint64_t record = keys::LastNumber(item->first);
+    if (previous_record != 0) {
+      if (definition_->source.on_repeated_key == OnRepeatedKey::kRefuse) {
+        return RefuseRepeatedKey(previous_record, record);
+      }
+      ++overridden_rows;
+    }
+    previous_record = record;
+  }
+}
+
+absl::Status ContentMerge::RefuseRepeatedKey(uint64_t first,
+                                             uint64_t second) const {
+  RecordBatch row(definition_->schema());
+  row.Add(RecordMode::kAfter, values_);
+  return RecordError(
+      Reason::kInvalidRecord, {definition_->name(), second},
+      fmt::format("{} is also the key of record {}; give the DataSource a key "
+                  "that is unique, or set on_repeated_key = \"last\"",
+                  DescribeKey(row, 0), first));
+}
+
+absl::Status ContentMerge::CheckAtEnd() const {
+  DQ_TRY(stored_figures_.CheckAgainst(queue_, definition_->name()));
+  if (staged_figures_ != content_.figures) {
+    return Damaged("the uploaded rows of " + definition_->name() +
+                   " did not read back as they were written");
+  }
+  return CheckDeletions();
 }
 
 absl::Status ContentMerge::CheckDeletions() const {
   constexpr uint64_t kHarmlessDeletions = 100;
-  if (!rules_ || rules_->allow_mass_delete) {
+  if (rules_.is_setup || rules_.allow_mass_delete) {
     return absl::OkStatus();
   }
   const uint32_t percent = definition_->source.max_delete_percent;
   std::string problem;
-  if (pushed_rows_ == 0) {
+  if (content_.figures.rows == 0) {
     problem = fmt::format("is empty, and would delete {} rows", deleted_rows_);
   } else if (deleted_rows_ > kHarmlessDeletions &&
              deleted_rows_ * 100 > covered_rows_ * percent) {
@@ -121,7 +187,7 @@ absl::Status ContentMerge::CheckDeletions() const {
   }
   return Error(Reason::kMassDeletion,
                fmt::format("the snapshot of {} {}; if that is right, push it "
-                           "with --allow-mass-delete",
+                           "again and allow a mass deletion",
                            definition_->name(), problem));
 }
 

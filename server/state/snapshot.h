@@ -1,58 +1,87 @@
 #pragma once
 
-// A snapshot or setup is staged by key while it uploads, and then merged with
-// the state, so that neither has to fit in memory.
+// A snapshot or setup is staged by key while it uploads, and is then merged
+// with the state, so that neither has to fit in memory.
+//
+// Each key ends with its newest evidence. A push is as old as its position. A
+// snapshot is as old as its base, and wins a tie, because the source was read
+// after that position. docs/delta-rules.md gives the whole rule.
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "model/rules/selection.h"
+#include "server/state/partial_snapshots.h"
 #include "server/state/row_editor.h"
 #include "storage/claimed_store.h"
 
 namespace deltaq::server {
 
-// Of two records with one key, the later wins.
-absl::Status StageContent(const Definition& definition,
-                          const RecordBatch& records, uint64_t earlier_records,
-                          StagingId content, storage::WriteBatch& out);
+// One DataSource's rows of a snapshot or setup, as they are staged.
+struct StagedContent {
+  // Stages the next records. Each lies under its row key and its number, so
+  // that the merge sees when a key repeats.
+  absl::Status Add(const Definition& definition, const RecordBatch& records,
+                   storage::WriteBatch& out);
 
-struct SnapshotRules {
-  // Keys touched after this are left alone.
+  StagingId id{};
+  // The merge checks that it reads back just what was staged.
+  StateFigures figures;
+};
+
+struct MergeRules {
+  // A setup only adds the rows of keys that no push has named, and queues
+  // nothing.
+  bool is_setup = false;
   Position base{};
-  // Bound to the latest schema.
+  // It is bound to the latest schema.
   Selection selection;
   bool allow_mass_delete = false;
 };
 
-// The DataSource is locked while this runs.
+// REQUIRES: the DataSource is locked for as long as this is in use.
 class ContentMerge {
  public:
-  // Without rules it is a setup: it adds the rows of keys that were never
-  // touched, and queues nothing.
+  // `queue` holds the figures of the state, and `earlier` must outlive this.
   ContentMerge(storage::ClaimedStore& store, DefinitionPtr definition,
-               StagingId content, std::optional<SnapshotRules> rules,
-               size_t step_bytes);
+               stored::Queue queue, const PartialSnapshots& earlier,
+               StagedContent content, MergeRules rules, size_t step_bytes);
 
-  // Nullopt at the end, where a snapshot that deletes too much is refused.
+  // Returns the changes of the next keys, or nullopt at the end. The end can
+  // still be an error: the state is damaged, or too many rows would be deleted.
   absl::StatusOr<std::optional<Changes>> Next();
 
  private:
-  // Either row may be null.
-  absl::Status Merge(const std::string& key, const std::string* pushed,
-                     const std::string* held, RowEditor& editor);
+  // The row key of a staged item.
+  std::string_view KeyOf(const storage::RangeCursor::Item& staged) const;
+  // Takes all staged rows with the next key, and decodes the last of them into
+  // `values_`. Returns their size.
+  absl::StatusOr<size_t> TakeStagedRows(const std::string& key,
+                                        uint64_t& overridden_rows);
+  absl::Status RefuseRepeatedKey(uint64_t first, uint64_t second) const;
+
+  // The editor is at the key. `staged` says whether `values_` is its new row.
+  void MergeSnapshotRow(bool staged, RowEditor& editor);
+  absl::Status CheckAtEnd() const;
   absl::Status CheckDeletions() const;
 
   DefinitionPtr definition_;
-  std::optional<SnapshotRules> rules_;
+  stored::Queue queue_;
+  const PartialSnapshots* earlier_;
+  StagedContent content_;
+  MergeRules rules_;
   size_t step_bytes_;
   size_t prefix_size_;
-  storage::RangeCursor pushed_;
-  storage::RangeCursor held_;
+  storage::RangeCursor staged_;
+  storage::RangeCursor stored_;
   RowDecoder decoder_;
+  // The values point into the bytes.
+  std::string staged_bytes_;
   std::vector<Value> values_;
 
-  uint64_t pushed_rows_ = 0;
+  StateFigures staged_figures_;
+  StateFigures stored_figures_;
   uint64_t covered_rows_ = 0;
   uint64_t deleted_rows_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "server/state/staged_rows.h"
 
+#include "base/check.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
@@ -29,16 +30,23 @@ absl::StatusOr<FetchedRows> FetchedRows::Read(
   return fetched;
 }
 
+const FetchedRows::Versions& FetchedRows::VersionsOf(
+    const std::string& key) const {
+  const auto found = rows_.find(key);
+  DQ_CHECK(found != rows_.end(), "the row was fetched");
+  return found->second;
+}
+
 RowLookup FetchedRows::stored() const {
   return [this](const std::string& key) {
-    const auto& row = rows_.at(key).stored;
+    const auto& row = VersionsOf(key).stored;
     return row ? &*row : nullptr;
   };
 }
 
 RowLookup FetchedRows::staged() const {
   return [this](const std::string& key) {
-    const Versions& versions = rows_.at(key);
+    const Versions& versions = VersionsOf(key);
     const auto& row = versions.staged ? versions.staged : versions.stored;
     return row ? &*row : nullptr;
   };
@@ -71,7 +79,7 @@ absl::StatusOr<bool> RowApplier::Step() {
   const size_t source_size = keys::RowPrefix({}).size();
   for (size_t i = 0; i < row_keys.size(); ++i) {
     DQ_ASSIGN(StoredRow row, StoredRow::Parse(page.items[i].second));
-    row.touched = position;
+    row.as_of = std::min(row.as_of, position);
     row.changed = std::min(row.changed, position);
     std::string bytes = row.Serialize();
     if (old_rows[i]) {

@@ -23,8 +23,8 @@ class FetchedRows {
       storage::ClaimedStore& store, StagingId staging,
       std::span<const std::string> row_keys);
 
-  // Neither outlasts this. The rows in the state, and those rows as the LUW's
-  // earlier steps have left them.
+  // The rows in the state, and those rows as the LUW's earlier steps have left
+  // them. The lookups must not outlive this, and know only the fetched keys.
   RowLookup stored() const;
   RowLookup staged() const;
 
@@ -33,18 +33,21 @@ class FetchedRows {
     std::optional<std::string> stored;
     std::optional<std::string> staged;
   };
+
+  const Versions& VersionsOf(const std::string& key) const;
+
   absl::flat_hash_map<std::string, Versions> rows_;
 };
 
-// The LUW's DataSources are locked while this runs.
+// REQUIRES: the LUW's DataSources are locked for as long as this is in use.
 class RowApplier {
  public:
-  // `copies` are by keys::RowPrefix.
+  // `copies` has each DataSource's running copies under its keys::RowPrefix.
   RowApplier(storage::ClaimedStore& store, stored::Unapplied luw,
              std::map<std::string, std::vector<RunningCopy>> copies,
              size_t step_bytes);
 
-  // False once all is applied, and the staged rows are gone.
+  // Returns false once all is applied, and the staged rows are gone.
   absl::StatusOr<bool> Step();
 
  private:

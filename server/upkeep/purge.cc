@@ -1,28 +1,17 @@
-// What time brings: collective runs, expiry, and the removal of confirmed
-// records.
+// Clean-up: removes confirmed records, and ends requests that nobody needs.
 
 #include <algorithm>
 
 #include "fmt/format.h"
-#include "server/engine/engine.h"
 #include "server/commit/holders.h"
-#include "server/ingest/receipts.h"
-#include "server/delivery/reports.h"
+#include "server/delivery/transitions.h"
+#include "server/format/reports.h"
 #include "server/format/totals.h"
 #include "server/log/entries.h"
-#include "server/state/tombstones.h"
+#include "server/upkeep/calls.h"
 
 namespace deltaq::server {
 namespace {
-
-// Range deletions slow a store's reads, so they come seldom.
-constexpr absl::Duration kCleanUpInterval = absl::Seconds(30);
-constexpr absl::Duration kLowSpaceInterval = absl::Seconds(2);
-constexpr absl::Duration kExpiryInterval = absl::Hours(1);
-
-bool SpaceIsLow(System& system) {
-  return system.store().space().level != storage::Space::Level::kAmple;
-}
 
 // Nullopt if the DataSource keeps everything.
 std::optional<Confirmation> LatestConfirmation(const Source& source,
@@ -49,19 +38,19 @@ class CleanUp {
         catalog_(transaction.committed()),
         holders_(FindHolders(catalog_)) {}
 
-  absl::Status Regular(const std::string& name, const Source& source) {
+  absl::Status RemoveConfirmed(const std::string& name, const Source& source) {
     const Holders& holders = holders_[name];
     const auto latest = LatestConfirmation(source, holders);
     // A reversal may be reading the queue.
     if (!latest || Number(latest->position) <= source.queue.purged_through() ||
-        system_.writer().IsLocked(name)) {
+        system_.group_commit().IsLocked(name)) {
       return absl::OkStatus();
     }
     const stored::Confirmations* stored = transaction_.confirmations.Find(name);
     const stored::Confirmations before =
         stored ? *stored : stored::Confirmations();
     stored::Confirmations list = before;
-    const bool early = SpaceIsLow(system_) && !holders.slowest.empty();
+    const bool early = system_.SpaceIsLow() && !holders.slowest.empty();
     const Position due = AdvanceRetention(
         *latest,
         early ? absl::ZeroDuration() : source.definition->source.retention,
@@ -73,14 +62,14 @@ class CleanUp {
     return absl::OkStatus();
   }
 
-  absl::Status Forced(const std::string& name, const Source& source) {
+  absl::Status RemoveAll(const std::string& name, const Source& source) {
     DQ_TRY(system_.CheckUnlocked(name));
     DQ_TRY(Remove(source, Position{source.queue.head()}));
     for (const std::string& subscription : holders_[name].subscriptions) {
       if (StillNeeds(*transaction_.subscribers.Find(subscription), source)) {
         response_.add_cut_off_subscriptions(subscription);
-        DQ_TRY(transaction_.ChangePointer(
-            subscription, [&](Transitions& transitions) {
+        DQ_TRY(ChangePointer(
+            transaction_, subscription, [&](Transitions& transitions) {
               transitions.CutOff(fmt::format(
                   "a forced purge removed records of {} that it had not "
                   "confirmed",
@@ -110,14 +99,14 @@ class CleanUp {
           catalog_.sources.at(subscriber.subscription->sources[i].source);
       drop_copy = drop_copy ||
                   (last.parts(i).has_copy() &&
-                   idle_for(last, SpaceIsLow(system_)
+                   idle_for(last, system_.SpaceIsLow()
                                       ? absl::ZeroDuration()
                                       : source.definition->source.retention));
     }
     if (!drop_copy && subscriber.pointer.fulls().empty()) {
       return absl::OkStatus();
     }
-    return transaction_.ChangePointer(name, [&](Transitions& transitions) {
+    return ChangePointer(transaction_, name, [&](Transitions& transitions) {
       if (drop_copy) {
         transitions.ExpireLastConfirmed();
       }
@@ -165,11 +154,10 @@ class CleanUp {
     // Only force, or age where nobody subscribes, removes LUWs that are
     // waiting.
     if (queue.first_waiting() <= queue.purged_through()) {
-      Release(queue);
+      CollectWaitingLuws(queue);
     }
     AddBetween(source.queue.purged(), queue.purged(), removed_);
-    std::ranges::move(writes.changes,
-                      std::back_inserter(transaction_.batch.changes));
+    transaction_.Write(std::move(writes));
     transaction_.sources.Edit(source.definition->name()).queue =
         std::move(queue);
     return absl::OkStatus();
@@ -183,50 +171,29 @@ class CleanUp {
   v1::PurgeResponse response_;
 };
 
-absl::Status SweepAll(System& system, const DefinitionPtr& definition) {
-  storage::KeyRange rest = keys::Under(keys::RowPrefix(definition->id));
-  for (bool more = true; more;) {
-    DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
-      const auto source = transaction.FindSource(*definition);
-      more = source.ok() && (*source)->copies.empty() &&
-             !system.writer().IsLocked(definition->name());
-      if (more) {
-        stored::Queue queue = (*source)->queue;
-        storage::WriteBatch writes;
-        DQ_ASSIGN(more, SweepTombstones(system.store(), rest,
-                                        system.limits().step_bytes / 4, queue,
-                                        writes));
-        if (!writes.changes.empty()) {
-          transaction.batch = std::move(writes);
-          transaction.sources.Edit(definition->name()).queue = std::move(queue);
-        }
-      }
-      return absl::OkStatus();
-    }));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
-absl::StatusOr<v1::PurgeResponse> Engine::Purge(
-    const v1::PurgeRequest& request) {
+absl::StatusOr<v1::PurgeResponse> Purge(System& system,
+                                        const v1::PurgeRequest& request) {
   v1::PurgeResponse response;
   // Each DataSource's clean-up stands alone, so one that fails undoes no other.
   absl::Status failure;
-  DQ_TRY(system_->ChangeAlone([&](Transaction& transaction) -> absl::Status {
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     const Catalog& catalog = transaction.committed();
     if (!request.source().empty()) {
       DQ_TRY(catalog.FindSource(request.source()).status());
     }
-    CleanUp clean_up(*system_, transaction);
+    CleanUp clean_up(system, transaction);
     for (const auto& [name, subscriber] : catalog.subscribers) {
       failure.Update(clean_up.ExpireRequests(name, subscriber));
     }
-    for (const auto& [name, source] : catalog.sources) {
+    for (const auto& entry : catalog.sources) {
+      const std::string& name = entry.first;
       if (request.source().empty() || request.source() == name) {
-        failure.Update(request.force() ? clean_up.Forced(name, source)
-                                       : clean_up.Regular(name, source));
+        failure.Update(transaction.Atomically([&] {
+          return request.force() ? clean_up.RemoveAll(name, entry.second)
+                                 : clean_up.RemoveConfirmed(name, entry.second);
+        }));
       }
     }
     response = clean_up.Finish();
@@ -234,49 +201,6 @@ absl::StatusOr<v1::PurgeResponse> Engine::Purge(
   }));
   DQ_TRY(failure);
   return response;
-}
-
-absl::Status Engine::Tick() {
-  const absl::Time now = system_->environment().now();
-  System::Schedule& last = system_->last;
-  // Not a plain comparison, so that a clock set back does not stop the work.
-  const auto due = [now](absl::Time& since, absl::Duration interval) {
-    const bool passed = absl::AbsDuration(now - since) >= interval;
-    since = passed ? now : since;
-    return passed;
-  };
-  const bool expire = due(last.expiry, kExpiryInterval);
-  std::vector<v1::CollectRequest> collections;
-  std::vector<DefinitionPtr> sweeps;
-  DQ_TRY(system_->Look([&](const Catalog& catalog) {
-    for (const auto& [name, source] : catalog.sources) {
-      const absl::Duration every = source.definition->source.collect_every;
-      if (source.queue.first_waiting() != 0 && every != absl::ZeroDuration() &&
-          absl::FromUnixMicros(source.queue.first_waiting_time()) + every <=
-              now) {
-        collections.emplace_back().set_source(name);
-      }
-      if (expire && WantsSweep(source.queue)) {
-        sweeps.push_back(source.definition);
-      }
-    }
-    return absl::OkStatus();
-  }));
-  absl::Status status;
-  for (const v1::CollectRequest& collection : collections) {
-    status.Update(Collect(collection).status());
-  }
-  if (due(last.clean_up,
-          SpaceIsLow(*system_) ? kLowSpaceInterval : kCleanUpInterval)) {
-    status.Update(Purge({}).status());
-  }
-  if (expire) {
-    status.Update(ExpireReceipts(*system_));
-  }
-  for (const DefinitionPtr& definition : sweeps) {
-    status.Update(SweepAll(*system_, definition));
-  }
-  return status;
 }
 
 }  // namespace deltaq::server

@@ -3,12 +3,11 @@
 
 #include <algorithm>
 
-#include "server/engine/engine.h"
-#include "server/delivery/reports.h"
+#include "server/delivery/transitions.h"
+#include "server/format/reports.h"
 #include "server/format/totals.h"
-#include "server/log/chunk.h"
 #include "server/log/entries.h"
-#include "server/log/segment.h"
+#include "server/upkeep/calls.h"
 
 namespace deltaq::server {
 namespace {
@@ -16,21 +15,6 @@ namespace {
 // Lost commits took positions and ids, which must not be used again.
 constexpr uint64_t kPositionGap = 1'000'000'000;
 constexpr uint32_t kIdGap = 100'000;
-
-bool IsReadable(storage::ClaimedStore& store, const Definition& definition,
-                const stored::Entry& entry) {
-  if (!entry.has_segment()) {
-    return DecodeChunk(entry.chunk(), definition, definition.schema()).ok();
-  }
-  for (uint32_t i = 0; i < entry.segment().chunks(); ++i) {
-    const auto chunk = ReadChunk(store, entry.segment(), i);
-    if (!chunk.ok() || !*chunk ||
-        !DecodeChunk(**chunk, definition, definition.schema()).ok()) {
-      return false;
-    }
-  }
-  return true;
-}
 
 // Keeps the entries after the last hole, and sets the counters by them.
 absl::Status SalvageQueue(System& system, const Definition& definition,
@@ -47,7 +31,7 @@ absl::Status SalvageQueue(System& system, const Definition& definition,
       break;
     }
     const uint64_t last = entry->luws().rbegin()->position();
-    if (!IsReadable(system.store(), definition, *entry)) {
+    if (!CheckRecordsReadable(system.store(), definition, *entry).ok()) {
       found.set_purged_through(last);
       *found.mutable_purged() = entry->totals();
     } else if (entry->previous() != found.head()) {
@@ -66,14 +50,15 @@ absl::Status SalvageQueue(System& system, const Definition& definition,
   }
   DQ_TRY(DropEntries(system.store(), definition.id, from,
                      Position{found.purged_through()}, out));
-  Release(found);
+  CollectWaitingLuws(found);
   queue = found;
   return absl::OkStatus();
 }
 
-absl::Status CountRows(System& system, const Definition& definition,
-                       stored::Queue& queue, storage::WriteBatch& out) {
-  RowCounts counts;
+// Drops the rows that cannot be read, and makes the figures those of the rest.
+absl::Status SalvageState(System& system, const Definition& definition,
+                          stored::Queue& queue, storage::WriteBatch& out) {
+  StateFigures figures;
   DQ_TRY(storage::RangeCursor(system.store(),
                               keys::Under(keys::RowPrefix(definition.id)),
                               system.limits().step_bytes)
@@ -82,26 +67,26 @@ absl::Status CountRows(System& system, const Definition& definition,
                if (!row.ok() || row->schema_version > definition.version()) {
                  out.Delete(key);
                } else {
-                 ++(row->live() ? counts.rows : counts.tombstones);
+                 figures.Add(key, *row);
                }
                return absl::OkStatus();
              }));
-  queue.set_rows(counts.rows);
-  queue.set_tombstones(counts.tombstones);
+  queue.set_rows(figures.rows);
+  queue.set_tombstones(figures.tombstones);
+  queue.set_checksum(figures.checksum);
   return absl::OkStatus();
 }
 
 absl::Status CutOffForSalvage(const std::string& name,
                               const Subscriber& subscriber,
                               Transaction& transaction) {
-  DQ_TRY(transaction.ChangePointer(name, [](Transitions& transitions) {
+  DQ_TRY(ChangePointer(transaction, name, [](Transitions& transitions) {
     transitions.CancelFulls();
     transitions.CutOff("the store was salvaged, and LUWs may have been lost");
     return absl::OkStatus();
   }));
   for (const std::string& source : subscriber.SourceNames()) {
     if (transaction.sources.Find(source) == nullptr) {
-      transaction.batch.Delete(keys::Named(keys::kSubscriptions, name));
       transaction.subscribers.Erase(name);
     }
   }
@@ -110,29 +95,29 @@ absl::Status CutOffForSalvage(const std::string& name,
 
 }  // namespace
 
-absl::StatusOr<v1::PurgeResponse> Engine::Salvage() {
+absl::StatusOr<v1::PurgeResponse> Salvage(System& system) {
   v1::PurgeResponse response;
-  DQ_TRY(system_->ChangeAlone([&](Transaction& transaction) -> absl::Status {
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     const Catalog& catalog = transaction.committed();
     ByName<stored::Queue> queues;
     storage::WriteBatch writes;
     for (const auto& [name, source] : catalog.sources) {
       stored::Queue& queue = queues[name] = source.queue;
-      DQ_TRY(SalvageQueue(*system_, *source.definition, queue, writes));
-      DQ_TRY(CountRows(*system_, *source.definition, queue, writes));
+      DQ_TRY(SalvageQueue(system, *source.definition, queue, writes));
+      DQ_TRY(SalvageState(system, *source.definition, queue, writes));
     }
-    transaction.batch = std::move(writes);
-    stored::System& system = transaction.EditSystem();
+    transaction.Write(std::move(writes));
+    stored::System& counters = transaction.EditSystem();
     stored::Totals removed;
     for (const auto& [name, source] : catalog.sources) {
       AddBetween(source.queue.purged(), queues[name].purged(), removed);
-      system.set_head(std::max(system.head(), queues[name].head()));
-      system.set_last_id(
-          std::max(system.last_id(), Number(source.definition->id)));
+      counters.set_head(std::max(counters.head(), queues[name].head()));
+      counters.set_last_id(
+          std::max(counters.last_id(), Number(source.definition->id)));
       transaction.sources.Edit(name).queue = queues[name];
     }
-    system.set_head(system.head() + kPositionGap);
-    system.set_last_id(system.last_id() + kIdGap);
+    counters.set_head(counters.head() + kPositionGap);
+    counters.set_last_id(counters.last_id() + kIdGap);
     *response.mutable_removed() = ReportTotals(removed);
     for (const auto& [name, subscriber] : catalog.subscribers) {
       response.add_cut_off_subscriptions(name);

@@ -2,12 +2,13 @@
 // requests.
 
 #include "model/wire/wire.h"
-#include "server/engine/engine.h"
+#include "server/admin/calls.h"
 #include "server/commit/holders.h"
-#include "server/format/paging.h"
-#include "server/delivery/reports.h"
-#include "server/format/parse.h"
 #include "server/delivery/checkpoints.h"
+#include "server/delivery/reports.h"
+#include "server/format/paging.h"
+#include "server/format/parse.h"
+#include "server/format/reports.h"
 
 namespace deltaq::server {
 namespace {
@@ -60,12 +61,12 @@ absl::Status CopyPage(const ByName<Value>& all, const std::string& only,
 
 }  // namespace
 
-absl::StatusOr<v1::DescribeSourceResponse> Engine::DescribeSource(
-    const v1::DescribeSourceRequest& request) {
+absl::StatusOr<v1::DescribeSourceResponse> DescribeSource(
+    System& system, const v1::DescribeSourceRequest& request) {
   v1::DescribeSourceResponse response;
   DefinitionPtr definition;
-  DQ_TRY(system_->store().CheckClaim());
-  DQ_TRY(system_->Look([&](const Catalog& catalog) -> absl::Status {
+  DQ_TRY(system.store().CheckClaim());
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) -> absl::Status {
     DQ_ASSIGN(const Source* source, catalog.FindSource(request.source()));
     definition = source->definition;
     response.set_head(catalog.system.head());
@@ -76,37 +77,29 @@ absl::StatusOr<v1::DescribeSourceResponse> Engine::DescribeSource(
   return response;
 }
 
-absl::StatusOr<v1::DescribeSubscriptionResponse> Engine::DescribeSubscription(
-    const v1::DescribeSubscriptionRequest& request) {
-  const auto snapshot = system_->FindSubscriber(request.subscription());
-  DQ_TRY(system_->store().CheckClaim());
-  DQ_TRY(snapshot.status());
+absl::StatusOr<v1::DescribeSubscriptionResponse> DescribeSubscription(
+    System& system, const v1::DescribeSubscriptionRequest& request) {
+  const auto subscriber = system.FindSubscriber(request.subscription());
+  DQ_TRY(system.store().CheckClaim());
+  DQ_TRY(subscriber.status());
   v1::DescribeSubscriptionResponse response;
   DQ_ASSIGN(*response.mutable_status(),
-            ReportSubscription(*system_, *snapshot));
-  for (const Source& source : snapshot->sources) {
-    stored::Request::Part part;
-    part.set_schema_version(source.definition->version());
-    part.set_has_state(source.has_state());
-    const SubscribedSource& subscribed =
-        snapshot->subscriber.subscription->sources[response.sources_size()];
-    DQ_ASSIGN(*response.add_sources(),
-              ReportView(subscribed, *source.definition, part));
-  }
+            ReportSubscription(system, *subscriber));
+  DQ_ASSIGN(*response.mutable_sources(), ReportPresentViews(*subscriber));
   if (request.has_checkpoint()) {
-    response.set_standing(StandingOf(
-        request.checkpoint(), request.subscription(),
-        snapshot->subscriber.pointer, system_->epochs(), snapshot->head));
+    response.set_standing(
+        StandingOf(request.checkpoint(), request.subscription(),
+                   subscriber->pointer, system.epochs(), subscriber->head));
   }
   return response;
 }
 
-absl::StatusOr<v1::ListSourcesResponse> Engine::ListSources(
-    const v1::ListSourcesRequest& request) {
+absl::StatusOr<v1::ListSourcesResponse> ListSources(
+    System& system, const v1::ListSourcesRequest& request) {
   ByName<Source> sources;
   ByName<Holders> holders;
-  DQ_TRY(system_->store().CheckClaim());
-  DQ_TRY(system_->Look([&](const Catalog& catalog) {
+  DQ_TRY(system.store().CheckClaim());
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) {
     holders = FindHolders(catalog);
     return CopyPage(catalog.sources, request.source(), request.page_token(),
                     request.page_size(),
@@ -126,39 +119,40 @@ absl::StatusOr<v1::ListSourcesResponse> Engine::ListSources(
   return response;
 }
 
-absl::StatusOr<v1::ListSubscriptionsResponse> Engine::ListSubscriptions(
-    const v1::ListSubscriptionsRequest& request) {
-  ByName<SubscriberSnapshot> snapshots;
-  DQ_TRY(system_->store().CheckClaim());
-  DQ_TRY(system_->Look([&](const Catalog& catalog) {
+absl::StatusOr<v1::ListSubscriptionsResponse> ListSubscriptions(
+    System& system, const v1::ListSubscriptionsRequest& request) {
+  ByName<SubscriberWithSources> subscribers;
+  DQ_TRY(system.store().CheckClaim());
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) {
     return CopyPage(
         catalog.subscribers, request.subscription(), request.page_token(),
         request.page_size(), [&](const std::string& name) -> absl::Status {
-          DQ_ASSIGN(snapshots[name], SubscriberSnapshot::Of(catalog, name));
+          DQ_ASSIGN(subscribers[name], catalog.CopySubscriber(name));
           return absl::OkStatus();
         });
   }));
   v1::ListSubscriptionsResponse response;
-  DQ_TRY(ListByName(snapshots, request, response,
-                    [&](const std::string&,
-                        const SubscriberSnapshot& snapshot) -> absl::Status {
-                      DQ_ASSIGN(*response.add_subscriptions(),
-                                ReportSubscription(*system_, snapshot));
-                      return absl::OkStatus();
-                    }));
+  DQ_TRY(
+      ListByName(subscribers, request, response,
+                 [&](const std::string&,
+                     const SubscriberWithSources& subscriber) -> absl::Status {
+                   DQ_ASSIGN(*response.add_subscriptions(),
+                             ReportSubscription(system, subscriber));
+                   return absl::OkStatus();
+                 }));
   return response;
 }
 
-absl::StatusOr<v1::ListRequestsResponse> Engine::ListRequests(
-    const v1::ListRequestsRequest& request) {
-  DQ_ASSIGN(const auto snapshot,
-            system_->FindSubscriber(request.subscription()));
-  const stored::Pointer& pointer = snapshot.subscriber.pointer;
+absl::StatusOr<v1::ListRequestsResponse> ListRequests(
+    System& system, const v1::ListRequestsRequest& request) {
+  DQ_ASSIGN(const auto subscriber,
+            system.FindSubscriber(request.subscription()));
+  const stored::Pointer& pointer = subscriber.pointer;
   const SubscriptionId id{pointer.id()};
   DQ_ASSIGN(const auto first,
             ParseToken<1>(request.page_token(), {pointer.requests()}));
   storage::RangeCursor history(
-      system_->store(), {keys::History(id, first[0]), keys::Histories(id).end},
+      system.store(), {keys::History(id, first[0]), keys::Histories(id).end},
       1 << 16);
   v1::ListRequestsResponse response;
   for (;; history.Pop()) {
@@ -172,7 +166,7 @@ absl::StatusOr<v1::ListRequestsResponse> Engine::ListRequests(
       return response;
     }
     *response.add_requests() =
-        ReportRequest(stored, request.subscription(), system_->epochs());
+        ReportRequest(stored, request.subscription(), system.epochs());
   }
 }
 

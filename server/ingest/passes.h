@@ -1,0 +1,24 @@
+#pragma once
+
+// What becomes of an upload's staged records once their DataSource is locked.
+// Each function does no I/O, and refuses a DataSource that cannot take the LUW.
+
+#include "server/ingest/large_luw.h"
+#include "server/state/snapshot.h"
+
+namespace deltaq::server {
+
+// Completes changes against the state. Returns null for a plain queue.
+PlannedPass CompletionPass(System& system, const Source& source,
+                           stored::Segment records);
+
+// Merges a snapshot with the state. `base` counts, not the snapshot's `since`.
+PlannedPass SnapshotPass(System& system, const Source& source,
+                         StagedContent content, Position base,
+                         const v1::Snapshot& snapshot);
+
+// Fills the state. `base` is the head when the upload began.
+PlannedPass SetupPass(System& system, const Source& source,
+                      StagedContent content, Position base);
+
+}  // namespace deltaq::server

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "deltaq/v1/producer.pb.h"
+#include "server/commit/environment.h"
+
+namespace deltaq::server {
+
+class System;
+
+// One streamed LUW. Calls come one at a time, and none follows an error or
+// Commit. Dropped before Commit, it leaves nothing behind; that never blocks.
+class Upload {
+ public:
+  class Receiver;
+  explicit Upload(std::unique_ptr<Receiver> receiver);
+  ~Upload();
+
+  absl::Status Add(v1::Records records);
+  void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
+
+ private:
+  std::unique_ptr<Receiver> receiver_;
+};
+
+absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(
+    System& system, const v1::UploadHeader& header);
+
+}  // namespace deltaq::server

@@ -1,0 +1,86 @@
+#include "server/upkeep/check_store.h"
+
+#include "fmt/format.h"
+#include "server/commit/catalog.h"
+#include "server/format/parse.h"
+#include "server/log/entries.h"
+#include "server/state/figures.h"
+
+namespace deltaq::server {
+namespace {
+
+constexpr size_t kCheckPageBytes = size_t{1} << 20;
+
+// A committed large LUW is in the kept figures even while some of its rows are
+// still staged. This does to `figures` what applying those rows would do.
+absl::Status CountStagedRows(storage::ClaimedStore& store, StagingId staging,
+                             SourceId source, StateFigures& figures) {
+  const std::string prefix = keys::Staged(keys::kStagedRows, staging);
+  return storage::RangeCursor(store,
+                              keys::Under(prefix + keys::RowPrefix(source)),
+                              kCheckPageBytes)
+      .ForEach([&](const std::string& staged_key,
+                   const std::string& bytes) -> absl::Status {
+        const std::string key = staged_key.substr(prefix.size());
+        DQ_ASSIGN(const auto replaced, store.GetOne(key));
+        if (replaced) {
+          DQ_ASSIGN(const StoredRow old_row, StoredRow::Parse(*replaced));
+          figures.Remove(key, old_row);
+        }
+        DQ_ASSIGN(const StoredRow new_row, StoredRow::Parse(bytes));
+        figures.Add(key, new_row);
+        return absl::OkStatus();
+      });
+}
+
+absl::Status CheckState(storage::ClaimedStore& store, const Source& source,
+                        const std::vector<StagingId>& unapplied) {
+  const Definition& definition = *source.definition;
+  StateFigures figures;
+  DQ_TRY(ForEachRow(store, definition.id, kCheckPageBytes,
+                    [&](const std::string& key, const StoredRow& row) {
+                      figures.Add(key, row);
+                    }));
+  for (const StagingId staging : unapplied) {
+    DQ_TRY(CountStagedRows(store, staging, definition.id, figures));
+  }
+  return figures.CheckAgainst(source.queue, definition.name());
+}
+
+// Each entry names the one before it, so a missing entry breaks the chain.
+absl::Status CheckQueue(storage::ClaimedStore& store, const Source& source) {
+  const Definition& definition = *source.definition;
+  uint64_t position = source.queue.purged_through();
+  EntryCursor entries(store, definition.id, Position{position},
+                      kCheckPageBytes);
+  while (position != source.queue.head()) {
+    DQ_ASSIGN(const auto entry, entries.Next());
+    if (!entry || entry->previous() != position) {
+      return Damaged(fmt::format("the queue of {} lacks the LUW after {}",
+                                 definition.name(), position));
+    }
+    DQ_TRY(CheckRecordsReadable(store, definition, *entry));
+    position = entry->luws().rbegin()->position();
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckStore(storage::ClaimedStore& store) {
+  DQ_ASSIGN(const Catalog catalog, Catalog::Load(store));
+  std::vector<StagingId> unapplied;
+  DQ_TRY(storage::RangeCursor(store, keys::Under(keys::kUnapplied),
+                              kCheckPageBytes)
+             .ForEach([&](const std::string& key, const std::string&) {
+               unapplied.push_back(StagingId{keys::LastNumber(key)});
+               return absl::OkStatus();
+             }));
+  for (const auto& [name, source] : catalog.sources) {
+    DQ_TRY(CheckState(store, source, unapplied));
+    DQ_TRY(CheckQueue(store, source));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace deltaq::server
