@@ -101,6 +101,23 @@ TEST_F(PushTest, ALateCopyOfAnAnsweredLuwIsNeverStored) {
   EXPECT_EQ(Outcome(Push("later", {"A,1,a,5"}, kFirstLuw)), "STALE_SEQUENCE");
 }
 
+TEST_F(PushTest, ALateCopyOfARefusedUploadGetsTheFirstAnswer) {
+  ASSERT_EQ(Outcome(Stream("later", {"A,1,a,5"}, kFirstLuw)), "UNKNOWN_SOURCE");
+  ASSERT_TRUE(Apply("later", "ADDD").ok());
+  Restart();
+  EXPECT_EQ(Outcome(Stream("later", {"A,1,a,5"}, kFirstLuw)), "UNKNOWN_SOURCE");
+  EXPECT_EQ(Outcome(Push("later", {"A,1,a,5"}, kFirstLuw)), "UNKNOWN_SOURCE");
+  EXPECT_THAT(Peek("later"), IsEmpty());
+}
+
+TEST_F(PushTest, AnUploadRefusedAtItsCommitIsRefusedAgain) {
+  ASSERT_TRUE(Apply("t", "ABR", "keep_state: true").ok());
+  ASSERT_EQ(Outcome(Stream("t", {"R,1,a,-5"}, kFirstLuw)), "MISMATCH");
+  ASSERT_TRUE(Push("t", {"N,1,a,5"}).ok());
+  EXPECT_EQ(Outcome(Stream("t", {"R,1,a,-5"}, kFirstLuw)), "MISMATCH");
+  EXPECT_EQ(SourceStatus("t").state_rows(), 1);
+}
+
 TEST_F(PushTest, ANameStandsForItsContentWhateverTheRoute) {
   const Lines lines = {"A,1,a,5", "A,2,,6"};
   ASSERT_EQ(Push("s", lines, R"(luw { name: "doc" })")->position(), 1);

@@ -1,41 +1,7 @@
-#include "tests/server/engine/fixture.h"
+#include "tests/server/engine/state_fixture.h"
 
 namespace deltaq::server {
 namespace {
-
-class StateTest : public EngineTest {
- protected:
-  void SetUp() override {
-    rig.limits.step_bytes = 128;
-    Restart();
-  }
-
-  // The DataSource s, and the subscription dwh to its full images.
-  void Create(const std::string& process, const std::string& options = "",
-              const std::string& figure = "") {
-    ASSERT_EQ(Apply("s", process, "keep_state: true " + options, figure),
-              absl::OkStatus());
-    ASSERT_TRUE(
-        Subscribe("dwh", "sources { source: 's' images: IMAGE_FORM_FULL }")
-            .ok());
-    ASSERT_THAT(Pull("dwh"), IsEmpty());
-  }
-
-  Lines State() { return Pull("dwh", "mode: REQUEST_MODE_FULL"); }
-
-  absl::StatusOr<v1::PushResponse> Snapshot(const Lines& lines,
-                                            const std::string& options = "") {
-    return Stream("s", lines, "snapshot { sources: 's' " + options + " }");
-  }
-};
-
-Lines NumberedRows(int count) {
-  Lines rows;
-  for (int key = 1; key <= count; ++key) {
-    rows.push_back("," + std::to_string(key) + ",a,1");
-  }
-  return rows;
-}
 
 // What is pushed onto the stored row 1,a,5, and what that queues.
 struct CompletionCase {
@@ -117,6 +83,22 @@ TEST_F(StateTest, ABeforeImageMayCarryAFieldThatIsNewerThanItsRow) {
   EXPECT_EQ(Outcome(Push("s", {"R,1,a,-6,f"})), "MISMATCH");
 }
 
+TEST_F(StateTest, AFieldIsShownAgainOnlyToATargetThatStartsAfresh) {
+  Create("AIM");
+  ASSERT_TRUE(Push("s", {",1,a,100"}).ok());
+  ASSERT_THAT(Pull("dwh"), ElementsAre("N,1,a,100"));
+  ASSERT_TRUE(Apply("s", "AIM", "keep_state: true", "hidden: true").ok());
+  ASSERT_TRUE(Push("s", {",1,a,500"}).ok());
+  ASSERT_THAT(Pull("dwh"), ElementsAre("X,1,a", ",1,a"));
+  // The target holds 100, and the next before image would take out 500.
+  EXPECT_EQ(Outcome(Apply("s", "AIM", "keep_state: true")),
+            "INCOMPATIBLE_CHANGE");
+  ASSERT_TRUE(
+      engine().Reset(FromText<v1::ResetRequest>("subscription: 'dwh'")).ok());
+  ASSERT_TRUE(Apply("s", "AIM", "keep_state: true").ok());
+  EXPECT_THAT(Pull("dwh"), ElementsAre("N,1,a,500"));
+}
+
 TEST_F(StateTest, AnInitHoldsOnePositionWhilePushesChangeItsRows) {
   Create("AIMD");
   ASSERT_TRUE(Push("s", NumberedRows(40)).ok());
@@ -133,68 +115,6 @@ TEST_F(StateTest, AnInitHoldsOnePositionWhilePushesChangeItsRows) {
   Restart();
   EXPECT_EQ(Pull("late"), NumberedRows(40));
   EXPECT_EQ(Pull("late"), changes);
-}
-
-TEST_F(StateTest, ASnapshotQueuesOnlyTheDifferences) {
-  Create("FULL");
-  ASSERT_TRUE(Snapshot({",1,a,1", ",2,a,2", ",3,a,3"}).ok());
-  ASSERT_EQ(Pull("dwh").size(), 3);
-  EXPECT_EQ(
-      Snapshot({",4,a,4", ",2,a,0", ",2,a,9", ",1,a,1"})->queued_records(), 4);
-  EXPECT_THAT(Pull("dwh"),
-              ElementsAre("X,2,a,-2", ",2,a,9", "R,3,a,-3", "N,4,a,4"));
-}
-
-TEST_F(StateTest, ASnapshotLeavesAloneEveryKeyPushedAfterItsBase) {
-  Create("AIMD");
-  ASSERT_TRUE(Push("s", NumberedRows(3)).ok());
-  // A change, a deletion, an insert, and two pushes that queue nothing.
-  ASSERT_TRUE(Push("s", {",1,b,2", "D,2,,", ",4,b,2", ",3,a,1", "D,5,,"}).ok());
-  EXPECT_EQ(Snapshot({",1,a,1", ",2,a,1", ",3,old,0", ",5,old,0"}, "since: 1")
-                ->queued_records(),
-            0);
-  EXPECT_THAT(State(), ElementsAre("N,1,b,2", "N,3,a,1", "N,4,b,2"));
-}
-
-TEST_F(StateTest, ASnapshotOlderThanAStoredOneIsRefused) {
-  Create("FULL");
-  ASSERT_TRUE(Snapshot({",1,a,1"}).ok());
-  ASSERT_TRUE(Snapshot({",1,a,1"}).ok());
-  EXPECT_EQ(Outcome(Snapshot({",1,old,0"}, "since: 0")), "STALE_SNAPSHOT");
-}
-
-TEST_F(StateTest, ASnapshotWithASelectionDeletesOnlyWithinIt) {
-  Create("AIM");
-  ASSERT_TRUE(Push("s", {",1,a,1", ",2,a,1", ",3,b,1"}).ok());
-  const std::string only_a = "selections { field: 'C' low: 'a' }";
-  EXPECT_EQ(Outcome(Snapshot({",1,a,1", ",4,b,1"}, only_a)), "INVALID_RECORD");
-  ASSERT_TRUE(Snapshot({",1,a,1"}, only_a).ok());
-  EXPECT_THAT(State(), ElementsAre("N,1,a,1", "N,3,b,1"));
-}
-
-TEST_F(StateTest, AMassDeletionNeedsItsFlag) {
-  Create("FULL");
-  ASSERT_TRUE(Snapshot(NumberedRows(505)).ok());
-  EXPECT_EQ(Outcome(Snapshot({})), "MASS_DELETION");
-  EXPECT_EQ(Outcome(Snapshot(NumberedRows(403))), "MASS_DELETION");
-  EXPECT_EQ(Snapshot(NumberedRows(404))->queued_records(), 101);  // Just 20%.
-  EXPECT_EQ(Snapshot(NumberedRows(304))->queued_records(),
-            100);  // Over, but few.
-  EXPECT_EQ(Snapshot({}, "allow_mass_delete: true")->queued_records(), 304);
-}
-
-TEST_F(StateTest, ASetupSuppliesTheKeysThatNoPushHasTouched) {
-  ASSERT_TRUE(Apply("s", "AIMD", "keep_state: true awaits_setup: true").ok());
-  ASSERT_TRUE(Subscribe("dwh", "s").ok());
-  ASSERT_TRUE(Push("s", {",1,new,2", "D,2,,"}).ok());
-  EXPECT_THAT(Pull("dwh"), ElementsAre("AWAITS_SETUP"));
-  EXPECT_EQ(Outcome(Snapshot({",1,a,1"})), "AWAITS_SETUP");
-  const std::string setup =
-      "setup { sources: 's' } sequence { producer: 'p' number: 1 }";
-  EXPECT_EQ(Stream("s", NumberedRows(3), setup)->queued_records(), 0);
-  EXPECT_TRUE(Stream("s", NumberedRows(3), setup)->duplicate());
-  EXPECT_EQ(Outcome(Stream("s", {}, "setup { sources: 's' }")), "UNSUPPORTED");
-  EXPECT_THAT(Pull("dwh"), ElementsAre(",1,new,2", ",3,a,1"));
 }
 
 TEST_F(StateTest, AReversalRestoresTheRowsOnceUnlessTheyHaveChangedAgain) {

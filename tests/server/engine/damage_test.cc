@@ -1,0 +1,105 @@
+// The store reports no error in these tests. Only the writer's figures can show
+// that a row is missing or altered.
+
+#include "server/format/keys.h"
+#include "server/format/row.h"
+#include "server/format/stored.pb.h"
+#include "server/upkeep/check_store.h"
+#include "tests/server/engine/state_fixture.h"
+
+namespace deltaq::server {
+namespace {
+
+using Item = std::pair<std::string, std::string>;
+using Edit = void (*)(const std::vector<Item>& rows, storage::WriteBatch& out);
+
+class DamageTest : public StateTest {
+ protected:
+  void SetUp() override {
+    StateTest::SetUp();
+    Create("AIMD");
+    ASSERT_TRUE(Push("s", NumberedRows(30)).ok());
+    ASSERT_TRUE(Push("s", {",2,b,2", "D,3,,"}).ok());
+  }
+
+  // Changes the items under `prefix` behind the engine's back.
+  void Tamper(const std::string& prefix, Edit edit) {
+    const auto claim = rig.store.ClaimSystem("default").value();
+    storage::WriteBatch batch;
+    edit(rig.store.Scan(claim, keys::Under(prefix), SIZE_MAX)->items, batch);
+    ASSERT_TRUE(
+        rig.store.Commit(claim, batch, storage::Durability::kSynced).ok());
+    Restart();
+  }
+  void TamperWithRows(Edit edit) { Tamper(keys::RowPrefix(SourceId{1}), edit); }
+  void MakeFormat1() {
+    Tamper(std::string(keys::kQueues), [](const auto& queues, auto& out) {
+      stored::Queue queue;
+      ASSERT_TRUE(queue.ParseFromString(queues[0].second));
+      queue.clear_checksum();
+      out.Put(queues[0].first, queue.SerializeAsString());
+    });
+  }
+
+  std::string CheckWholeStore() {
+    storage::ClaimedStore store(rig.store,
+                                rig.store.ClaimSystem("default").value());
+    const std::string outcome = Outcome(CheckStore(store));
+    Restart();
+    return outcome;
+  }
+
+  void ExpectEveryWholeReadToFail() {
+    EXPECT_EQ(CheckWholeStore(), "DAMAGED");
+    EXPECT_THAT(State(), ElementsAre("DAMAGED"));
+    ASSERT_TRUE(Subscribe("late", "s").ok());
+    EXPECT_THAT(Pull("late"), ElementsAre("DAMAGED"));
+    EXPECT_EQ(Outcome(Snapshot(NumberedRows(30))), "DAMAGED");
+  }
+};
+
+TEST_F(DamageTest, AnIntactStatePasses) {
+  EXPECT_EQ(CheckWholeStore(), "OK");
+  EXPECT_EQ(State().size(), 29);
+}
+
+TEST_F(DamageTest, AMissingRowIsNoticed) {
+  TamperWithRows(
+      [](const auto& rows, auto& out) { out.Delete(rows[20].first); });
+  ExpectEveryWholeReadToFail();
+}
+
+TEST_F(DamageTest, TwoRowsThatSwappedTheirValuesAreNoticed) {
+  TamperWithRows([](const auto& rows, auto& out) {
+    out.Put(rows[0].first, rows[1].second);
+    out.Put(rows[1].first, rows[0].second);
+  });
+  ExpectEveryWholeReadToFail();
+}
+
+TEST_F(DamageTest, ADeletedRowThatCameBackIsNoticed) {
+  TamperWithRows([](const auto& rows, auto& out) {
+    out.Put(rows[2].first, rows[0].second);
+  });
+  ExpectEveryWholeReadToFail();
+}
+
+TEST_F(DamageTest, AStateOfFormat1GetsItsChecksumWhenItIsOpened) {
+  MakeFormat1();
+  ASSERT_TRUE(Push("s", {",4,b,2"}).ok());
+  EXPECT_EQ(State().size(), 29);
+  TamperWithRows([](const auto& rows, auto& out) {
+    out.Put(rows[0].first, rows[1].second);
+  });
+  ExpectEveryWholeReadToFail();
+}
+
+TEST_F(DamageTest, AStateOfFormat1ThatHasLostARowIsNotAdopted) {
+  TamperWithRows(
+      [](const auto& rows, auto& out) { out.Delete(rows[20].first); });
+  MakeFormat1();
+  ExpectEveryWholeReadToFail();
+}
+
+}  // namespace
+}  // namespace deltaq::server
