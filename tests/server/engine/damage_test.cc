@@ -22,13 +22,17 @@ class DamageTest : public StateTest {
     ASSERT_TRUE(Push("s", {",2,b,2", "D,3,,"}).ok());
   }
 
+  // Takes the source system away from the engine, until the next Restart.
+  storage::ClaimedStore Claim() {
+    return {&rig.store, rig.store.ClaimSystem("default").value()};
+  }
+
   // Changes the items under `prefix` behind the engine's back.
   void Tamper(const std::string& prefix, Edit edit) {
-    const auto claim = rig.store.ClaimSystem("default").value();
+    storage::ClaimedStore store = Claim();
     storage::WriteBatch batch;
-    edit(rig.store.Scan(claim, keys::Under(prefix), SIZE_MAX)->items, batch);
-    ASSERT_TRUE(
-        rig.store.Commit(claim, batch, storage::Durability::kSynced).ok());
+    edit(store.Scan(keys::Under(prefix), SIZE_MAX)->items, batch);
+    ASSERT_TRUE(store.Commit(batch, storage::Durability::kSynced).ok());
     Restart();
   }
   void TamperWithRows(Edit edit) { Tamper(keys::RowPrefix(SourceId{1}), edit); }
@@ -42,9 +46,8 @@ class DamageTest : public StateTest {
   }
 
   std::string CheckWholeStore() {
-    storage::ClaimedStore store(rig.store,
-                                rig.store.ClaimSystem("default").value());
-    const std::string outcome = Outcome(CheckStore(store));
+    storage::ClaimedStore store = Claim();
+    std::string outcome = Outcome(CheckStore(store));
     Restart();
     return outcome;
   }

@@ -19,7 +19,7 @@ class GroupCommitTest : public testing::Test {
   }
 
   storage::MemoryStore store;
-  storage::ClaimedStore claimed{store, store.ClaimSystem("default").value()};
+  storage::ClaimedStore claimed{&store, store.ClaimSystem("default").value()};
   Environment environment{.now = [] { return absl::UnixEpoch(); }};
   GroupCommit group_commit{environment, claimed, Catalog(), [] {}};
 };

@@ -21,7 +21,7 @@ class SettleTest : public EngineTest {
   v1::Checkpoint Confirm(const std::string& line) {
     const v1::Request request = Deliver(line);
     EXPECT_TRUE(Acknowledge(request).ok());
-    return request.checkpoint();
+    return request.end();
   }
 
   absl::StatusOr<v1::SettleResponse> Settle(
@@ -50,7 +50,7 @@ TEST_F(SettleTest, ARequestThatTheTargetHasIsAcknowledged) {
   Confirm("A,1,a,1");
   const v1::Request request = Deliver("A,2,a,2");
   Restart();
-  EXPECT_EQ(Settle(request.checkpoint())->acknowledged_request(), request.id());
+  EXPECT_EQ(Settle(request.end())->acknowledged_request(), request.id());
   EXPECT_THAT(Pull("dwh"), IsEmpty());
 }
 
