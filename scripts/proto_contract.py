@@ -1,7 +1,8 @@
 """Holds the proto files to what earlier releases promised.
 
 The contract is a list of facts, one a line, about everything that a client's code or bytes depend
-on. A change is compatible if every fact of the baseline still holds.
+on. A change is compatible if every fact of the baseline still holds. A fact that is missing from
+the baseline fails the check too, because nothing would guard it after its release.
 """
 
 import argparse
@@ -67,13 +68,18 @@ def main() -> int:
 
     baseline = arguments.root / "baseline.txt"
     facts = contract(arguments.root)
-    broken = sorted(set(baseline.read_text().splitlines()) - set(facts))
+    promised = set(baseline.read_text().splitlines())
+    broken = sorted(promised - set(facts))
     if broken and not arguments.breaking:
         print("Incompatible change to the proto files. Clients rely on:", *broken, sep="\n  ",
               file=sys.stderr)
         return 1
     if arguments.record:
         baseline.write_text("".join(f"{fact}\n" for fact in facts))
+    elif added := [fact for fact in facts if fact not in promised]:
+        print("The baseline lacks these additions. Record them with ./dev proto-baseline:", *added,
+              sep="\n  ", file=sys.stderr)
+        return 1
     return 0
 
 

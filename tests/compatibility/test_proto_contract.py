@@ -49,3 +49,12 @@ def test_an_addition_passes_and_can_be_recorded(tmp_path):
     root = edited(tmp_path, "records.proto", "string mode = 1;", "string mode = 1; bool x = 99;")
     assert check(root, "--record").returncode == 0
     assert "field deltaq.v1.Row.x = 99: bool" in (root / "baseline.txt").read_text()
+
+
+def test_an_addition_fails_the_check_until_it_is_recorded(tmp_path):
+    root = edited(tmp_path, "records.proto", "string mode = 1;", "string mode = 1; bool x = 99;")
+    done = check(root)
+    assert done.returncode == 1
+    assert "Row.x = 99" in done.stderr and "./dev proto-baseline" in done.stderr
+    check(root, "--record")
+    assert check(root).returncode == 0
