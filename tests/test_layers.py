@@ -11,6 +11,7 @@ RULES = ["server/format", "model", "messages", "store"]
 COMMITTING = [*RULES, "server/log", "server/state", "server/commit"]
 CALLS = ["server/ingest", "server/delivery", "server/upkeep", "server/admin"]
 SERVING = ["server/engine", "server/cluster", "server/access", "model", "messages", "store"]
+ADAPTER = ["server/service", "server/access", "messages"]
 CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
 
 # Besides folders: "messages" and "services" are generated from proto/, "store" is the
@@ -30,9 +31,10 @@ MAY_USE = {
     "server/engine": [*CALLS, "server/commit", "messages"],
     "server/access": ["model", "messages"],
     "server/cluster": ["server/engine", "storage", "store", "model", "messages"],
-    "server/monitor": [*SERVING, "asio"],
-    "server/rpc": [*SERVING, "server/monitor", "services", "grpc", "asio"],
-    "server/daemon": [*SERVING, "server/rpc", "server/monitor", "storage", "grpc", "asio"],
+    "server/service": [*SERVING, "asio"],
+    "server/grpc": [*ADAPTER, "services", "grpc"],
+    "server/http": [*ADAPTER, "model", "asio"],
+    "server/daemon": [*SERVING, "server/service", "server/grpc", "server/http", "storage"],
     "client/sdk": ["model", "messages", "services", "grpc"],
     "client/files": ["model"],
     "client/sql": ["model", "libpq"],
@@ -68,10 +70,25 @@ def layer_behind(header):
     return layer_of(header) or next(public, None)
 
 
+def includes(text):
+    return re.findall(r'^#include [<"](.+)[>"]', text, re.MULTILINE)
+
+
+def layers_reached(path):
+    """The layers of all that a file includes, directly or through other headers."""
+    seen, waiting = set(), [path]
+    while waiting:
+        if (header := waiting.pop()) not in seen:
+            seen.add(header)
+            if (ROOT / header).is_file():
+                waiting += includes((ROOT / header).read_text())
+    return {layer_behind(header) for header in seen}
+
+
 def violations(path, text):
     layer = layer_of(path)
     allowed = {None, layer, "base", *MAY_USE[layer]}
-    headers = re.findall(r'^#include [<"](.+)[>"]', text, re.MULTILINE)
+    headers = includes(text)
     return [f"{path} includes {name}" for name in headers if layer_behind(name) not in allowed]
 
 
@@ -85,6 +102,21 @@ def test_every_source_file_lies_in_a_layer_and_uses_only_what_that_may():
     assert len(files) > 100
     found = [v for f in files for v in violations(str(f.relative_to(ROOT)), f.read_text())]
     assert found == []
+
+
+def test_no_adapter_reaches_the_engine_through_a_header_of_the_service():
+    assert "server/engine" in layers_reached("server/service/handlers.h")
+    files = [*ROOT.glob("server/grpc/*.cc"), *ROOT.glob("server/http/*.cc")]
+    assert len(files) > 5
+    for file in files:
+        assert "server/engine" not in layers_reached(str(file.relative_to(ROOT))), file
+
+
+def test_nothing_uses_the_internal_namespace_of_a_library():
+    internal = re.compile(r"\b(grpc|protobuf|absl)::\w*internal\b")
+    files = [file for layer in MAY_USE for file in (ROOT / layer).rglob("*")
+             if file.suffix in (".h", ".cc")]
+    assert [file for file in files if internal.search(file.read_text())] == []
 
 
 def test_the_rules_have_no_cycle():
@@ -106,6 +138,10 @@ def test_the_rules_have_no_cycle():
         ("server/engine/x.cc", "storage/rocksdb_store.h"),
         ("server/log/x.cc", "server/commit/system.h"),
         ("server/ingest/x.cc", "server/delivery/calls.h"),
+        ("server/service/x.cc", "grpcpp/grpcpp.h"),
+        ("server/service/x.cc", "server/http/http_server.h"),
+        ("server/grpc/x.cc", "server/engine/engine.h"),
+        ("server/http/x.cc", "server/cluster/systems.h"),
         ("storage/x.cc", "deltaq/batch.h"),
         ("model/x.cc", "deltaq/producer.h"),
         ("client/cli/x.cc", "server/format/keys.h"),

@@ -10,11 +10,11 @@ namespace deltaq::server {
 
 enum class Role : uint8_t { kProducer, kConsumer, kMonitor, kAdmin };
 
-// By Role.
+// Indexed by Role.
 inline constexpr std::array<std::string_view, 4> kRoleNames = {
     "producer", "consumer", "monitor", "admin"};
 
-// The names of one kind that a caller may touch.
+// The source systems, DataSources or subscriptions that a caller may use.
 struct Scope {
   bool Covers(std::string_view name) const;
   bool CoversAll() const;
@@ -28,7 +28,7 @@ struct Caller {
   // An admin has every role.
   bool Has(Role role) const;
 
-  // For logs and errors.
+  // The token's name, for logs and errors.
   std::string name;
   std::vector<Role> roles;
   Scope systems;
@@ -36,7 +36,7 @@ struct Caller {
   Scope subscriptions;
 };
 
-// The source system that a request's `system` means.
+// Returns the source system that a request's `system` field means.
 inline std::string_view SystemName(std::string_view requested) {
   return requested.empty() ? "default" : requested;
 }

@@ -12,7 +12,7 @@
 // kForbidden, and never depends on what exists.
 namespace deltaq::server {
 
-// The caller needs one of the roles.
+// Returns OK if the caller has one of the roles.
 absl::Status RequireRole(const Caller& caller,
                          std::initializer_list<Role> roles);
 
@@ -52,11 +52,11 @@ absl::Status Authorize(const Caller&, const v1::ListRequestsRequest&);
 absl::Status Authorize(const Caller&, const v1::ListLuwsRequest&);
 absl::Status Authorize(const Caller&, const v1::ListRecordsRequest&);
 
-// Takes out of an answer whatever lies outside the caller's scopes.
-void Restrict(const Caller&, v1::DescribeServerResponse&);
-void Restrict(const Caller&, v1::ListSourcesResponse&);
-void Restrict(const Caller&, v1::ListSubscriptionsResponse&);
-void Restrict(const Caller&, v1::ListExtractorsResponse&);
-void Restrict(const Caller&, v1::ListRecordsResponse&);
+// Each removes from a response what lies outside the caller's scopes.
+void RemoveOutOfScope(const Caller&, v1::DescribeServerResponse&);
+void RemoveOutOfScope(const Caller&, v1::ListSourcesResponse&);
+void RemoveOutOfScope(const Caller&, v1::ListSubscriptionsResponse&);
+void RemoveOutOfScope(const Caller&, v1::ListExtractorsResponse&);
+void RemoveOutOfScope(const Caller&, v1::ListRecordsResponse&);
 
 }  // namespace deltaq::server

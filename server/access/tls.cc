@@ -11,7 +11,7 @@
 namespace deltaq::server {
 namespace {
 
-// The first object of its kind in PEM text, or null.
+// Returns the first object that `read` finds in PEM text, or null.
 template <typename Object, typename Read>
 auto ReadPem(const std::string& text, Read read, void (*release)(Object*)) {
   const std::unique_ptr<BIO, int (*)(BIO*)> input(

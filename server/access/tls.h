@@ -6,7 +6,7 @@
 
 namespace deltaq::server {
 
-// What gRPC and HTTP both serve TLS with. Each member is PEM text.
+// The TLS settings that gRPC and HTTP share. Each member is PEM text.
 struct TlsSettings {
   std::string certificate_chain;
   std::string private_key;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kMinSecretLength = 16;
 
-// Empty if the header holds none.
+// Returns the secret in an Authorization header, or nothing if it holds none.
 std::string_view SecretIn(std::string_view authorization) {
   constexpr absl::string_view kScheme = "Bearer ";
   const absl::string_view header(authorization.data(), authorization.size());

@@ -7,42 +7,42 @@ namespace deltaq::server {
 namespace {
 
 // The number of systems that each live server owns.
-using Shares = std::map<std::string, size_t>;
-constexpr auto kShareSize = &Shares::value_type::second;
+using SystemCounts = std::map<std::string, size_t>;
+constexpr auto kSystemCount = &SystemCounts::value_type::second;
 
-Shares SharesOf(const storage::Roster& roster) {
-  Shares shares;
+SystemCounts CountSystems(const storage::Roster& roster) {
+  SystemCounts counts;
   for (const std::string& server : roster.servers) {
-    shares[server] = 0;
+    counts[server] = 0;
   }
   for (const auto& [system, owner] : roster.owners) {
     if (!owner.empty()) {
-      ++shares[owner];
+      ++counts[owner];
     }
   }
-  return shares;
+  return counts;
 }
 
 }  // namespace
 
-Moves PlaceOrphans(const storage::Roster& roster) {
-  Shares shares = SharesOf(roster);
-  Moves moves;
+Assignments AssignUnowned(const storage::Roster& roster) {
+  SystemCounts counts = CountSystems(roster);
+  Assignments assignments;
   for (const auto& [system, owner] : roster.owners) {
-    if (owner.empty() && !shares.empty()) {
-      const auto fewest = std::ranges::min_element(shares, {}, kShareSize);
-      moves[system] = fewest->first;
+    if (owner.empty() && !counts.empty()) {
+      const auto fewest = std::ranges::min_element(counts, {}, kSystemCount);
+      assignments[system] = fewest->first;
       ++fewest->second;
     }
   }
-  return moves;
+  return assignments;
 }
 
-Moves ShedOne(const storage::Roster& roster, const std::string& self) {
-  const Shares shares = SharesOf(roster);
-  const auto most = std::ranges::max_element(shares, {}, kShareSize);
-  const auto fewest = std::ranges::min_element(shares, {}, kShareSize);
-  if (shares.empty() || most->first != self ||
+Assignments Rebalance(const storage::Roster& roster, const std::string& self) {
+  const SystemCounts counts = CountSystems(roster);
+  const auto most = std::ranges::max_element(counts, {}, kSystemCount);
+  const auto fewest = std::ranges::min_element(counts, {}, kSystemCount);
+  if (counts.empty() || most->first != self ||
       most->second < fewest->second + 2) {
     return {};
   }

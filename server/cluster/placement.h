@@ -7,15 +7,16 @@
 
 namespace deltaq::server {
 
-// The new owner of each source system that should get one.
-using Moves = std::map<std::string, std::string>;
+// Maps source systems to the addresses of their new owners.
+using Assignments = std::map<std::string, std::string>;
 
-// Gives each system without an owner to the server that has the fewest. Servers
-// that see the same roster decide alike.
-Moves PlaceOrphans(const storage::Roster& roster);
+// Assigns each source system that has no owner to the server with the fewest
+// systems. Servers that see the same roster reach the same result.
+Assignments AssignUnowned(const storage::Roster& roster);
 
-// Gives one system away if `self` has the most, and another server has at least
-// two fewer. So one system moves at a time, and only towards an even spread.
-Moves ShedOne(const storage::Roster& roster, const std::string& self);
+// Gives one source system away if `self` has the most, and another server has
+// at least two fewer. One system therefore moves at a time, and only towards an
+// even spread.
+Assignments Rebalance(const storage::Roster& roster, const std::string& self);
 
 }  // namespace deltaq::server

@@ -2,21 +2,22 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "model/rules/definition_rules.h"
+#include "server/cluster/hosted_system.h"
 #include "server/cluster/membership.h"
-#include "server/cluster/seat.h"
 #include "spdlog/spdlog.h"
 
 namespace deltaq::server {
 namespace {
 
-using Seats = std::map<std::string, std::shared_ptr<Seat>, std::less<>>;
+using HostedSystems =
+    std::map<std::string, std::shared_ptr<HostedSystem>, std::less<>>;
 
 std::string_view OrDefault(std::string_view system) {
   return system.empty() ? kDefaultSystem : system;
@@ -24,8 +25,8 @@ std::string_view OrDefault(std::string_view system) {
 
 }  // namespace
 
-// A single server has a seat for every system that exists. In a cluster, the
-// seats follow what the membership owns.
+// A single server hosts every source system that exists. A server of a cluster
+// hosts those that its Membership says it owns.
 class Systems::State {
  public:
   State(Environment environment, SystemsOptions options)
@@ -37,15 +38,15 @@ class Systems::State {
   }
 
   absl::Status Start(const std::string& address) {
-    Seats seats;
+    HostedSystems systems;
     if (membership_) {
       DQ_TRY(membership_->Join(address));
     } else {
-      DQ_ASSIGN(seats, LoadAll());
+      DQ_ASSIGN(systems, LoadAll());
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     address_ = address;
-    seats_ = std::move(seats);
+    hosted_ = std::move(systems);
     if (phase_ == Phase::kStarting) {
       phase_ = Phase::kServing;
     }
@@ -53,12 +54,14 @@ class Systems::State {
   }
 
   void Stop() {
-    std::unique_lock lock(mutex_);
-    phase_ = Phase::kStopped;
-    const Seats seats = std::exchange(seats_, {});
-    lock.unlock();
-    for (const auto& [system, seat] : seats) {
-      seat->Vacate();
+    HostedSystems systems;
+    {
+      const MutexLock lock(mutex_);
+      phase_ = Phase::kStopped;
+      systems.swap(hosted_);
+    }
+    for (const auto& [system, hosted] : systems) {
+      hosted->Close();
     }
     if (membership_) {
       membership_->Leave();
@@ -69,34 +72,34 @@ class Systems::State {
                                                bool create) {
     DQ_TRY(CheckName("source system", system));
     DQ_TRY(CheckServing());
-    if (!TenureOf(system)) {
+    if (!TermOf(system)) {
       DQ_TRY(AskCluster(system, create));
     }
-    DQ_ASSIGN(const auto seat, TakeSeat(system, create));
-    return seat->Load();
+    DQ_ASSIGN(const auto hosted, Host(system, create));
+    return hosted->Load();
   }
 
   std::shared_ptr<Engine> FindLoaded(std::string_view system) const {
-    const std::lock_guard lock(mutex_);
-    const auto found = seats_.find(system);
-    if (found == seats_.end() || found->second->tenure() != TenureOf(system)) {
+    const MutexLock lock(mutex_);
+    const auto found = hosted_.find(system);
+    if (found == hosted_.end() || found->second->term() != TermOf(system)) {
       return nullptr;
     }
     return found->second->engine();
   }
 
-  Seats seats() const {
-    const std::lock_guard lock(mutex_);
-    return seats_;
+  HostedSystems hosted_systems() const {
+    const MutexLock lock(mutex_);
+    return hosted_;
   }
 
   storage::Roster roster() const {
     if (membership_) {
       return membership_->roster();
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     storage::Roster roster{.servers = {address_}};
-    for (const auto& [system, seat] : seats_) {
+    for (const auto& [system, hosted] : hosted_) {
       roster.owners[system] = address_;
     }
     return roster;
@@ -105,10 +108,10 @@ class Systems::State {
   absl::Status readiness() const {
     DQ_TRY(CheckServing());
     if (membership_) {
-      DQ_TRY(membership_->standing());
+      DQ_TRY(membership_->lease_status());
     }
-    for (const auto& [system, seat] : seats()) {
-      DQ_TRY(seat->fault());
+    for (const auto& [system, hosted] : hosted_systems()) {
+      DQ_TRY(hosted->load_status());
     }
     return absl::OkStatus();
   }
@@ -117,12 +120,12 @@ class Systems::State {
     if (!membership_) {
       return;
     }
-    for (const auto& [system, seat] : seats()) {
-      VacateIfOutdated(system);
+    for (const auto& [system, hosted] : hosted_systems()) {
+      CloseIfTermEnded(system);
     }
     for (const auto& [system, owner] : membership_->roster().owners) {
-      if (TenureOf(system)) {
-        TakeSeat(system, /*create=*/false).IgnoreError();
+      if (TermOf(system)) {
+        Host(system, /*create=*/false).IgnoreError();
       }
     }
   }
@@ -139,40 +142,42 @@ class Systems::State {
                                            : "the server is stopping");
   }
 
-  absl::StatusOr<Seats> LoadAll() const {
+  absl::StatusOr<HostedSystems> LoadAll() const {
     DQ_ASSIGN(std::vector<std::string> names,
               environment_.store->ListSystems());
     names.emplace_back(kDefaultSystem);
-    Seats seats;
+    HostedSystems systems;
     for (const std::string& name : names) {
-      const auto entry = seats
-                             .emplace(name, std::make_shared<Seat>(
-                                                environment_, name, Tenure{}))
-                             .first;
+      const auto entry =
+          systems
+              .emplace(name, std::make_shared<HostedSystem>(environment_, name,
+                                                            OwnershipTerm{}))
+              .first;
       DQ_TRY(entry->second->Load().status());
     }
-    return seats;
+    return systems;
   }
 
-  // OK if a fresh roster gives the system to this server.
+  // Returns OK if a new roster gives the system to this server.
   absl::Status AskCluster(std::string_view system, bool create) {
-    DQ_TRY(membership_->Refresh(system, create));
-    if (TenureOf(system)) {
+    DQ_TRY(membership_->RefreshRoster(system, create));
+    if (TermOf(system)) {
       return absl::OkStatus();
     }
     const storage::Roster roster = membership_->roster();
     const auto found = roster.owners.find(system);
     if (found != roster.owners.end()) {
+      const MutexLock lock(mutex_);
       return NotOwnerError(system,
                            found->second == address_ ? "" : found->second);
     }
-    // A later round may have lost a new system that had no owner yet.
+    // A later heartbeat may have lost a new system that had no owner yet.
     return create && roster.owners.size() < max_systems_
                ? NotOwnerError(system, "")
-               : Absent(system, create);
+               : NoSuchSystemError(system, create);
   }
 
-  absl::Status Absent(std::string_view system, bool create) const {
+  absl::Status NoSuchSystemError(std::string_view system, bool create) const {
     if (create) {
       return Error(Reason::kLimitExceeded,
                    fmt::format("cannot create source system {}: the limit is "
@@ -185,41 +190,44 @@ class Systems::State {
                              system));
   }
 
-  // A single server has only one.
-  std::optional<Tenure> TenureOf(std::string_view system) const {
-    return membership_ ? membership_->TenureOf(system) : Tenure{};
+  // A single server owns everything, in one endless term.
+  std::optional<OwnershipTerm> TermOf(std::string_view system) const {
+    return membership_ ? membership_->TermOf(system) : OwnershipTerm{};
   }
 
-  // The seat of the present tenure.
-  absl::StatusOr<std::shared_ptr<Seat>> TakeSeat(std::string_view system,
-                                                 bool create) {
-    VacateIfOutdated(system);
-    const std::lock_guard lock(mutex_);
+  // Returns the HostedSystem of the present term, and creates it if necessary.
+  absl::StatusOr<std::shared_ptr<HostedSystem>> Host(std::string_view system,
+                                                     bool create) {
+    CloseIfTermEnded(system);
+    const MutexLock lock(mutex_);
     DQ_TRY(CheckServing());
-    const std::optional<Tenure> tenure = TenureOf(system);
-    const auto found = seats_.find(system);
-    if (found != seats_.end() && found->second->tenure() == tenure) {
+    const std::optional<OwnershipTerm> term = TermOf(system);
+    const auto found = hosted_.find(system);
+    if (found != hosted_.end() && found->second->term() == term) {
       return found->second;
     }
-    if (found != seats_.end() || !tenure) {
+    if (found != hosted_.end() || !term) {
       return NotOwnerError(system, "");
     }
-    if (!membership_ && (!create || seats_.size() >= max_systems_)) {
-      return Absent(system, create);
+    if (!membership_ && (!create || hosted_.size() >= max_systems_)) {
+      return NoSuchSystemError(system, create);
     }
     const std::string name(system);
-    return seats_[name] = std::make_shared<Seat>(environment_, name, *tenure);
+    return hosted_[name] =
+               std::make_shared<HostedSystem>(environment_, name, *term);
   }
 
-  void VacateIfOutdated(std::string_view system) {
-    std::unique_lock lock(mutex_);
-    const auto found = seats_.find(system);
-    if (found == seats_.end() || found->second->tenure() == TenureOf(system)) {
-      return;
+  void CloseIfTermEnded(std::string_view system) {
+    HostedSystems::node_type entry;
+    {
+      const MutexLock lock(mutex_);
+      const auto found = hosted_.find(system);
+      if (found == hosted_.end() || found->second->term() == TermOf(system)) {
+        return;
+      }
+      entry = hosted_.extract(found);
     }
-    const auto entry = seats_.extract(found);
-    lock.unlock();
-    entry.mapped()->Vacate();
+    entry.mapped()->Close();
     spdlog::info("no longer serving source system {}", system);
   }
 
@@ -227,11 +235,11 @@ class Systems::State {
   const size_t max_systems_;
   std::optional<Membership> membership_;
 
-  mutable std::mutex mutex_;
-  // Changes under the mutex.
+  mutable Mutex mutex_;
+  // It changes only while the mutex is held.
   std::atomic<Phase> phase_ = Phase::kStarting;
-  std::string address_;
-  Seats seats_;
+  std::string address_ ABSL_GUARDED_BY(mutex_);
+  HostedSystems hosted_ ABSL_GUARDED_BY(mutex_);
 };
 
 Systems::Systems(Environment environment, SystemsOptions options)
@@ -248,6 +256,9 @@ absl::Status Systems::Start(const std::string& address) {
 void Systems::Stop() { state_->Stop(); }
 
 absl::StatusOr<std::shared_ptr<Engine>> Systems::Find(std::string_view system) {
+  if (std::shared_ptr<Engine> engine = FindLoaded(system)) {
+    return engine;
+  }
   return state_->Find(OrDefault(system), /*create=*/false);
 }
 
@@ -260,14 +271,14 @@ std::shared_ptr<Engine> Systems::FindLoaded(std::string_view system) const {
   return state_->FindLoaded(OrDefault(system));
 }
 
-std::vector<Systems::Owned> Systems::owned() const {
-  std::vector<Owned> owned;
-  for (const auto& [system, seat] : state_->seats()) {
-    if (std::shared_ptr<Engine> engine = FindLoaded(system)) {
-      owned.push_back({system, std::move(engine)});
+std::vector<std::string> Systems::loaded() const {
+  std::vector<std::string> names;
+  for (const auto& [system, hosted] : state_->hosted_systems()) {
+    if (FindLoaded(system)) {
+      names.push_back(system);
     }
   }
-  return owned;
+  return names;
 }
 
 std::vector<Systems::Server> Systems::servers() const {
@@ -288,8 +299,8 @@ absl::Status Systems::readiness() const { return state_->readiness(); }
 
 void Systems::Tick() {
   state_->FollowRoster();
-  for (const auto& [system, seat] : state_->seats()) {
-    seat->Tick();
+  for (const auto& [system, hosted] : state_->hosted_systems()) {
+    hosted->Tick();
   }
 }
 

@@ -22,29 +22,24 @@ struct SystemsOptions {
   // Shares the source systems with other servers, and outlives the Systems.
   // Null for a single server, which owns them all.
   storage::Leases* leases = nullptr;
-  // In the whole store.
+  // The limit on source systems in the whole store, not on each server.
   size_t max_systems = 256;
 };
 
 // The source systems that this server owns, each with its engine. Thread-safe.
 // Only the calls that say so may block.
 //
-// An engine can close at any moment, so find it anew for each call.
+// An engine can close at any moment, so look it up again for each call.
 class Systems {
  public:
-  struct Owned {
-    std::string name;
-    std::shared_ptr<Engine> engine;
-  };
-
   struct Server {
     std::string address;
     std::vector<std::string> systems;
   };
 
-  // Does no I/O. Until Start has succeeded, finding fails with kUnavailable.
+  // Does no I/O. Until Start has succeeded, Find fails with kUnavailable.
   Systems(Environment environment, SystemsOptions options);
-  // Stops.
+  // Calls Stop.
   ~Systems();
 
   // Call it once, with the address at which clients reach this server. A single
@@ -53,28 +48,31 @@ class Systems {
   absl::Status Start(const std::string& address);
 
   // Closes every engine, and hands the systems to the other servers at once.
-  // Finding fails with a retryable error from then on. Blocks.
+  // Find fails with a retryable error from then on. Blocks.
   void Stop();
 
-  // The system's engine, loaded anew if it had closed. Fails with
+  // Returns the system's engine, and reloads it if it has closed. Fails with
   // kInvalidArgument for a bad name, kUnknownSystem, kNotOwner with the owner's
   // address, or whatever kept the engine from loading. Blocks.
   absl::StatusOr<std::shared_ptr<Engine>> Find(std::string_view system);
 
-  // As Find, but creates an unknown system, or fails with kLimitExceeded. For
-  // ApplySource alone. Blocks.
+  // As Find, but creates an unknown system, or fails with kLimitExceeded. Only
+  // ApplySource uses it. Blocks.
   absl::StatusOr<std::shared_ptr<Engine>> FindOrCreate(std::string_view system);
 
-  // The engine if it is ready for calls. If it is null, Find tells more.
+  // Returns the engine if it is ready for calls. Otherwise it returns null, and
+  // Find can tell why.
   std::shared_ptr<Engine> FindLoaded(std::string_view system) const;
 
-  // The engines that are ready for calls, by name.
-  std::vector<Owned> owned() const;
+  // Returns the names of the systems whose engines are ready, in order.
+  std::vector<std::string> loaded() const;
 
-  // Every live server, by address, as of the last second or so.
+  // Returns every live server, ordered by address. The list may be about a
+  // second old.
   std::vector<Server> servers() const;
 
-  // OK if this server can do its part, even if it owns nothing; else why not.
+  // Returns OK if this server can serve what it owns, even if that is nothing.
+  // Otherwise it returns the cause.
   absl::Status readiness() const;
 
   // Call it once a second. Posts each engine's Tick, loads what this server has

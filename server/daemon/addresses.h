@@ -7,8 +7,9 @@
 
 namespace deltaq::server {
 
-// Where a listener binds. A name stands for its first address alone: on
-// several, gRPC would be content with those that another server has left free.
+// The address that a listener binds. A host name is resolved to its first
+// address only. Given several, gRPC would silently settle for those that
+// another server has left free.
 struct ListenAddress {
   // Numeric, and in brackets if it is IPv6.
   std::string host;

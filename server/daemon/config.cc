@@ -120,7 +120,7 @@ Setting TableKey(std::string_view key, std::vector<Setting> settings) {
 std::vector<Setting> LimitSettings(Config& config) {
   constexpr uint64_t kMiB = uint64_t{1} << 20;
   Limits& limits = config.limits;
-  RpcLimits& rpc = config.rpc_limits;
+  CallLimits& calls = config.call_limits;
   return {
       // A package holds up to a step and a record, and a gRPC client with
       // default settings takes 4 MiB.
@@ -141,10 +141,10 @@ std::vector<Setting> LimitSettings(Config& config) {
       BytesKey("max_working_bytes", config.max_working_bytes),
       DurationKey("extractor_time_limit", config.extractor_time_limit),
 
-      CountKey("max_streams", rpc.max_streams),
-      CountKey("max_reads", rpc.max_reads),
-      CountKey("max_calls", rpc.max_calls),
-      BytesKey("max_received_bytes", rpc.max_received_bytes, 1, kMiB * kMiB),
+      CountKey("max_streams", calls.max_streams),
+      CountKey("max_reads", calls.max_reads),
+      CountKey("max_calls", calls.max_calls),
+      BytesKey("max_received_bytes", calls.max_received_bytes, 1, kMiB * kMiB),
   };
 }
 

@@ -12,7 +12,7 @@
 #include "server/access/tokens.h"
 #include "server/cluster/systems.h"
 #include "server/engine/engine.h"
-#include "server/rpc/rpc_limits.h"
+#include "server/service/quotas.h"
 #include "storage/rocksdb_store.h"
 
 namespace deltaq::server {
@@ -37,7 +37,7 @@ struct Config {
 
   size_t threads = 8;
   Limits limits;
-  RpcLimits rpc_limits;
+  CallLimits call_limits;
   size_t max_systems = SystemsOptions().max_systems;
   size_t max_working_bytes = size_t{256} << 20;
   absl::Duration extractor_time_limit = absl::Minutes(10);

@@ -8,9 +8,9 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
-#include "server/monitor/monitor.h"
-#include "server/rpc/extractor_hub.h"
-#include "server/rpc/rpc_server.h"
+#include "server/grpc/grpc_server.h"
+#include "server/http/routes.h"
+#include "server/service/attached_extractors.h"
 #include "spdlog/spdlog.h"
 
 namespace deltaq::server {
@@ -65,7 +65,7 @@ Environment EnvironmentOf(const Config& config, storage::Store& store,
               },
           .post =
               [&threads](Threads::Task task) {
-                threads.Post(Lane::kEngine, std::move(task));
+                threads.Post(Pool::kEngine, std::move(task));
               },
           .limits = config.limits};
 }
@@ -84,49 +84,51 @@ class Daemon {
             EnvironmentOf(config, *store_.store, budget_, threads_),
             {.leases = store_.leases.get(), .max_systems = config.max_systems}),
         extractors_(threads_, config.extractor_time_limit),
-        monitored_{.systems = &systems_,
-                   .tokens = &config.tokens,
-                   .store = store_.store.get(),
-                   .budget = &budget_,
-                   .calls = &counts_,
-                   .version = DELTAQ_VERSION,
-                   .store_kind = store_.kind},
-        backend_{.systems = &systems_,
-                 .threads = &threads_,
-                 .extractors = &extractors_,
-                 .describe = [this] { return DescribeServer(monitored_); },
-                 .backup = store_.backup},
-        rpc_(backend_, config.tokens, counts_,
-             {.listen = fmt::format("{}:{}", addresses.grpc.host,
-                                    addresses.grpc.port),
-              .tls = config.tls,
-              .max_message_bytes = config.limits.max_message_bytes,
-              .limits = config.rpc_limits}) {}
+        service_({.systems = &systems_,
+                  .threads = &threads_,
+                  .extractors = &extractors_,
+                  .store = store_.store.get(),
+                  .working_bytes = &budget_,
+                  .backup = store_.backup,
+                  .version = DELTAQ_VERSION,
+                  .store_kind = store_.kind},
+                 config.tokens, config.call_limits),
+        grpc_(service_,
+              {.listen = fmt::format("{}:{}", addresses.grpc.host,
+                                     addresses.grpc.port),
+               .tls = config.tls,
+               .max_message_bytes = config.limits.max_message_bytes,
+               .max_received_bytes = config.call_limits.max_received_bytes}) {}
 
-  // The systems go first, so that other servers take them over at once.
+  // The systems stop first, so that other servers take them over at once.
   ~Daemon() {
     systems_.Stop();
-    rpc_.Stop();
-    monitor_.reset();
+    grpc_.UpdateHealth();
+    // Only a client that has stopped reading needs all of this time.
+    service_.Stop(absl::Seconds(1));
+    grpc_.Stop();
+    if (http_) {
+      http_->Stop();
+    }
     threads_.Join();
   }
 
   absl::Status Run() {
-    DQ_ASSIGN(const int port, rpc_.Start());
-    DQ_TRY(StartMonitor());
+    DQ_ASSIGN(const int port, grpc_.Start());
+    DQ_TRY(StartHttp());
     const std::string grpc = fmt::format("{}:{}", addresses_.grpc.host, port);
     DQ_TRY(
         systems_.Start(config_.advertise.empty() ? grpc : config_.advertise));
-    rpc_.ReportHealth();
+    grpc_.UpdateHealth();
     threads_.Every(absl::Seconds(1), [this] {
       systems_.Tick();
-      rpc_.ReportHealth();
+      grpc_.UpdateHealth();
     });
-    threads_.Run([&] {
+    threads_.RunUntilSignal([&] {
       spdlog::info("deltaqd {} serves its {} store on {}", DELTAQ_VERSION,
                    store_.kind, grpc);
       std::printf("deltaqd ready grpc=%s http=%s\n", grpc.c_str(),
-                  monitor_->address().c_str());
+                  http_->address().c_str());
       std::fflush(stdout);
     });
     spdlog::info("stopping");
@@ -134,18 +136,17 @@ class Daemon {
   }
 
  private:
-  absl::Status StartMonitor() {
-    MonitorOptions options = {
-        .listen =
-            fmt::format("{}:{}", addresses_.http.host, addresses_.http.port),
-        .hosts = config_.http_hosts,
-        .tls = config_.tls};
+  absl::Status StartHttp() {
+    HttpOptions options = {.listen = fmt::format("{}:{}", addresses_.http.host,
+                                                 addresses_.http.port),
+                           .hosts = config_.http_hosts,
+                           .tls = config_.tls};
     for (const std::string& own : {config_.http, config_.advertise}) {
       if (!own.empty()) {
         options.hosts.push_back(own.substr(0, own.rfind(':')));
       }
     }
-    DQ_ASSIGN(monitor_, Monitor::Start(options, monitored_));
+    DQ_ASSIGN(http_, HttpServer::Start(options, HttpRoutes(service_)));
     return absl::OkStatus();
   }
 
@@ -153,14 +154,12 @@ class Daemon {
   const ListenAddresses& addresses_;
   const OpenedStore store_;
   ByteBudget budget_;
-  CallCounts counts_;
   Threads threads_;
   Systems systems_;
-  ExtractorHub extractors_;
-  const Monitored monitored_;
-  const Backend backend_;
-  RpcServer rpc_;
-  std::unique_ptr<Monitor> monitor_;
+  AttachedExtractors extractors_;
+  Service service_;
+  GrpcServer grpc_;
+  std::unique_ptr<HttpServer> http_;
 };
 
 absl::Status CutOffSubscriptions(const Config& config, storage::Store& store) {

@@ -21,7 +21,7 @@ namespace {
 constexpr int kExitFailed = 1;
 constexpr int kExitUsage = 2;
 
-// Empty where the command line is silent.
+// A member is empty if its flag was not given.
 struct Flags {
   std::string config;
   std::string data;
@@ -84,7 +84,7 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
       "  deltaqd --config /etc/deltaq/deltaqd.toml --listen 0.0.0.0:7407");
 }
 
-// A flag overrides the environment, and that the file.
+// Flags override the environment, which overrides the configuration file.
 absl::StatusOr<Config> ConfigOf(Flags flags) {
   DQ_ASSIGN(Config config,
             flags.config.empty() ? Config() : ReadConfig(flags.config));
@@ -118,12 +118,13 @@ absl::StatusOr<Config> ConfigOf(Flags flags) {
 }
 
 void PrepareProcess() {
-  // Debian's Abseil has it on, at a cost to every lock in gRPC.
+  // Debian's Abseil detects deadlocks by default, which slows gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // A failed write is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Connections and the store's files soon pass the usual 1,024.
+  // Connections and the store's files need more than the usual 1,024
+  // descriptors.
   if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);

@@ -101,6 +101,12 @@ def test_a_call_without_its_request_is_refused(server):
     refusal("INVALID_ARGUMENT", push, iter([]))
 
 
+def test_an_unknown_method_is_unimplemented(server):
+    for path in "/deltaq.v1.Producer/Nothing", "/deltaq.v1.Consumer/Push":
+        call = server.stubs.channel.unary_unary(path).future(b"", timeout=PATIENCE)
+        assert call.code() == grpc.StatusCode.UNIMPLEMENTED
+
+
 # Debian has no stubs for the two standard services. Their messages here are one field each.
 def text_field(number, text):
     return bytes([number << 3 | 2, len(text)]) + text.encode()

@@ -5,8 +5,9 @@ import socket
 
 import pytest
 
+from harness.stubs import reason_of
 from harness.waiting import PATIENCE, wait_until
-from harness.wire import Wire
+from harness.wire import Feed, Wire
 from web_client import call, fetch
 
 
@@ -55,6 +56,18 @@ def test_nothing_can_be_changed_over_http(server):
     assert call(server, "DeleteSource", source="orders").status == 404
     assert fetch(server, "/", "DELETE").status == 405
     assert "orders" in call(server, "ListSources").text
+
+
+def test_the_monitor_works_on_an_overloaded_server_and_is_not_counted(new_server):
+    server = new_server(config="[limits]\nmax_calls = 1").start()
+    push = server.stubs.channel.stream_unary("/deltaq.v1.Producer/Push")
+    # Neither sends its request, so one of them keeps the only place.
+    pushes = [push.future(Feed(), timeout=PATIENCE) for _ in range(2)]
+    [refused] = wait_until(lambda: [each for each in pushes if each.done()])
+    assert reason_of(refused) == "OVERLOADED"
+    assert call(server, "ListSources").status == 200
+    counts = fetch(server, "/metrics").text
+    assert 'method="Push"' in counts and 'method="ListSources"' not in counts
 
 
 def test_bad_and_oversized_requests_are_refused_with_their_cause(server):

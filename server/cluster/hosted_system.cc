@@ -1,0 +1,117 @@
+#include "server/cluster/hosted_system.h"
+
+#include <utility>
+
+#include "deltaq/errors.h"
+#include "spdlog/spdlog.h"
+
+namespace deltaq::server {
+namespace {
+
+// The wait is short, because each waiting caller holds a thread of a pool.
+constexpr std::chrono::seconds kMaxWaitForLoad(1);
+constexpr std::chrono::milliseconds kPauseAfterFailedLoad(500);
+
+}  // namespace
+
+std::shared_ptr<Engine> HostedSystem::engine() const {
+  const MutexLock lock(mutex_);
+  return engine_ != nullptr && !engine_->closed() ? engine_ : nullptr;
+}
+
+absl::Status HostedSystem::load_status() const {
+  const MutexLock lock(mutex_);
+  return load_status_;
+}
+
+absl::StatusOr<std::shared_ptr<Engine>> HostedSystem::Load() {
+  {
+    const auto deadline = std::chrono::steady_clock::now() + kMaxWaitForLoad;
+    const MutexLock lock(mutex_);
+    while (loading_ && load_finished_.WaitUntil(mutex_, deadline)) {
+    }
+    if (loading_) {
+      return Error(
+          Reason::kUnavailable,
+          fmt::format("source system {} is being loaded; try again", name_));
+    }
+    if (closed_) {
+      return NotOwnerError(name_, "");
+    }
+    if (engine_ != nullptr && !engine_->closed()) {
+      return engine_;
+    }
+    if (std::chrono::steady_clock::now() < no_load_before_) {
+      return load_status_;
+    }
+    loading_ = true;
+  }
+  auto loaded = Engine::Load(environment_, name_);
+  if (!FinishLoad(loaded)) {
+    (*loaded)->Close();
+    return NotOwnerError(name_, "");
+  }
+  return loaded;
+}
+
+bool HostedSystem::FinishLoad(
+    const absl::StatusOr<std::shared_ptr<Engine>>& loaded) {
+  // It is destroyed after the lock is released.
+  std::shared_ptr<Engine> previous;
+  const MutexLock lock(mutex_);
+  loading_ = false;
+  load_finished_.NotifyAll();
+  const absl::Status before = std::exchange(load_status_, loaded.status());
+  if (!loaded.ok()) {
+    no_load_before_ = std::chrono::steady_clock::now() + kPauseAfterFailedLoad;
+    if (load_status_ != before) {
+      spdlog::error("cannot load source system {}: {}", name_,
+                    MessageOf(load_status_));
+    }
+    return true;
+  }
+  if (closed_) {
+    return false;
+  }
+  previous = std::exchange(engine_, *loaded);
+  spdlog::info("{} source system {}", previous ? "reloaded" : "serving", name_);
+  return true;
+}
+
+void HostedSystem::Tick() {
+  if (!ticking_.exchange(true)) {
+    environment_.post([self = shared_from_this()] {
+      self->LoadAndTick();
+      self->ticking_ = false;
+    });
+  }
+}
+
+void HostedSystem::LoadAndTick() {
+  const auto loaded = Load();
+  if (!loaded.ok()) {
+    return;
+  }
+  const absl::Status status = (*loaded)->Tick();
+  if (!status.ok() && status != tick_status_) {
+    spdlog::warn("upkeep of source system {} failed: {}", name_,
+                 MessageOf(status));
+  }
+  tick_status_ = status;
+}
+
+void HostedSystem::Close() {
+  std::shared_ptr<Engine> last;
+  {
+    const MutexLock lock(mutex_);
+    closed_ = true;
+    last.swap(engine_);
+  }
+  // This runs outside the lock, because it runs replies that may look for the
+  // engine.
+  if (last != nullptr) {
+    last->Close();
+  }
+}
+
+}  // namespace deltaq::server

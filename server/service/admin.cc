@@ -1,0 +1,50 @@
+#include <filesystem>
+
+#include "base/try.h"
+#include "fmt/format.h"
+#include "server/service/handlers.h"
+
+namespace deltaq::server {
+
+// The first DataSource of a source system creates that system.
+absl::StatusOr<v1::ApplySourceResponse> ApplySource(
+    const Backend& backend, const v1::ApplySourceRequest& request) {
+  DQ_ASSIGN(const auto engine, backend.systems->FindOrCreate(request.system()));
+  return engine->ApplySource(request);
+}
+
+absl::StatusOr<v1::BackupResponse> Backup(const Backend& backend,
+                                          const v1::BackupRequest& request) {
+  if (!std::filesystem::path(request.directory()).is_absolute() ||
+      request.directory().find('\0') != std::string::npos) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("a backup needs an absolute path on the server, "
+                             "not \"{}\"",
+                             request.directory()));
+  }
+  DQ_TRY(backend.backup(request.directory()));
+  return v1::BackupResponse();
+}
+
+absl::StatusOr<v1::DescribeServerResponse> DescribeServer(
+    const Backend& backend, const v1::DescribeServerRequest&) {
+  v1::DescribeServerResponse response;
+  response.set_version(backend.version);
+  response.set_store(backend.store_kind);
+  for (const Systems::Server& server : backend.systems->servers()) {
+    auto& entry = *response.add_servers();
+    entry.set_address(server.address);
+    entry.mutable_systems()->Add(server.systems.begin(), server.systems.end());
+  }
+  const storage::Space space = backend.store->space();
+  if (space.used_bytes) {
+    response.set_used_bytes(*space.used_bytes);
+  }
+  if (space.free_bytes) {
+    response.set_free_bytes(*space.free_bytes);
+  }
+  response.set_full(space.level == storage::Space::Level::kFull);
+  return response;
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,158 @@
+#include "server/service/call.h"
+
+#include <utility>
+
+#include "base/check.h"
+#include "base/try.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "server/service/service.h"
+#include "spdlog/spdlog.h"
+
+namespace deltaq::server {
+
+void Call::Receive(Pool pool, Message& message,
+                   std::function<void(bool)> then) {
+  const MutexLock lock(mutex_);
+  if (!finished_) {
+    DQ_CHECK(!pending_receive_.then, "a call receives one message at a time");
+    message_quota_.reset();
+    pending_receive_ = {kind_ == Kind::kMonitor ? Pool::kMonitor : pool,
+                        &message, std::move(then)};
+    StartReading();
+  }
+}
+
+void Call::Send(const Message& message, std::function<void()> then) {
+  const MutexLock lock(mutex_);
+  if (!finished_) {
+    DQ_CHECK(!after_send_, "a call sends one message at a time");
+    message_quota_.reset();
+    RecordPushDuration();
+    after_send_ = std::move(then);
+    StartWriting(message);
+  }
+}
+
+void Call::KeepAlive(std::shared_ptr<void> handler) {
+  const MutexLock lock(mutex_);
+  if (!finished_) {
+    handler_ = std::move(handler);
+  }
+}
+
+void Call::Audit(std::string_view request, const absl::Status& outcome) const {
+  // This is enough for the names in a request, but not for all the fields of a
+  // definition.
+  constexpr size_t kMaxAuditedBytes = 1000;
+  spdlog::info("audit: {} by {}: {} {{{}}}", method_, DescribeCaller(),
+               outcome.ok() ? "OK" : ReasonName(ReasonOf(outcome)),
+               request.substr(0, kMaxAuditedBytes));
+}
+
+void Call::OnMessage(size_t bytes) {
+  PendingReceive receive = TakePendingReceive();
+  if (!finished_ && ContinueIfOk(AdmitMessage(receive.pool, bytes))) {
+    PostToHandler(std::move(receive), /*received=*/true);
+  }
+}
+
+void Call::OnEndOfMessages() {
+  PendingReceive receive = TakePendingReceive();
+  if (!finished_) {
+    PostToHandler(std::move(receive), /*received=*/false);
+  }
+}
+
+void Call::OnReadFailed() {
+  // The handler is destroyed with this, after the call has ended.
+  const PendingReceive receive = TakePendingReceive();
+  OnCancelled();
+}
+
+void Call::OnWritten(bool ok) {
+  std::function<void()> then;
+  {
+    const MutexLock lock(mutex_);
+    then.swap(after_send_);
+  }
+  if (!ok) {
+    OnCancelled();
+  } else if (!finished_) {
+    then();
+  }
+}
+
+void Call::OnClosed() { service_->Remove(shared_from_this()); }
+
+Call::PendingReceive Call::TakePendingReceive() {
+  const MutexLock lock(mutex_);
+  return std::exchange(pending_receive_, {});
+}
+
+absl::Status Call::AdmitMessage(Pool pool, size_t bytes) {
+  if (kind_ == Kind::kMonitor) {
+    return absl::OkStatus();
+  }
+  const MutexLock lock(mutex_);
+  if (pool == Pool::kPush) {
+    push_arrival_ = Clock::now();
+  }
+  DQ_ASSIGN(message_quota_, service_->quotas_.ReserveMessage(bytes));
+  return absl::OkStatus();
+}
+
+void Call::PostToHandler(PendingReceive receive, bool received) {
+  const Pool pool = receive.pool;
+  service_->backend_.threads->Post(pool, [self = shared_from_this(),
+                                          next = std::move(receive), received] {
+    if (!self->finished_ &&
+        (!received || self->ContinueIfOk(self->ParseMessage(*next.message)))) {
+      next.then(received);
+    }
+  });
+}
+
+void Call::End(const absl::Status& status, const Message* response) {
+  // Both outlive the lock, because a handler's destructor may use the call.
+  const CallPtr self = shared_from_this();
+  std::shared_ptr<void> handler;
+  const MutexLock lock(mutex_);
+  if (finished_.exchange(true)) {
+    return;
+  }
+  handler = std::move(handler_);
+  // A cancelled call's message may still be in a pool's queue.
+  if (!absl::IsCancelled(status)) {
+    message_quota_.reset();
+  }
+  RecordPushDuration();
+  RecordOutcome(status);
+  StartFinishing(status, response);
+}
+
+void Call::RecordPushDuration() {
+  if (const auto arrival = std::exchange(push_arrival_, std::nullopt)) {
+    service_->counts_.AddPush(absl::FromChrono(Clock::now() - *arrival));
+  }
+}
+
+void Call::RecordOutcome(const absl::Status& status) const {
+  if (kind_ == Kind::kMonitor) {
+    return;
+  }
+  service_->counts_.AddCall(method_, status.code());
+  if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) {
+    spdlog::warn("audit: {} by {}: {} {{{:.300}}}", method_, DescribeCaller(),
+                 ReasonName(ReasonOf(status)), MessageOf(status));
+  } else if (absl::IsDataLoss(status)) {
+    spdlog::error("{} failed: {}", method_, MessageOf(status));
+  }
+}
+
+std::string Call::DescribeCaller() const {
+  return fmt::format("{} from {}",
+                     caller_ != nullptr ? caller_->name : "a stranger", peer_);
+}
+
+}  // namespace deltaq::server

@@ -1,0 +1,52 @@
+#include "base/try.h"
+#include "server/service/handlers.h"
+
+namespace deltaq::server {
+namespace {
+
+// Asks the engine for a package only after the previous one is written, because
+// the answer may be the end of the request, which marks it as delivered.
+// Meanwhile the client works on what the connection has buffered. A client that
+// stops reading holds no thread.
+class ReadStream : public std::enable_shared_from_this<ReadStream> {
+ public:
+  ReadStream(const Backend& backend, CallPtr call)
+      : backend_(backend), call_(std::move(call)) {}
+
+  absl::Status Start(const v1::ReadRequest& request) {
+    DQ_ASSIGN(const auto engine, backend_.systems->Find(request.system()));
+    DQ_ASSIGN(delivery_, engine->Read(request));
+    SendNext();
+    return absl::OkStatus();
+  }
+
+ private:
+  void SendNext() {
+    const auto package = delivery_->Next();
+    if (!package.ok() || !package->has_value()) {
+      // This comes first, so that the client's next Open finds no reader.
+      delivery_.reset();
+      call_->Finish(package.status());
+      return;
+    }
+    call_->Send(**package, [self = shared_from_this()] {
+      self->backend_.threads->Post(Pool::kChange, [self] { self->SendNext(); });
+    });
+  }
+
+  const Backend& backend_;
+  const CallPtr call_;
+  std::unique_ptr<Delivery> delivery_;
+};
+
+}  // namespace
+
+void HandleRead(const Backend& backend, const CallPtr& call) {
+  ReceiveRequest<v1::ReadRequest>(
+      call, Pool::kChange, [&backend, call](const v1::ReadRequest& request) {
+        call->ContinueIfOk(
+            std::make_shared<ReadStream>(backend, call)->Start(request));
+      });
+}
+
+}  // namespace deltaq::server
