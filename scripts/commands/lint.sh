@@ -5,6 +5,9 @@ sources '*.cc' '*.h' | xargs clang-format-16 --dry-run --Werror
 sources dev .ci/run '*.sh' | xargs shellcheck -x
 sources '*.py' | xargs -r "$PYTHON" -m flake8
 sources '*.py' ':!tests' | xargs -r "$PYTHON" -m mypy
+# Only Debian's own Node.js looks in Debian's folder of modules by itself. ESLint's default output
+# format needs a package that Debian merely recommends.
+sources '*.js' | NODE_PATH=/usr/share/nodejs xargs eslint --format unix --max-warnings 0
 
 cmake --preset lint --log-level=WARNING >/dev/null
 ninja -C build/lint -t targets all | sed -n 's/^\(generated\/.*\): CUSTOM_COMMAND$/\1/p' |
