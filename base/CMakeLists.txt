@@ -6,5 +6,6 @@ target_link_libraries(deltaq_base PRIVATE $<LINK_ONLY:PkgConfig::UTF8PROC>)
 target_include_directories(deltaq_base PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 if(DELTAQ_PROGRAMS)
+  add_subdirectory(postgres)
   add_subdirectory(toml)
 endif()

@@ -5,7 +5,6 @@ file(GLOB rocksdb_sources CONFIGURE_DEPENDS rocksdb_store.cc rocksdb/*.cc)
 deltaq_library(deltaq_rocksdb SOURCES ${rocksdb_sources}
   USES deltaq_storage PkgConfig::ROCKSDB PkgConfig::XXHASH)
 
-pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
 file(GLOB postgres_sources CONFIGURE_DEPENDS postgres_store.cc postgres/*.cc)
 deltaq_library(deltaq_postgres SOURCES ${postgres_sources}
-  USES deltaq_storage absl::strings PkgConfig::LIBPQ)
+  USES deltaq_storage deltaq_pq absl::strings)

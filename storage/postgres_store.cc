@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/try.h"
-#include "storage/postgres/database.h"
 #include "storage/postgres/schema.h"
+#include "storage/postgres/session_pool.h"
 #include "storage/postgres/table_leases.h"
 #include "storage/postgres/table_store.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kCopyStepBytes = size_t{4} << 20;
 
-// Returns the number of bytes.
+// Returns the number of bytes in the copied keys and values.
 absl::StatusOr<uint64_t> CopySystem(const std::string& system, Store& source,
                                     Store& target) {
   DQ_ASSIGN(const Claim reading, source.ClaimSystem(system));
@@ -56,27 +56,27 @@ absl::StatusOr<Copied> CopyAndCheck(Store& source, Store& target,
 
 absl::StatusOr<Postgres> OpenPostgres(const std::string& url) {
   DQ_TRY(postgres::CheckUrl(url));
-  const auto database = std::make_shared<postgres::Database>(url);
-  DQ_ASSIGN(const auto connection, database->Connect());
-  DQ_TRY(postgres::OpenSchema(*connection));
-  return Postgres{postgres::NewTableStore(database),
-                  postgres::NewTableLeases(database)};
+  const auto pool = std::make_shared<postgres::SessionPool>(url);
+  DQ_ASSIGN(const auto session, pool->Connect());
+  DQ_TRY(postgres::OpenSchema(*session));
+  return Postgres{postgres::NewTableStore(pool),
+                  postgres::NewTableLeases(pool)};
 }
 
 absl::StatusOr<Copied> CopyToPostgres(Store& source, const std::string& url,
                                       const SystemCheck& check) {
   DQ_TRY(postgres::CheckUrl(url));
-  const auto database = std::make_shared<postgres::Database>(url);
-  DQ_ASSIGN(const auto connection, database->Connect());
-  DQ_TRY(postgres::BeginCopy(*connection));
+  const auto pool = std::make_shared<postgres::SessionPool>(url);
+  DQ_ASSIGN(const auto session, pool->Connect());
+  DQ_TRY(postgres::BeginCopy(*session));
   absl::StatusOr<Copied> copied =
-      CopyAndCheck(source, *postgres::NewTableStore(database), check);
+      CopyAndCheck(source, *postgres::NewTableStore(pool), check);
   if (!copied.ok()) {
     // Should this fail too, the copy is still marked as unfinished.
-    postgres::DiscardCopy(*connection).IgnoreError();
+    postgres::DiscardCopy(*session).IgnoreError();
     return copied;
   }
-  DQ_TRY(postgres::FinishCopy(*connection));
+  DQ_TRY(postgres::FinishCopy(*session));
   return copied;
 }
 

@@ -17,9 +17,10 @@ CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
 # Besides folders: "messages" and "services" are generated from proto/, "store" is the
 # interface in storage/, and the rest are libraries.
 MAY_USE = {
+    "base/postgres": ["libpq"],
     "base": ["messages"],
     "model": ["messages"],
-    "storage": ["store", "rocksdb", "libpq"],
+    "storage": ["store", "rocksdb", "base/postgres"],
     "server/format": ["model", "store"],
     "server/log": RULES,
     "server/state": RULES,
@@ -37,7 +38,7 @@ MAY_USE = {
     "server/daemon": [*SERVING, "server/service", "server/grpc", "server/http", "storage"],
     "client/sdk": ["model", "messages", "services", "grpc"],
     "client/files": ["model"],
-    "client/sql": ["model", "libpq"],
+    "client/sql": ["model", "base/postgres"],
     "client/extract": CLIENT,
     "client/load": CLIENT,
     "client/verify": [*CLIENT, "client/load"],

@@ -1,5 +1,4 @@
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(ODBC REQUIRED IMPORTED_TARGET odbc)
 
-deltaq_library(deltaq_sql USES deltaq_model PkgConfig::SQLITE PkgConfig::LIBPQ PkgConfig::ODBC)
+deltaq_library(deltaq_sql USES deltaq_model deltaq_pq PkgConfig::SQLITE PkgConfig::ODBC)

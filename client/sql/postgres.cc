@@ -1,9 +1,7 @@
-#include <libpq-fe.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
+#include "base/postgres/pq.h"
 #include "base/try.h"
 #include "client/sql/declared_type.h"
 #include "client/sql/dialect.h"
@@ -14,19 +12,15 @@
 namespace deltaq::sql {
 namespace {
 
-using PgHandle = std::unique_ptr<PGconn, decltype(&PQfinish)>;
-struct PgClear {
-  void operator()(PGresult* result) const { PQclear(result); }
-};
-using PgResult = std::unique_ptr<PGresult, PgClear>;
+using PgKind = pq::Result::Kind;
 
 // The built-in types' numbers never change.
-constexpr Oid kPgBool = 16;
-constexpr Oid kPgBytea = 17;
-constexpr Oid kPgChar = 1042;
-constexpr Oid kPgVarchar = 1043;
-constexpr Oid kPgNumeric = 1700;
-constexpr std::array<std::pair<Oid, std::string_view>, 19> kPgTypes = {{
+constexpr uint32_t kPgBool = 16;
+constexpr uint32_t kPgBytea = 17;
+constexpr uint32_t kPgChar = 1042;
+constexpr uint32_t kPgVarchar = 1043;
+constexpr uint32_t kPgNumeric = 1700;
+constexpr std::array<std::pair<uint32_t, std::string_view>, 19> kPgTypes = {{
     {kPgBool, "boolean"},
     {kPgBytea, "bytea"},
     {19, "name"},
@@ -48,7 +42,7 @@ constexpr std::array<std::pair<Oid, std::string_view>, 19> kPgTypes = {{
     {3802, "jsonb"},
 }};
 
-std::string PgTypeName(Oid type, int modifier) {
+std::string PgTypeName(uint32_t type, int modifier) {
   const auto* known = std::ranges::find_if(
       kPgTypes, [&](const auto& entry) { return entry.first == type; });
   if (known == kPgTypes.end()) {
@@ -64,27 +58,11 @@ std::string PgTypeName(Oid type, int modifier) {
   return std::string(known->second);
 }
 
-// `result` may be null.
-absl::Status PgError(PGconn* db, const PGresult* result) {
-  const char* state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-  const char* primary = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-  const char* detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
-  const Trouble trouble = PQstatus(db) == CONNECTION_BAD
-                              ? Trouble::kLost
-                              : TroubleOf(state ? state : "");
+absl::Status PgError(const pq::Session& session, const pq::Result& error) {
   return DatabaseError(
-      trouble,
-      fmt::format("PostgreSQL: {}{}{}", primary ? primary : PQerrorMessage(db),
-                  detail ? ". " : "", detail ? detail : ""));
-}
-
-void PgDrain(PGconn* db) {
-  while (const PgResult result{PQgetResult(db)}) {
-    const ExecStatusType status = PQresultStatus(result.get());
-    if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT) {
-      return;  // These would repeat forever.
-    }
-  }
+      session.is_lost() ? Trouble::kLost : TroubleOf(error.sqlstate()),
+      fmt::format("PostgreSQL: {}{}{}", error.message(),
+                  error.detail().empty() ? "" : ". ", error.detail()));
 }
 
 // Parameters as the text that libpq sends.
@@ -106,40 +84,36 @@ class PgParameters {
         text = "\\x";
         AppendHex(blob->bytes, text);
       }
-      spelled.pointers_.push_back(
-          std::holds_alternative<Null>(value) ? nullptr : text.c_str());
+      spelled.pointers_.push_back(std::holds_alternative<Null>(value) ? nullptr
+                                                                      : &text);
     }
     return spelled;
   }
 
-  int size() const { return static_cast<int>(pointers_.size()); }
-  const char* const* data() const { return pointers_.data(); }
+  pq::Parameters get() const { return pointers_; }
 
  private:
   std::vector<std::string> texts_;
-  std::vector<const char*> pointers_;
+  std::vector<const std::string*> pointers_;
 };
 
 class PgRows final : public Rows {
  public:
-  explicit PgRows(PGconn* db) : db_(db) {}
+  explicit PgRows(pq::Session& session) : session_(session) {}
 
   ~PgRows() override {
     if (has_row()) {
-      std::array<char, 256> error;
-      PGcancel* cancel = PQgetCancel(db_);
-      PQcancel(cancel, error.data(), error.size());
-      PQfreeCancel(cancel);
-      PgDrain(db_);
+      session_.Cancel();
+      session_.DiscardResults();
     }
   }
 
   absl::Status Start() {
     DQ_TRY(Receive());
-    for (int i = 0; i < PQnfields(row_.get()); ++i) {
+    for (int i = 0; i < row_.columns(); ++i) {
       columns_.push_back(DeclaredColumn(
-          PQfname(row_.get(), i),
-          PgTypeName(PQftype(row_.get(), i), PQfmod(row_.get(), i))));
+          std::string(row_.ColumnName(i)),
+          PgTypeName(row_.ColumnType(i), row_.ColumnTypeModifier(i))));
     }
     return absl::OkStatus();
   }
@@ -155,12 +129,11 @@ class PgRows final : public Rows {
 
   std::optional<std::string_view> cell(size_t column) const override {
     const int index = static_cast<int>(column);
-    if (PQgetisnull(row_.get(), 0, index) != 0) {
+    if (row_.IsNull(0, index)) {
       return std::nullopt;
     }
-    const std::string_view text(PQgetvalue(row_.get(), 0, index),
-                                PQgetlength(row_.get(), 0, index));
-    switch (PQftype(row_.get(), index)) {
+    const std::string_view text = row_.Value(0, index);
+    switch (row_.ColumnType(index)) {
       case kPgBool:
         return text == "t" ? "true" : "false";
       case kPgBytea:
@@ -171,31 +144,27 @@ class PgRows final : public Rows {
   }
 
  private:
-  bool has_row() const {
-    return PQresultStatus(row_.get()) == PGRES_SINGLE_TUPLE;
-  }
+  bool has_row() const { return row_.kind() == PgKind::kRow; }
 
   absl::Status Receive() {
-    row_.reset(PQgetResult(db_));
+    row_ = session_.Receive();
     if (has_row()) {
       return absl::OkStatus();
     }
-    PgDrain(db_);
-    const ExecStatusType status = PQresultStatus(row_.get());
-    return status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK
-               ? absl::OkStatus()
-               : PgError(db_, row_.get());
+    session_.DiscardResults();
+    return row_.kind() == PgKind::kDone ? absl::OkStatus()
+                                        : PgError(session_, row_);
   }
 
-  PGconn* db_;
-  PgResult row_;
+  pq::Session& session_;
+  pq::Result row_;
   bool started_ = false;
   std::vector<ResultColumn> columns_;
 };
 
 class PgCopy final : public Copy {
  public:
-  explicit PgCopy(PGconn* db) : db_(db) {}
+  explicit PgCopy(pq::Session& session) : session_(session) {}
   ~PgCopy() override {
     if (open_) {
       End("abandoned").IgnoreError();
@@ -203,7 +172,7 @@ class PgCopy final : public Copy {
   }
 
   absl::Status Put(std::string_view data) override {
-    if (PQputCopyData(db_, data.data(), static_cast<int>(data.size())) != 1) {
+    if (!session_.SendCopyData(data)) {
       return End("not sent");
     }
     return absl::OkStatus();
@@ -214,21 +183,19 @@ class PgCopy final : public Copy {
  private:
   absl::Status End(const char* failure) {
     open_ = false;
-    PQputCopyEnd(db_, failure);
-    const PgResult result(PQgetResult(db_));
-    PgDrain(db_);
-    return PQresultStatus(result.get()) == PGRES_COMMAND_OK
-               ? absl::OkStatus()
-               : PgError(db_, result.get());
+    const pq::Result result = session_.EndCopy(failure);
+    return result.kind() == PgKind::kDone ? absl::OkStatus()
+                                          : PgError(session_, result);
   }
 
-  PGconn* db_;
+  pq::Session& session_;
   bool open_ = true;
 };
 
 class PgConnection final : public Connection {
  public:
-  explicit PgConnection(PgHandle db) : db_(std::move(db)) {}
+  explicit PgConnection(std::unique_ptr<pq::Session> session)
+      : session_(std::move(session)) {}
 
   const Dialect& dialect() const override { return PostgresDialect(); }
   std::string Quote(std::string_view name) const override {
@@ -240,8 +207,8 @@ class PgConnection final : public Connection {
 
   absl::StatusOr<int64_t> Execute(std::string_view statement,
                                   const Parameters& parameters) override {
-    DQ_ASSIGN(const PgResult result, Call(statement, parameters));
-    return std::strtoll(PQcmdTuples(result.get()), nullptr, 10);
+    DQ_ASSIGN(const pq::Result result, Call(statement, parameters));
+    return result.affected_rows();
   }
 
   absl::Status ExecuteMany(std::string_view statement, size_t width,
@@ -255,13 +222,10 @@ class PgConnection final : public Connection {
   absl::StatusOr<std::unique_ptr<Rows>> Query(
       std::string_view statement, const Parameters& parameters) override {
     DQ_ASSIGN(const auto values, PgParameters::Of(parameters));
-    if (PQsendQueryParams(db_.get(), std::string(statement).c_str(),
-                          values.size(), nullptr, values.data(), nullptr,
-                          nullptr, 0) != 1) {
-      return PgError(db_.get(), nullptr);
+    if (!session_->StreamRows(std::string(statement), values.get())) {
+      return PgError(*session_, session_->LastError());
     }
-    PQsetSingleRowMode(db_.get());
-    auto rows = std::make_unique<PgRows>(db_.get());
+    auto rows = std::make_unique<PgRows>(*session_);
     DQ_TRY(rows->Start());
     return rows;
   }
@@ -270,7 +234,7 @@ class PgConnection final : public Connection {
   absl::StatusOr<std::unique_ptr<Copy>> StartCopy(
       std::string_view statement) override {
     DQ_TRY(Run(statement));
-    return std::make_unique<PgCopy>(db_.get());
+    return std::make_unique<PgCopy>(*session_);
   }
 
   absl::Status Begin(Access access) override {
@@ -281,7 +245,7 @@ class PgConnection final : public Connection {
 
   absl::Status Commit() override {
     // COMMIT would report success for rolling it back.
-    if (PQtransactionStatus(db_.get()) == PQTRANS_INERROR) {
+    if (session_->in_failed_transaction()) {
       return DatabaseError(Trouble::kRefused,
                            "PostgreSQL: the transaction has failed");
     }
@@ -291,53 +255,40 @@ class PgConnection final : public Connection {
   void Rollback() override { Run("ROLLBACK").IgnoreError(); }
 
  private:
-  absl::StatusOr<PgResult> Call(std::string_view statement,
-                                std::span<const Parameter> parameters) {
+  absl::StatusOr<pq::Result> Call(std::string_view statement,
+                                  std::span<const Parameter> parameters) {
     DQ_ASSIGN(const auto values, PgParameters::Of(parameters));
-    PgResult result(PQexecParams(db_.get(), std::string(statement).c_str(),
-                                 values.size(), nullptr, values.data(), nullptr,
-                                 nullptr, 0));
-    const ExecStatusType status = PQresultStatus(result.get());
-    if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK &&
-        status != PGRES_COPY_IN) {
-      return PgError(db_.get(), result.get());
+    pq::Result result = session_->Execute(std::string(statement), values.get());
+    if (result.kind() != PgKind::kDone && result.kind() != PgKind::kCopy) {
+      return PgError(*session_, result);
     }
     return result;
   }
 
-  PgHandle db_;
+  const std::unique_ptr<pq::Session> session_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Connection>> OpenPostgres(std::string_view url) {
   const std::string text(url);
-  // libpq's own complaint would quote the URL.
-  PQconninfoOption* parsed = PQconninfoParse(text.c_str(), nullptr);
-  if (parsed == nullptr) {
+  if (!pq::IsValidUrl(text)) {
     return Error(Reason::kInvalidArgument,
                  fmt::format("{} is not a valid PostgreSQL URL: check its "
                              "parameters' names, and write % as %25",
                              WithoutPassword(url)));
   }
-  PQconninfoFree(parsed);
-
-  // The URL overrides what stands before it. Keepalives end the wait for a host
-  // that has vanished.
-  const std::array<const char*, 8> keys = {
-      "fallback_application_name", "connect_timeout",
-      "keepalives_idle",           "keepalives_interval",
-      "keepalives_count",          "dbname",
-      "client_encoding",           nullptr};
-  const std::array<const char*, 8> values = {
-      "deltaq", "30", "30", "10", "3", text.c_str(), "UTF8", nullptr};
-  PgHandle db(PQconnectdbParams(keys.data(), values.data(), 1), PQfinish);
-  if (PQstatus(db.get()) != CONNECTION_OK) {
-    return CannotConnect(url, PQerrorMessage(db.get()));
+  // Keepalives end the wait for a host that has vanished.
+  auto session =
+      pq::Session::Connect(text, {{"fallback_application_name", "deltaq"},
+                                  {"connect_timeout", "30"},
+                                  {"keepalives_idle", "30"},
+                                  {"keepalives_interval", "10"},
+                                  {"keepalives_count", "3"}});
+  if (!session.ok()) {
+    return CannotConnect(url, MessageOf(session.status()));
   }
-  PQsetNoticeProcessor(
-      db.get(), [](void*, const char*) {}, nullptr);
-  auto connection = std::make_unique<PgConnection>(std::move(db));
+  auto connection = std::make_unique<PgConnection>(*std::move(session));
   DQ_TRY(PostgresDialect().SetUpSession(*connection));
   return connection;
 }

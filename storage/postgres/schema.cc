@@ -46,10 +46,11 @@ constexpr std::string_view kTables = R"sql(
   CREATE TABLE deltaq.owners (system text PRIMARY KEY, address text NOT NULL);
 )sql";
 
-// Commits share a lock that a claim takes alone. PostgreSQL keeps it until the
-// standby has the commit. Should that wait be cut short, the claim's own commit
-// lies later in the WAL and waits in its stead. Either way, whatever a new
-// claim can read has reached the standby.
+// Each source system has an advisory lock, which commits take shared and a
+// claim takes exclusively. A commit keeps it until the standby has that commit.
+// If the wait for the standby is cancelled, the claim's own commit lies later
+// in the WAL and waits for both. Either way, whatever a new claim can read has
+// reached the standby.
 constexpr std::string_view kFunctions = R"sql(
   -- The system's id, if the claim holds.
   CREATE FUNCTION deltaq.claimed(text, bigint) RETURNS integer
@@ -160,13 +161,15 @@ constexpr std::string_view kStoreExists =
     "EXISTS (SELECT FROM pg_tables"
     " WHERE schemaname = 'deltaq' AND tablename = 'format')";
 
+// The one row of deltaq.format.
 struct Format {
   uint64_t version;
   bool copying;
 };
 
-// Runs `if_present` or creates the store, while nobody else can do either.
-absl::StatusOr<Format> EnsureSchema(Connection& connection, bool copying,
+// Runs the SQL `if_present` if the store exists, and then creates the store if
+// it does not. A lock keeps other servers from doing either meanwhile.
+absl::StatusOr<Format> EnsureSchema(StoreSession& session, bool copying,
                                     std::string_view if_present) {
   const std::vector<Statement> statements = {
       {kLockCreation},
@@ -179,22 +182,22 @@ absl::StatusOr<Format> EnsureSchema(Connection& connection, bool copying,
                    kStoreExists, if_present, kTables, kFunctions,
                    kFormatTriggers, kFormatVersion, copying)},
       {"SELECT version, copying::integer::bigint FROM deltaq.format"}};
-  const Transaction transaction = connection.Run(statements);
+  const TransactionResult transaction = session.Run(statements);
   DQ_TRY(transaction.status);
-  const Rows& format = transaction.results.back();
-  if (format.size() != 1) {
+  const pq::Result& format = transaction.results.back();
+  if (format.rows() != 1) {
     return Error(Reason::kDamaged,
                  "the table deltaq.format must have one row; restore the "
                  "database from a backup");
   }
-  return Format{format.BigintAt(0, 0), format.BigintAt(0, 1) != 0};
+  return Format{BigintAt(format, 0, 0), BigintAt(format, 0, 1) != 0};
 }
 
 }  // namespace
 
-absl::Status OpenSchema(Connection& connection) {
+absl::Status OpenSchema(StoreSession& session) {
   DQ_ASSIGN(const Format format,
-            EnsureSchema(connection, /*copying=*/false, "NULL;"));
+            EnsureSchema(session, /*copying=*/false, "NULL;"));
   if (format.version > kFormatVersion) {
     return Error(Reason::kUnsupported,
                  fmt::format("the store has format {}, and this release reads "
@@ -206,21 +209,21 @@ absl::Status OpenSchema(Connection& connection) {
                  "the database holds a copy that has not finished; wait for "
                  "deltaqd --move-up, or run it again");
   }
-  return connection.Query(UpgradeStatement()).status();
+  return session.Query(UpgradeStatement()).status();
 }
 
 Statement UpgradeStatement() {
   return {fmt::format(kUpgrade, kFormatTriggers)};
 }
 
-absl::Status BeginCopy(Connection& connection) {
-  DQ_ASSIGN(const Rows locked, connection.Query({kLockCopying}));
-  if (locked.size() == 0) {
+absl::Status BeginCopy(StoreSession& session) {
+  DQ_ASSIGN(const pq::Result locked, session.Query({kLockCopying}));
+  if (locked.rows() == 0) {
     return Error(Reason::kUnavailable,
                  "another copy into this database is running");
   }
   DQ_ASSIGN(const Format format,
-            EnsureSchema(connection, /*copying=*/true,
+            EnsureSchema(session, /*copying=*/true,
                          "IF (SELECT copying FROM deltaq.format) THEN"
                          " DROP SCHEMA deltaq CASCADE; END IF;"));
   if (!format.copying) {
@@ -231,13 +234,12 @@ absl::Status BeginCopy(Connection& connection) {
   return absl::OkStatus();
 }
 
-absl::Status FinishCopy(Connection& connection) {
-  return connection.Query({"UPDATE deltaq.format SET copying = false"})
-      .status();
+absl::Status FinishCopy(StoreSession& session) {
+  return session.Query({"UPDATE deltaq.format SET copying = false"}).status();
 }
 
-absl::Status DiscardCopy(Connection& connection) {
-  return connection
+absl::Status DiscardCopy(StoreSession& session) {
+  return session
       .Query(
           {"TRUNCATE deltaq.systems, deltaq.catalog, deltaq.log, deltaq.rows"})
       .status();

@@ -11,12 +11,12 @@
 namespace deltaq::storage::postgres {
 namespace {
 
-// A lost lease does no harm, so none waits for a disk or a standby.
+// Losing a lease harms no data, so no renewal waits for a disk or a standby.
 constexpr const char* kLeaseSettings =
     "SELECT set_config('synchronous_commit', 'off', false),"
     " set_config('lock_timeout', '2s', false)";
 
-constexpr const char* kMakeRoom =
+constexpr const char* kDropStaleLeases =
     "DELETE FROM deltaq.servers WHERE address = $1::text OR lease_end < now()";
 
 constexpr const char* kRenew = R"sql(
@@ -27,7 +27,8 @@ constexpr const char* kRenew = R"sql(
     WHERE servers.process = excluded.process OR servers.lease_end < now()
   RETURNING true)sql";
 
-// A row for each live server, without a system, and one for each system.
+// Returns (address, NULL) for each live server, and (owner, name) for each
+// source system.
 constexpr const char* kRoster = R"sql(
   WITH live AS (SELECT address FROM deltaq.servers WHERE lease_end >= now())
   SELECT address, NULL FROM live
@@ -63,34 +64,34 @@ constexpr const char* kRisks = R"sql(
 
 class TableLeases : public Leases {
  public:
-  explicit TableLeases(std::shared_ptr<Database> database)
-      : database_(std::move(database)) {}
+  explicit TableLeases(std::shared_ptr<SessionPool> pool)
+      : pool_(std::move(pool)) {}
 
   absl::Status Join(const std::string& address,
                     std::chrono::milliseconds term) override {
     address_ = address;
     term_ = term;
-    DQ_TRY(Query({kMakeRoom, {address_}}).status());
+    DQ_TRY(Query({kDropStaleLeases, {address_}}).status());
     return Renew().status();
   }
 
   absl::StatusOr<Roster> Renew() override {
     DQ_ASSIGN(
-        const Rows renewed,
+        const pq::Result renewed,
         Query({kRenew, {address_, Bigint(process_), Bigint(term_.count())}}));
-    if (renewed.size() == 0) {
+    if (renewed.rows() == 0) {
       return Error(Reason::kUnavailable,
                    fmt::format("another server has joined the cluster as {}; "
                                "give each its own address with --advertise",
                                address_));
     }
-    DQ_ASSIGN(const Rows rows, Query({kRoster}));
+    DQ_ASSIGN(const pq::Result rows, Query({kRoster}));
     Roster roster;
-    for (int row = 0; row < rows.size(); ++row) {
+    for (int row = 0; row < rows.rows(); ++row) {
       if (rows.IsNull(row, 1)) {
-        roster.servers.push_back(rows.BytesAt(row, 0));
+        roster.servers.emplace_back(rows.Value(row, 0));
       } else {
-        roster.owners[rows.BytesAt(row, 1)] = rows.BytesAt(row, 0);
+        roster.owners[std::string(rows.Value(row, 1))] = rows.Value(row, 0);
       }
     }
     std::ranges::sort(roster.servers);
@@ -103,37 +104,37 @@ class TableLeases : public Leases {
   }
 
   absl::Status Leave() override {
-    database_->LosePatience();
+    pool_->BeginShutdown();
     return Query({kLeave, {address_, Bigint(process_)}}).status();
   }
 
   absl::StatusOr<std::vector<std::string>> ListRisks() override {
-    DQ_ASSIGN(const Rows risks, Query({kRisks}));
-    return risks.Texts();
+    DQ_ASSIGN(const pq::Result risks, Query({kRisks}));
+    return FirstColumn(risks);
   }
 
  private:
-  absl::StatusOr<Rows> Query(const Statement& statement) {
-    if (connection_ == nullptr || !connection_->usable()) {
-      DQ_ASSIGN(connection_, database_->Connect());
-      DQ_TRY(connection_->Query({kLeaseSettings}).status());
+  absl::StatusOr<pq::Result> Query(const Statement& statement) {
+    if (session_ == nullptr || !session_->usable()) {
+      DQ_ASSIGN(session_, pool_->Connect());
+      DQ_TRY(session_->Query({kLeaseSettings}).status());
     }
-    return connection_->Query(statement);
+    return session_->Query(statement);
   }
 
-  const std::shared_ptr<Database> database_;
+  const std::shared_ptr<SessionPool> pool_;
   // Tells this process from others that have the same address.
   const uint64_t process_ = std::random_device()();
   std::string address_;
   std::chrono::milliseconds term_{};
-  // Its own, so that busy commits cannot keep it waiting.
-  std::unique_ptr<Connection> connection_;
+  // Not from the pool, so that a renewal never waits behind commits.
+  std::unique_ptr<StoreSession> session_;
 };
 
 }  // namespace
 
-std::unique_ptr<Leases> NewTableLeases(std::shared_ptr<Database> database) {
-  return std::make_unique<TableLeases>(std::move(database));
+std::unique_ptr<Leases> NewTableLeases(std::shared_ptr<SessionPool> pool) {
+  return std::make_unique<TableLeases>(std::move(pool));
 }
 
 }  // namespace deltaq::storage::postgres

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/check.h"
 #include "base/try.h"
 #include "fmt/format.h"
 #include "storage/postgres/schema.h"
@@ -25,7 +26,7 @@ constexpr const char* kScan = R"sql(
   SELECT key, value FROM deltaq.scan($3::text, deltaq.claimed($1::text, $2::bigint),
     $4::bytea, $5::bytea, $6::bigint))sql";
 
-// Each takes a table's name.
+// The next three are format strings, which take the table's name.
 constexpr std::string_view kDeleteRange = R"sql(
   DELETE FROM deltaq.{}
   WHERE system = (SELECT id FROM deltaq.systems WHERE name = $1::text)
@@ -48,8 +49,9 @@ std::string_view TableOf(std::string_view key) {
   return key.starts_with(static_cast<char>(Area::kLog)) ? "log" : "rows";
 }
 
-// What a batch does to one table, with every change that a later one overrules
-// left out. The ranges can then go first, and the keys as two sets.
+// Collects a batch's changes to one table, and drops each change that a later
+// one overrules. What is left can run in a fixed order: the range deletions,
+// then one statement for all deletions, then one for all puts.
 class NetChanges {
  public:
   void Add(const WriteBatch::Change& change) {
@@ -97,25 +99,25 @@ class NetChanges {
 
 class TableStore : public Store {
  public:
-  explicit TableStore(std::shared_ptr<Database> database)
-      : database_(std::move(database)) {}
+  explicit TableStore(std::shared_ptr<SessionPool> pool)
+      : pool_(std::move(pool)) {}
 
   absl::StatusOr<std::vector<std::string>> ListSystems() override {
-    DQ_ASSIGN(const Rows names,
-              database_->Query({"SELECT name FROM deltaq.systems"}));
-    return names.Texts();
+    DQ_ASSIGN(const pq::Result names,
+              pool_->Query({"SELECT name FROM deltaq.systems"}));
+    return FirstColumn(names);
   }
 
   absl::StatusOr<Claim> ClaimSystem(const std::string& system) override {
     // A failover or a restore may have undone the upgrade since the start.
-    DQ_TRY(database_->Query(UpgradeStatement()).status());
-    DQ_ASSIGN(const Rows token,
-              database_->Query({"SELECT deltaq.claim($1::text)", {system}}));
-    return Claim{system, token.BigintAt(0, 0)};
+    DQ_TRY(pool_->Query(UpgradeStatement()).status());
+    DQ_ASSIGN(const pq::Result token,
+              pool_->Query({"SELECT deltaq.claim($1::text)", {system}}));
+    return Claim{system, BigintAt(token, 0, 0)};
   }
 
   absl::Status CheckClaim(const Claim& claim) override {
-    return database_
+    return pool_
         ->Query({"SELECT deltaq.claimed($1::text, $2::bigint)",
                  {claim.system, Bigint(claim.token)}})
         .status();
@@ -130,12 +132,14 @@ class TableStore : public Store {
     }
     const std::vector<std::string_view> wanted(keys.begin(), keys.end());
     DQ_ASSIGN(
-        const Rows found,
-        database_->Query(
+        const pq::Result found,
+        pool_->Query(
             {kGet, {claim.system, Bigint(claim.token), ByteaArray(wanted)}}));
-    for (int row = 0; row < found.size(); ++row) {
+    DQ_CHECK(static_cast<size_t>(found.rows()) == keys.size(),
+             "a key that got no answer must not read as absent");
+    for (int row = 0; row < found.rows(); ++row) {
       if (!found.IsNull(row, 1)) {
-        values[found.BigintAt(row, 0) - 1] = found.BytesAt(row, 1);
+        values[BigintAt(found, row, 0) - 1] = found.Value(row, 1);
       }
     }
     return values;
@@ -145,16 +149,16 @@ class TableStore : public Store {
                             size_t max_bytes) override {
     max_bytes =
         std::clamp<size_t>(max_bytes, 1, std::numeric_limits<int64_t>::max());
-    DQ_ASSIGN(const Rows found,
-              database_->Query({kScan,
-                                {claim.system, Bigint(claim.token),
-                                 std::string(TableOf(range.begin)), range.begin,
-                                 range.end, Bigint(max_bytes)}}));
+    DQ_ASSIGN(const pq::Result found,
+              pool_->Query({kScan,
+                            {claim.system, Bigint(claim.token),
+                             std::string(TableOf(range.begin)), range.begin,
+                             range.end, Bigint(max_bytes)}}));
     Page page;
     size_t bytes = 0;
-    for (int row = 0; row < found.size(); ++row) {
+    for (int row = 0; row < found.rows(); ++row) {
       const auto& [key, value] =
-          page.items.emplace_back(found.BytesAt(row, 0), found.BytesAt(row, 1));
+          page.items.emplace_back(found.Value(row, 0), found.Value(row, 1));
       bytes += key.size() + value.size();
     }
     page.more = bytes >= max_bytes;
@@ -173,7 +177,7 @@ class TableStore : public Store {
     for (const auto& [table, changes] : tables) {
       changes.AppendTo(statements, table, claim.system);
     }
-    const Transaction transaction = database_->Run(statements);
+    const TransactionResult transaction = pool_->Run(statements);
     if (transaction.status.ok()) {
       return {};
     }
@@ -186,13 +190,13 @@ class TableStore : public Store {
   Space space() const override { return {}; }
 
  private:
-  const std::shared_ptr<Database> database_;
+  const std::shared_ptr<SessionPool> pool_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> NewTableStore(std::shared_ptr<Database> database) {
-  return std::make_unique<TableStore>(std::move(database));
+std::unique_ptr<Store> NewTableStore(std::shared_ptr<SessionPool> pool) {
+  return std::make_unique<TableStore>(std::move(pool));
 }
 
 }  // namespace deltaq::storage::postgres

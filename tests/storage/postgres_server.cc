@@ -12,7 +12,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "storage/postgres/connection.h"
+#include "storage/postgres/store_session.h"
 
 namespace deltaq::storage {
 namespace {
@@ -85,7 +85,7 @@ void PostgresServer::Start() {
       folder_));
   process_ = popen(command.c_str(), "w");
   AwaitPostgres(command, [&] {
-    return postgres::Connection::Open(UrlOf("postgres"), nullptr).ok();
+    return postgres::StoreSession::Open(UrlOf("postgres"), nullptr).ok();
   });
 }
 
@@ -104,11 +104,8 @@ std::string PostgresServer::UrlOf(const std::string& database) const {
 std::vector<std::string> RunSql(const std::string& url,
                                 const std::string& sql) {
   const auto forever = [](const std::string&) { return true; };
-  return postgres::Connection::Open(url, forever)
-      .value()
-      ->Query({sql})
-      .value()
-      .Texts();
+  const auto session = postgres::StoreSession::Open(url, forever).value();
+  return postgres::FirstColumn(session->Query({sql}).value());
 }
 
 void AwaitRow(const std::string& url, const std::string& sql) {

@@ -7,7 +7,7 @@
 
 #include "deltaq/errors.h"
 #include "storage/memory_store.h"
-#include "storage/postgres/connection.h"
+#include "storage/postgres/store_session.h"
 #include "tests/storage/postgres_server.h"
 #include "tests/storage/store_contract.h"
 
@@ -79,7 +79,7 @@ TEST_F(PostgresStore, ARestartVoidsTheClaimAndKeepsTheData) {
 }
 
 TEST_F(PostgresStore, AnOwnerStuckInACommitDoesNotBlockANewClaim) {
-  const auto stuck = postgres::Connection::Open(url, nullptr).value();
+  const auto stuck = postgres::StoreSession::Open(url, nullptr).value();
   const std::vector<postgres::Statement> half = {
       {"BEGIN"},
       {fmt::format("SELECT deltaq.hold('erp', {})", claim.token)},
