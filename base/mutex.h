@@ -3,6 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <shared_mutex>
 
 #include "absl/base/thread_annotations.h"
 
@@ -38,6 +39,36 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
 
  private:
   Mutex& mutex_;
+};
+
+// A mutex that many readers can hold together.
+class ABSL_LOCKABLE SharedMutex {
+ private:
+  friend class ReaderLock;
+  friend class WriterLock;
+  std::shared_mutex mutex_;
+};
+
+// Holds a SharedMutex beside other readers, until the end of its scope.
+class ABSL_SCOPED_LOCKABLE ReaderLock {
+ public:
+  explicit ReaderLock(SharedMutex& mutex) ABSL_SHARED_LOCK_FUNCTION(mutex)
+      : lock_(mutex.mutex_) {}
+  ~ReaderLock() ABSL_UNLOCK_FUNCTION() { lock_.unlock(); }
+
+ private:
+  std::shared_lock<std::shared_mutex> lock_;
+};
+
+// Holds a SharedMutex alone, until the end of its scope.
+class ABSL_SCOPED_LOCKABLE WriterLock {
+ public:
+  explicit WriterLock(SharedMutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex)
+      : lock_(mutex.mutex_) {}
+  ~WriterLock() ABSL_UNLOCK_FUNCTION() { lock_.unlock(); }
+
+ private:
+  std::unique_lock<std::shared_mutex> lock_;
 };
 
 // A condition variable. A wait may end early, so call it in a loop.

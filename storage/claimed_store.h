@@ -36,14 +36,14 @@ class ClaimedStore {
 
   absl::Status CheckClaim() {
     DQ_TRY(CheckOpen());
-    return Heed(store_->CheckClaim(claim_));
+    return CloseIfClaimIsVoid(store_->CheckClaim(claim_));
   }
 
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
       std::span<const std::string> keys) {
     DQ_TRY(CheckOpen());
     auto values = store_->Get(claim_, keys);
-    DQ_TRY(Heed(values.status()));
+    DQ_TRY(CloseIfClaimIsVoid(values.status()));
     return values;
   }
 
@@ -55,7 +55,7 @@ class ClaimedStore {
   absl::StatusOr<Page> Scan(const KeyRange& range, size_t max_bytes) {
     DQ_TRY(CheckOpen());
     auto page = store_->Scan(claim_, range, max_bytes);
-    DQ_TRY(Heed(page.status()));
+    DQ_TRY(CloseIfClaimIsVoid(page.status()));
     return page;
   }
 
@@ -63,7 +63,7 @@ class ClaimedStore {
     DQ_TRY(CheckOpen());
     const CommitResult result = store_->Commit(claim_, batch, durability);
     if (result.outcome != CommitResult::Outcome::kUnknown) {
-      return Heed(result.status);
+      return CloseIfClaimIsVoid(result.status);
     }
     Close();
     return Error(Reason::kUnavailable,
@@ -72,7 +72,7 @@ class ClaimedStore {
   }
 
  private:
-  absl::Status Heed(const absl::Status& status) {
+  absl::Status CloseIfClaimIsVoid(const absl::Status& status) {
     if (!status.ok() && ReasonOf(status) == Reason::kNotOwner) {
       Close();
     }
@@ -110,8 +110,8 @@ class RangeCursor {
   RangeCursor(ClaimedStore& store, KeyRange range, size_t page_bytes)
       : store_(&store), rest_(std::move(range)), page_bytes_(page_bytes) {}
 
-  // Null at the end. The item may be moved from, and lasts until the next Peek
-  // after a Pop.
+  // Returns the next item, or null at the end. The item may be moved from, and
+  // lasts until the next Peek after a Pop.
   absl::StatusOr<Item*> Peek() {
     if (next_ == page_.items.size() && page_.more) {
       DQ_ASSIGN(page_, store_->Scan(rest_, page_bytes_));
@@ -123,9 +123,10 @@ class RangeCursor {
     return next_ == page_.items.size() ? nullptr : &page_.items[next_];
   }
 
+  // REQUIRES: the last Peek returned an item.
   void Pop() { ++next_; }
 
-  // Calls `visit(key, value)`, which returns a status, for all that is left.
+  // Calls `visit(key, value)`, which returns a status, on each remaining item.
   template <typename Visit>
   absl::Status ForEach(Visit visit) {
     for (;; Pop()) {

@@ -9,19 +9,20 @@
 
 namespace deltaq::storage {
 
-// Who serves what, at one moment. A server is known by its address.
+// The live servers and what each owns, at one moment. A server is known by its
+// address.
 struct Roster {
-  // The servers whose leases run, in order.
+  // The servers whose leases have not expired, sorted.
   std::vector<std::string> servers;
   // Every source system with its owner: one of `servers`, or empty.
   std::map<std::string, std::string, std::less<>> owners;
 };
 
-// One server's place among those that share a store. Leases only decide who
+// One server's membership in the cluster around a store. Leases only decide who
 // should claim a source system. What keeps its data safe is the claim, so a
 // lease that is wrong or lost costs time and nothing else.
 //
-// Calls come one at a time. They may block, but never behind a commit.
+// Not thread-safe. Calls may block, but never behind a commit.
 class Leases {
  public:
   virtual ~Leases() = default;
@@ -31,7 +32,7 @@ class Leases {
   virtual absl::Status Join(const std::string& address,
                             std::chrono::milliseconds term) = 0;
 
-  // Lets the lease run for a term from now, even if it had run out.
+  // Extends the lease to one term from now, even if it had expired.
   virtual absl::StatusOr<Roster> Renew() = 0;
 
   // Gives a source system, which may be new, to a server. Does nothing if it
@@ -42,8 +43,8 @@ class Leases {
   // Ends the lease.
   virtual absl::Status Leave() = 0;
 
-  // A sentence for each way in which the store, as it is set up now, could lose
-  // an acknowledged commit.
+  // Returns a sentence for each way in which the store, as it is set up now,
+  // could lose an acknowledged commit.
   virtual absl::StatusOr<std::vector<std::string>> ListRisks() = 0;
 };
 

@@ -26,22 +26,22 @@ void MemoryStore::System::Apply(const WriteBatch::Change& change) {
 
 void MemoryStore::set_commit_hook(
     std::function<Fault(const WriteBatch&)> hook) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   commit_hook_.swap(hook);
 }
 
 void MemoryStore::set_read_hook(std::function<absl::Status()> hook) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   read_hook_.swap(hook);
 }
 
 void MemoryStore::set_space(Space space) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   space_ = space;
 }
 
 void MemoryStore::Crash() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [name, system] : systems_) {
     ++system.token;
     for (auto& [key, value] : std::exchange(system.synced, {})) {
@@ -55,7 +55,7 @@ void MemoryStore::Crash() {
 }
 
 absl::StatusOr<std::vector<std::string>> MemoryStore::ListSystems() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::string> names;
   names.reserve(systems_.size());
   for (const auto& [name, system] : systems_) {
@@ -65,21 +65,21 @@ absl::StatusOr<std::vector<std::string>> MemoryStore::ListSystems() {
 }
 
 absl::StatusOr<Claim> MemoryStore::ClaimSystem(const std::string& system) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   System& claimed = systems_[system];
   claimed.synced.clear();
   return Claim{system, ++claimed.token};
 }
 
 absl::Status MemoryStore::CheckClaim(const Claim& claim) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return Find(claim).status();
 }
 
 absl::StatusOr<std::vector<std::optional<std::string>>> MemoryStore::Get(
     const Claim& claim, std::span<const std::string> keys) {
   DQ_TRY(RunReadHook());
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   DQ_ASSIGN(const System* system, Find(claim));
   std::vector<std::optional<std::string>> values(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {
@@ -94,7 +94,7 @@ absl::StatusOr<Page> MemoryStore::Scan(const Claim& claim,
                                        const KeyRange& range,
                                        size_t max_bytes) {
   DQ_TRY(RunReadHook());
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   DQ_ASSIGN(const System* system, Find(claim));
   Page page;
   size_t bytes = 0;
@@ -113,12 +113,8 @@ absl::StatusOr<Page> MemoryStore::Scan(const Claim& claim,
 CommitResult MemoryStore::Commit(const Claim& claim, const WriteBatch& batch,
                                  Durability durability) {
   using Outcome = CommitResult::Outcome;
-  std::unique_lock lock(mutex_);
-  const auto hook = commit_hook_;
-  lock.unlock();
-  const Fault fault = hook ? hook(batch) : Fault::kNone;
-  lock.lock();
-
+  const Fault fault = RunCommitHook(batch);
+  const MutexLock lock(mutex_);
   const absl::StatusOr<System*> system = Find(claim);
   if (!system.ok()) {
     return {Outcome::kRejected, system.status()};
@@ -143,15 +139,26 @@ CommitResult MemoryStore::Commit(const Claim& claim, const WriteBatch& batch,
 }
 
 Space MemoryStore::space() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return space_;
 }
 
 absl::Status MemoryStore::RunReadHook() {
-  std::unique_lock lock(mutex_);
-  const auto hook = read_hook_;
-  lock.unlock();
+  std::function<absl::Status()> hook;
+  {
+    const MutexLock lock(mutex_);
+    hook = read_hook_;
+  }
   return hook ? hook() : absl::OkStatus();
+}
+
+MemoryStore::Fault MemoryStore::RunCommitHook(const WriteBatch& batch) {
+  std::function<Fault(const WriteBatch&)> hook;
+  {
+    const MutexLock lock(mutex_);
+    hook = commit_hook_;
+  }
+  return hook ? hook(batch) : Fault::kNone;
 }
 
 absl::StatusOr<MemoryStore::System*> MemoryStore::Find(const Claim& claim) {

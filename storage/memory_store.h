@@ -2,11 +2,11 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "storage/store.h"
 
 namespace deltaq::storage {
@@ -25,10 +25,10 @@ class MemoryStore final : public Store {
     kUnknownLost,
   };
 
-  // Asked before each commit. Hooks run with no lock held, and may call the
-  // store. An empty function removes the hook.
+  // The hook picks each commit's fault. Hooks run with no lock held, and may
+  // call the store. An empty function removes the hook.
   void set_commit_hook(std::function<Fault(const WriteBatch&)> hook);
-  // Asked before each Get and Scan, which fail with its error.
+  // The hook runs before each Get and Scan, which fail with its error.
   void set_read_hook(std::function<absl::Status()> hook);
   void set_space(Space space);
 
@@ -58,14 +58,15 @@ class MemoryStore final : public Store {
   };
 
   absl::Status RunReadHook();
-  // Needs `mutex_`.
-  absl::StatusOr<System*> Find(const Claim& claim);
+  Fault RunCommitHook(const WriteBatch& batch);
+  absl::StatusOr<System*> Find(const Claim& claim)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  std::map<std::string, System> systems_;
-  std::function<Fault(const WriteBatch&)> commit_hook_;
-  std::function<absl::Status()> read_hook_;
-  Space space_;
+  mutable Mutex mutex_;
+  std::map<std::string, System> systems_ ABSL_GUARDED_BY(mutex_);
+  std::function<Fault(const WriteBatch&)> commit_hook_ ABSL_GUARDED_BY(mutex_);
+  std::function<absl::Status()> read_hook_ ABSL_GUARDED_BY(mutex_);
+  Space space_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace deltaq::storage

@@ -33,7 +33,7 @@ absl::StatusOr<std::unique_ptr<RocksDbStore>> RocksDbStore::Open(
   DQ_TRY(CheckNoSalvageIsUnfinished(folder));
   DQ_ASSIGN(const bool exists, HoldsStore(folder));
   if (!exists) {
-    DQ_TRY(Session::CreateStore(folder, options));
+    DQ_TRY(RunningDatabase::CreateStore(folder, options));
   }
   // The process that made the store may have died just before this sync.
   DQ_TRY(folder.Sync());
@@ -56,7 +56,7 @@ absl::StatusOr<std::unique_ptr<Store>> RocksDbStore::OpenForReading(
 
 absl::StatusOr<std::filesystem::path> RocksDbStore::Salvage(
     const RocksDbOptions& options,
-    const std::function<absl::Status(Store&)>& cut_off) {
+    const std::function<absl::Status(Store&)>& cut_off_subscriptions) {
   const Folder folder = DataFolder(options);
   DQ_ASSIGN(const bool exists, HoldsStore(folder));
   if (!exists) {
@@ -69,11 +69,11 @@ absl::StatusOr<std::filesystem::path> RocksDbStore::Salvage(
     return format;
   }
   DQ_ASSIGN(const Folder damaged, SetDamagedDatabaseAside(folder));
-  DQ_TRY(Session::CreateStore(folder, options));
+  DQ_TRY(RunningDatabase::CreateStore(folder, options));
   DQ_ASSIGN(const std::unique_ptr<EmbeddedStore> store,
             EmbeddedStore::OpenLocked(options, lock));
   DQ_TRY(CopyReadableKeys(damaged, options, *store));
-  DQ_TRY(cut_off(*store));
+  DQ_TRY(cut_off_subscriptions(*store));
   DQ_TRY(store->Sync());
   DQ_TRY(folder.Remove(kSalvageFile));
   DQ_TRY(folder.Sync());

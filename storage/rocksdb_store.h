@@ -25,11 +25,11 @@ struct RocksDbOptions {
   // Space is also kFull once the store's files take this much, and kLow from
   // four fifths of it.
   std::optional<uint64_t> max_bytes;
-  // For write buffers and the read cache together.
+  // The memory that the write buffers and the read cache share.
   uint64_t memory_bytes = uint64_t{256} << 20;
-  // Gets what an operator should know of, a line at a time, on any thread.
+  // Receives warnings for the operator, a line at a time, on any thread.
   std::function<void(std::string_view)> warn;
-  // Null: the operating system's.
+  // If this is null, the store uses the operating system's.
   std::shared_ptr<rocksdb::FileSystem> file_system;
 };
 
@@ -47,17 +47,17 @@ class RocksDbStore : public Store {
       const RocksDbOptions& options);
 
   // Rebuilds a damaged store from whatever can still be read, then calls
-  // `cut_off`, which must see to it that no consumer continues over a hole.
+  // `cut_off_subscriptions`, so that no consumer continues past lost records.
   // Until that has succeeded Open refuses the store, and Salvage can be run
   // again. Returns the folder that keeps the files as they were.
   static absl::StatusOr<std::filesystem::path> Salvage(
       const RocksDbOptions& options,
-      const std::function<absl::Status(Store&)>& cut_off);
+      const std::function<absl::Status(Store&)>& cut_off_subscriptions);
 
   // Copies the store as of one moment, while commits go on, into a folder that
   // does not exist yet. The folder appears only after the copy has passed
   // its own checksums and `check`. It shares no file with the store, and is
-  // itself a store that Open takes.
+  // itself a store that Open accepts.
   virtual absl::Status Backup(const std::filesystem::path& directory,
                               const SystemCheck& check) = 0;
 };

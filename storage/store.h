@@ -31,13 +31,14 @@ enum class Area : char {
 // The longest key that every store takes.
 inline constexpr size_t kMaxKeyBytes = 2048;
 
-// The right to one source system's keys, until the next claim on it.
+// The right to read and write one source system's keys. Its token is a fencing
+// token: the next claim on that system makes this one void.
 struct Claim {
   std::string system;
   uint64_t token = 0;
 };
 
-// From `begin` up to, but without, `end`, in the order of unsigned bytes.
+// The keys in [begin, end). Keys compare as unsigned bytes.
 struct KeyRange {
   std::string begin;
   std::string end;
@@ -55,7 +56,7 @@ struct WriteBatch {
     enum class Kind : uint8_t { kPut, kDelete, kDeleteRange };
     Kind kind;
     std::string key;
-    // For a range, its end.
+    // For kDeleteRange, this is the range's end, and `key` is its beginning.
     std::string value;
   };
 
@@ -96,9 +97,9 @@ struct [[nodiscard]] CommitResult {
 struct Space {
   enum class Level : uint8_t {
     kAmple,
-    // Confirmed records should go early.
+    // The caller should purge confirmed records before their retention ends.
     kLow,
-    // What is left is kept for acknowledgements and purges.
+    // The remaining space is reserved for acknowledgements and purges.
     kFull,
   };
   Level level = Level::kAmple;
@@ -106,34 +107,36 @@ struct Space {
   std::optional<uint64_t> free_bytes;
 };
 
-// Ordered keys and values, apart for each source system. All calls are
-// thread-safe and may block. Each read sees one moment, with every commit that
-// has returned. A call under a void claim fails with kNotOwner, and damage is
-// kDamaged, never a missing key.
+// An ordered key-value store, with a key space for each source system. Calls
+// are thread-safe and may block. Each read sees one moment, with every commit
+// that has returned. A call under a void claim fails with kNotOwner, and damage
+// is kDamaged, never a missing key.
 class Store {
  public:
   virtual ~Store() = default;
 
-  // Every source system that was ever claimed.
+  // Returns every source system that was ever claimed.
   virtual absl::StatusOr<std::vector<std::string>> ListSystems() = 0;
 
   // Voids every earlier claim on the system, which it creates if need be.
   virtual absl::StatusOr<Claim> ClaimSystem(const std::string& system) = 0;
+  // Fails with kNotOwner if the claim is void.
   virtual absl::Status CheckClaim(const Claim& claim) = 0;
 
-  // One result for each key: nullopt where it is absent.
+  // Returns one result for each key, which is nullopt if the key is absent.
   virtual absl::StatusOr<std::vector<std::optional<std::string>>> Get(
       const Claim& claim, std::span<const std::string> keys) = 0;
 
-  // The range's first items, up to the one that reaches `max_bytes` of keys and
-  // values. At least one, if there is any.
+  // Returns the range's first items, up to the one that reaches `max_bytes` of
+  // keys and values. The page is empty only if the range is.
   virtual absl::StatusOr<Page> Scan(const Claim& claim, const KeyRange& range,
                                     size_t max_bytes) = 0;
 
+  // Writes all of the batch or none of it.
   virtual CommitResult Commit(const Claim& claim, const WriteBatch& batch,
                               Durability durability) = 0;
 
-  // A recent reading. Never blocks.
+  // Returns a recent measurement. Never blocks.
   virtual Space space() const = 0;
 };
 

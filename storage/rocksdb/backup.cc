@@ -14,8 +14,9 @@
 namespace deltaq::storage {
 namespace {
 
-absl::Status CopyStore(Session& session, const Folder& from, const Folder& to) {
-  rocksdb::DB& db = session.database().db();
+absl::Status CopyStore(RunningDatabase& running, const Folder& from,
+                       const Folder& to) {
+  rocksdb::DB& db = running.database().db();
   DQ_TRY(FromDatabase(db.DisableFileDeletions()));
   const absl::Cleanup allow_deletions = [&] {
     db.EnableFileDeletions(/*force=*/false).PermitUncheckedError();
@@ -25,11 +26,11 @@ absl::Status CopyStore(Session& session, const Folder& from, const Folder& to) {
   std::vector<rocksdb::LiveFileStorageInfo> files;
   rocksdb::Status listed;
   uint64_t commits = 0;
-  session.committer().Pause([&] {
+  running.committer().Pause([&] {
     rocksdb::LiveFilesStorageInfoOptions without_flush;
     without_flush.wal_size_for_flush = UINT64_MAX;
     listed = db.GetLiveFilesStorageInfo(without_flush, &files);
-    commits = session.committer().commits();
+    commits = running.committer().commits();
   });
   DQ_TRY(FromFileSystem(listed));
 
@@ -37,7 +38,7 @@ absl::Status CopyStore(Session& session, const Folder& from, const Folder& to) {
   DQ_TRY(BeginNewStore(to));
   const Folder copy = to.Child(kDatabaseFolder);
   for (const rocksdb::LiveFileStorageInfo& file : files) {
-    DQ_TRY(session.database().health().status());
+    DQ_TRY(running.database().health().status());
     DQ_TRY(file.replacement_contents.empty()
                ? copy.CopyFrom(from.Child(kDatabaseFolder),
                                file.relative_filename, file.size)
@@ -58,8 +59,8 @@ absl::Status CheckCopy(const Folder& copy, RocksDbOptions options,
                           check);
 }
 
-absl::Status PublishCopy(Session& session, const Folder& from, const Folder& to,
-                         const RocksDbOptions& options,
+absl::Status PublishCopy(RunningDatabase& running, const Folder& from,
+                         const Folder& to, const RocksDbOptions& options,
                          const SystemCheck& check) {
   const Folder parent = to.Parent();
   const auto absent = [&]() -> absl::Status {
@@ -73,7 +74,7 @@ absl::Status PublishCopy(Session& session, const Folder& from, const Folder& to,
   const std::string partial =
       fmt::format("{}.partial-{:08x}", to.name(), std::random_device()());
   const absl::Cleanup remove = [&] { parent.Remove(partial).IgnoreError(); };
-  DQ_TRY(CopyStore(session, from, parent.Child(partial)));
+  DQ_TRY(CopyStore(running, from, parent.Child(partial)));
   DQ_TRY(CheckCopy(parent.Child(partial), options, check));
   DQ_TRY(absent());
   return parent.Rename(partial, to.name());
@@ -81,14 +82,14 @@ absl::Status PublishCopy(Session& session, const Folder& from, const Folder& to,
 
 }  // namespace
 
-absl::Status BackUpStore(Session& session, const Folder& from, const Folder& to,
-                         const RocksDbOptions& options,
+absl::Status BackUpStore(RunningDatabase& running, const Folder& from,
+                         const Folder& to, const RocksDbOptions& options,
                          const SystemCheck& check) {
   absl::Status status =
       to.PathOf("").starts_with(from.PathOf(""))
           ? Error(Reason::kInvalidArgument,
                   "it lies in the data folder. Name one outside it")
-          : PublishCopy(session, from, to, options, check);
+          : PublishCopy(running, from, to, options, check);
   if (status.ok()) {
     return status;
   }

@@ -2,13 +2,13 @@
 
 #include "absl/status/status.h"
 #include "storage/rocksdb/folder.h"
-#include "storage/rocksdb/session.h"
+#include "storage/rocksdb/running_database.h"
 
 namespace deltaq::storage {
 
-// Does RocksDbStore::Backup for the session on the data folder `from`.
-absl::Status BackUpStore(Session& session, const Folder& from, const Folder& to,
-                         const RocksDbOptions& options,
+// Implements RocksDbStore::Backup. `from` is the data folder of `running`.
+absl::Status BackUpStore(RunningDatabase& running, const Folder& from,
+                         const Folder& to, const RocksDbOptions& options,
                          const SystemCheck& check);
 
 }  // namespace deltaq::storage

@@ -13,7 +13,7 @@ namespace deltaq::storage {
 namespace {
 
 // Long enough to ride out a flush, and well within a client's deadline.
-constexpr std::chrono::seconds kStallPatience(1);
+constexpr std::chrono::seconds kMaxStallWait(1);
 constexpr std::chrono::milliseconds kStallPoll(1);
 
 // After each range deletion, the next read sorts all those in the write buffer
@@ -70,35 +70,25 @@ CommitResult Committer::Commit(std::string_view prefix, const WriteBatch& batch,
     }
   }
 
-  const auto deadline = std::chrono::steady_clock::now() + kStallPatience;
-  std::unique_lock lock(write_mutex_);
-  while (true) {
-    if (absl::Status refusal = admit(); !refusal.ok()) {
-      return {Outcome::kRejected, std::move(refusal)};
-    }
-    if (const rocksdb::Status status = Write(encoded); !status.IsIncomplete()) {
-      database_.health().Note(FromFileSystem(status));
-      break;
-    }
+  const size_t range_deletions =
+      std::ranges::count_if(batch.changes, IsRangeDeletion);
+  const auto deadline = std::chrono::steady_clock::now() + kMaxStallWait;
+  auto written = TryWrite(encoded, range_deletions, admit);
+  while (written.ok() && !written->has_value()) {
     if (std::chrono::steady_clock::now() >= deadline) {
       return {Outcome::kRejected,
               Error(Reason::kOverloaded,
                     "the disk is behind with earlier writes. Try again")};
     }
-    lock.unlock();
     std::this_thread::sleep_for(kStallPoll);
-    lock.lock();
+    written = TryWrite(encoded, range_deletions, admit);
   }
-  const uint64_t commit = written_;
-  range_deletions_ += std::ranges::count_if(batch.changes, IsRangeDeletion);
-  if (range_deletions_ >= kRangeDeletionsPerFlush) {
-    range_deletions_ = 0;
-    database_.BeginFlush();
+  if (!written.ok()) {
+    return {Outcome::kRejected, written.status()};
   }
-  lock.unlock();
 
   const absl::Status status = durability == Durability::kSynced
-                                  ? SyncThrough(commit)
+                                  ? SyncThrough(**written)
                                   : database_.health().status();
   return {status.ok() ? Outcome::kCommitted : Outcome::kUnknown, status};
 }
@@ -109,10 +99,10 @@ absl::Status Committer::Sync() {
   return SyncThrough(commit);
 }
 
-void Committer::SyncMark() { database_.health().Note(mark_->Sync()); }
+void Committer::SyncMark() { database_.health().Record(mark_->Sync()); }
 
 void Committer::Pause(const std::function<void()>& work) {
-  const std::lock_guard lock(write_mutex_);
+  const MutexLock lock(write_mutex_);
   work();
 }
 
@@ -124,11 +114,29 @@ void Committer::Flush() {
   database_.AwaitFlush();
 }
 
+absl::StatusOr<std::optional<uint64_t>> Committer::TryWrite(
+    rocksdb::WriteBatch& batch, size_t range_deletions,
+    const std::function<absl::Status()>& admit) {
+  const MutexLock lock(write_mutex_);
+  DQ_TRY(admit());
+  const rocksdb::Status status = Write(batch);
+  if (status.IsIncomplete()) {
+    return std::nullopt;
+  }
+  database_.health().Record(FromFileSystem(status));
+  range_deletions_ += range_deletions;
+  if (range_deletions_ >= kRangeDeletionsPerFlush) {
+    range_deletions_ = 0;
+    database_.BeginFlush();
+  }
+  return written_.load();
+}
+
 rocksdb::Status Committer::Write(rocksdb::WriteBatch& batch) {
   batch.SetSavePoint();
   rocksdb::Status status =
-      batch.Merge(database_.handle(kCatalogFamily), kTallyKey,
-                  Tally{.count = 1, .highest = written_ + 1}.Serialize());
+      batch.Merge(database_.handle(kCatalogFamily), kCommitCountKey,
+                  CommitCount{.count = 1, .highest = written_ + 1}.Serialize());
   rocksdb::WriteOptions options;
   options.no_slowdown = true;
   if (status.ok()) {
@@ -143,11 +151,11 @@ rocksdb::Status Committer::Write(rocksdb::WriteBatch& batch) {
 }
 
 absl::Status Committer::SyncThrough(uint64_t commit) {
-  const std::lock_guard lock(sync_mutex_);
+  const MutexLock lock(sync_mutex_);
   if (synced_ < commit) {
     const uint64_t written = written_;
     DQ_TRY(database_.wal().SyncLog());
-    database_.health().Note(mark_->Raise(written));
+    database_.health().Record(mark_->Raise(written));
     synced_ = written;
   }
   return database_.health().status();

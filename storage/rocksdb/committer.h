@@ -4,11 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <string_view>
 
+#include "base/mutex.h"
+#include "storage/rocksdb/commit_count.h"
 #include "storage/rocksdb/database.h"
-#include "storage/rocksdb/tally.h"
 #include "storage/store.h"
 
 namespace deltaq::storage {
@@ -17,7 +18,8 @@ namespace deltaq::storage {
 // disk share a sync. Thread-safe.
 class Committer {
  public:
-  // The database holds `commits`, all durable, and outlives this.
+  // REQUIRES: the database holds that many commits, all of them durable, and
+  // outlives the committer.
   Committer(Database& database, std::unique_ptr<HighWaterMark> mark,
             uint64_t commits);
 
@@ -29,6 +31,7 @@ class Committer {
 
   // Makes durable every commit that has been admitted.
   absl::Status Sync();
+  // Makes the high-water mark durable. A failure goes to the database's health.
   void SyncMark();
 
   // Runs `work` between two commits.
@@ -36,22 +39,31 @@ class Committer {
   // Moves the write buffers into table files.
   void Flush();
 
+  // Returns the number of the latest commit.
   uint64_t commits() const { return written_; }
 
  private:
-  // Incomplete while RocksDB has stopped writes. Needs `write_mutex_`.
-  rocksdb::Status Write(rocksdb::WriteBatch& batch);
+  // Returns the latest commit's number after the write, or nullopt if RocksDB
+  // has stalled writes. An error is `admit`'s; a failed write goes to the
+  // database's health.
+  absl::StatusOr<std::optional<uint64_t>> TryWrite(
+      rocksdb::WriteBatch& batch, size_t range_deletions,
+      const std::function<absl::Status()>& admit);
+  // Adds the next commit's number to the batch, and writes it.
+  rocksdb::Status Write(rocksdb::WriteBatch& batch)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
   absl::Status SyncThrough(uint64_t commit);
 
   Database& database_;
   const std::unique_ptr<HighWaterMark> mark_;
 
-  std::mutex write_mutex_;
+  Mutex write_mutex_;
+  // Changes only under `write_mutex_`, and can be read without it.
   std::atomic<uint64_t> written_;
-  size_t range_deletions_ = 0;
+  size_t range_deletions_ ABSL_GUARDED_BY(write_mutex_) = 0;
 
-  std::mutex sync_mutex_;
-  uint64_t synced_;
+  Mutex sync_mutex_;
+  uint64_t synced_ ABSL_GUARDED_BY(sync_mutex_);
 };
 
 }  // namespace deltaq::storage

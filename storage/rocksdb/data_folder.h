@@ -23,7 +23,7 @@ Folder DataFolder(const RocksDbOptions& options);
 using FolderLock = std::shared_ptr<rocksdb::FileLock>;
 absl::StatusOr<FolderLock> LockDataFolder(const Folder& folder);
 
-// False if no store was ever made here to its end.
+// Returns false unless the creation of a store was once completed here.
 absl::StatusOr<bool> HoldsStore(const Folder& folder);
 
 // Returns the store's format version. Fails with kUnsupported for a later
@@ -34,8 +34,9 @@ absl::StatusOr<uint32_t> ReadFormat(const Folder& folder);
 // earlier release opens it again. REQUIRES: the folder is locked.
 absl::Status UpgradeFormat(const Folder& folder);
 
-// A store is made between these two. The first drops any that is there. Until
-// the second has returned, a crash leaves a folder that holds no store.
+// Call these two before and after creating a store. The first removes any
+// existing store. Until the second has returned, a crash leaves a folder that
+// holds no store.
 absl::Status BeginNewStore(const Folder& folder);
 absl::Status FinishNewStore(const Folder& folder);
 

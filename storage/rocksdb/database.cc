@@ -25,8 +25,8 @@ class FailureListener final : public rocksdb::EventListener {
 
   void OnBackgroundError(rocksdb::BackgroundErrorReason /*reason*/,
                          rocksdb::Status* error) override {
-    health_.Note(error->IsCorruption() ? FromDatabase(*error)
-                                       : FromFileSystem(*error));
+    health_.Record(error->IsCorruption() ? FromDatabase(*error)
+                                         : FromFileSystem(*error));
   }
   // RocksDB's own recovery can report success while writes still fail.
   void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/,
@@ -91,7 +91,7 @@ Database::~Database() {
 absl::StatusOr<std::vector<std::string>> Database::ListSystems() {
   std::vector<std::string> systems;
   DQ_TRY(FromDatabase(Iterate(
-      kCatalogFamily, {std::string(kSystemKeys), std::string(kTallyKey)},
+      kCatalogFamily, {std::string(kSystemKeys), std::string(kCommitCountKey)},
       [&](CheckedIterator& item) {
         for (item.SeekToFirst(); item.Valid(); item.Next()) {
           systems.emplace_back(item.key().substr(kSystemKeys.size()));
@@ -204,14 +204,14 @@ rocksdb::Status Database::Iterate(
   return iterator.status();
 }
 
-absl::StatusOr<Tally> Database::ReadTally() {
+absl::StatusOr<CommitCount> Database::ReadCommitCount() {
   std::string bytes;
   const rocksdb::Status status =
-      db_->Get({}, handles_[kCatalogFamily], kTallyKey, &bytes);
+      db_->Get({}, handles_[kCatalogFamily], kCommitCountKey, &bytes);
   if (!status.IsNotFound()) {
     DQ_TRY(FromDatabase(status));
   }
-  return Tally::Parse(bytes);
+  return CommitCount::Parse(bytes);
 }
 
 std::vector<KeyRange> Database::TableBounds(Family family) {
@@ -231,7 +231,7 @@ void Database::BeginFlush() {
   options.wait = false;
   options.allow_write_stall = true;
   if (health_.status().ok()) {
-    health_.Note(FromFileSystem(db_->Flush(options, handles_)));
+    health_.Record(FromFileSystem(db_->Flush(options, handles_)));
   }
 }
 
@@ -256,7 +256,7 @@ void Database::AllowCompaction(bool allow) {
     return;
   }
   for (rocksdb::ColumnFamilyHandle* handle : handles_) {
-    health_.Note(FromFileSystem(db_->SetOptions(
+    health_.Record(FromFileSystem(db_->SetOptions(
         handle, {{"disable_auto_compactions", allow ? "false" : "true"}})));
   }
 }

@@ -11,10 +11,10 @@
 
 #include "absl/status/statusor.h"
 #include "storage/rocksdb/checked_iterator.h"
+#include "storage/rocksdb/commit_count.h"
 #include "storage/rocksdb/families.h"
 #include "storage/rocksdb/folder.h"
 #include "storage/rocksdb/health.h"
-#include "storage/rocksdb/tally.h"
 #include "storage/rocksdb/wal.h"
 #include "storage/rocksdb_store.h"
 
@@ -26,13 +26,13 @@ class Database {
   enum class Mode : uint8_t {
     kCreate,
     kWrite,
-    // As kWrite, until AllowCompaction.
+    // Like kWrite, but nothing is compacted until AllowCompaction.
     kWriteWithoutCompaction,
     // Changes no file.
     kRead,
-    // As kRead, with the log as far as its first damage.
+    // Like kRead, but it reads a damaged log up to the damage.
     kReadDamaged,
-    // As kReadDamaged, after making a new manifest from the other files.
+    // Like kReadDamaged, after making a new manifest from the other files.
     kRebuild,
   };
 
@@ -40,7 +40,7 @@ class Database {
   static absl::StatusOr<std::unique_ptr<Database>> Open(
       const Folder& folder, const RocksDbOptions& options, Mode mode);
 
-  // Only Open makes one that can be used.
+  // Use Open, which also opens the files.
   explicit Database(const Folder& folder);
   ~Database();
 
@@ -53,27 +53,29 @@ class Database {
 
   absl::StatusOr<std::vector<std::string>> ListSystems();
 
-  // As in Store, among the keys behind `prefix`.
+  // These work like Store's, on the keys that begin with `prefix`. The keys in
+  // their arguments and results do not include it.
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
       std::string_view prefix, std::span<const std::string> keys);
   absl::StatusOr<Page> Scan(std::string_view prefix, const KeyRange& range,
                             size_t max_bytes);
 
-  // Shows `visit` an iterator that never leaves the range.
+  // Calls `visit` with an iterator over the range, and returns its status.
   rocksdb::Status Iterate(Family family, const KeyRange& range,
                           const std::function<void(CheckedIterator&)>& visit);
 
-  absl::StatusOr<Tally> ReadTally();
+  absl::StatusOr<CommitCount> ReadCommitCount();
 
-  // The first and the last key of each table file.
+  // Returns the first and the last key of each table file.
   std::vector<KeyRange> TableBounds(Family family);
 
-  // Moves the write buffers into table files, which ends the present log.
-  // Failures of these three go to health().
+  // A failure of any of the next three calls goes to health().
+
+  // Starts moving the write buffers into table files, and begins a new log.
   void BeginFlush();
   // Waits for the oldest flush that is under way, if there is one.
   void AwaitFlush();
-  // One call at a time. While compaction is off, writes do not wait for it.
+  // While compaction is off, writes do not wait for it. Not thread-safe.
   void AllowCompaction(bool allow);
 
  private:

@@ -18,8 +18,9 @@ constexpr std::chrono::seconds kReopenPause(1);
 absl::StatusOr<std::unique_ptr<EmbeddedStore>> EmbeddedStore::OpenLocked(
     const RocksDbOptions& options, FolderLock lock) {
   auto store = std::make_unique<EmbeddedStore>(options, std::move(lock));
-  DQ_ASSIGN(store->session_,
-            Session::Open(store->folder_, options, store->gauge_));
+  const WriterLock opening(store->running_mutex_);
+  DQ_ASSIGN(store->running_,
+            RunningDatabase::Open(store->folder_, options, store->gauge_));
   return store;
 }
 
@@ -30,14 +31,16 @@ EmbeddedStore::EmbeddedStore(RocksDbOptions options, FolderLock lock)
       gauge_(folder_, options_) {}
 
 absl::Status EmbeddedStore::Sync() {
-  const SessionLock lock(session_mutex_);
-  DQ_TRY(SessionHealth());
-  return session_->committer().Sync();
+  const ReaderLock lock(running_mutex_);
+  DQ_TRY(DatabaseHealth());
+  return running_->committer().Sync();
 }
 
 absl::StatusOr<std::vector<std::string>> EmbeddedStore::ListSystems() {
-  DQ_ASSIGN(const SessionLock lock, HoldSession());
-  return session_->database().ListSystems();
+  DQ_TRY(ReopenIfFailed());
+  const ReaderLock lock(running_mutex_);
+  DQ_TRY(DatabaseHealth());
+  return running_->database().ListSystems();
 }
 
 absl::StatusOr<Claim> EmbeddedStore::ClaimSystem(const std::string& system) {
@@ -46,25 +49,29 @@ absl::StatusOr<Claim> EmbeddedStore::ClaimSystem(const std::string& system) {
                  fmt::format("a source system's name has 1 to {} bytes",
                              kMaxSystemBytes));
   }
-  DQ_ASSIGN(const SessionLock lock, HoldSession());
+  DQ_TRY(ReopenIfFailed());
+  const ReaderLock lock(running_mutex_);
+  DQ_TRY(DatabaseHealth());
   DQ_TRY(Register(system));
-  std::unique_lock claims_lock(claims_mutex_);
-  Claim claim{system, tokens_[system] = ++last_token_};
-  claims_lock.unlock();
-  DQ_TRY(session_->committer().Sync());
+  Claim claim{system};
+  {
+    const MutexLock claims_lock(claims_mutex_);
+    claim.token = tokens_[system] = ++last_token_;
+  }
+  DQ_TRY(running_->committer().Sync());
   return claim;
 }
 
 absl::Status EmbeddedStore::CheckClaim(const Claim& claim) {
-  const SessionLock lock(session_mutex_);
+  const ReaderLock lock(running_mutex_);
   return Check(claim);
 }
 
 absl::StatusOr<std::vector<std::optional<std::string>>> EmbeddedStore::Get(
     const Claim& claim, std::span<const std::string> keys) {
-  const SessionLock lock(session_mutex_);
+  const ReaderLock lock(running_mutex_);
   DQ_TRY(Check(claim));
-  auto values = session_->database().Get(SystemPrefix(claim.system), keys);
+  auto values = running_->database().Get(SystemPrefix(claim.system), keys);
   // Otherwise the read may have seen a later claim's commit, or a failed one.
   DQ_TRY(Check(claim));
   return values;
@@ -73,26 +80,28 @@ absl::StatusOr<std::vector<std::optional<std::string>>> EmbeddedStore::Get(
 absl::StatusOr<Page> EmbeddedStore::Scan(const Claim& claim,
                                          const KeyRange& range,
                                          size_t max_bytes) {
-  const SessionLock lock(session_mutex_);
+  const ReaderLock lock(running_mutex_);
   DQ_TRY(Check(claim));
   auto page =
-      session_->database().Scan(SystemPrefix(claim.system), range, max_bytes);
+      running_->database().Scan(SystemPrefix(claim.system), range, max_bytes);
   DQ_TRY(Check(claim));
   return page;
 }
 
 CommitResult EmbeddedStore::Commit(const Claim& claim, const WriteBatch& batch,
                                    Durability durability) {
-  const SessionLock lock(session_mutex_);
+  const ReaderLock lock(running_mutex_);
   if (absl::Status refusal = Check(claim); !refusal.ok()) {
     return {CommitResult::Outcome::kRejected, std::move(refusal)};
   }
   const std::string prefix = SystemPrefix(claim.system);
-  CommitResult result = session_->committer().Commit(
-      prefix, batch, durability, [&] { return Check(claim); });
+  CommitResult result = running_->committer().Commit(
+      prefix, batch, durability,
+      [&]()
+          ABSL_SHARED_LOCKS_REQUIRED(running_mutex_) { return Check(claim); });
   if (result.outcome == CommitResult::Outcome::kCommitted) {
-    session_->reclaimer().Note(prefix, batch);
-    gauge_.NoteCommit(batch);
+    running_->reclaimer().AddDeletions(prefix, batch);
+    gauge_.AddCommit(batch);
   }
   return result;
 }
@@ -107,27 +116,26 @@ absl::Status EmbeddedStore::Backup(const std::filesystem::path& directory,
                              "path on the server",
                              directory.string()));
   }
-  DQ_ASSIGN(const SessionLock lock, HoldSession());
-  return BackUpStore(*session_, folder_,
+  DQ_TRY(ReopenIfFailed());
+  const ReaderLock lock(running_mutex_);
+  DQ_TRY(DatabaseHealth());
+  return BackUpStore(*running_, folder_,
                      Folder(folder_.file_system(), directory), options_, check);
 }
 
-absl::StatusOr<EmbeddedStore::SessionLock> EmbeddedStore::HoldSession() {
-  SessionLock lock(session_mutex_);
-  if (!SessionHealth().ok()) {
-    lock.unlock();
-    {
-      const std::lock_guard alone(session_mutex_);
-      DQ_TRY(Reopen());
+absl::Status EmbeddedStore::ReopenIfFailed() {
+  {
+    const ReaderLock lock(running_mutex_);
+    if (DatabaseHealth().ok()) {
+      return absl::OkStatus();
     }
-    lock.lock();
-    DQ_TRY(SessionHealth());
   }
-  return lock;
+  const WriterLock lock(running_mutex_);
+  return Reopen();
 }
 
 absl::Status EmbeddedStore::Reopen() {
-  absl::Status failure = SessionHealth();
+  absl::Status failure = DatabaseHealth();
   // Opening does not read every table, so it would succeed and hide the damage.
   if (failure.ok() || ReasonOf(failure) == Reason::kDamaged ||
       std::chrono::steady_clock::now() < next_open_) {
@@ -138,30 +146,30 @@ absl::Status EmbeddedStore::Reopen() {
                               MessageOf(failure)));
   }
   {
-    const std::lock_guard lock(claims_mutex_);
+    const MutexLock lock(claims_mutex_);
     tokens_.clear();
   }
-  session_.reset();
+  running_.reset();
   gauge_.DropBallast();
-  auto session = Session::Open(folder_, options_, gauge_);
-  open_failure_ = session.status();
-  if (session.ok()) {
-    session_ = *std::move(session);
+  auto running = RunningDatabase::Open(folder_, options_, gauge_);
+  open_failure_ = running.status();
+  if (running.ok()) {
+    running_ = *std::move(running);
   } else {
     next_open_ = std::chrono::steady_clock::now() + kReopenPause;
   }
   return open_failure_;
 }
 
-absl::Status EmbeddedStore::SessionHealth() {
-  return session_ ? session_->database().health().status() : open_failure_;
+absl::Status EmbeddedStore::DatabaseHealth() {
+  return running_ ? running_->database().health().status() : open_failure_;
 }
 
 absl::Status EmbeddedStore::Check(const Claim& claim) {
-  const std::lock_guard lock(claims_mutex_);
+  const MutexLock lock(claims_mutex_);
   const auto token = tokens_.find(claim.system);
   if (token == tokens_.end() || token->second != claim.token ||
-      !SessionHealth().ok()) {
+      !DatabaseHealth().ok()) {
     return NotOwnerError(claim.system, "");
   }
   return absl::OkStatus();
@@ -169,14 +177,17 @@ absl::Status EmbeddedStore::Check(const Claim& claim) {
 
 absl::Status EmbeddedStore::Register(const std::string& system) {
   const std::string key = std::string(kSystemKeys) + system;
-  DQ_ASSIGN(const auto known, session_->database().Get("", {&key, 1}));
+  DQ_ASSIGN(const auto known, running_->database().Get("", {&key, 1}));
   if (known[0]) {
     return absl::OkStatus();
   }
   WriteBatch batch;
   batch.Put(key, "");
-  return session_->committer()
-      .Commit("", batch, Durability::kDeferred, [&] { return SessionHealth(); })
+  return running_->committer()
+      .Commit("", batch, Durability::kDeferred,
+              [&]() ABSL_SHARED_LOCKS_REQUIRED(running_mutex_) {
+                return DatabaseHealth();
+              })
       .status;
 }
 

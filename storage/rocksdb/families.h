@@ -1,8 +1,8 @@
 #pragma once
 
-// How the keys of the Store lie in RocksDB: each area in a column family, and
-// each key behind its source system's name and that name's length. The store's
-// own keys begin with a zero byte, and lie in the catalog.
+// How a Store's keys map to RocksDB. Each area is a column family. Each key
+// gets a prefix: the length of its source system's name, and then that name.
+// The store's own keys begin with a zero byte, and are in the catalog.
 
 #include <array>
 #include <cstddef>
@@ -13,9 +13,9 @@
 
 namespace deltaq::storage {
 
-// The catalog holds the tally and comes last, because recovery enters the
-// families into the manifest in this order: a manifest that loses its tail then
-// loses the tally first.
+// The catalog holds the commit count and comes last, because recovery enters
+// the families into the manifest in this order: a manifest that loses its tail
+// then loses the commit count first.
 enum Family : size_t { kLogFamily, kRowsFamily, kCatalogFamily };
 inline constexpr std::array kFamilies = {kLogFamily, kRowsFamily,
                                          kCatalogFamily};
@@ -29,8 +29,8 @@ inline Family FamilyOf(std::string_view key) {
 }
 
 inline constexpr size_t kMaxSystemBytes = 254;
-inline constexpr std::string_view kTallyKey("\0t", 2);
-// Followed by the name of a source system.
+inline constexpr std::string_view kCommitCountKey("\0t", 2);
+// Each source system has a key that consists of this prefix and its name.
 inline constexpr std::string_view kSystemKeys("\0s", 2);
 inline constexpr std::string_view kAfterAllKeys = "\xff";
 

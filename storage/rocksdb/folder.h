@@ -13,11 +13,11 @@
 
 namespace deltaq::storage {
 
-// A folder, reached through RocksDB's seam to the operating system, so that a
-// test can cut the power under every file of the store.
+// A folder that is accessed through a rocksdb::FileSystem, so that a test can
+// simulate a power cut for every file of the store.
 class Folder {
  public:
-  // `path` is absolute.
+  // REQUIRES: `path` is absolute.
   Folder(std::shared_ptr<rocksdb::FileSystem> file_system,
          const std::filesystem::path& path);
 

@@ -29,7 +29,7 @@ absl::Status FromDatabase(const rocksdb::Status& status) {
   return FromFileSystem(status);
 }
 
-void Health::Note(const absl::Status& status) {
+void Health::Record(const absl::Status& status) {
   if (!status.ok()) {
     std::call_once(once_, [&] {
       failure_ = status;

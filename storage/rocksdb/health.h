@@ -10,21 +10,21 @@
 
 namespace deltaq::storage {
 
-// kDamaged, with the way out.
+// Returns kDamaged, with a message that also says how to recover.
 absl::Status DamageError(std::string_view finding);
 
-// kDiskFull or kUnavailable, unless it is OK.
+// Converts a file operation's status. An error is kDiskFull or kUnavailable.
 absl::Status FromFileSystem(const rocksdb::Status& status);
 
-// As FromFileSystem, but files that are missing or make no sense are kDamaged.
+// Like FromFileSystem, except that a missing or corrupt file is kDamaged.
 absl::Status FromDatabase(const rocksdb::Status& status);
 
-// The first failure of an open database, which takes no write after it.
-// Thread-safe.
+// Remembers the first failure of an open database, which accepts no write after
+// it. Thread-safe.
 class Health {
  public:
-  // Ignores OK.
-  void Note(const absl::Status& status);
+  // Keeps `status` if it is the first error.
+  void Record(const absl::Status& status);
   absl::Status status() const;
 
  private:

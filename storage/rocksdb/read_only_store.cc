@@ -56,8 +56,8 @@ absl::StatusOr<std::unique_ptr<Database>> OpenVerified(
   DQ_ASSIGN(std::unique_ptr<Database> database,
             Database::Open(folder.Child(kDatabaseFolder), options,
                            Database::Mode::kRead));
-  DQ_ASSIGN(const Tally tally, database->ReadTally());
-  DQ_TRY(CheckTally(tally, folder));
+  DQ_ASSIGN(const CommitCount commits, database->ReadCommitCount());
+  DQ_TRY(CheckCommitCount(commits, folder));
   return database;
 }
 

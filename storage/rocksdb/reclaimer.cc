@@ -18,36 +18,38 @@ constexpr size_t kMaxRanges = 20'000;
 Reclaimer::Reclaimer(Database& database, Committer& committer)
     : database_(database), committer_(committer) {}
 
-void Reclaimer::Note(std::string_view prefix, const WriteBatch& batch) {
+void Reclaimer::AddDeletions(std::string_view prefix, const WriteBatch& batch) {
   for (const WriteBatch::Change& change : batch.changes) {
     if (change.kind == WriteBatch::Change::Kind::kDeleteRange) {
-      const std::lock_guard lock(mutex_);
-      noted_.emplace_back(FamilyOf(change.key),
-                          KeyRange{std::string(prefix) + change.key,
-                                   std::string(prefix) + change.value});
+      const MutexLock lock(mutex_);
+      new_deletions_.emplace_back(FamilyOf(change.key),
+                                  KeyRange{std::string(prefix) + change.key,
+                                           std::string(prefix) + change.value});
     }
   }
 }
 
 void Reclaimer::Run(Space::Level level) {
-  std::unique_lock lock(mutex_);
-  auto noted = std::exchange(noted_, {});
-  lock.unlock();
-  if (noted.empty() && level_ == level) {
+  std::vector<std::pair<Family, KeyRange>> added;
+  {
+    const MutexLock lock(mutex_);
+    added.swap(new_deletions_);
+  }
+  if (added.empty() && level_ == level) {
     return;
   }
   if (!std::exchange(level_, level)) {
     FindEarlierDeletions(kLogFamily);
     FindEarlierDeletions(kRowsFamily);
   }
-  for (auto& [family, range] : noted) {
+  for (auto& [family, range] : added) {
     Add(deleted_[family], std::move(range));
   }
 
   bool flushed = false;
   for (const Family family : kFamilies) {
     for (const Cluster& cluster : Clusters(family)) {
-      if (IsWorthIt(family, cluster, level)) {
+      if (IsWorthCompacting(family, cluster, level)) {
         if (!std::exchange(flushed, true)) {
           committer_.Flush();
         }
@@ -114,8 +116,8 @@ std::vector<Reclaimer::Cluster> Reclaimer::Clusters(Family family) {
   return clusters;
 }
 
-bool Reclaimer::IsWorthIt(Family family, const Cluster& cluster,
-                          Space::Level level) {
+bool Reclaimer::IsWorthCompacting(Family family, const Cluster& cluster,
+                                  Space::Level level) {
   if (level == Space::Level::kFull || deleted_[family].size() > kMaxRanges) {
     return true;
   }

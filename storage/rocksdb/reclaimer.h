@@ -2,35 +2,35 @@
 
 #include <array>
 #include <map>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/mutex.h"
 #include "storage/rocksdb/committer.h"
 #include "storage/rocksdb/database.h"
 #include "storage/store.h"
 
 namespace deltaq::storage {
 
-// Gives the disk back what range deletions have freed. Left alone, RocksDB does
-// that only as new writes push the deletions down its levels, and a full disk
-// takes no new writes.
+// Frees the disk space of deleted ranges by compacting them. RocksDB itself
+// does that only as new writes push the deletions down its levels, and a full
+// disk takes no new writes.
 class Reclaimer {
  public:
-  // Both outlive this.
+  // REQUIRES: both arguments outlive the reclaimer.
   Reclaimer(Database& database, Committer& committer);
 
-  // Takes note of a committed batch's range deletions. Thread-safe.
-  void Note(std::string_view prefix, const WriteBatch& batch);
+  // Remembers a committed batch's range deletions for Run. Thread-safe.
+  void AddDeletions(std::string_view prefix, const WriteBatch& batch);
 
-  // Compacts the deleted ranges that are worth what has to be rewritten around
-  // them, which the scarcer space is, the more are. May take long. One call at
-  // a time.
+  // Compacts each deleted range that frees enough space for the data that must
+  // be rewritten around it. The scarcer space is, the less is enough. This may
+  // take long. REQUIRES: no other call of Run is under way.
   void Run(Space::Level level);
 
  private:
-  // The ends of disjoint ranges, by their beginnings.
+  // Maps the beginning of each range to its end. The ranges are disjoint.
   using Ranges = std::map<std::string, std::string>;
 
   // Deleted ranges that lie so close that one compaction serves them all.
@@ -43,17 +43,19 @@ class Reclaimer {
   void FindEarlierDeletions(Family family);
   uint64_t Bytes(Family family, const KeyRange& range);
   std::vector<Cluster> Clusters(Family family);
-  bool IsWorthIt(Family family, const Cluster& cluster, Space::Level level);
+  bool IsWorthCompacting(Family family, const Cluster& cluster,
+                         Space::Level level);
   void Compact(Family family, const KeyRange& span);
 
   Database& database_;
   Committer& committer_;
 
-  std::mutex mutex_;
-  std::vector<std::pair<Family, KeyRange>> noted_;
+  Mutex mutex_;
+  std::vector<std::pair<Family, KeyRange>> new_deletions_
+      ABSL_GUARDED_BY(mutex_);
 
+  // Only Run uses these two. `level_` is the argument of its last call.
   std::array<Ranges, kFamilies.size()> deleted_;
-  // What the last Run was given.
   std::optional<Space::Level> level_;
 };
 

@@ -17,10 +17,9 @@ SpaceGauge::SpaceGauge(Folder folder, const RocksDbOptions& options)
           std::min(options.memory_bytes / 2, options.reserve_bytes / 2)) {}
 
 Space SpaceGauge::space() const {
-  std::unique_lock lock(reading_mutex_);
+  const MutexLock lock(reading_mutex_);
   Space space = reading_;
   const uint64_t unmeasured = unmeasured_bytes_;
-  lock.unlock();
 
   const uint64_t used = space.used_bytes.value_or(0) + unmeasured;
   const uint64_t disk = space.free_bytes.value_or(UINT64_MAX);
@@ -38,7 +37,7 @@ Space SpaceGauge::space() const {
   return space;
 }
 
-void SpaceGauge::NoteCommit(const WriteBatch& batch) {
+void SpaceGauge::AddCommit(const WriteBatch& batch) {
   uint64_t bytes = 0;
   for (const WriteBatch::Change& change : batch.changes) {
     bytes += change.key.size() + change.value.size();
@@ -47,7 +46,7 @@ void SpaceGauge::NoteCommit(const WriteBatch& batch) {
 }
 
 void SpaceGauge::Measure() {
-  const std::lock_guard measuring(measure_mutex_);
+  const MutexLock measuring(measure_mutex_);
   const uint64_t measured = unmeasured_bytes_;
   // An idle store with room seldom needs to look at each of its files.
   const bool list = measurements_++ % 5 == 0 || measured > 0 ||
@@ -62,7 +61,7 @@ void SpaceGauge::Measure() {
     free -= ballast_ ? ballast_bytes_ : 0;
   }
 
-  const std::lock_guard lock(reading_mutex_);
+  const MutexLock lock(reading_mutex_);
   unmeasured_bytes_ -= measured;
   reading_.free_bytes = knows_free ? std::optional(free) : std::nullopt;
   if (used) {
@@ -71,12 +70,12 @@ void SpaceGauge::Measure() {
 }
 
 bool SpaceGauge::HasRoomToCompact() const {
-  const std::lock_guard lock(reading_mutex_);
+  const MutexLock lock(reading_mutex_);
   return reading_.free_bytes.value_or(UINT64_MAX) >= reserve_bytes_ / 4 * 3;
 }
 
 void SpaceGauge::DropBallast() {
-  const std::lock_guard lock(measure_mutex_);
+  const MutexLock lock(measure_mutex_);
   ballast_.reset();
 }
 

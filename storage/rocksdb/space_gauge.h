@@ -3,28 +3,29 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "storage/rocksdb/folder.h"
 #include "storage/rocksdb_store.h"
 
 namespace deltaq::storage {
 
-// Tells how much room the store has, and holds some of it back. Thread-safe.
+// Measures the store's disk space, and keeps some in reserve. Thread-safe.
 class SpaceGauge {
  public:
   // `folder` is the data folder.
   SpaceGauge(Folder folder, const RocksDbOptions& options);
 
-  // The last measurement, moved by what has been committed since.
+  // Returns the last measurement, adjusted for the commits since then.
   Space space() const;
-  void NoteCommit(const WriteBatch& batch);
+  // Counts the batch's bytes as used, until the next measurement.
+  void AddCommit(const WriteBatch& batch);
 
-  // Call it about once a second.
+  // Reads the file sizes and the free space. Call it about once a second.
   void Measure();
 
-  // False when a compaction might take the room that acknowledgements need.
+  // Returns false if compacting might take the room that acknowledgements need.
   bool HasRoomToCompact() const;
 
   // The ballast is disk space that the store takes while there is plenty. When
@@ -34,7 +35,7 @@ class SpaceGauge {
 
  private:
   std::optional<uint64_t> MeasureUsedBytes() const;
-  void TakeBallast();
+  void TakeBallast() ABSL_EXCLUSIVE_LOCKS_REQUIRED(measure_mutex_);
 
   const Folder folder_;
   const uint64_t reserve_bytes_;
@@ -42,13 +43,14 @@ class SpaceGauge {
   const uint64_t ballast_bytes_;
 
   std::atomic<uint64_t> unmeasured_bytes_ = 0;
-  mutable std::mutex reading_mutex_;
-  Space reading_;
+  mutable Mutex reading_mutex_;
+  Space reading_ ABSL_GUARDED_BY(reading_mutex_);
 
-  // Held during I/O.
-  std::mutex measure_mutex_;
-  std::unique_ptr<rocksdb::FSWritableFile> ballast_;
-  uint64_t measurements_ = 0;
+  // This is held during I/O, so space() never takes it.
+  Mutex measure_mutex_;
+  std::unique_ptr<rocksdb::FSWritableFile> ballast_
+      ABSL_GUARDED_BY(measure_mutex_);
+  uint64_t measurements_ ABSL_GUARDED_BY(measure_mutex_) = 0;
 };
 
 }  // namespace deltaq::storage

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "storage/rocksdb/tally.h"
+#include "storage/rocksdb/commit_count.h"
 
 namespace deltaq::storage {
 namespace {
@@ -99,7 +99,7 @@ rocksdb::ColumnFamilyOptions TuneCatalog(
     uint64_t memory_bytes, rocksdb::BlockBasedTableOptions tables) {
   tables.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   rocksdb::ColumnFamilyOptions family = Levelled(memory_bytes / 32, tables);
-  family.merge_operator = NewTallyOperator();
+  family.merge_operator = NewCommitCountOperator();
   return family;
 }
 
@@ -110,8 +110,8 @@ rocksdb::DBOptions TuneDatabase(const RocksDbOptions& options) {
   // The default stops at a damaged record and reports success.
   database.wal_recovery_mode =
       rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
-  // All families flush together. One tally then vouches for all three, and no
-  // log outlives a flush, which bounds the time of a restart.
+  // All families flush together. One commit count then vouches for all three,
+  // and no log outlives a flush, which bounds the time of a restart.
   database.atomic_flush = true;
   database.max_total_wal_size = std::min(
       options.memory_bytes / 2, options.max_bytes.value_or(UINT64_MAX) / 8 + 1);

@@ -14,7 +14,7 @@ inline constexpr uint64_t kTableFileBytes = uint64_t{32} << 20;
 
 rocksdb::DBOptions TuneDatabase(const RocksDbOptions& options);
 
-// In the order of kFamilies.
+// Returns the column families' options, in the order of kFamilies.
 std::vector<rocksdb::ColumnFamilyDescriptor> TuneFamilies(
     const RocksDbOptions& options);
 

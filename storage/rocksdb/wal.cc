@@ -17,7 +17,7 @@ using rocksdb::IODebugContext;
 using rocksdb::IOOptions;
 using rocksdb::IOStatus;
 
-// A log is a row of blocks, and no record crosses from one to the next. A
+// A log is a sequence of blocks, and no record crosses from one to the next. A
 // record's header is a checksum (4 bytes), a length (2) and a type (1).
 constexpr size_t kLogBlockBytes = 32768;
 constexpr size_t kRecordHeaderBytes = 7;
@@ -98,8 +98,8 @@ class LogReader final : public rocksdb::FSSequentialFile {
 
 }  // namespace
 
-// Appends come one at a time; all else is thread-safe. It has no file if
-// `health` has failed.
+// One write-ahead log. It is thread-safe, except that two appends must not
+// overlap. `file` may be null if `health` has failed.
 class WalFileSystem::Log {
  public:
   Log(std::string path, std::unique_ptr<rocksdb::FSRandomRWFile> file,
@@ -113,7 +113,7 @@ class WalFileSystem::Log {
     if (!health_.status().ok()) {
       return;
     }
-    health_.Note(FromFileSystem(file_->Write(size_, data, {}, nullptr)));
+    health_.Record(FromFileSystem(file_->Write(size_, data, {}, nullptr)));
     size_ += data.size();
     small_appends_ = data.size() < kSmallAppendBytes ? small_appends_ + 1 : 0;
     if (small_appends_ >= kSmallAppendsBeforeZeros && size_ >= zeros_end_) {
@@ -126,10 +126,10 @@ class WalFileSystem::Log {
 
   void Sync() {
     // The kernel reports a failure to only one of two syncs that overlap.
-    const std::lock_guard lock(sync_mutex_);
+    const MutexLock lock(sync_mutex_);
     const uint64_t size = size_;
     if (size > synced_size_ && health_.status().ok()) {
-      health_.Note(FromFileSystem(file_->Sync({}, nullptr)));
+      health_.Record(FromFileSystem(file_->Sync({}, nullptr)));
       synced_size_ = size;
     }
   }
@@ -141,8 +141,8 @@ class WalFileSystem::Log {
   std::atomic<uint64_t> size_ = 0;
   uint64_t zeros_end_ = 0;
   size_t small_appends_ = 0;
-  std::mutex sync_mutex_;
-  uint64_t synced_size_ = 0;
+  Mutex sync_mutex_;
+  uint64_t synced_size_ ABSL_GUARDED_BY(sync_mutex_) = 0;
 };
 
 class WalFileSystem::Writer final : public rocksdb::FSWritableFile {
@@ -206,10 +206,10 @@ IOStatus WalFileSystem::NewWritableFile(
   if (status.ok()) {
     status = target()->NewRandomRWFile(path, options, &created, debug);
   }
-  health_.Note(SyncLog());
-  health_.Note(FromFileSystem(status));
-  health_.Note(Folder(target_, path).Parent().Sync());
-  const std::lock_guard lock(mutex_);
+  health_.Record(SyncLog());
+  health_.Record(FromFileSystem(status));
+  health_.Record(Folder(target_, path).Parent().Sync());
+  const MutexLock lock(mutex_);
   current_ = std::make_shared<Log>(path, std::move(created), health_);
   *file = std::make_unique<Writer>(current_);
   return IOStatus::OK();
@@ -236,7 +236,7 @@ IOStatus WalFileSystem::GetFileSize(const std::string& path,
 }
 
 std::shared_ptr<WalFileSystem::Log> WalFileSystem::current() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return current_;
 }
 

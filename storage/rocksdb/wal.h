@@ -3,15 +3,15 @@
 #include <rocksdb/file_system.h>
 
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "absl/status/status.h"
+#include "base/mutex.h"
 #include "storage/rocksdb/health.h"
 
 namespace deltaq::storage {
 
-// The file system as RocksDB sees it. It differs in the write-ahead logs:
+// The file system that RocksDB is given. It treats write-ahead logs specially:
 //
 // - Small commits overwrite zeros that were written ahead of them, because a
 //   sync that does not grow the file has no metadata to write. Readers see a
@@ -27,9 +27,9 @@ class WalFileSystem final : public rocksdb::FileSystemWrapper {
   WalFileSystem(const std::shared_ptr<rocksdb::FileSystem>& base,
                 Health& health);
 
-  // Makes all that has been logged durable. May run beside writes.
+  // Makes all that has been logged durable. Writes may go on meanwhile.
   absl::Status SyncLog();
-  // The size of the log that is being written.
+  // Returns the size of the log that is being written.
   uint64_t log_bytes() const;
 
   const char* Name() const override { return "deltaq.Wal"; }
@@ -41,7 +41,7 @@ class WalFileSystem final : public rocksdb::FileSystemWrapper {
       const std::string& path, const rocksdb::FileOptions& options,
       std::unique_ptr<rocksdb::FSSequentialFile>* file,
       rocksdb::IODebugContext* debug) override;
-  // Of the log that is being written, without the zeros ahead.
+  // For the log that is being written, the size excludes the zeros ahead.
   rocksdb::IOStatus GetFileSize(const std::string& path,
                                 const rocksdb::IOOptions& options,
                                 uint64_t* size,
@@ -54,8 +54,8 @@ class WalFileSystem final : public rocksdb::FileSystemWrapper {
   std::shared_ptr<Log> current() const;
 
   Health& health_;
-  mutable std::mutex mutex_;
-  std::shared_ptr<Log> current_;
+  mutable Mutex mutex_;
+  std::shared_ptr<Log> current_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace deltaq::storage

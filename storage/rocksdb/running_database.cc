@@ -1,4 +1,4 @@
-#include "storage/rocksdb/session.h"
+#include "storage/rocksdb/running_database.h"
 
 #include <chrono>
 #include <condition_variable>
@@ -28,10 +28,10 @@ Ticker::Ticker(std::function<void()> tick)
         }
       }) {}
 
-absl::StatusOr<std::unique_ptr<Session>> Session::Open(
+absl::StatusOr<std::unique_ptr<RunningDatabase>> RunningDatabase::Open(
     const Folder& folder, const RocksDbOptions& options, SpaceGauge& gauge) {
   DQ_ASSIGN(std::unique_ptr<Database> database, OpenVerified(folder, options));
-  DQ_ASSIGN(const Tally tally, database->ReadTally());
+  DQ_ASSIGN(const CommitCount commits, database->ReadCommitCount());
   database.reset();
   DQ_TRY(UpgradeFormat(folder));
   gauge.Measure();
@@ -42,14 +42,14 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Open(
                                ? Database::Mode::kWrite
                                : Database::Mode::kWriteWithoutCompaction));
   DQ_ASSIGN(std::unique_ptr<HighWaterMark> mark, HighWaterMark::Open(folder));
-  DQ_TRY(mark->Raise(tally.highest));
+  DQ_TRY(mark->Raise(commits.highest));
   gauge.Measure();
-  return std::make_unique<Session>(std::move(database), std::move(mark),
-                                   tally.highest, gauge);
+  return std::make_unique<RunningDatabase>(std::move(database), std::move(mark),
+                                           commits.highest, gauge);
 }
 
-absl::Status Session::CreateStore(const Folder& folder,
-                                  const RocksDbOptions& options) {
+absl::Status RunningDatabase::CreateStore(const Folder& folder,
+                                          const RocksDbOptions& options) {
   DQ_TRY(BeginNewStore(folder));
   DQ_TRY(Database::Open(folder.Child(kDatabaseFolder), options,
                         Database::Mode::kCreate)
@@ -58,9 +58,9 @@ absl::Status Session::CreateStore(const Folder& folder,
   return FinishNewStore(folder);
 }
 
-Session::Session(std::unique_ptr<Database> database,
-                 std::unique_ptr<HighWaterMark> mark, uint64_t commits,
-                 SpaceGauge& gauge)
+RunningDatabase::RunningDatabase(std::unique_ptr<Database> database,
+                                 std::unique_ptr<HighWaterMark> mark,
+                                 uint64_t commits, SpaceGauge& gauge)
     : database_(std::move(database)),
       gauge_(gauge),
       committer_(*database_, std::move(mark), commits),
@@ -70,20 +70,20 @@ Session::Session(std::unique_ptr<Database> database,
         gauge_.Measure();
         database_->AllowCompaction(gauge_.HasRoomToCompact());
       }),
-      tidy_ticker_([this] { Tidy(); }) {}
+      maintenance_ticker_([this] { Maintain(); }) {}
 
-Session::~Session() {
+RunningDatabase::~RunningDatabase() {
   database_->db().DisableManualCompaction();
   committer_.Sync().IgnoreError();
   committer_.SyncMark();
 }
 
-void Session::Tidy() {
+void RunningDatabase::Maintain() {
   if (!database_->health().status().ok()) {
     return;
   }
   const uint64_t commits = committer_.commits();
-  if (std::exchange(commits_at_last_tidy_, commits) == commits &&
+  if (std::exchange(commits_at_last_maintenance_, commits) == commits &&
       database_->wal().log_bytes() >= kIdleLogBytes &&
       gauge_.HasRoomToCompact()) {
     committer_.Flush();

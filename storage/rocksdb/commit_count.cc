@@ -1,4 +1,4 @@
-#include "storage/rocksdb/tally.h"
+#include "storage/rocksdb/commit_count.h"
 
 #include <fmt/format.h>
 
@@ -14,22 +14,23 @@
 namespace deltaq::storage {
 namespace {
 
-class TallyOperator final : public rocksdb::AssociativeMergeOperator {
+class CommitCountOperator final : public rocksdb::AssociativeMergeOperator {
  public:
   const char* Name() const override { return "deltaq.Tally"; }
 
   bool Merge(const rocksdb::Slice& /*key*/, const rocksdb::Slice* earlier,
              const rocksdb::Slice& later, std::string* merged,
              rocksdb::Logger* /*logger*/) const override {
-    const Tally a = earlier ? Tally::Parse(earlier->ToStringView()) : Tally{};
-    const Tally b = Tally::Parse(later.ToStringView());
-    *merged =
-        Tally{a.count + b.count, std::max(a.highest, b.highest)}.Serialize();
+    const CommitCount a =
+        earlier ? CommitCount::Parse(earlier->ToStringView()) : CommitCount{};
+    const CommitCount b = CommitCount::Parse(later.ToStringView());
+    *merged = CommitCount{a.count + b.count, std::max(a.highest, b.highest)}
+                  .Serialize();
     return true;
   }
 };
 
-// Of one length, and within one sector, so that it is overwritten whole.
+// The line has a fixed length and fits one sector, so it is overwritten whole.
 std::string MarkLine(uint64_t commit) {
   const std::string digits = fmt::format("{:020}", commit);
   return fmt::format("{} {:08x}\n", digits, Crc32c(digits));
@@ -50,7 +51,7 @@ absl::StatusOr<uint64_t> ReadMark(const Folder& folder) {
 
 }  // namespace
 
-Tally Tally::Parse(std::string_view bytes) {
+CommitCount CommitCount::Parse(std::string_view bytes) {
   if (bytes.size() != 16) {
     return {};
   }
@@ -59,7 +60,7 @@ Tally Tally::Parse(std::string_view bytes) {
           boost::endian::load_big_u64(data + 8)};
 }
 
-std::string Tally::Serialize() const {
+std::string CommitCount::Serialize() const {
   std::string bytes(16, '\0');
   auto* data = reinterpret_cast<unsigned char*>(bytes.data());
   boost::endian::store_big_u64(data, count);
@@ -67,16 +68,17 @@ std::string Tally::Serialize() const {
   return bytes;
 }
 
-std::shared_ptr<rocksdb::MergeOperator> NewTallyOperator() {
-  return std::make_shared<TallyOperator>();
+std::shared_ptr<rocksdb::MergeOperator> NewCommitCountOperator() {
+  return std::make_shared<CommitCountOperator>();
 }
 
-absl::Status CheckTally(const Tally& tally, const Folder& folder) {
+absl::Status CheckCommitCount(const CommitCount& commits,
+                              const Folder& folder) {
   DQ_ASSIGN(const uint64_t mark, ReadMark(folder));
-  const uint64_t expected = std::max(mark, tally.highest);
-  if (tally.count != expected) {
+  const uint64_t expected = std::max(mark, commits.highest);
+  if (commits.count != expected) {
     return DamageError(fmt::format("{} holds {} of its {} commits",
-                                   folder.path(), tally.count, expected));
+                                   folder.path(), commits.count, expected));
   }
   return absl::OkStatus();
 }

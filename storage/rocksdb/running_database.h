@@ -21,38 +21,41 @@ class Ticker {
   std::jthread thread_;
 };
 
-// The database from an opening that found every commit until its first failure,
-// with the work that goes on in the background.
-class Session {
+// A database that is open for writing, with its committer and its background
+// threads. It is of no further use after its first failure. Thread-safe.
+class RunningDatabase {
  public:
-  // `folder` is the data folder, and is locked. `gauge` outlives the session.
-  static absl::StatusOr<std::unique_ptr<Session>> Open(
+  // Fails with kDamaged unless the database holds every commit. Upgrades the
+  // format. REQUIRES: `folder` is the data folder and is locked. `gauge`
+  // outlives the result.
+  static absl::StatusOr<std::unique_ptr<RunningDatabase>> Open(
       const Folder& folder, const RocksDbOptions& options, SpaceGauge& gauge);
 
   // Makes an empty store, in place of any that the folder holds.
   static absl::Status CreateStore(const Folder& folder,
                                   const RocksDbOptions& options);
 
-  Session(std::unique_ptr<Database> database,
-          std::unique_ptr<HighWaterMark> mark, uint64_t commits,
-          SpaceGauge& gauge);
-  ~Session();
+  RunningDatabase(std::unique_ptr<Database> database,
+                  std::unique_ptr<HighWaterMark> mark, uint64_t commits,
+                  SpaceGauge& gauge);
+  ~RunningDatabase();
 
   Database& database() { return *database_; }
   Committer& committer() { return committer_; }
   Reclaimer& reclaimer() { return reclaimer_; }
 
  private:
-  void Tidy();
+  // Flushes the log of an idle store, and frees the space of deleted ranges.
+  void Maintain();
 
   const std::unique_ptr<Database> database_;
   SpaceGauge& gauge_;
   Committer committer_;
   Reclaimer reclaimer_;
-  uint64_t commits_at_last_tidy_ = 0;
-  // Apart, so that a long compaction never delays the mark.
+  uint64_t commits_at_last_maintenance_ = 0;
+  // There are two threads, so that a long compaction never delays the mark.
   Ticker mark_ticker_;
-  Ticker tidy_ticker_;
+  Ticker maintenance_ticker_;
 };
 
 }  // namespace deltaq::storage
