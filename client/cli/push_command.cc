@@ -107,6 +107,7 @@ absl::StatusOr<Receipt> SendFiles(std::vector<PushedFile>& pushed,
       DQ_TRY(writer.Add(file.source, *batch));
       progress.Update(reader.bytes_read(), reader.records());
     }
+    std::ranges::for_each(reader.Warnings(), Warn);
     if (reader.records() == 0) {
       DQ_TRY(writer.Add(file.source, RecordBatch(file.description.schema)));
     }
@@ -128,7 +129,21 @@ absl::Status ExplainRefusal(const absl::Status& error,
 }
 
 absl::Status ReportPush(const Invocation& call, const Receipt& receipt,
-                        uint64_t records) {
+                        const std::vector<PushedFile>& pushed) {
+  uint64_t records = 0;
+  uint64_t skipped_rows = 0;
+  for (const PushedFile& file : pushed) {
+    records += file.reader->records();
+    skipped_rows += file.reader->skipped_rows();
+  }
+  if (receipt.overridden_rows > 0) {
+    Warn(fmt::format(
+        "keys repeat, and the last row of each key counts: {} overridden. "
+        "Check "
+        "the key; on_repeated_key = \"refuse\" in the definition refuses such "
+        "a file",
+        Count(receipt.overridden_rows, "row")));
+  }
   std::string sentence = fmt::format(
       "{} {} as LUW {}", receipt.duplicate ? "already stored:" : "pushed",
       Count(records, "record"), Number(receipt.position));
@@ -143,6 +158,8 @@ absl::Status ReportPush(const Invocation& call, const Receipt& receipt,
                       {"records", records},
                       {"queued_records", receipt.queued_records},
                       {"corrected_mismatches", receipt.corrected_mismatches},
+                      {"overridden_rows", receipt.overridden_rows},
+                      {"skipped_rows", skipped_rows},
                       {"duplicate", receipt.duplicate}},
                      sentence);
 }
@@ -163,11 +180,7 @@ absl::Status RunPush(const Invocation& call) {
   if (!receipt.ok()) {
     return ExplainRefusal(receipt.status(), pushed);
   }
-  uint64_t records = 0;
-  for (const PushedFile& file : pushed) {
-    records += file.reader->records();
-  }
-  return ReportPush(call, *receipt, records);
+  return ReportPush(call, *receipt, pushed);
 }
 
 }  // namespace

@@ -63,6 +63,7 @@ absl::Status RunSourceShow(const Invocation& call) {
       members.end(),
       {{"description", source.description},
        {"on_mismatch", NameOf(wire.on_mismatch())},
+       {"on_repeated_key", NameOf(wire.on_repeated_key())},
        {"retention_seconds", absl::ToInt64Seconds(source.retention)},
        {"collect_every_seconds",
         source.collect_every == absl::ZeroDuration()

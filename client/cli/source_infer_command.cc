@@ -11,7 +11,8 @@ namespace {
 
 absl::Status RunSourceInfer(const Invocation& call) {
   definitions::Proposal proposal{.name = call.Text("--name"),
-                                 .process = call.Text("--process")};
+                                 .process = call.Text("--process"),
+                                 .warn = Warn};
   for (const std::string& list : call.Texts("--key")) {
     for (const auto key : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
       proposal.key.emplace_back(key);

@@ -51,6 +51,9 @@ std::string NameOf(v1::UpdateMode mode) {
 std::string NameOf(v1::OnMismatch choice) {
   return Unprefixed(v1::OnMismatch_Name(choice), "ON_MISMATCH_");
 }
+std::string NameOf(v1::OnRepeatedKey choice) {
+  return Unprefixed(v1::OnRepeatedKey_Name(choice), "ON_REPEATED_KEY_");
+}
 std::string NameOf(v1::ApplySourceResponse::Outcome outcome) {
   return Unprefixed(v1::ApplySourceResponse::Outcome_Name(outcome), "OUTCOME_");
 }

@@ -18,6 +18,7 @@ std::string NameOf(v1::ImageForm images);
 std::string NameOf(v1::SourceKind kind);
 std::string NameOf(v1::UpdateMode mode);
 std::string NameOf(v1::OnMismatch choice);
+std::string NameOf(v1::OnRepeatedKey choice);
 std::string NameOf(v1::ApplySourceResponse::Outcome outcome);
 std::string NameOf(v1::Range::Sign sign);
 std::string NameOf(v1::Range::Option option);

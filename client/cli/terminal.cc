@@ -76,6 +76,10 @@ void Say(std::string_view message) {
   WriteError(Printable(message) + "\n");
 }
 
+void Warn(std::string_view message) {
+  Say(fmt::format("deltaq: warning: {}", message));
+}
+
 std::string Printable(std::string_view text) {
   std::string out;
   ForEachCharacter(text,

@@ -21,6 +21,8 @@ absl::Status WriteAll(int descriptor, std::string_view data,
 
 // Writes one line to standard error, made Printable.
 void Say(std::string_view message);
+// Says "deltaq: warning: <message>".
+void Warn(std::string_view message);
 
 // Spells out control characters, so that users' text cannot steer a terminal or
 // break a table.

@@ -1,8 +1,13 @@
 #include "client/definitions/column_guess.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <string>
 
 #include "base/try.h"
+#include "fmt/format.h"
 #include "model/text/number_spelling.h"
 #include "model/text/strings.h"
 
@@ -24,9 +29,31 @@ bool LooksLikeNumber(std::string_view text) {
          (number->whole.size() < 2 || number->whole[0] != '0');
 }
 
+// Whether a double gives all of the number's digits back.
+bool FitsFloat(const text::SpelledNumber& number) {
+  std::string plain;
+  text::AppendPlain(number, plain);
+  std::string digits;
+  std::ranges::copy_if(plain, std::back_inserter(digits), text::IsDigit);
+  digits.erase(digits.find_last_not_of('0') + 1);
+  digits.erase(0, digits.find_first_not_of('0'));
+  double value = 0;
+  if (digits.size() > std::numeric_limits<double>::max_digits10 ||
+      std::from_chars(plain.data(), plain.data() + plain.size(), value).ec !=
+          std::errc()) {
+    return false;
+  }
+  if (digits.empty()) {
+    return true;
+  }
+  std::string back = fmt::format("{:.{}e}", std::abs(value), digits.size() - 1);
+  std::erase(back, '.');
+  return back.starts_with(digits);
+}
+
 }  // namespace
 
-void ColumnGuess::Classify(std::string_view text) {
+void ColumnGuess::Classify(std::string_view text, bool is_number) {
   text = text::Trim(text);
   if (text.empty()) {
     return;
@@ -39,7 +66,7 @@ void ColumnGuess::Classify(std::string_view text) {
   truth_ = truth_ && text::IsOneOf(text, {"true", "false"});
   time_ = time_ && text.find(':') != std::string_view::npos &&
           text::ReadTimeOfDay(text).ok();
-  number_ = number_ && LooksLikeNumber(text);
+  number_ = number_ && (is_number || LooksLikeNumber(text));
   if (moment_) {
     ClassifyMoment(text);
   }
@@ -89,16 +116,29 @@ FieldType ColumnGuess::NumberType() const {
   if (places_ == 0 && whole_digits_ <= 18) {
     return {Kind::kInt};
   }
-  if (digits_ || whole_digits_ + places_ > kMaxDecimalDigits) {
-    return {digits_ ? Kind::kText : Kind::kFloat};
+  // Long runs of digits of one length are identifiers, such as card numbers.
+  if (digits_ && shortest_ == longest_) {
+    return {};
   }
-  // Room for larger values, and for the cent that 12.5 does not show.
+  // Two places, for the cent that 12.5 does not show.
+  return DecimalType(places_ == 0 ? 0 : 2)
+      .value_or(floats_are_exact_ && !digits_ ? FieldType{Kind::kFloat}
+                                              : FieldType{});
+}
+
+std::optional<FieldType> ColumnGuess::DecimalType(size_t wanted_places) const {
+  const size_t needed = whole_digits_ + places_;
+  if (!all_numbers() || needed > kMaxDecimalDigits) {
+    return std::nullopt;
+  }
+  const size_t limit =
+      needed <= kPortableDigits ? kPortableDigits : kMaxDecimalDigits;
   const size_t places =
-      std::min(std::max<size_t>(places_, 2), kMaxDecimalDigits - whole_digits_);
+      std::min(std::max(places_, wanted_places), limit - whole_digits_);
   const size_t digits =
-      std::clamp<size_t>(whole_digits_ + 3 + places, 15, kMaxDecimalDigits);
-  return {Kind::kDecimal, static_cast<uint32_t>(digits),
-          static_cast<uint8_t>(places)};
+      std::clamp(whole_digits_ + 3 + places, kPortableDigits, limit);
+  return FieldType{FieldType::Kind::kDecimal, static_cast<uint32_t>(digits),
+                   static_cast<uint8_t>(places)};
 }
 
 absl::Status ColumnGuess::Measure(std::string_view text,
@@ -119,6 +159,7 @@ absl::Status ColumnGuess::Measure(std::string_view text,
     at_least(whole_digits_, std::ranges::count_if(number.whole, text::IsDigit) +
                                 number.exponent);
     at_least(places_, std::ssize(number.fraction) - number.exponent);
+    floats_are_exact_ = floats_are_exact_ && FitsFloat(number);
   }
   return absl::OkStatus();
 }

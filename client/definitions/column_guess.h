@@ -10,14 +10,26 @@
 
 namespace deltaq::definitions {
 
+// SQLite stores a longer decimal as text.
+inline constexpr size_t kPortableDigits = 15;
+
 // Finds a type that holds all of a column's values and loses nothing of them.
 // Give every value to Classify, and then every value to Measure.
 class ColumnGuess {
  public:
-  void Classify(std::string_view text);
+  // `is_number` says that the syntax marks the value as one, as JSON does.
+  void Classify(std::string_view text, bool is_number = false);
 
-  // Between the two passes, the type is right but for a number's size.
+  // Between the two passes, the type is right except for a number's size.
+  // Numbers that no numeric type holds exactly get the type text.
   FieldType type() const;
+
+  bool has_values() const { return any_; }
+  bool all_numbers() const { return any_ && number_; }
+  // Returns a decimal type that holds every value, with room for larger ones
+  // and for `wanted_places` if that keeps it within kPortableDigits. Nullopt if
+  // the values are not all numbers, or need over 38 digits.
+  std::optional<FieldType> DecimalType(size_t wanted_places) const;
 
   // Fails on a number or a date that `spelling` leaves open.
   absl::Status Measure(std::string_view text, const text::Spelling& spelling);
@@ -41,6 +53,7 @@ class ColumnGuess {
   size_t longest_ = 0;
   size_t whole_digits_ = 0;
   size_t places_ = 0;
+  bool floats_are_exact_ = true;
 };
 
 }  // namespace deltaq::definitions

@@ -18,6 +18,7 @@ using Names = std::vector<std::string_view>;
 Names KindNames() { return {"transaction", "attributes", "texts"}; }
 Names UpdateModeNames() { return {"direct", "queued"}; }
 Names OnMismatchNames() { return {"refuse", "correct"}; }
+Names OnRepeatedKeyNames() { return {"last", "refuse"}; }
 
 constexpr std::array<std::pair<std::string_view, bool Field::*>, 5>
     kFieldSwitches = {{{"key", &Field::key},
@@ -103,8 +104,8 @@ absl::StatusOr<DataSource> ReadDefinition(const std::string& path) {
   DQ_ASSIGN(const TomlTable table, TomlTable::Read(path));
   DQ_TRY(table.AllowOnly({"name", "description", "kind", "process",
                           "keep_state", "awaits_setup", "update_mode",
-                          "collect_every", "on_mismatch", "retention",
-                          "max_delete", "fields", "file"}));
+                          "collect_every", "on_mismatch", "on_repeated_key",
+                          "retention", "max_delete", "fields", "file"}));
   DataSource source;
   DQ_ASSIGN(source.name, table.Text("name"));
   DQ_ASSIGN(source.description, table.Text("description", ""));
@@ -118,6 +119,9 @@ absl::StatusOr<DataSource> ReadDefinition(const std::string& path) {
             table.Duration("collect_every", source.collect_every));
   DQ_ASSIGN(source.on_mismatch,
             ReadEnum<OnMismatch>(table, "on_mismatch", OnMismatchNames()));
+  DQ_ASSIGN(
+      source.on_repeated_key,
+      ReadEnum<OnRepeatedKey>(table, "on_repeated_key", OnRepeatedKeyNames()));
   DQ_ASSIGN(source.retention, table.Duration("retention", source.retention));
   if (table.Has("max_delete")) {
     DQ_ASSIGN(source.max_delete_percent, ReadMaxDelete(table));
@@ -153,6 +157,7 @@ std::string FormatDefinition(const DataSource& source) {
   add(source.collect_every != defaults.collect_every, "collect_every",
       TomlString(DurationToString(source.collect_every)));
   add_enum("on_mismatch", source.on_mismatch, OnMismatchNames());
+  add_enum("on_repeated_key", source.on_repeated_key, OnRepeatedKeyNames());
   add(source.retention != defaults.retention, "retention",
       TomlString(DurationToString(source.retention)));
   add(source.max_delete_percent != defaults.max_delete_percent, "max_delete",

@@ -1,74 +1,162 @@
 #include "client/definitions/infer_file.h"
 
+#include <algorithm>
 #include <functional>
+#include <limits>
 
 #include "base/try.h"
+#include "client/definitions/trial_read.h"
 #include "client/files/row_scanner.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/column_map.h"
 #include "model/text/strings.h"
 
 namespace deltaq::definitions {
 namespace {
 
-using CellVisitor =
-    std::function<absl::Status(SeenColumn&, const text::TextCell&)>;
+using CellKind = text::TextCell::Kind;
+using CellVisitor = std::function<absl::Status(size_t, const text::TextCell&)>;
 
-absl::Status VisitCells(const files::RowScanner& start,
-                        std::vector<SeenColumn>& columns,
-                        const CellVisitor& visit) {
-  const std::unique_ptr<files::RowScanner> rows = start.Clone();
-  for (;;) {
-    DQ_ASSIGN(const bool more, rows->Next());
-    while (columns.size() < rows->titles().size()) {
-      columns.push_back({rows->titles()[columns.size()]});
+// Reads a file three times: for the kinds of its columns, for the spelling of
+// its numbers and dates, and for the sizes of its numbers.
+class FileSurvey {
+ public:
+  FileSurvey(const files::RowScanner& start, const files::FileFormat& format)
+      : start_(start), format_(format), spelling_(format.spelling) {}
+
+  absl::Status Run() {
+    DQ_TRY(ClassifyColumns());
+    DQ_TRY(SettleSpelling());
+    const text::Spelling json = text::Spelling::WithPoints();
+    DQ_TRY(VisitCells([&](size_t column, const text::TextCell& cell) {
+      return columns_[column].guess.Measure(
+          cell.text, cell.kind == CellKind::kNumber ? json : spelling_);
+    }));
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (columns_[i].title.empty() && columns_[i].guess.has_values() &&
+          !format_.allow_unknown_columns) {
+        columns_[i].title = files::NameOfUntitled(i);
+      }
     }
-    if (!more) {
-      return absl::OkStatus();
+    return absl::OkStatus();
+  }
+
+  const std::vector<SeenColumn>& columns() const { return columns_; }
+  uint64_t rows() const { return rows_; }
+
+  // Whether a JSON object lacks a member that another has. Deletions do not
+  // count, since they need only their key.
+  bool leaves_members_out() const {
+    return std::cmp_less(fewest_members_,
+                         std::ranges::count_if(columns_, [](const auto& each) {
+                           return !text::IsModeTitle(each.title);
+                         }));
+  }
+
+  // Returns a title that reads like one of its column's values, if any does.
+  std::optional<std::string> TitleLikeValue() const {
+    const std::vector<std::string>& written = start_.header().written;
+    for (size_t i = 0; i < written.size() && format_.columns.empty(); ++i) {
+      ColumnGuess title;
+      title.Classify(written[i]);
+      const bool typed = title.type().kind != FieldType::Kind::kText &&
+                         (rows_ == 0 || columns_[i].guess.type().kind !=
+                                            FieldType::Kind::kText);
+      if (typed || i == recurring_title_) {
+        return written[i];
+      }
     }
-    for (size_t i = 0; i < rows->cells().size(); ++i) {
-      if (const absl::Status status = visit(columns[i], rows->cells()[i]);
-          !status.ok()) {
-        return rows->lines().file().ErrorAt(
-            rows->line(),
-            fmt::format("column {}: {}", columns[i].title, MessageOf(status)));
+    return std::nullopt;
+  }
+
+ private:
+  absl::Status VisitCells(const CellVisitor& visit) {
+    const std::unique_ptr<files::RowScanner> rows = start_.Clone();
+    for (rows_ = 0;; ++rows_) {
+      DQ_ASSIGN(const bool more, rows->Next());
+      while (columns_.size() < rows->titles().size()) {
+        columns_.push_back({rows->titles()[columns_.size()]});
+      }
+      if (!more) {
+        return absl::OkStatus();
+      }
+      if (!rows->has_header()) {
+        CountMembers(rows->cells());
+      }
+      for (size_t i = 0; i < rows->cells().size(); ++i) {
+        if (const absl::Status status = visit(i, rows->cells()[i]);
+            !status.ok()) {
+          return rows->lines().file().ErrorAt(
+              rows->line(), fmt::format("column {}: {}", columns_[i].title,
+                                        MessageOf(status)));
+        }
       }
     }
   }
-}
 
-absl::StatusOr<std::vector<SeenColumn>> SurveyFile(
-    const files::RowScanner& rows, const files::FileFormat& format) {
-  std::vector<SeenColumn> columns;
-  DQ_TRY(VisitCells(
-      rows, columns, [](SeenColumn& column, const text::TextCell& cell) {
-        Classify(column, cell.text);
-        return cell.kind == text::TextCell::Kind::kNested
-                   ? Error(Reason::kInvalidRecord, "records must be flat")
-                   : absl::OkStatus();
-      }));
-  text::Evidence evidence;
-  DQ_TRY(VisitCells(
-      rows, columns, [&](SeenColumn& column, const text::TextCell& cell) {
-        FieldType type = column.guess.type();
-        if (type.kind == FieldType::Kind::kInt) {
-          // Its places are not known yet, so any could be meant.
-          type.kind = FieldType::Kind::kFloat;
-        }
-        evidence.Note(
-            type, cell.kind == text::TextCell::Kind::kNumber ? "" : cell.text);
-        return absl::OkStatus();
-      }));
-  text::Spelling spelling(format.spelling);
-  spelling.Settle(evidence, rows.favours_points());
-  const text::Spelling json = text::Spelling::WithPoints();
-  DQ_TRY(VisitCells(
-      rows, columns, [&](SeenColumn& column, const text::TextCell& cell) {
-        return column.guess.Measure(
-            cell.text,
-            cell.kind == text::TextCell::Kind::kNumber ? json : spelling);
-      }));
-  return columns;
+  void CountMembers(const std::vector<text::TextCell>& cells) {
+    size_t members = 0;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (!text::IsModeTitle(columns_[i].title)) {
+        members += cells[i].kind == CellKind::kAbsent ? 0 : 1;
+      } else if (text::IsOneOf(text::Trim(cells[i].text), {"D"})) {
+        return;
+      }
+    }
+    fewest_members_ = std::min(fewest_members_, members);
+  }
+
+  absl::Status ClassifyColumns() {
+    const std::vector<std::string>& written = start_.header().written;
+    return VisitCells([&](size_t column, const text::TextCell& cell) {
+      Classify(columns_[column], cell.text, cell.kind == CellKind::kNumber);
+      if (column < written.size() && !written[column].empty() &&
+          text::Trim(cell.text) == written[column]) {
+        recurring_title_ = column;
+      }
+      return cell.kind == CellKind::kNested
+                 ? Error(Reason::kInvalidRecord, "records must be flat")
+                 : absl::OkStatus();
+    });
+  }
+
+  absl::Status SettleSpelling() {
+    text::Evidence evidence;
+    DQ_TRY(VisitCells([&](size_t column, const text::TextCell& cell) {
+      FieldType type = columns_[column].guess.type();
+      if (type.kind == FieldType::Kind::kInt) {
+        // Its places are not known yet, so any could be meant.
+        type.kind = FieldType::Kind::kFloat;
+      }
+      evidence.Note(type, cell.kind == CellKind::kNumber ? "" : cell.text);
+      return absl::OkStatus();
+    }));
+    spelling_.Settle(evidence, start_.favours_points());
+    return absl::OkStatus();
+  }
+
+  const files::RowScanner& start_;
+  const files::FileFormat& format_;
+  text::Spelling spelling_;
+  std::vector<SeenColumn> columns_;
+  uint64_t rows_ = 0;
+  size_t fewest_members_ = std::numeric_limits<size_t>::max();
+  // A column in which a value equals the title.
+  std::optional<size_t> recurring_title_;
+};
+
+absl::StatusOr<std::unique_ptr<files::RowScanner>> OpenAtKey(
+    const files::InputFile& file, const files::FileFormat& format,
+    const std::vector<std::string>& key) {
+  files::WantedTitles wanted;
+  for (const std::string& title : key) {
+    wanted.columns.push_back({text::Fold(title)});
+  }
+  auto rows = files::RowScanner::Open(file, format, wanted);
+  // If the key is misspelled, Propose can list the columns.
+  return rows.ok() ? std::move(rows)
+                   : files::RowScanner::Open(file, format, {});
 }
 
 }  // namespace
@@ -78,21 +166,30 @@ absl::StatusOr<DataSource> InferFromFile(const Proposal& proposal,
                                          const files::FileSettings& settings) {
   DQ_ASSIGN(const files::FileFormat format, files::ParseFileFormat(settings));
   DQ_ASSIGN(files::InputFile file, files::InputFile::Open(path));
+  std::optional<files::InputFile> decoded;
   if (!format.encoding.empty()) {
-    DQ_ASSIGN(file, file.Decode(format.encoding));
+    DQ_ASSIGN(decoded, file.Decode(format.encoding));
   }
-  files::WantedTitles wanted;
-  for (const std::string& key : proposal.key) {
-    wanted.columns.push_back({text::Fold(key)});
+  DQ_ASSIGN(const auto start,
+            OpenAtKey(decoded ? *decoded : file, format, proposal.key));
+  FileSurvey survey(*start, format);
+  DQ_TRY(survey.Run());
+  if (const std::optional<std::string> title = survey.TitleLikeValue()) {
+    proposal.warn(fmt::format(
+        "{}, line {}: this line was taken for the header, but {} reads like a "
+        "value. If the file has no header, name its columns with --columns "
+        "A,B,C",
+        file.name(), start->line(), text::Excerpt(*title)));
   }
-  auto rows = files::RowScanner::Open(file, format, wanted);
-  if (!rows.ok()) {
-    // If the key is misspelled, Propose can list the columns.
-    rows = files::RowScanner::Open(file, format, {});
+  files::FileSettings needed = settings;
+  if (survey.leaves_members_out()) {
+    needed.emplace("allow_missing_columns", "true");
   }
-  DQ_TRY(rows.status());
-  DQ_ASSIGN(const std::vector<SeenColumn> columns, SurveyFile(**rows, format));
-  return Propose(proposal, columns, settings);
+  DQ_ASSIGN(DataSource source, Propose(proposal, survey.columns(), needed));
+  DQ_ASSIGN(const files::FileFormat pushed,
+            files::ParseFileFormat(source.file, settings));
+  DQ_TRY(TrialRead(proposal, source, std::move(file), pushed, survey.rows()));
+  return source;
 }
 
 }  // namespace deltaq::definitions

@@ -7,7 +7,8 @@
 
 namespace deltaq::definitions {
 
-// Proposes a definition that takes all of the data.
+// Proposes a definition under which `deltaq push` takes the whole file, or
+// fails with the error that the push would give.
 absl::StatusOr<DataSource> InferFromFile(const Proposal& proposal,
                                          const std::string& path,
                                          const files::FileSettings& settings);

@@ -28,9 +28,20 @@ bool NamesMoney(const std::string& title) {
                    "preis", "umsatz", "netwr", "dmbtr", "wrbtr"});
 }
 
+// Whole amounts get room for cents, unless that would make text of them in
+// SQLite.
+FieldType TypeOfWholeAmounts(const ColumnGuess& guess) {
+  const std::optional<FieldType> decimal = guess.DecimalType(2);
+  const bool portable =
+      decimal && decimal->scale == 2 && decimal->length <= kPortableDigits;
+  return guess.type().kind == FieldKind::kInt && !portable
+             ? guess.type()
+             : decimal.value_or(FieldType{});
+}
+
 FieldType TypeOf(const SeenColumn& column, bool key) {
-  constexpr FieldType kMoney{FieldKind::kDecimal, 15, 2};
-  const FieldType guessed = column.guess.type();
+  const ColumnGuess& guess = column.guess;
+  const FieldType guessed = guess.type();
   const bool money = !key && NamesMoney(column.title);
   if (column.declared && column.declared->kind != FieldKind::kFloat) {
     return *column.declared;
@@ -38,25 +49,56 @@ FieldType TypeOf(const SeenColumn& column, bool key) {
   if (guessed.kind == FieldKind::kFloat && (key || money)) {
     return {};
   }
+  const bool whole = guessed.kind == FieldKind::kInt ||
+                     (guessed.kind == FieldKind::kText && guess.all_numbers());
   if (!column.declared) {
-    return money && guessed.kind == FieldKind::kInt
-               ? FieldType{FieldKind::kDecimal, 20, 2}
-               : guessed;
+    return money && whole ? TypeOfWholeAmounts(guess) : guessed;
   }
   // Money is often kept in floats. Only many places show a measurement.
   if (guessed.kind == FieldKind::kDecimal) {
     return guessed.scale > 9 && !money && !key ? *column.declared : guessed;
   }
-  return guessed.kind == FieldKind::kFloat ? guessed
-         : guessed.kind == FieldKind::kInt
-             ? FieldType{FieldKind::kDecimal, 20, 2}
-             : kMoney;
+  if (guessed.kind == FieldKind::kInt) {
+    return TypeOfWholeAmounts(guess);
+  }
+  return money && !guess.has_values()
+             ? FieldType{FieldKind::kDecimal, kPortableDigits, 2}
+             : *column.declared;
 }
 
-// The title, or as much of it as a name may hold.
-std::string FieldNameFor(const std::string& title, size_t number) {
-  if (CheckFieldName(title).ok()) {
-    return title;
+bool IsKeyFigure(const SeenColumn& column, const FieldType& type) {
+  if (type.kind == FieldKind::kDecimal && (type.scale > 0 || column.declared)) {
+    return true;
+  }
+  return (type.kind == FieldKind::kInt || type.kind == FieldKind::kDecimal) &&
+         (NamesMoney(column.title) ||
+          TitleHas(column.title, {"quantity", "qty", "meng"}));
+}
+
+void WarnOfNumbersAsText(const Proposal& proposal, const SeenColumn& column,
+                         const Field& field) {
+  if (field.type.kind == FieldKind::kDecimal &&
+      field.type.length > kPortableDigits && !field.key) {
+    proposal.warn(fmt::format(
+        "{} has over {} digits, so a SQLite target stores it as text, which "
+        "does not compare as a number",
+        field.name, kPortableDigits));
+  } else if (field.type.kind == FieldKind::kText && !field.key &&
+             !column.declared && column.guess.all_numbers()) {
+    proposal.warn(fmt::format(
+        "{} is proposed as text, which keeps every digit of its long numbers "
+        "but does not compare as a number",
+        field.name));
+  }
+}
+
+// Returns the title, or as much of it as a name may hold. A shortened name is
+// numbered if it is among `taken`, and is added to them.
+std::string FieldNameFor(const std::string& title, size_t number,
+                         std::set<std::string>& taken) {
+  if (const std::string_view trimmed = text::Trim(title);
+      CheckFieldName(trimmed).ok()) {
+    return std::string(trimmed);
   }
   std::string name;
   for (const char c : title.substr(0, 56)) {
@@ -67,7 +109,14 @@ std::string FieldNameFor(const std::string& title, size_t number) {
     }
   }
   name.erase(name.find_last_not_of('_') + 1);
-  return CheckFieldName(name).ok() ? name : fmt::format("COLUMN_{}", number);
+  if (!CheckFieldName(name).ok()) {
+    name = fmt::format("COLUMN_{}", number);
+  }
+  std::string distinct = name;
+  for (size_t use = 2; !taken.insert(text::Fold(distinct)).second; ++use) {
+    distinct = fmt::format("{}_{}", name, use);
+  }
+  return distinct;
 }
 
 std::string ProcessFor(std::string_view modes, bool keyed) {
@@ -83,9 +132,9 @@ std::string ProcessFor(std::string_view modes, bool keyed) {
 
 }  // namespace
 
-void Classify(SeenColumn& column, std::string_view text) {
+void Classify(SeenColumn& column, std::string_view text, bool is_number) {
   if (!text::IsModeTitle(column.title)) {
-    column.guess.Classify(text);
+    column.guess.Classify(text, is_number);
   } else if (const auto mode = text::ReadMode(text);
              mode.ok() &&
              column.modes.find(static_cast<char>(*mode)) == std::string::npos) {
@@ -101,6 +150,13 @@ absl::StatusOr<DataSource> Propose(const Proposal& proposal,
   std::ranges::transform(proposal.key, std::inserter(keys, keys.end()),
                          text::Fold);
   source.keep_state = !keys.empty();
+  if (source.keep_state) {
+    source.on_repeated_key = OnRepeatedKey::kRefuse;
+  }
+  std::set<std::string> taken;
+  for (const SeenColumn& column : columns) {
+    taken.insert(text::Fold(column.title));
+  }
   std::string modes;
   std::vector<std::string> titles;
   for (const SeenColumn& column : columns) {
@@ -110,17 +166,14 @@ absl::StatusOr<DataSource> Propose(const Proposal& proposal,
     }
     titles.push_back(column.title);
     Field& field = source.fields.emplace_back();
-    field.name = FieldNameFor(column.title, source.fields.size());
-    if (field.name != column.title) {
+    field.name = FieldNameFor(column.title, source.fields.size(), taken);
+    if (field.name != text::Trim(column.title)) {
       field.aliases = {column.title};
     }
     field.key = keys.erase(text::Fold(column.title)) > 0;
     field.type = TypeOf(column, field.key);
-    field.key_figure =
-        !field.key && (field.type.kind == FieldKind::kDecimal ||
-                       (field.type.kind == FieldKind::kInt &&
-                        (NamesMoney(column.title) ||
-                         TitleHas(column.title, {"quantity", "qty", "meng"}))));
+    field.key_figure = !field.key && IsKeyFigure(column, field.type);
+    WarnOfNumbersAsText(proposal, column, field);
   }
   if (!keys.empty()) {
     return Error(

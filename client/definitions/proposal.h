@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,21 +17,24 @@ namespace deltaq::definitions {
 struct Proposal {
   std::string name;
   std::vector<std::string> key;
-  // Empty: one that takes the record modes found.
+  // If empty, a process is chosen that takes the record modes in the data.
   std::string process;
+  // Is told what the user should check before applying the definition.
+  std::function<void(std::string_view)> warn = [](std::string_view) {};
 };
 
 struct SeenColumn {
   std::string title;
-  // A database's word, where it has one.
+  // The type that a database declares for the column, if we have its like.
   std::optional<FieldType> declared;
   ColumnGuess guess;
-  // Of a record mode's column.
+  // The distinct letters in the column, if it holds record modes.
   std::string modes;
 };
 
 // Gives one value to the column's guess, or notes it as a record mode.
-void Classify(SeenColumn& column, std::string_view text);
+void Classify(SeenColumn& column, std::string_view text,
+              bool is_number = false);
 
 // Returns a checked definition with a field for each column.
 absl::StatusOr<DataSource> Propose(const Proposal& proposal,

@@ -71,6 +71,8 @@ class FileCopy {
       const uint64_t earlier = reader_.records();
       DQ_ASSIGN(const std::optional<RecordBatch> batch, reader_.Next());
       if (!batch) {
+        std::ranges::for_each(reader_.Warnings(),
+                              run_.context().options.on_notice);
         return absl::OkStatus();
       }
       if (!filter_) {

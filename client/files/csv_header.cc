@@ -12,6 +12,7 @@ namespace deltaq::files {
 namespace {
 
 constexpr uint64_t kHeaderSearchLines = 100;
+constexpr const char* kSeparators = ",;\t|";
 
 // One line, cut at one separator.
 struct HeaderCandidate {
@@ -40,8 +41,10 @@ text::CsvDialect DialectOf(std::string_view line, char separator) {
 
 std::optional<HeaderCandidate> TryAsHeader(const LineReader& lines,
                                            char separator,
+                                           const FileFormat& format,
                                            const WantedTitles& wanted) {
-  const text::CsvDialect dialect = DialectOf(lines.text(), separator);
+  text::CsvDialect dialect = DialectOf(lines.text(), separator);
+  dialect.quoting = format.quoting.value_or(true);
   text::CsvSplitter splitter(dialect);
   std::vector<text::TextCell> cells;
   if (splitter.Start(lines.text(), {}, cells) !=
@@ -53,6 +56,11 @@ std::optional<HeaderCandidate> TryAsHeader(const LineReader& lines,
   for (const text::TextCell& cell : cells) {
     candidate.filled += text::Trim(cell.text).empty() ? 0 : 1;
     titles.insert(text::Fold(cell.text));
+  }
+  // Lists and data frames leave the title of their first column out.
+  if (cells.size() > 1 && candidate.filled + 1 == cells.size() &&
+      IsBlankCell(cells[0])) {
+    ++candidate.filled;
   }
   candidate.matched = std::ranges::count_if(wanted.columns, [&](auto& names) {
     return std::ranges::any_of(
@@ -84,14 +92,66 @@ absl::Status NoHeaderError(const InputFile& file, const WantedTitles& wanted) {
   if (!wanted.columns.empty()) {
     example = fmt::format(" such as {}", wanted.columns[0][0]);
   }
-  return Error(Reason::kInvalidRecord,
-               fmt::format("{} has no header: none of its first {} lines names "
-                           "a column{}. Check the titles, --separator and "
-                           "--encoding",
-                           file.name(), kHeaderSearchLines, example));
+  return Error(
+      Reason::kInvalidRecord,
+      fmt::format(
+          "{} has no header: none of its first {} lines names "
+          "a column{}. Check the titles, --separator and --encoding, or name "
+          "the columns of a file without a header with --columns A,B,C",
+          file.name(), kHeaderSearchLines, example));
+}
+
+// Takes the separator that cuts the first row most nearly into the columns that
+// the format names.
+absl::StatusOr<CsvHeader> MatchNamedColumns(LineReader lines,
+                                            const FileFormat& format) {
+  WantedTitles names;
+  for (const std::string& column : format.columns) {
+    names.columns.push_back({text::Fold(column)});
+  }
+  const std::string separators =
+      format.separator ? std::string(1, *format.separator) : kSeparators;
+  for (bool more = true; more;) {
+    DQ_ASSIGN(more, lines.Next());
+    if (!more || text::Trim(lines.text()).empty() || IsRule(lines.text())) {
+      continue;
+    }
+    const std::string_view row = lines.text();
+    const char separator = std::ranges::max(separators, {}, [&](char each) {
+      const auto cut = TryAsHeader(lines, each, format, names);
+      return std::pair(cut && cut->width == names.columns.size(),
+                       std::ranges::count(row, each));
+    });
+    const auto cut = TryAsHeader(lines, separator, format, names);
+    if (cut && cut->matched == names.columns.size()) {
+      return cut->header;
+    }
+    return CsvHeader{.dialect = {.separator = separator,
+                                 .framed = DialectOf(row, separator).framed,
+                                 .quoting = format.quoting.value_or(true)}};
+  }
+  return CsvHeader{};
 }
 
 }  // namespace
+
+std::vector<std::string> DistinctTitles(std::vector<std::string> titles) {
+  std::set<std::string> taken;
+  std::ranges::transform(titles, std::inserter(taken, taken.end()), text::Fold);
+  std::map<std::string, size_t> uses;
+  for (std::string& title : titles) {
+    size_t& number = uses[text::Fold(title)];
+    if (title.empty() || ++number == 1) {
+      continue;
+    }
+    while (
+        !taken.insert(text::Fold(fmt::format("{}_{}", title, number))).second) {
+      ++number;
+    }
+    title += fmt::format("_{}", number);
+  }
+  return titles;
+}
 
 bool IsRule(std::string_view line) {
   return line.find_first_not_of("-+|,; \t") == std::string_view::npos &&
@@ -99,9 +159,13 @@ bool IsRule(std::string_view line) {
 }
 
 absl::StatusOr<CsvHeader> FindCsvHeader(LineReader lines,
-                                        std::optional<char> separator,
+                                        const FileFormat& format,
                                         const WantedTitles& wanted) {
-  std::string separators = separator ? std::string(1, *separator) : ",;\t|";
+  if (!format.columns.empty()) {
+    return MatchNamedColumns(std::move(lines), format);
+  }
+  const std::optional<char> separator = format.separator;
+  std::string separators = separator ? std::string(1, *separator) : kSeparators;
   std::vector<HeaderCandidate> candidates;
   bool complete = false;
   while (lines.number() < kHeaderSearchLines && !complete) {
@@ -116,7 +180,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(LineReader lines,
       continue;
     }
     for (const char each : separators) {
-      const auto candidate = TryAsHeader(lines, each, wanted);
+      const auto candidate = TryAsHeader(lines, each, format, wanted);
       if (candidate && !IsRule(text)) {
         candidates.push_back(*candidate);
         complete |= candidate->matched > 0 &&

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
+#include "absl/strings/str_split.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -28,7 +30,19 @@ bool ChooseSwitch(std::string_view value, bool& setting) {
   return Choose<bool>(value, {{"true", true}, {"false", false}}, setting);
 }
 
-constexpr std::array<FormatOption, 10> kFormatOptions = {{
+bool ChooseColumns(std::string_view value, FileFormat& format) {
+  format.columns = absl::StrSplit(std::string(value), ',');
+  std::set<std::string> seen;
+  for (std::string& title : format.columns) {
+    title = std::string(text::Trim(title));
+    if (title.empty() || !seen.insert(text::Fold(title)).second) {
+      return false;
+    }
+  }
+  return true;
+}
+
+constexpr std::array<FormatOption, 13> kFormatOptions = {{
     {"format", "FORMAT", "csv or jsonl; default: what the file looks like",
      [](std::string_view value, FileFormat& format) {
        return Choose<Syntax>(
@@ -56,6 +70,24 @@ constexpr std::array<FormatOption, 10> kFormatOptions = {{
        }
        format.separator = value[0];
        return true;
+     }},
+    {"quoting", "KIND",
+     "double, or none if a double quote is a character like any other; "
+     "default: double",
+     [](std::string_view value, FileFormat& format) {
+       return Choose<bool>(value, {{"double", true}, {"none", false}},
+                           format.quoting);
+     }},
+    {"columns", "A,B,C",
+     "Distinct titles for the columns of a CSV file that has no header",
+     ChooseColumns},
+    {"total_rows", "ACTION",
+     "skip or keep the rows that start with * or Total; default: check whether "
+     "they are sums",
+     [](std::string_view value, FileFormat& format) {
+       return Choose<TotalRows>(
+           value, {{"skip", TotalRows::kSkip}, {"keep", TotalRows::kKeep}},
+           format.total_rows);
      }},
     {"decimal_separator", "MARK",
      "point or comma, where the file leaves 1.234 open",

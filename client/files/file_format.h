@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -16,6 +17,7 @@
 namespace deltaq::files {
 
 enum class Syntax : uint8_t { kCsv, kJsonLines };
+enum class TotalRows : uint8_t { kSkip, kKeep };
 
 // How a file is written. What is absent here, the file itself must settle.
 struct FileFormat {
@@ -23,6 +25,14 @@ struct FileFormat {
   // As iconv names it. Empty: UTF-8.
   std::string encoding;
   std::optional<char> separator;
+  // Whether double quotes enclose cells. If absent they do, with a warning
+  // where they may have merged two rows.
+  std::optional<bool> quoting;
+  // The titles of a CSV file that has no header.
+  std::vector<std::string> columns;
+  // What to do with a row that starts with * or a word such as Total. If
+  // absent, the row's numbers decide.
+  std::optional<TotalRows> total_rows;
   text::SpellingOptions spelling;
   // Absent: none, and a last row that looks like a total is refused.
   std::optional<uint32_t> skip_footer;

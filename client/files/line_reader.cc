@@ -80,8 +80,10 @@ absl::Status LineReader::Refill() {
   buffer_.erase(0, next_);
   buffer_offset_ += next_;
   next_ = 0;
-  DQ_TRY(file_->Read(buffer_offset_ + buffer_.size(),
-                     std::max<size_t>(128 << 10, buffer_.size()), buffer_));
+  const uint64_t unread = buffer_offset_ + buffer_.size();
+  const uint64_t wanted =
+      std::clamp<uint64_t>(end_ - std::min(end_, unread), 1 << 10, 128 << 10);
+  DQ_TRY(file_->Read(unread, std::max(wanted, buffer_.size()), buffer_));
   line_feed_ = buffer_.find('\n');
   carriage_return_ = buffer_.find('\r');
   return absl::OkStatus();

@@ -18,8 +18,18 @@ absl::StatusOr<uint64_t> FindContentEnd(const InputFile& file,
 // it. A copy reads on by itself.
 class LineReader {
  public:
-  // Stops after the line that reaches `end`.
-  LineReader(const InputFile& file, uint64_t end) : file_(&file), end_(end) {}
+  // The start of a line.
+  struct Place {
+    uint64_t offset;
+    uint64_t lines_before;
+  };
+
+  // Reads from `start`, and stops after the line that reaches the offset `end`.
+  LineReader(const InputFile& file, uint64_t end, Place start = {0, 0})
+      : file_(&file),
+        end_(end),
+        number_(start.lines_before),
+        buffer_offset_(start.offset) {}
 
   // False after the last line.
   absl::StatusOr<bool> Next();
@@ -36,6 +46,7 @@ class LineReader {
   uint64_t number() const { return number_; }
   // Of the next line.
   uint64_t offset() const { return buffer_offset_ + next_; }
+  Place place() const { return {offset(), number_}; }
   bool at_end() const { return offset() >= end_; }
   const InputFile& file() const { return *file_; }
 
@@ -46,9 +57,9 @@ class LineReader {
 
   const InputFile* file_;
   uint64_t end_;
-  uint64_t number_ = 0;
+  uint64_t number_;
   std::string buffer_;
-  uint64_t buffer_offset_ = 0;
+  uint64_t buffer_offset_;
   // In the buffer: the line, its ending, and what follows.
   size_t begin_ = 0;
   size_t stop_ = 0;

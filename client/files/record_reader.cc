@@ -25,23 +25,14 @@ absl::StatusOr<bool> StartsAsPulled(const InputFile& file,
   return start.starts_with(header) || start.starts_with(R"({"RECORDMODE":")");
 }
 
-bool NamesTotal(std::string_view text) {
-  text = text::Trim(text);
-  text::ConsumeLast(text, ":");
-  return text::IsOneOf(
-      text, {"total", "totals", "grand total", "sum", "summe", "gesamt",
-             "gesamtsumme", "gesamtergebnis", "ergebnis"});
-}
-
 }  // namespace
 
 class RecordReader::Impl {
  public:
-  Impl(InputFile file, SchemaPtr schema, const FileFormat& format, bool pulled)
+  Impl(InputFile file, SchemaPtr schema, const FileFormat& format)
       : file_(std::move(file)),
         schema_(std::move(schema)),
         format_(format),
-        pulled_(pulled),
         map_(*schema_),
         spelling_(format.spelling),
         values_(schema_->size()),
@@ -55,7 +46,7 @@ class RecordReader::Impl {
       return absl::OkStatus();
     }
     DQ_TRY(CheckHeader());
-    for (const RowScanner::TitleRow& row : start_->title_rows()) {
+    for (const TitleRow& row : start_->header().rows_above) {
       if (LooksLikeRecord(row.cells)) {
         return file_.ErrorAt(
             row.line, fmt::format("this reads like a record, but stands above "
@@ -105,6 +96,7 @@ class RecordReader::Impl {
                              field.empty() ? "" : ", field ", field, problem));
   }
 
+  const RowScanner& rows() const { return *rows_; }
   uint64_t records() const { return records_; }
   uint64_t bytes_read() const { return rows_->lines().offset(); }
   uint64_t total_bytes() const { return file_.size(); }
@@ -113,7 +105,9 @@ class RecordReader::Impl {
   // In JSON Lines, any row may bring new titles.
   void MapTitles(const RowScanner& rows) {
     while (targets_.size() < rows.titles().size()) {
-      targets_.push_back(map_.Find(rows.titles()[targets_.size()]));
+      const std::string& title = rows.titles()[targets_.size()];
+      targets_.push_back(
+          map_.Find(title.empty() ? NameOfUntitled(targets_.size()) : title));
     }
   }
 
@@ -123,11 +117,21 @@ class RecordReader::Impl {
 
   absl::Status UnknownColumn(size_t column) const {
     const std::string& title = rows_->titles()[column];
-    return RowProblem(fmt::format(
-        "{} matches no field; add an alias, or --allow-unknown-columns",
-        title.empty()
-            ? fmt::format("column {}, which has no title,", column + 1)
-            : "the column " + text::Excerpt(title)));
+    if (title.empty()) {
+      return RowProblem(fmt::format(
+          "column {} has a value but no title; add a field with the alias {}, "
+          "or ignore the column with --allow-unknown-columns",
+          column + 1, NameOfUntitled(column)));
+    }
+    return RowProblem(
+        fmt::format("the column {} matches no field; add an alias, or "
+                    "--allow-unknown-columns",
+                    text::Excerpt(title)));
+  }
+
+  std::string_view NameOfTarget(size_t target) const {
+    return target == map_.mode() ? std::string_view("the record mode")
+                                 : (*schema_)[target].name;
   }
 
   // Notes that the current row has a column for this target.
@@ -135,43 +139,65 @@ class RecordReader::Impl {
     if (std::exchange(given_in_[target], row_stamp_) != row_stamp_) {
       return absl::OkStatus();
     }
-    return RowProblem(fmt::format(
-        "two columns stand for {}",
-        target == map_.mode() ? "the record mode" : (*schema_)[target].name));
+    return RowProblem(
+        fmt::format("two columns stand for {}", NameOfTarget(target)));
+  }
+
+  // Returns the fields that the current row, or the header, has no column for.
+  std::vector<std::string_view> MissingFields(bool only_keys) const {
+    std::vector<std::string_view> missing;
+    for (size_t i = 0; i < schema_->size(); ++i) {
+      const Field& field = (*schema_)[i];
+      if (given_in_[i] != row_stamp_ && (field.key || !only_keys)) {
+        missing.push_back(field.name);
+      }
+    }
+    return missing;
   }
 
   absl::Status CheckNoneMissing(bool keys_suffice) const {
-    std::vector<std::string_view> missing;
-    bool key = false;
-    for (size_t i = 0; i < schema_->size(); ++i) {
-      const Field& field = (*schema_)[i];
-      if (given_in_[i] != row_stamp_ && (field.key || !keys_suffice)) {
-        missing.push_back(field.name);
-        key |= field.key;
-      }
-    }
+    const std::vector<std::string_view> missing = MissingFields(keys_suffice);
     if (missing.empty()) {
       return absl::OkStatus();
     }
     return RowProblem(fmt::format(
         "there is no column for {}; {}", fmt::join(missing, ", "),
-        key ? "a key cannot be missing"
-            : "with --allow-missing-columns, a missing field is null"));
+        MissingFields(/*only_keys=*/true).empty()
+            ? "with --allow-missing-columns, a missing field is null"
+            : "a key cannot be missing"));
   }
 
   absl::Status CheckHeader() {
     MapTitles(*rows_);
     ++row_stamp_;
-    absl::Status unknown;
+    std::optional<size_t> unknown;
     for (size_t column = 0; column < targets_.size(); ++column) {
+      const std::string& title = rows_->titles()[column];
+      const size_t namesake = map_.Find(rows_->header().written[column]);
       if (targets_[column] != map_.unknown()) {
         DQ_TRY(Claim(targets_[column]));
-      } else if (!rows_->titles()[column].empty() &&
-                 !format_.allow_unknown_columns) {
-        unknown.Update(UnknownColumn(column));
+      } else if (namesake != map_.unknown()) {
+        return RowProblem(fmt::format(
+            "two columns stand for {}; add a field with the name or alias {} "
+            "for the later one",
+            NameOfTarget(namesake), text::Excerpt(title)));
+      } else if (!title.empty() && !format_.allow_unknown_columns && !unknown) {
+        unknown = column;
       }
     }
-    DQ_TRY(unknown);
+    // Allowing both would load nulls in place of a column that was renamed.
+    if (const auto missing = MissingFields(/*only_keys=*/false);
+        unknown && !missing.empty() && !format_.allow_missing_columns) {
+      return RowProblem(fmt::format(
+          "the column {} matches no field, and there is no column for {}; if "
+          "they are the same, add the title to the field's aliases. Only if "
+          "they are not, use --allow-unknown-columns and "
+          "--allow-missing-columns",
+          text::Excerpt(rows_->titles()[*unknown]), fmt::join(missing, ", ")));
+    }
+    if (unknown) {
+      return UnknownColumn(*unknown);
+    }
     return CheckNoneMissing(format_.allow_missing_columns);
   }
 
@@ -195,30 +221,7 @@ class RecordReader::Impl {
     return typed && 2 * filled > cells.size();
   }
 
-  // The word stands first, and numbers alone follow.
-  bool LooksLikeTotal() const {
-    bool named = false;
-    for (const text::TextCell& cell : rows_->cells()) {
-      const std::string_view text = text::Trim(cell.text);
-      if (text.empty()) {
-        continue;
-      }
-      if (named ? text.find_first_of("0123456789") == std::string_view::npos
-                : !NamesTotal(text)) {
-        return false;
-      }
-      named = true;
-    }
-    return named;
-  }
-
   absl::Status AddRow(RecordBatch& batch) {
-    if (rows_->lines().at_end() && rows_->has_header() && !pulled_ &&
-        !format_.skip_footer && LooksLikeTotal()) {
-      return RowProblem(
-          "the last row looks like a total; drop it with --skip-footer 1, or "
-          "keep it with --skip-footer 0");
-    }
     MapTitles(*rows_);
     ++row_stamp_;
     std::ranges::fill(values_, Value());
@@ -305,7 +308,6 @@ class RecordReader::Impl {
   const InputFile file_;
   const SchemaPtr schema_;
   const FileFormat format_;
-  const bool pulled_;
   const text::ColumnMap map_;
   const text::Spelling json_numbers_ =
       text::Spelling::WithPoints(format_.spelling.time_zone);
@@ -344,13 +346,18 @@ absl::StatusOr<RecordReader> RecordReader::Open(InputFile file,
                                                 SchemaPtr schema,
                                                 const FileFormat& format) {
   DQ_ASSIGN(const bool pulled, StartsAsPulled(file, *schema));
-  const FileFormat& chosen =
+  FileFormat chosen =
       pulled && format.if_canonical ? *format.if_canonical : format;
+  if (pulled) {
+    // What `pull` writes has no totals and no stray quotes.
+    chosen.total_rows = chosen.total_rows.value_or(TotalRows::kKeep);
+    chosen.quoting = chosen.quoting.value_or(true);
+  }
   if (!chosen.encoding.empty()) {
     DQ_ASSIGN(file, file.Decode(chosen.encoding));
   }
-  auto impl = std::make_unique<Impl>(std::move(file), std::move(schema), chosen,
-                                     pulled);
+  auto impl =
+      std::make_unique<Impl>(std::move(file), std::move(schema), chosen);
   DQ_TRY(impl->Open());
   return RecordReader(std::move(impl));
 }
@@ -363,6 +370,14 @@ void RecordReader::Rewind() { impl_->Rewind(); }
 uint64_t RecordReader::records() const { return impl_->records(); }
 uint64_t RecordReader::bytes_read() const { return impl_->bytes_read(); }
 uint64_t RecordReader::total_bytes() const { return impl_->total_bytes(); }
+
+uint64_t RecordReader::skipped_rows() const {
+  return impl_->rows().skipped_rows();
+}
+
+std::vector<std::string> RecordReader::Warnings() const {
+  return impl_->rows().Warnings();
+}
 
 std::optional<uint64_t> RecordReader::LineOf(uint64_t record) const {
   return impl_->LineOf(record);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/files/file_format.h"
@@ -41,6 +42,12 @@ class RecordReader {
   uint64_t records() const;
   uint64_t bytes_read() const;
   uint64_t total_bytes() const;
+
+  // How many rows of totals Next has passed over.
+  uint64_t skipped_rows() const;
+  // What the user should be told about the rows that Next has read, such as
+  // which were skipped. Each warning names the file and the lines.
+  std::vector<std::string> Warnings() const;
 
   // The line on which a record begins. Both count from 1. It reads the file
   // again up to there.

@@ -30,6 +30,10 @@ absl::StatusOr<Syntax> GuessSyntax(LineReader lines) {
 
 }  // namespace
 
+std::string NameOfUntitled(size_t column) {
+  return fmt::format("UNTITLED_{}", column + 1);
+}
+
 absl::StatusOr<std::unique_ptr<RowScanner>> RowScanner::Open(
     const InputFile& file, const FileFormat& format,
     const WantedTitles& wanted) {
@@ -41,13 +45,13 @@ absl::StatusOr<std::unique_ptr<RowScanner>> RowScanner::Open(
   if (syntax == Syntax::kJsonLines) {
     return ScanJsonLines(std::move(lines));
   }
-  if (end == 0) {
+  if (end == 0 && format.columns.empty()) {
     return Error(Reason::kInvalidRecord,
                  fmt::format("{} is empty: CSV has at least a header, and JSON "
                              "Lines without records needs --format jsonl",
                              file.name()));
   }
-  return ScanCsv(std::move(lines), format.separator, wanted);
+  return ScanCsv(std::move(lines), format, wanted);
 }
 
 }  // namespace deltaq::files

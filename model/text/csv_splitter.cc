@@ -5,6 +5,54 @@
 #include "model/text/strings.h"
 
 namespace deltaq::text {
+namespace {
+
+struct Pipe {
+  size_t offset;
+  size_t column;
+};
+
+// Lists pad their cells either by characters or by their width on a screen.
+std::vector<Pipe> FindPipes(std::string_view line, bool by_width) {
+  std::vector<Pipe> pipes;
+  for (size_t offset = 0, column = 0; offset < line.size();) {
+    if (line[offset] == '|') {
+      pipes.push_back({offset, column});
+    }
+    const utf8::Character character = utf8::FirstCharacter(line.substr(offset))
+                                          .value_or(utf8::Character{'?', 1});
+    offset += character.size;
+    column +=
+        by_width ? utf8::DisplayWidth(character.code_point).value_or(1) : 1;
+  }
+  return pipes;
+}
+
+}  // namespace
+
+void SplitUnderHeader(std::string_view line, std::string_view header,
+                      std::vector<TextCell>& cells) {
+  for (const bool by_width : {false, true}) {
+    const std::vector<Pipe> borders = FindPipes(header, by_width);
+    std::vector<Pipe> pipes = FindPipes(line, by_width);
+    std::erase_if(pipes, [&](const Pipe& pipe) {
+      return !std::ranges::binary_search(borders, pipe.column, {},
+                                         &Pipe::column);
+    });
+    if (pipes.size() < 2 || pipes.size() != borders.size() ||
+        !Trim(line.substr(0, pipes.front().offset)).empty() ||
+        !Trim(line.substr(pipes.back().offset + 1)).empty()) {
+      continue;
+    }
+    cells.clear();
+    for (size_t i = 1; i < pipes.size(); ++i) {
+      const size_t begin = pipes[i - 1].offset + 1;
+      cells.push_back({Trim(line.substr(begin, pipes[i].offset - begin)),
+                       TextCell::Kind::kBare});
+    }
+    return;
+  }
+}
 
 CsvSplitter::Outcome CsvSplitter::Start(std::string_view line,
                                         std::string_view ending,
@@ -20,7 +68,7 @@ CsvSplitter::Outcome CsvSplitter::Start(std::string_view line,
     }
     return outcome;
   }
-  if (line.find('"') == std::string_view::npos) {
+  if (!dialect_.quoting || line.find('"') == std::string_view::npos) {
     return SplitPlain(line, cells);
   }
   text_.clear();

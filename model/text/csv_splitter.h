@@ -15,6 +15,8 @@ struct CsvDialect {
   bool framed = false;
   // The header has a space after each separator.
   bool spaced = false;
+  // False if a double quote is a character like any other.
+  bool quoting = true;
 };
 
 // Cuts the lines of one record into cells, with the quoting of RFC 4180.
@@ -51,5 +53,10 @@ class CsvSplitter {
   std::string text_;
   std::vector<size_t> ends_;
 };
+
+// Cuts a line of a framed list where its header has pipes, so that a pipe
+// within a value stays there. Leaves `cells` alone unless the two line up.
+void SplitUnderHeader(std::string_view line, std::string_view header,
+                      std::vector<TextCell>& cells);
 
 }  // namespace deltaq::text

@@ -134,6 +134,78 @@ def test_what_could_be_misread_is_refused_at_its_line(sales):
     assert sales.status()["head"] == 0
 
 
+TAB_LIST = "DOC\tNAME\tDAY\tAMOUNT\n4711\tMüller\t01.03.2026\t1.234,50\n4712\tA B\t\t7,00-\n"
+
+
+def test_totals_are_skipped_and_counted(sales):
+    margin = "".join(f"\t{line}\n" for line in TAB_LIST.splitlines())
+    header, first, second = TAB_LIST.splitlines(keepends=True)
+    for content, skipped in [
+        (TAB_LIST + "*\t\t\t1.227,50\n", 1),
+        (margin + "*\t\t\t\t1.227,50\n", 1),
+        (f"{header}{first}*\t\t\t1.234,50\n{second}*\t\t\t7,00-\n**\t\t\t1.227,50\n", 3),
+        (SAP_LIST, 1),
+    ]:
+        pushed = sales.deltaq("push", sales.name, "-", "--json", stdin=content)
+        assert json.loads(pushed.stdout)["skipped_rows"] == skipped
+        assert f"skipped {skipped} total row" in pushed.stderr
+        assert sales.pull() == RECORDS, content
+
+
+def test_a_row_with_an_asterisk_that_is_no_sum_is_never_dropped_in_silence(deltaq):
+    fields = '{ name = "PLANT", type = "text" }, { name = "RATE", type = "int" }'
+    rates = Orders(deltaq).define("NEWD", fields=fields).subscribe()
+    framed = "|PLANT|RATE|\n|1000 |   5|\n|*    |   9|\n"
+    message = refusal(rates, framed)
+    assert "line 3" in message and "--total-rows keep" in message
+    assert push(rates, framed, "--total-rows", "keep") == ["N,1000,5", "N,*,9"]
+    assert push(rates, framed, "--total-rows", "skip") == ["N,1000,5"]
+    assert push(rates, "PLANT,RATE\n1000,5\n*,9\n") == ["N,1000,5", "N,*,9"]
+
+
+def test_a_subtotal_between_records_is_not_loaded_as_one(deltaq):
+    fields = '{ name = "NAME", type = "text" }, { name = "QTY", type = "int" }'
+    stock = Orders(deltaq).define("NEWD", fields=fields).subscribe()
+    content = "NAME,QTY\na,1\nb,2\nSubtotal,3\nTotal SA,8\n"
+    assert "line 4" in refusal(stock, content)
+    assert push(stock, content, "--total-rows", "skip") == ["N,a,1", "N,b,2", "N,Total SA,8"]
+
+
+def test_stray_quotes_that_merge_rows_are_reported_and_can_be_turned_off(sales):
+    content = 'DOC\tNAME\tDAY\tAMOUNT\n1\t"Big\t\t1\n2\tpipe 5"\t\t2\n'
+    warning = sales.deltaq("push", sales.name, "-", stdin=content).stderr
+    assert "lines 2 to 3" in warning and "--quoting none" in warning
+    sales.pull()
+    assert push(sales, content, "--quoting", "none") == [
+        'N,000001,"""Big",,1.00', 'N,000002,"pipe 5""",,2.00']
+
+
+def test_a_pipe_within_a_framed_cell_stays_there(sales):
+    assert push(sales, SAP_LIST.replace("A B", "A|B"))[1] == 'N,004712,"A|B",,-7.00'
+
+
+def test_columns_can_be_named_for_a_file_without_a_header(sales):
+    header, rows = CLEAN.split("\n", 1)
+    assert "--columns" in refusal(sales, rows)
+    for content in rows, rows.replace(",", ";"), CLEAN:
+        assert push(sales, content, "--columns", header) == RECORDS
+
+
+def test_no_advice_leads_to_a_wrong_result(sales):
+    assert "jq" not in refusal(sales, '[{"DOC": 1}]\n')
+    renamed = refusal(sales, CLEAN.replace("AMOUNT", "NET"))
+    assert "NET" in renamed and "no column for AMOUNT" in renamed and "aliases" in renamed
+
+
+def test_broken_json_is_refused_at_its_line(sales):
+    good = '{"DOC": 1, "NAME": "a", "DAY": null, "AMOUNT": 1}\n'
+    for bad in [good[:-2], good[:-1] + " x", good[:-1] * 2, good.replace("null", "nul"),
+                good.replace('"a"', r'"\ud800"'), good.replace("1}", "1,}"),
+                good.replace("1}", "1.2.3}"), good.replace("NAME", "DOC"), "7"]:
+        assert "line 2" in refusal(sales, good + bad), bad
+    assert sales.status()["head"] == 0
+
+
 def test_text_stays_text_in_a_spreadsheet(deltaq):
     texts = Orders(deltaq).define("NEWD", fields='{ name = "T", type = "text" }').subscribe()
     risky = ["=1+1", "+49", "-x", "@a", "007", "1/2", "1E5", "TRUE"]

@@ -1,8 +1,10 @@
 """deltaq source infer proposes a definition that takes the data as it is."""
 
 import contextlib
+import json
 import sqlite3
 import tomllib
+from decimal import Decimal
 
 import pytest
 
@@ -69,3 +71,101 @@ def test_the_sales_items_load_under_their_proposal(deltaq, shared_data):
     deltaq("subscribe", "dwh", "items")
     rows = rows_of(deltaq("pull", "dwh").stdout)
     assert (len(rows), str(total(rows, "NETAMOUNT"))) == (17_818, "31936892.25")
+
+
+def warnings_of(deltaq, content, *flags):
+    return deltaq("source", "infer", "-", "--name", "items", *flags, stdin=content).stderr
+
+
+def round_trip(deltaq, content, *flags):
+    """Pushes the content under its proposal, and returns the types and the records' values."""
+    _, fields = infer(deltaq, "-", *flags, stdin=content)
+    deltaq("push", "items", "-", stdin=content)
+    records = deltaq.json("peek", "items")["records"]
+    return ({name: field["type"] for name, field in fields.items()},
+            [list(record["values"].values()) for record in records])
+
+
+def test_a_key_that_repeats_is_reported_and_its_snapshot_refused(deltaq):
+    content = "ID,POS,QTY\n1,1,5\n2,1,6\n\n1,2,7\n2,2,8\n"
+    warning = warnings_of(deltaq, content, "--key", "ID")
+    assert "not unique" in warning and "lines 2 and 5 both have ID=1, and 2 of 4 rows" in warning
+    assert warnings_of(deltaq, content, "--key", "ID,POS") == ""
+    proposal, _ = infer(deltaq, "-", "--key", "ID", stdin=content)
+    assert proposal["on_repeated_key"] == "refuse"
+    assert 'on_repeated_key = "refuse"' in deltaq("source", "show", "items").stdout
+    assert deltaq.json("source", "show", "items")["on_repeated_key"] == "refuse"
+    assert "line 5" in deltaq("push", "items", "-", "--snapshot", stdin=content, status=1).stderr
+    assert deltaq.json("source", "show", "items")["state_rows"] == 0
+
+
+def test_keys_are_compared_as_values_and_images_may_share_one(deltaq):
+    assert "lines 2 and 3" in warnings_of(deltaq, "DAY\n01.03.2026\n2026-03-01\n", "--key", "DAY")
+    assert warnings_of(deltaq, "ROCANCEL,ID,QTY\nX,1,-5\n,1,6\n", "--key", "ID") == ""
+
+
+def test_a_snapshot_says_how_many_rows_it_overrode(deltaq, shared_data):
+    file = shared_data / "sap-sales" / "SalesOrders.csv"
+    proposed = deltaq("source", "infer", file, "--name", "items", "--key", "SALESORDERID")
+    assert "1467 of 5166 rows" in proposed.stderr
+    deltaq("source", "apply", "-", stdin=proposed.stdout.replace('"refuse"', '"last"'))
+    pushed = deltaq("push", "items", file, "--snapshot", "--json")
+    assert json.loads(pushed.stdout)["overridden_rows"] == 1467
+    assert "warning" in pushed.stderr and "1,467 rows" in pushed.stderr
+
+
+def test_whole_amounts_compare_as_numbers_in_sqlite(deltaq, tmp_path):
+    round_trip(deltaq, "ID,AMOUNT,COST,RATE\n1,90,900000000000000,9.0000000000001\n"
+                       "2,1000,1000000000000000,10.5\n", "--key", "ID")
+    deltaq("subscribe", "dwh", "items")
+    deltaq("load", "dwh", "--into", "sqlite:dwh.db", "--as", "dso")
+    with contextlib.closing(sqlite3.connect(tmp_path / "dwh.db")) as dwh:
+        assert dwh.execute("SELECT max(AMOUNT), max(COST), max(RATE) FROM items").fetchall() == [
+            (1000, 10**15, 10.5)]
+
+
+@pytest.mark.parametrize("values, kind, warning", [
+    (["1234567890123456789.01", "0.33333333333333333333"], "text", "proposed as text"),
+    (["12345678901234567.0", "1e-30"], "text", "proposed as text"),
+    (["1234567890123456789.01", "0.33"], "decimal(24,2)", "SQLite"),
+    (["18446744073709551615", "7"], "decimal(23,0)", "SQLite"),
+    (["1e300", "0.3333333333333333"], "float", ""),
+])
+def test_no_digit_of_a_long_number_is_lost(deltaq, values, kind, warning):
+    content = "".join(f'{{"V": {value}}}\n' for value in values)
+    said = warnings_of(deltaq, content)
+    assert warning in said and bool(said) == bool(warning)
+    types, rows = round_trip(deltaq, content)
+    assert types == {"V": kind}
+    assert [Decimal(str(row[0])) for row in rows] == [Decimal(value) for value in values]
+
+
+@pytest.mark.parametrize("content", ["1,Ada,2026-03-01\n2,Bob,2026-03-02\n",
+                                     "a,Ada,open\nb,Bob,open\n"])
+def test_a_file_without_a_header_gets_a_warning_and_can_be_given_names(deltaq, content):
+    assert "--columns" in warnings_of(deltaq, content)
+    assert warnings_of(deltaq, "ID,NAME,LAST\n" + content) == ""
+    types, rows = round_trip(deltaq, content, "--columns", "ID,NAME,LAST", "--key", "ID")
+    assert (list(types), [row[1] for row in rows]) == (["ID", "NAME", "LAST"], ["Ada", "Bob"])
+
+
+@pytest.mark.parametrize("content, names, rows", [
+    ("Amount;Crcy;Amount;Crcy\n1;EUR;2;USD\n", ["Amount", "Crcy", "Amount_2", "Crcy_2"],
+     [["1.00", "EUR", "2.00", "USD"]]),
+    ("Net (€);Net (%);Net\n1;2;3\n", ["Net_2", "Net_3", "Net"], [[1, 2, 3]]),
+    (",A,B\n0,x,y\n1,z,w\n", ["UNTITLED_1", "A", "B"], [[0, "x", "y"], [1, "z", "w"]]),
+    ('{"A": 1}\n{"A": 2, "B": "x"}\n', ["A", "B"], [[1, None], [2, "x"]]),
+    ('{"A": 1, "B": "x"}\n{"B": "y"}\n', ["A", "B"], [[1, "x"], [None, "y"]]),
+])
+def test_the_proposal_takes_the_file_that_it_came_from(deltaq, content, names, rows):
+    types, pushed = round_trip(deltaq, content)
+    assert (list(types), pushed) == (names, rows)
+
+
+def test_no_definition_is_proposed_for_a_file_that_a_push_would_refuse(deltaq):
+    for content, words in [("ID,N\n1,1.23457E+11\n", "spreadsheet"),
+                           ("ID,N\n1,2\n,3\n", "line 3, field ID"),
+                           ("ROCANCEL,ID,N\nQ,1,2\n", "not a record mode")]:
+        refused = deltaq("source", "infer", "-", "--name", "items", "--key", "ID", stdin=content,
+                         status=1)
+        assert words in refused.stderr and refused.stdout == ""
