@@ -1,2 +1,5 @@
-deltaq_program(deltaq USES deltaq_sdk deltaq_files deltaq_definitions deltaq_extract deltaq_tables deltaq_verify)
+find_package(nlohmann_json REQUIRED GLOBAL)
+
+deltaq_program(deltaq USES nlohmann_json::nlohmann_json
+  deltaq_sdk deltaq_files deltaq_definitions deltaq_extract deltaq_tables deltaq_verify)
 target_compile_definitions(deltaq PRIVATE DELTAQ_VERSION="${PROJECT_VERSION}")

@@ -1,43 +1,55 @@
 #include "client/cli/json.h"
 
 #include "client/cli/terminal.h"
-#include "model/text/record_writer.h"
+#include "nlohmann/json.hpp"
 
 namespace deltaq::cli {
 
-Json::Json(std::string_view text) {
-  text_.clear();
-  text::AppendJsonString(text, text_);
-}
-
-Json Json::Literal(std::string literal) {
+template <typename T>
+Json Json::Holding(T&& value) {
   Json json;
-  json.text_ = std::move(literal);
+  json.value_ =
+      std::make_shared<const nlohmann::ordered_json>(std::forward<T>(value));
   return json;
 }
 
+Json::Json(std::string_view text) : Json(Holding(text)) {}
+Json::Json(bool truth) : Json(Holding(truth)) {}
+Json Json::Of(int64_t number) { return Holding(number); }
+Json Json::Of(uint64_t number) { return Holding(number); }
+
+Json Json::Literal(std::string_view literal) {
+  return Holding(nlohmann::ordered_json::parse(literal));
+}
+
 Json Json::Object(const Members& members) {
-  std::string text;
+  auto object = nlohmann::ordered_json::object();
   for (const auto& [name, value] : members) {
-    text += text.empty() ? "" : ",";
-    text::AppendJsonString(name, text);
-    text += ':';
-    text += value.text_;
+    object[name] = value.Copy();
   }
-  return Literal("{" + text + "}");
+  return Holding(std::move(object));
 }
 
 Json Json::Array(const std::vector<Json>& items) {
-  std::string text;
+  auto array = nlohmann::ordered_json::array();
   for (const Json& item : items) {
-    text += text.empty() ? "" : ",";
-    text += item.text_;
+    array.push_back(item.Copy());
   }
-  return Literal("[" + text + "]");
+  return Holding(std::move(array));
+}
+
+nlohmann::ordered_json Json::Copy() const {
+  return value_ ? *value_ : nlohmann::ordered_json();
+}
+
+std::string Json::ToString() const {
+  return value_ ? value_->dump(-1, ' ', /*ensure_ascii=*/false,
+                               nlohmann::ordered_json::error_handler_t::replace)
+                : "null";
 }
 
 absl::Status Print(const Json::Members& object) {
-  return Print(Json::Object(object).text() + "\n");
+  return Print(Json::Object(object).ToString() + "\n");
 }
 
 }  // namespace deltaq::cli

@@ -27,13 +27,13 @@ class Listing {
         limit_(call.Number("--limit").value_or(default_limit)) {}
 
   // Returns false, and adds nothing, once the list is full.
-  bool Add(std::vector<std::string> cells, Json item) {
+  bool Add(std::vector<std::string> cells, const Json& item) {
     more_ = limit_ != 0 && rows_.size() + items_.size() == limit_;
     if (more_) {
       return false;
     }
     if (json_) {
-      items_.push_back(std::move(item));
+      items_.push_back(item.ToString());
     } else {
       rows_.push_back(std::move(cells));
     }
@@ -42,7 +42,8 @@ class Listing {
 
   absl::Status Show(std::vector<std::string> titles) {
     if (json_) {
-      return Print({{member_, Json::Array(items_)}, {"more", more_}});
+      return Print(fmt::format("{{\"{}\":[{}],\"more\":{}}}\n", member_,
+                               fmt::join(items_, ","), more_));
     }
     Table table(std::move(titles));
     for (auto& row : rows_) {
@@ -61,7 +62,8 @@ class Listing {
   const std::string member_;
   const uint64_t limit_;
   std::vector<std::vector<std::string>> rows_;
-  std::vector<Json> items_;
+  // As text, since a long history would take several times the memory as trees.
+  std::vector<std::string> items_;
   bool more_ = false;
 };
 
