@@ -49,6 +49,8 @@ class Invocation {
 
   explicit Invocation(Values values);
 
+  // Whether the command declares the flag.
+  bool Takes(const std::string& flag) const { return values_.contains(flag); }
   bool Has(const std::string& flag) const;
   std::string Text(const std::string& flag,
                    std::string_view fallback = {}) const;

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "base/duration.h"
+#include "client/cli/advice.h"
 #include "client/cli/terminal.h"
 #include "fmt/format.h"
 
@@ -120,7 +121,8 @@ std::string Complaint(const CLI::ParseError& error, const CLI::App& root) {
   return error.what();
 }
 
-int ExitWith(const absl::Status& status, const CLI::App& root) {
+int ExitWith(const absl::Status& status, const CLI::App& root,
+             std::string_view advice = {}) {
   if (status.ok()) {
     return kDone;
   }
@@ -132,6 +134,9 @@ int ExitWith(const absl::Status& status, const CLI::App& root) {
   if (IsUnreachable(status)) {
     Say("Is deltaqd running there? --server or DELTAQ_SERVER names another.");
     return kUnreachable;
+  }
+  if (!advice.empty()) {
+    Say(advice);
   }
   return kFailed;
 }
@@ -203,7 +208,9 @@ int RunCommandLine(const std::vector<Section>& sections, int argc,
   Invocation::Values values;
   ReadValues(root, ConnectionFlags(), values);
   ReadValues(*app, commands[app]->flags, values);
-  return ExitWith(commands[app]->run(Invocation(std::move(values))), root);
+  const Invocation call(std::move(values));
+  const absl::Status status = commands[app]->run(call);
+  return ExitWith(status, root, AdviceFor(status, commands[app]->name, call));
 }
 
 }  // namespace deltaq::cli

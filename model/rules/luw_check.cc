@@ -24,8 +24,7 @@ std::string_view SpokenMode(RecordMode mode) {
 
 std::string WhyNotAccepted(const Process& process, RecordMode mode) {
   if (process.modes.empty()) {
-    return fmt::format("process {} takes only snapshots; push with --snapshot",
-                       process.name);
+    return fmt::format("process {} takes only snapshots", process.name);
   }
   std::vector<std::string_view> accepted;
   for (const char each : process.modes) {

@@ -42,11 +42,11 @@ absl::Status CheckForm(const SubscribedSource& subscribed,
       subscribed,
       native == ImageForm::kAfter
           ? fmt::format("process {} has no before images, so full and additive "
-                        "images need state; subscribe with --images after, or "
+                        "images need state; subscribe to after images, or "
                         "set keep_state = true and push a setup",
                         process.name)
           : fmt::format("process {} has only differences, so full and after "
-                        "images need state; subscribe with --images additive, "
+                        "images need state; subscribe to additive images, "
                         "or create the DataSource with keep_state = true",
                         process.name));
 }

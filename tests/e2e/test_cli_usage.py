@@ -9,7 +9,7 @@ import pytest
 
 from harness.certificates import Authority
 from harness.cli import Cli
-from harness.orders import Orders
+from harness.orders import Orders, table
 from harness.paths import ROOT
 from harness.ports import free_port
 
@@ -132,3 +132,28 @@ def test_tokens_and_certificates_come_from_flags_files_and_variables(new_server,
     for flags in [], trust, ["--tls", *tls[2:]]:
         done = deltaq("status", *flags, "--token", secret, "--retry-for", "0s", status=3)
         assert "TLS" in done.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--system", "erp"]])
+def test_a_refusal_ends_with_the_command_or_flag_that_helps(deltaq, flags):
+    def erp(*args, **options):
+        return deltaq(*flags, *args, **options)
+
+    orders = Orders(erp).define("AIMD", "keep_state = true").subscribe()
+    Orders(erp, "late").define("AIMD", "keep_state = true\nawaits_setup = true")
+    Orders(erp, "plain").define("AIMD")
+    Orders(erp, "whole").define("FULL")
+    erp("push", orders.name, "-", stdin=table(",1,1000,5"))
+    program = " ".join(["deltaq", *flags])
+    for line, rows, advice in [
+        ("source show nope", [], f"`{program} source list`"),
+        ("pull nope", [], f"`{program} status`"),
+        ("reverse orders 999", [], f"`{program} luws orders`"),
+        ("ack dwh 999", [], f"`{program} requests dwh`"),
+        ("push orders - --snapshot", [], "--allow-mass-delete"),
+        ("push late - --snapshot", [",1,1000,5"], f"`{program} push late FILE --setup`"),
+        ("push whole -", [",1,1000,5"], "add --snapshot"),
+        ("subscribe bi plain --images full", [], "--images after"),
+    ]:
+        message = erp(*line.split(), stdin=table(*rows), status=1).stderr
+        assert advice in message.splitlines()[-1], message
