@@ -11,6 +11,7 @@
 #include "server/grpc/grpc_server.h"
 #include "server/http/routes.h"
 #include "server/service/attached_extractors.h"
+#include "server/upkeep/check_store.h"
 #include "spdlog/spdlog.h"
 
 namespace deltaq::server {
@@ -30,16 +31,12 @@ storage::RocksDbOptions RocksDbOptionsOf(const Config& config) {
   return options;
 }
 
-absl::Status CheckCopy(storage::ClaimedStore& store) {
-  return store.CheckClaim();
-}
-
 absl::StatusOr<OpenedStore> OpenStore(const Config& config) {
   if (config.store.empty()) {
     DQ_ASSIGN(auto store,
               storage::RocksDbStore::Open(RocksDbOptionsOf(config)));
     const auto backup = [rocksdb = store.get()](const std::string& directory) {
-      return rocksdb->Backup(directory, CheckCopy);
+      return rocksdb->Backup(directory, CheckStore);
     };
     return OpenedStore{"rocksdb", std::move(store), nullptr, backup};
   }
@@ -198,7 +195,7 @@ absl::StatusOr<storage::Copied> MoveUp(const Config& config,
                                        const std::string& url) {
   DQ_ASSIGN(const auto store,
             storage::RocksDbStore::OpenForReading(RocksDbOptionsOf(config)));
-  return storage::CopyToPostgres(*store, url, CheckCopy);
+  return storage::CopyToPostgres(*store, url, CheckStore);
 }
 
 }  // namespace deltaq::server
