@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sqlite3
+import struct
 import subprocess
 
 import pytest
@@ -63,6 +64,24 @@ def read_in_every_way(deltaq):
     return damaged
 
 
+def backup_reports_damage(deltaq):
+    """A backup that fails must leave nothing behind."""
+    done = deltaq("backup", deltaq.folder / "backup", status=1)
+    assert list(deltaq.folder.glob("backup*")) == []
+    return reports_damage(done)
+
+
+def move_up_reports_damage(server, database):
+    """A move that fails must leave no data, and no store on which a server could start."""
+    done = subprocess.run([BIN / "deltaqd", "--data", server.data, "--move-up", database.url],
+                          capture_output=True, text=True, timeout=PATIENCE)
+    if database.sql("SELECT to_regclass('deltaq.format')") != [(None,)]:
+        assert database.sql("SELECT copying FROM deltaq.format") == [(True,)]
+        for name in "catalog", "log", "rows":
+            assert database.sql(f"TABLE deltaq.{name}") == []
+    return reports_damage(done)
+
+
 EVERY_WAY = {"full", "init", "verify", "verify --repair", "snapshot"}
 
 
@@ -92,30 +111,67 @@ def flipped_copies(new_server, new_cli, tmp_path):
 
 
 def test_a_flipped_bit_in_any_table_file_shortens_no_read_and_stops_a_backup(
-        flipped_copies, new_cli, tmp_path):
+        flipped_copies, new_cli):
     outcomes = []
     for server in flipped_copies:
         if not server.try_start():
             assert "the store is damaged" in server.log
             continue
         deltaq = new_cli(server)
-        assert reports_damage(deltaq("backup", tmp_path / "backup", status=1))
-        assert list(tmp_path.glob("backup*")) == []
         outcomes.append(read_in_every_way(deltaq))
+        assert backup_reports_damage(deltaq)
     assert outcomes.count(EVERY_WAY) >= PARTS
 
 
 def test_a_flipped_bit_in_any_table_file_is_not_moved_up(flipped_copies, database):
-    refusals = 0
-    for server in flipped_copies:
-        assert reports_damage(subprocess.run(
-            [BIN / "deltaqd", "--data", server.data, "--move-up", database.url],
-            capture_output=True, text=True, timeout=PATIENCE)), server.data
-        refusals += 1
-        if database.sql("SELECT to_regclass('deltaq.format')") != [(None,)]:
-            assert database.sql("SELECT copying FROM deltaq.format") == [(True,)]
-            assert database.sql("TABLE deltaq.rows UNION ALL TABLE deltaq.log") == []
-    assert refusals >= 2 * PARTS
+    refusals = [move_up_reports_damage(server, database) for server in flipped_copies]
+    assert all(refusals) and len(refusals) >= 2 * PARTS
+
+
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return crc ^ 0xFFFFFFFF
+
+
+def rewrite_log(data, old, new):
+    """Replaces the last `old` in the write-ahead log, and corrects its record's checksum.
+
+    RocksDB then finds nothing wrong, as after a fault of its own or of the memory.
+    """
+    log = max((data / "rocksdb").glob("*.log"))
+    content = bytearray(log.read_bytes())
+    place = content.rindex(old)
+    content[place:place + len(old)] = new
+    # A block of 32 KiB holds whole records: a checksum, a length, a type and the payload.
+    end = place - place % 32768
+    while end <= place:
+        record = end
+        end += 7 + struct.unpack_from("<H", content, record + 4)[0]
+    crc = crc32c(content[record + 6:end])
+    struct.pack_into("<I", content, record, ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    log.write_bytes(content)
+
+
+@pytest.mark.parametrize("old, new", [
+    pytest.param(b"defaultrs", b"defaultrz", id="missing"),
+    pytest.param(b"\x051000", b"\x052000", id="altered"),
+])
+def test_a_wrong_row_that_passes_the_checksums_of_rocksdb_is_damage(
+        new_server, new_cli, database, tmp_path, old, new):
+    server = new_server(data=tmp_path / "data").start()
+    deltaq = new_cli(server)
+    fill(deltaq)
+    server.kill()
+    rewrite_log(server.data, old, new)
+
+    assert move_up_reports_damage(server, database)
+    server.start()
+    assert backup_reports_damage(deltaq)
+    assert read_in_every_way(deltaq) == EVERY_WAY
 
 
 def state_key(offset):
@@ -132,9 +188,37 @@ def state_key(offset):
                  f" FROM position('1000' IN value)) WHERE key = {state_key(300)}", id="altered"),
     pytest.param(f"UPDATE deltaq.rows SET value = (SELECT value FROM deltaq.rows"
                  f" WHERE key = {state_key(301)}) WHERE key = {state_key(300)}", id="misplaced"),
+    pytest.param(f"INSERT INTO deltaq.rows SELECT system, key || 'x'::bytea, value"
+                 f" FROM deltaq.rows WHERE key = {state_key(300)}", id="added"),
+    pytest.param(f"UPDATE deltaq.rows SET value = '\\x000000' WHERE key = {state_key(300)}",
+                 id="made a tombstone"),
 ])
 def test_rows_that_were_changed_in_postgresql_are_damage(new_server, new_cli, database, harm):
     deltaq = new_cli(new_server(store=database.url).start())
     fill(deltaq)
     assert database.sql(harm + " RETURNING 1")
     assert read_in_every_way(deltaq) == EVERY_WAY
+
+
+def entry_key(offset):
+    return f"(SELECT key FROM deltaq.log WHERE key >= 'le' AND key < 'lf'" \
+           f" ORDER BY key OFFSET {offset} LIMIT 1)"
+
+
+@pytest.mark.parametrize("harm", [
+    pytest.param(f"DELETE FROM deltaq.log WHERE key = {entry_key(0)}", id="first deleted"),
+    pytest.param(f"DELETE FROM deltaq.log WHERE key = {entry_key(1)}", id="middle deleted"),
+    pytest.param(f"DELETE FROM deltaq.log WHERE key = {entry_key(2)}", id="last deleted"),
+    pytest.param(f"UPDATE deltaq.log SET value = (SELECT value FROM deltaq.log"
+                 f" WHERE key = {entry_key(0)}) WHERE key = {entry_key(1)}", id="misplaced"),
+])
+def test_a_hole_in_a_queue_in_postgresql_stops_its_reader(new_server, new_cli, database, harm):
+    server = new_server(store=database.url).start()
+    deltaq = new_cli(server)
+    orders = Orders(deltaq).define().subscribe()
+    for row in ROWS[:3]:
+        orders.push(row)
+    assert database.sql(harm + " RETURNING 1")
+    server.restart()
+    assert "are missing from the request" in deltaq("pull", "dwh", "--ack", status=1).stderr
+    assert orders.subscription()["pending_records"] == 3
