@@ -1,6 +1,6 @@
 """Records a store of this build's format, for every later build to open and continue.
 
-    PYTHONPATH=tests /usr/bin/python3 tests/compatibility/make_store.py format-2.tar.gz
+    PYTHONPATH=tests /usr/bin/python3 tests/compatibility/make_store.py format-3.tar.gz
 
 The archive holds a data folder as a kill left it, a dump of the same store in PostgreSQL, a loaded
 warehouse, and an extractor's job and database. A recorded archive is never replaced.
