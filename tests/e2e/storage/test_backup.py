@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import itertools
+import shutil
 import sqlite3
 import threading
 
@@ -55,6 +56,29 @@ def test_a_backup_holds_one_moment_while_pushes_go_on(server, new_server, deltaq
         keys = restored.pull()
         assert least <= len(keys) <= most
         assert keys == restored.pull("audit") == acknowledged[:len(keys)]
+
+
+def test_work_that_is_half_done_is_not_taken_for_damage(new_server, new_cli, tmp_path):
+    """Small steps keep LUWs staged or half applied for long, and inits half copied."""
+    server = new_server(data=tmp_path / "busy", config="[limits]\nstep_bytes = 4096").start()
+    deltaq = new_cli(server)
+    orders = Orders(deltaq).define("AIMD", 'keep_state = true\nretention = "1s"').subscribe()
+
+    def work():
+        for turn in range(3):
+            rows = [f",{key},1000,{turn}.00" for key in range(turn * 500, turn * 500 + 3000)]
+            orders.push(*rows)
+            orders.pull("--mode", "full")
+            orders.push(*rows[100:], flags=["--snapshot"])
+            orders.pull()
+            deltaq("purge", "orders")
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        working = pool.submit(work)
+        while not working.done():
+            deltaq("backup", tmp_path / "backup")
+            shutil.rmtree(tmp_path / "backup")
+        working.result()
 
 
 def test_a_restored_server_has_the_open_request_and_the_names_of_luws(server, deltaq, tmp_path):
