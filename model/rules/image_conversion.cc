@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "model/batch/internals.h"
-#include "model/rules/inversion.h"
-#include "model/rules/pairs.h"
+#include "model/rules/images.h"
 #include "model/types/arithmetic.h"
 
 namespace deltaq {

@@ -9,8 +9,7 @@
 #include "model/batch/column_check.h"
 #include "model/batch/key.h"
 #include "model/codec/package.h"
-#include "model/rules/inversion.h"
-#include "model/rules/pairs.h"
+#include "model/rules/images.h"
 
 namespace deltaq {
 namespace {

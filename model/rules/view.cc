@@ -8,7 +8,7 @@
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/rules/image_conversion.h"
-#include "model/rules/inversion.h"
+#include "model/rules/images.h"
 #include "model/types/type_ranges.h"
 
 namespace deltaq {

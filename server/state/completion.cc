@@ -7,7 +7,7 @@
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/batch/key.h"
-#include "model/rules/inversion.h"
+#include "model/rules/images.h"
 #include "model/types/arithmetic.h"
 
 namespace deltaq::server {

@@ -71,7 +71,7 @@ class RowEditor {
   void CountCorrection() { ++changes_.corrected; }
   const Definition& definition() const { return *definition_; }
 
-  // The images have their signs as pushed: see model/rules/inversion.h.
+  // The images have their signs as pushed: see model/rules/images.h.
   Changes Finish() &&;
 
  private:

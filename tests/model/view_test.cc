@@ -1,6 +1,6 @@
 #include "model/rules/view.h"
 
-#include "model/rules/inversion.h"
+#include "model/rules/images.h"
 #include "tests/model/tables.h"
 
 namespace deltaq {
