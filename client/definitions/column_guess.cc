@@ -67,6 +67,11 @@ void ColumnGuess::Classify(std::string_view text, bool is_number) {
   time_ = time_ && text.find(':') != std::string_view::npos &&
           text::ReadTimeOfDay(text).ok();
   number_ = number_ && (is_number || LooksLikeNumber(text));
+  if (number_ || text::SplitNumber(text, '.') || text::SplitNumber(text, ',')) {
+    ++numbers_;
+  } else if (non_numbers_++ == 0) {
+    first_non_number_ = text::Excerpt(text);
+  }
   if (moment_) {
     ClassifyMoment(text);
   }

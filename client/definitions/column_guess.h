@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -26,6 +27,10 @@ class ColumnGuess {
 
   bool has_values() const { return any_; }
   bool all_numbers() const { return any_ && number_; }
+  // Whether at least half of the values are numbers, in any spelling.
+  bool mostly_numbers() const { return any_ && numbers_ >= non_numbers_; }
+  // An excerpt of the first value that is no number. Empty if there is none.
+  const std::string& first_non_number() const { return first_non_number_; }
   // Returns a decimal type that holds every value, with room for larger ones
   // and for `wanted_places` if that keeps it within kPortableDigits. Nullopt if
   // the values are not all numbers, or need over 38 digits.
@@ -53,6 +58,9 @@ class ColumnGuess {
   size_t longest_ = 0;
   size_t whole_digits_ = 0;
   size_t places_ = 0;
+  size_t numbers_ = 0;
+  size_t non_numbers_ = 0;
+  std::string first_non_number_;
   bool floats_are_exact_ = true;
 };
 

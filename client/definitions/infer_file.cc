@@ -146,6 +146,21 @@ class FileSurvey {
   std::optional<size_t> recurring_title_;
 };
 
+// Returns a sign that the line which was taken for the header is a record.
+std::optional<std::string> DoubtAboutHeader(const files::RowScanner& start,
+                                            const FileSurvey& survey) {
+  if (const std::optional<std::string> title = survey.TitleLikeValue()) {
+    return fmt::format("{} reads like a value", text::Excerpt(*title));
+  }
+  for (const files::TitleRow& row : start.header().rows_above) {
+    const size_t empty = std::ranges::count(row.cells, std::string());
+    if (row.cells.size() > 1 && 2 * empty < row.cells.size()) {
+      return fmt::format("line {} has as many cells, and is ignored", row.line);
+    }
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<std::unique_ptr<files::RowScanner>> OpenAtKey(
     const files::InputFile& file, const files::FileFormat& format,
     const std::vector<std::string>& key) {
@@ -174,12 +189,12 @@ absl::StatusOr<DataSource> InferFromFile(const Proposal& proposal,
             OpenAtKey(decoded ? *decoded : file, format, proposal.key));
   FileSurvey survey(*start, format);
   DQ_TRY(survey.Run());
-  if (const std::optional<std::string> title = survey.TitleLikeValue()) {
+  if (const std::optional<std::string> doubt =
+          DoubtAboutHeader(*start, survey)) {
     proposal.warn(fmt::format(
-        "{}, line {}: this line was taken for the header, but {} reads like a "
-        "value. If the file has no header, name its columns with --columns "
-        "A,B,C",
-        file.name(), start->line(), text::Excerpt(*title)));
+        "{}, line {}: this line was taken for the header, but {}. If the file "
+        "has no header, name its columns with --columns A,B,C",
+        file.name(), start->line(), *doubt));
   }
   files::FileSettings needed = settings;
   if (survey.leaves_members_out()) {

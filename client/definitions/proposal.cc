@@ -83,12 +83,23 @@ void WarnOfNumbersAsText(const Proposal& proposal, const SeenColumn& column,
         "{} has over {} digits, so a SQLite target stores it as text, which "
         "does not compare as a number",
         field.name, kPortableDigits));
-  } else if (field.type.kind == FieldKind::kText && !field.key &&
-             !column.declared && column.guess.all_numbers()) {
+  }
+  if (field.type.kind != FieldKind::kText || field.key || column.declared) {
+    return;
+  }
+  const std::string& other = column.guess.first_non_number();
+  if (column.guess.all_numbers()) {
     proposal.warn(fmt::format(
         "{} is proposed as text, which keeps every digit of its long numbers "
         "but does not compare as a number",
         field.name));
+  } else if (!other.empty() && (column.guess.mostly_numbers() ||
+                                (NamesMoney(column.title) &&
+                                 std::ranges::any_of(other, text::IsDigit)))) {
+    proposal.warn(fmt::format(
+        "{} is proposed as text, because {} is not a number. If the column "
+        "holds figures, correct or empty such cells",
+        field.name, other));
   }
 }
 

@@ -69,6 +69,20 @@ std::optional<HeaderCandidate> TryAsHeader(const LineReader& lines,
   return candidate.filled > 0 ? std::optional(candidate) : std::nullopt;
 }
 
+// A list's row that lines up with `frame`, the framed line above it, has that
+// line's width, whatever pipes its values hold. Any other starts a new frame.
+void AlignWithFrame(std::string_view line, std::string& frame,
+                    HeaderCandidate& candidate) {
+  std::vector<text::TextCell> cells;
+  text::SplitUnderHeader(line, frame, cells);
+  if (cells.size() > 1) {
+    candidate.width = cells.size();
+    candidate.filled = std::min(candidate.filled, cells.size());
+  } else {
+    frame = line;
+  }
+}
+
 // The fullest of the lines whose separator and width are the most common.
 CsvHeader GuessHeader(const std::vector<HeaderCandidate>& candidates) {
   std::map<std::pair<char, size_t>, size_t> shapes;
@@ -167,6 +181,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(LineReader lines,
   const std::optional<char> separator = format.separator;
   std::string separators = separator ? std::string(1, *separator) : kSeparators;
   std::vector<HeaderCandidate> candidates;
+  std::string frame;
   bool complete = false;
   while (lines.number() < kHeaderSearchLines && !complete) {
     DQ_ASSIGN(const bool more, lines.Next());
@@ -180,8 +195,11 @@ absl::StatusOr<CsvHeader> FindCsvHeader(LineReader lines,
       continue;
     }
     for (const char each : separators) {
-      const auto candidate = TryAsHeader(lines, each, format, wanted);
+      auto candidate = TryAsHeader(lines, each, format, wanted);
       if (candidate && !IsRule(text)) {
+        if (candidate->header.dialect.framed) {
+          AlignWithFrame(text, frame, *candidate);
+        }
         candidates.push_back(*candidate);
         complete |= candidate->matched > 0 &&
                     candidate->matched == wanted.columns.size();

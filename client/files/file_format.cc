@@ -169,7 +169,9 @@ absl::StatusOr<FileFormat> ParseFileFormat(const FileSettings& settings,
   FileFormat format;
   DQ_TRY(ApplySettings(settings, format));
   DQ_TRY(ApplySettings(overrides, format));
-  FileFormat if_canonical;
+  // JSON Lines that only starts like `pull`'s may leave members out.
+  FileFormat if_canonical{.allow_missing_columns =
+                              format.allow_missing_columns};
   DQ_TRY(ApplySettings(overrides, if_canonical));
   format.if_canonical = std::make_shared<FileFormat>(std::move(if_canonical));
   return format;

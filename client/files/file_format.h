@@ -60,8 +60,9 @@ struct FormatOption {
 
 std::span<const FormatOption> FormatOptions();
 
-// `settings` are a DataSource's, and do not hold for files that `pull` wrote.
-// `overrides` are flags or a job's table. Refuses an unknown key or value.
+// `settings` are a DataSource's. Of those, only allow_missing_columns holds for
+// files that `pull` wrote. `overrides` are flags or a job's table. Refuses an
+// unknown key or value.
 absl::StatusOr<FileFormat> ParseFileFormat(const FileSettings& settings,
                                            const FileSettings& overrides = {});
 

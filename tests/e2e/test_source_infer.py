@@ -141,7 +141,7 @@ def test_no_digit_of_a_long_number_is_lost(deltaq, values, kind, warning):
 
 
 @pytest.mark.parametrize("content", ["1,Ada,2026-03-01\n2,Bob,2026-03-02\n",
-                                     "a,Ada,open\nb,Bob,open\n"])
+                                     "a,Ada,open\nb,Bob,open\n", "a,Ada,\nb,Bob,open\n"])
 def test_a_file_without_a_header_gets_a_warning_and_can_be_given_names(deltaq, content):
     assert "--columns" in warnings_of(deltaq, content)
     assert warnings_of(deltaq, "ID,NAME,LAST\n" + content) == ""
@@ -156,10 +156,18 @@ def test_a_file_without_a_header_gets_a_warning_and_can_be_given_names(deltaq, c
     (",A,B\n0,x,y\n1,z,w\n", ["UNTITLED_1", "A", "B"], [[0, "x", "y"], [1, "z", "w"]]),
     ('{"A": 1}\n{"A": 2, "B": "x"}\n', ["A", "B"], [[1, None], [2, "x"]]),
     ('{"A": 1, "B": "x"}\n{"B": "y"}\n', ["A", "B"], [[1, "x"], [None, "y"]]),
+    ('{"RECORDMODE":"N","A":1}\n{"RECORDMODE":"N","B":2}\n', ["A", "B"], [[1, None], [None, 2]]),
+    ("|A  |B  |\n|-------|\n|a|b|c  |\n", ["A", "B"], [["a|b", "c"]]),
 ])
 def test_the_proposal_takes_the_file_that_it_came_from(deltaq, content, names, rows):
     types, pushed = round_trip(deltaq, content)
     assert (list(types), pushed) == (names, rows)
+
+
+def test_a_stray_value_that_makes_text_of_numbers_is_named(deltaq):
+    said = warnings_of(deltaq, "WEIGHT,PRICE,CITY\n1.5,$5,Rome\nn/a,$6,Oslo\n2.5,$7,Bern\n")
+    assert 'WEIGHT is proposed as text, because "n/a"' in said
+    assert 'PRICE is proposed as text, because "$5"' in said and "CITY" not in said
 
 
 def test_no_definition_is_proposed_for_a_file_that_a_push_would_refuse(deltaq):
