@@ -1,4 +1,4 @@
-# The rules and the checkpoint protocol. They need no database driver.
+# The rules for targets, and the loader. They need no database driver.
 deltaq_library(deltaq_load USES deltaq_sdk)
 target_include_directories(deltaq_load PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 add_library(deltaq::load ALIAS deltaq_load)

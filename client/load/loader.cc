@@ -1,14 +1,12 @@
 #include "deltaq/loader.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 #include <random>
 #include <utility>
 
 #include "absl/time/clock.h"
 #include "base/try.h"
-#include "client/load/standing.h"
+#include "client/sdk/retry.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -25,26 +23,26 @@ class TargetLock {
   TargetLock(const TargetLock&) = delete;
   TargetLock& operator=(const TargetLock&) = delete;
   ~TargetLock() {
-    if (held_) {
+    if (checkpoint_) {
       target_.Rollback();
     }
   }
 
   absl::StatusOr<std::optional<v1::Checkpoint>> Begin() {
     auto checkpoint = target_.Begin();
-    held_ = checkpoint.ok();
+    checkpoint_ = checkpoint.ok();
     return checkpoint;
   }
 
   absl::Status Commit() {
     DQ_TRY(target_.Commit());
-    held_ = false;
+    checkpoint_ = false;
     return absl::OkStatus();
   }
 
  private:
   Target& target_;
-  bool held_ = false;
+  bool checkpoint_ = false;
 };
 
 bool SameCheckpoint(const std::optional<v1::Checkpoint>& a,
@@ -62,12 +60,12 @@ absl::Status CheckPairings(const SourceViews& views, const Target& target) {
   return absl::OkStatus();
 }
 
-absl::Status Overtaken() {
+absl::Status LostRace() {
   return Error(Reason::kPointerMoved,
                "another loader or an operator has moved the subscription");
 }
 
-// Someone else acted on the subscription. Looking again tells what is left.
+// Someone else acted on the subscription first, so the loader must start over.
 bool IsLostRace(const absl::Status& status) {
   switch (ReasonOf(status)) {
     case Reason::kPointerMoved:
@@ -84,18 +82,14 @@ bool IsLostRace(const absl::Status& status) {
   }
 }
 
-// The pause is random, so that two loaders do not keep tripping each other.
-void PauseLoading(absl::Duration longest, const std::stop_token& stop) {
+// Spreads pauses, so that two loaders do not collide again and again.
+absl::Duration WithJitter(absl::Duration longest) {
   std::random_device random;
-  const absl::Duration pause =
-      longest * std::uniform_real_distribution(0.5, 1.0)(random);
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(
-      lock, stop, absl::ToChronoMicroseconds(pause), [] { return false; });
+  return longest * std::uniform_real_distribution(0.5, 1.0)(random);
 }
 
-// Whoever holds the target's lock need not fear a repeat.
+// Lets the request be read even if another loader repeats it meanwhile. That is
+// safe while we hold the target's lock.
 v1::Request AtAnyAttempt(v1::Request request) {
   request.set_attempt(0);
   return request;
@@ -132,16 +126,15 @@ absl::StatusOr<Position> Loader::Compare(const Inspector& inspect,
   std::optional<v1::Request> full;
   DQ_TRY(Retry(false, [&] {
     full.reset();
-    return GiveUp(full, LoadToFull(inspect, full));
+    return FailOnError(full, LoadUpToFullRequest(inspect, full));
   }));
-  DQ_TRY(GiveUp(full, consumer_.Read(*full, visit)));
+  DQ_TRY(FailOnError(full, consumer_.Read(*full, visit)));
   DQ_TRY(consumer_.Acknowledge(*full).status());
   return Position{full->end().position()};
 }
 
-// A subscription may have only a few full requests open.
-absl::Status Loader::GiveUp(const std::optional<v1::Request>& full,
-                            const absl::Status& error) const {
+absl::Status Loader::FailOnError(const std::optional<v1::Request>& full,
+                                 const absl::Status& error) const {
   if (full && !error.ok() && !IsUnreachable(error)) {
     consumer_.Fail(*full, MessageOf(error)).IgnoreError();
   }
@@ -152,18 +145,18 @@ absl::Status Loader::Retry(bool for_ever,
                            const std::function<absl::Status()>& work) {
   absl::Duration pause;
   absl::Time deadline;
-  std::optional<uint64_t> loaded_by_then;
+  std::optional<uint64_t> commits_at_last_error;
   std::string last_message;
   while (true) {
     absl::Status status = work();
     // An address that has never answered is more likely wrong than down.
-    const bool rides_out = for_ever && has_settled_;
-    const bool trouble =
-        target_.IsTransient(status) || (rides_out && IsRetryable(status));
-    if (options_.stop.stop_requested() || !(trouble || IsLostRace(status))) {
+    const bool waits_for_server = for_ever && has_settled_;
+    const bool transient = target_.IsTransient(status) ||
+                           (waits_for_server && IsRetryable(status));
+    if (options_.stop.stop_requested() || !(transient || IsLostRace(status))) {
       return status;
     }
-    if (std::exchange(loaded_by_then, loaded_) != loaded_) {
+    if (std::exchange(commits_at_last_error, commits_) != commits_) {
       pause = kFirstLoadPause;
       deadline = absl::Now() + options_.retry_for;
       last_message.clear();
@@ -171,74 +164,72 @@ absl::Status Loader::Retry(bool for_ever,
     if (!for_ever && absl::Now() >= deadline) {
       return status;
     }
-    if (trouble && last_message != MessageOf(status)) {
+    if (transient && last_message != MessageOf(status)) {
       last_message = MessageOf(status);
       Notice(last_message + "; trying again");
     }
-    PauseLoading(pause, options_.stop);
+    Pause(WithJitter(pause), options_.stop);
     pause = std::min(2 * pause, kLongestLoadPause);
   }
 }
 
 absl::Status Loader::Prepare(const SourceViews& views, bool for_init) {
   DQ_TRY(CheckPairings(views, target_));
-  return for_init || !held_ ? target_.Prepare(views, std::nullopt)
-                            : target_.Prepare(views, RequestId{held_->init()});
+  return for_init || !checkpoint_
+             ? target_.Prepare(views, std::nullopt)
+             : target_.Prepare(views, RequestId{checkpoint_->init()});
 }
 
-// Brings the pointer to `held_`. The target must be locked: else another loader
-// could move on meanwhile, and we would rewind behind what it has committed.
-absl::StatusOr<v1::DescribeSubscriptionResponse> Loader::Settle() {
-  DQ_ASSIGN(auto described, consumer_.Describe(held_));
-  DQ_ASSIGN(const load::Settlement settlement,
-            load::SettlementFor(described, options_.replace_unknown_history));
-  if (settlement == load::Settlement::kAcknowledge) {
-    const v1::Request& request = described.status().open_request();
-    DQ_TRY(consumer_.Acknowledge(AtAnyAttempt(request)).status());
+absl::StatusOr<v1::SettleResponse> Loader::Settle() {
+  DQ_ASSIGN(v1::SettleResponse settled,
+            consumer_.Settle(
+                checkpoint_,
+                {.replace_unknown_history = options_.replace_unknown_history}));
+  if (settled.acknowledged_request() != 0) {
     Notice(fmt::format("the target already has request {}; acknowledged it",
-                       request.id()));
-  } else if (settlement == load::Settlement::kRewind) {
-    DQ_TRY(consumer_.Rewind(*held_).status());
+                       settled.acknowledged_request()));
+  }
+  if (settled.has_rewound_from()) {
     Notice(fmt::format("the target is behind; rewound from position {} to {}",
-                       described.status().pointer(), held_->position()));
+                       settled.rewound_from(), settled.status().pointer()));
   }
   has_settled_ = true;
-  return settlement == load::Settlement::kNothing ? described
-                                                  : consumer_.Describe(held_);
+  return settled;
 }
 
 absl::Status Loader::LoadRequests(bool follow) {
-  DQ_ASSIGN(auto described, consumer_.Describe());
+  DQ_ASSIGN(const auto described, consumer_.Describe());
   DQ_TRY(CheckPairings(described.sources(), target_));
+  v1::SettleResponse settled;
   {
     TargetLock lock(target_);
-    DQ_ASSIGN(held_, lock.Begin());
-    DQ_ASSIGN(described, Settle());
+    DQ_ASSIGN(checkpoint_, lock.Begin());
+    DQ_ASSIGN(settled, Settle());
   }
-  bool init_is_due = !described.status().initialized();
-  DQ_TRY(Prepare(described.sources(), init_is_due));
+  bool init_is_due = !settled.status().initialized();
+  DQ_TRY(Prepare(settled.sources(), init_is_due));
 
   OpenOptions open{.stop = options_.stop};
   if (options_.init_without_data && init_is_due &&
-      !described.status().has_open_request()) {
+      !settled.status().has_open_request()) {
     open.mode = v1::REQUEST_MODE_INIT_NO_DATA;
   }
   open.wait = follow ? absl::InfiniteDuration() : absl::ZeroDuration();
   while (true) {
-    open.checkpoint = init_is_due ? std::nullopt : held_;
+    open.checkpoint = init_is_due ? std::nullopt : checkpoint_;
     const auto opened = consumer_.Open(open);
     if (ReasonOf(opened.status()) == Reason::kCheckpointConflict) {
-      return Overtaken();  // Settle will say which conflict.
+      return LostRace();  // Settle will say which conflict.
     }
     DQ_TRY(opened.status());
     const std::optional<v1::Request>& request = *opened;
     if (init_is_due != (request && !request->has_start())) {
-      return Overtaken();
+      return LostRace();
     }
     if (request) {
       DQ_TRY(LoadRequest(*request));
     }
-    // A repeated request may be old.
+    // A repeated request may be old, so newer records may wait behind it.
     if (!follow && (!request || request->attempt() <= 1)) {
       return absl::OkStatus();
     }
@@ -252,14 +243,15 @@ absl::Status Loader::LoadRequest(const v1::Request& request) {
     DQ_TRY(Prepare(request.sources(), !request.has_start()));
     TargetLock lock(target_);
     DQ_ASSIGN(const Checkpoint found, lock.Begin());
-    if (!SameCheckpoint(found, request.has_start() ? request.start() : held_)) {
-      return Overtaken();
+    if (!SameCheckpoint(found,
+                        request.has_start() ? request.start() : checkpoint_)) {
+      return LostRace();
     }
     DQ_ASSIGN(const uint64_t records, Write(request));
     DQ_TRY(lock.Commit());
     return records;
   };
-  return Finish(request, transact());
+  return ReportOutcome(request, transact());
 }
 
 absl::StatusOr<uint64_t> Loader::Write(const v1::Request& request) {
@@ -293,9 +285,8 @@ absl::Status Loader::Apply(const v1::SourceView& view,
   return absl::OkStatus();
 }
 
-// Tells the server how the target's transaction ended.
-absl::Status Loader::Finish(const v1::Request& request,
-                            const absl::StatusOr<uint64_t>& committed) {
+absl::Status Loader::ReportOutcome(const v1::Request& request,
+                                   const absl::StatusOr<uint64_t>& committed) {
   const absl::Status& status = committed.status();
   if (!status.ok()) {
     if (!IsLostRace(status) && !IsUnreachable(status) &&
@@ -304,32 +295,32 @@ absl::Status Loader::Finish(const v1::Request& request,
     }
     return status;
   }
-  held_ = request.end();
-  ++loaded_;
+  checkpoint_ = request.end();
+  ++commits_;
   if (options_.on_commit) {
     options_.on_commit(request, *committed);
   }
   return consumer_.Acknowledge(request).status();
 }
 
-// The lock is held throughout, so that no other loader passes the position.
-absl::Status Loader::LoadToFull(const Inspector& inspect,
-                                std::optional<v1::Request>& full) {
+absl::Status Loader::LoadUpToFullRequest(const Inspector& inspect,
+                                         std::optional<v1::Request>& full) {
   DQ_ASSIGN(const auto before, consumer_.Describe());
   DQ_TRY(Prepare(before.sources(), false));
   TargetLock lock(target_);
-  DQ_ASSIGN(held_, lock.Begin());
+  DQ_ASSIGN(checkpoint_, lock.Begin());
   DQ_TRY(Settle().status());
   DQ_ASSIGN(full, consumer_.Open(
                       {.mode = v1::REQUEST_MODE_FULL, .stop = options_.stop}));
   const OpenOptions open{.mode = v1::REQUEST_MODE_DELTA,
                          .through = Position{full->end().position()},
-                         .checkpoint = held_,
+                         .checkpoint = checkpoint_,
                          .stop = options_.stop};
   auto opened = consumer_.Open(open);
-  while (ReasonOf(opened.status()) == Reason::kRequestOpen && held_) {
-    // Its loader waits for our lock, and its request may end too late.
-    DQ_TRY(consumer_.Rewind(*held_).status());
+  while (ReasonOf(opened.status()) == Reason::kRequestOpen && checkpoint_) {
+    // Another loader has opened a request and waits for our lock. That request
+    // may end after our position, so cancel it by rewinding.
+    DQ_TRY(consumer_.Rewind(*checkpoint_).status());
     opened = consumer_.Open(open);
   }
   DQ_TRY(opened.status());
@@ -341,15 +332,15 @@ absl::Status Loader::LoadToFull(const Inspector& inspect,
                               bytes);
   };
   if (!as_prepared(*full) || (*opened && !as_prepared(**opened))) {
-    return Overtaken();
+    return LostRace();
   }
   if (!*opened) {
     return inspect(*full);
   }
   const v1::Request delta = AtAnyAttempt(**opened);
   // The lock does not stop a consumer without a target from acknowledging.
-  if (!SameCheckpoint(held_, delta.start())) {
-    return Overtaken();
+  if (!SameCheckpoint(checkpoint_, delta.start())) {
+    return LostRace();
   }
   const auto transact = [&]() -> absl::StatusOr<uint64_t> {
     DQ_ASSIGN(const uint64_t records, Write(delta));
@@ -357,7 +348,7 @@ absl::Status Loader::LoadToFull(const Inspector& inspect,
     DQ_TRY(lock.Commit());
     return records;
   };
-  return Finish(delta, transact());
+  return ReportOutcome(delta, transact());
 }
 
 void Loader::Notice(std::string_view sentence) const {

@@ -27,7 +27,8 @@ class Netting {
     std::ranges::fill(SumsOf(key), Null{});
   }
 
-  // False, with no effect, if a sum would not fit. A key's first always does.
+  // Returns false and changes nothing if a sum would overflow. That cannot
+  // happen with the first record of a key.
   bool Write(size_t record) {
     const size_t key = Find(record);
     const std::span<Value> sums = SumsOf(key);
@@ -45,7 +46,7 @@ class Netting {
     return true;
   }
 
-  // Starts afresh.
+  // Returns the net changes so far, and starts again from none.
   NetChanges Take() {
     NetChanges changes{RecordBatch(records_.schema_ptr()),
                        RecordBatch(records_.schema_ptr())};

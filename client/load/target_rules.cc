@@ -33,7 +33,7 @@ constexpr std::array<ImageRule, 6> ImageRules() {
 }
 
 // Why the images do not fit the target. Empty if they do.
-std::string Misfit(const v1::SourceView& view, TargetKind kind) {
+std::string WhyPairingFails(const v1::SourceView& view, TargetKind kind) {
   const bool adds = kind == TargetKind::kDsoSum || kind == TargetKind::kCube;
   const std::string_view needs_state =
       view.has_state() ? "" : ", which may need keep_state on the DataSource";
@@ -79,13 +79,13 @@ Effect EffectOf(RecordMode image, TargetKind kind) {
 }
 
 absl::Status CheckPairing(const v1::SourceView& view, TargetKind kind) {
-  const std::string misfit = Misfit(view, kind);
-  if (misfit.empty()) {
+  const std::string problem = WhyPairingFails(view, kind);
+  if (problem.empty()) {
     return absl::OkStatus();
   }
   return Error(Reason::kInvalidArgument,
                fmt::format("{} cannot load as {}: {}", view.source(),
-                           KindName(kind), misfit));
+                           KindName(kind), problem));
 }
 
 }  // namespace deltaq

@@ -12,13 +12,13 @@ constexpr uint32_t kLargestPage = 1'000;
 
 // `visit` gets each page, and returns whether it wants another.
 template <typename Method, typename Request, typename Visit>
-absl::Status ForEachPage(Connection& connection, Method method,
-                         Request& request, const Visit& visit) {
+absl::Status ForEachPage(ServerPool& pool, Method method, Request& request,
+                         const Visit& visit) {
   if (request.page_size() == 0) {
     request.set_page_size(kLargestPage);
   }
   while (true) {
-    DQ_ASSIGN(const auto page, Call(connection, method, request));
+    DQ_ASSIGN(const auto page, Call(pool, method, request));
     if (!visit(page) || page.next_page_token().empty()) {
       return absl::OkStatus();
     }
@@ -28,10 +28,10 @@ absl::Status ForEachPage(Connection& connection, Method method,
 
 template <typename Method, typename Request, typename Page, typename Item>
 absl::StatusOr<std::vector<Item>> ListAll(
-    Connection& connection, Method method, Request& request,
+    ServerPool& pool, Method method, Request& request,
     const google::protobuf::RepeatedPtrField<Item>& (Page::*items)() const) {
   std::vector<Item> all;
-  DQ_TRY(ForEachPage(connection, method, request, [&](const Page& page) {
+  DQ_TRY(ForEachPage(pool, method, request, [&](const Page& page) {
     all.insert(all.end(), (page.*items)().begin(), (page.*items)().end());
     return true;
   }));
@@ -55,19 +55,19 @@ absl::StatusOr<Item> OnlyOne(absl::StatusOr<std::vector<Item>> listed) {
 
 }  // namespace
 
-Admin::Admin(const Client& client) : connection_(client.connection_) {}
+Admin::Admin(const Client& client) : pool_(client.pool_) {}
 
 absl::StatusOr<v1::ApplySourceResponse> Admin::ApplySource(
     const DataSource& source) const {
   v1::ApplySourceRequest request;
   *request.mutable_source() = ToWire(source);
-  return Call(*connection_, &AdminStub::ApplySource, request);
+  return Call(*pool_, &AdminStub::ApplySource, request);
 }
 
 absl::Status Admin::DeleteSource(std::string_view source) const {
   v1::DeleteSourceRequest request;
   request.set_source(std::string(source));
-  return Call(*connection_, &AdminStub::DeleteSource, request, Work::kLong)
+  return Call(*pool_, &AdminStub::DeleteSource, request, CallLength::kLong)
       .status();
 }
 
@@ -75,20 +75,20 @@ absl::StatusOr<v1::CreateSubscriptionResponse> Admin::CreateSubscription(
     const Subscription& subscription) const {
   v1::CreateSubscriptionRequest request;
   *request.mutable_subscription() = ToWire(subscription);
-  return Call(*connection_, &AdminStub::CreateSubscription, request);
+  return Call(*pool_, &AdminStub::CreateSubscription, request);
 }
 
 absl::Status Admin::DeleteSubscription(std::string_view subscription) const {
   v1::DeleteSubscriptionRequest request;
   request.set_subscription(std::string(subscription));
-  return Call(*connection_, &AdminStub::DeleteSubscription, request).status();
+  return Call(*pool_, &AdminStub::DeleteSubscription, request).status();
 }
 
 absl::StatusOr<v1::CollectResponse> Admin::Collect(
     std::string_view source) const {
   v1::CollectRequest request;
   request.set_source(std::string(source));
-  return Call(*connection_, &AdminStub::Collect, request);
+  return Call(*pool_, &AdminStub::Collect, request);
 }
 
 absl::StatusOr<v1::ReverseResponse> Admin::Reverse(std::string_view source,
@@ -96,7 +96,7 @@ absl::StatusOr<v1::ReverseResponse> Admin::Reverse(std::string_view source,
   v1::ReverseRequest request;
   request.set_source(std::string(source));
   request.set_position(Number(position));
-  return Call(*connection_, &AdminStub::Reverse, request, Work::kLong);
+  return Call(*pool_, &AdminStub::Reverse, request, CallLength::kLong);
 }
 
 absl::StatusOr<v1::PurgeResponse> Admin::Purge(std::string_view source,
@@ -104,7 +104,7 @@ absl::StatusOr<v1::PurgeResponse> Admin::Purge(std::string_view source,
   v1::PurgeRequest request;
   request.set_source(std::string(source));
   request.set_force(force);
-  return Call(*connection_, &AdminStub::Purge, request, Work::kLong);
+  return Call(*pool_, &AdminStub::Purge, request, CallLength::kLong);
 }
 
 absl::Status Admin::SetExtractorPointer(
@@ -116,18 +116,18 @@ absl::Status Admin::SetExtractorPointer(
   if (pointer) {
     request.set_pointer(*pointer);
   }
-  return Call(*connection_, &AdminStub::SetExtractorPointer, request).status();
+  return Call(*pool_, &AdminStub::SetExtractorPointer, request).status();
 }
 
 absl::Status Admin::Backup(std::string_view directory) const {
   v1::BackupRequest request;
   request.set_directory(std::string(directory));
-  return Call(*connection_, &AdminStub::Backup, request, Work::kLong).status();
+  return Call(*pool_, &AdminStub::Backup, request, CallLength::kLong).status();
 }
 
 absl::StatusOr<v1::DescribeServerResponse> Admin::DescribeServer() const {
   v1::DescribeServerRequest request;
-  return Call(*connection_, &AdminStub::DescribeServer, request);
+  return Call(*pool_, &AdminStub::DescribeServer, request);
 }
 
 absl::StatusOr<v1::SourceStatus> Admin::GetSource(
@@ -135,14 +135,14 @@ absl::StatusOr<v1::SourceStatus> Admin::GetSource(
   DQ_TRY(CheckNamed(source));
   v1::ListSourcesRequest request;
   request.set_source(std::string(source));
-  return OnlyOne(ListAll(*connection_, &AdminStub::ListSources, request,
+  return OnlyOne(ListAll(*pool_, &AdminStub::ListSources, request,
                          &v1::ListSourcesResponse::sources));
 }
 
 absl::StatusOr<std::vector<v1::SourceStatus>> Admin::ListSources() const {
   v1::ListSourcesRequest request;
   request.set_omit_fields(true);
-  return ListAll(*connection_, &AdminStub::ListSources, request,
+  return ListAll(*pool_, &AdminStub::ListSources, request,
                  &v1::ListSourcesResponse::sources);
 }
 
@@ -151,20 +151,20 @@ absl::StatusOr<v1::SubscriptionStatus> Admin::GetSubscription(
   DQ_TRY(CheckNamed(subscription));
   v1::ListSubscriptionsRequest request;
   request.set_subscription(std::string(subscription));
-  return OnlyOne(ListAll(*connection_, &AdminStub::ListSubscriptions, request,
+  return OnlyOne(ListAll(*pool_, &AdminStub::ListSubscriptions, request,
                          &v1::ListSubscriptionsResponse::subscriptions));
 }
 
 absl::StatusOr<std::vector<v1::SubscriptionStatus>> Admin::ListSubscriptions()
     const {
   v1::ListSubscriptionsRequest request;
-  return ListAll(*connection_, &AdminStub::ListSubscriptions, request,
+  return ListAll(*pool_, &AdminStub::ListSubscriptions, request,
                  &v1::ListSubscriptionsResponse::subscriptions);
 }
 
 absl::StatusOr<std::vector<v1::ExtractorStatus>> Admin::ListExtractors() const {
   v1::ListExtractorsRequest request;
-  return ListAll(*connection_, &AdminStub::ListExtractors, request,
+  return ListAll(*pool_, &AdminStub::ListExtractors, request,
                  &v1::ListExtractorsResponse::extractors);
 }
 
@@ -172,7 +172,7 @@ absl::Status Admin::ListRequests(std::string_view subscription,
                                  const Visitor<v1::Request>& visit) const {
   v1::ListRequestsRequest request;
   request.set_subscription(std::string(subscription));
-  return ForEachPage(*connection_, &AdminStub::ListRequests, request,
+  return ForEachPage(*pool_, &AdminStub::ListRequests, request,
                      [&](const v1::ListRequestsResponse& page) {
                        return std::ranges::all_of(page.requests(), visit);
                      });
@@ -183,7 +183,7 @@ absl::Status Admin::ListLuws(std::string_view source, Position after,
   v1::ListLuwsRequest request;
   request.set_source(std::string(source));
   request.set_after(Number(after));
-  return ForEachPage(*connection_, &AdminStub::ListLuws, request,
+  return ForEachPage(*pool_, &AdminStub::ListLuws, request,
                      [&](const v1::ListLuwsResponse& page) {
                        return std::ranges::all_of(page.luws(), visit);
                      });
@@ -192,7 +192,7 @@ absl::Status Admin::ListLuws(std::string_view source, Position after,
 absl::Status Admin::ListRecords(
     v1::ListRecordsRequest request,
     const Visitor<v1::ListRecordsResponse>& visit) const {
-  return ForEachPage(*connection_, &AdminStub::ListRecords, request, visit);
+  return ForEachPage(*pool_, &AdminStub::ListRecords, request, visit);
 }
 
 }  // namespace deltaq

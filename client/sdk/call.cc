@@ -6,20 +6,19 @@
 
 namespace deltaq {
 
-absl::Status CallUntilAnswered(Connection& connection, Work work,
+absl::Status CallUntilAnswered(ServerPool& pool, CallLength length,
                                const std::stop_token& stop,
-                               const Try& attempt) {
-  Retry retry(connection, stop);
+                               const Attempt& attempt) {
+  Retry retry(pool, stop);
   while (true) {
-    const std::shared_ptr<Endpoint> endpoint = connection.Current();
+    const std::shared_ptr<Endpoint> endpoint = pool.Current();
     grpc::ClientContext context;
-    connection.Authorize(context);
-    if (work == Work::kBrief) {
-      context.set_deadline(DeadlineIn(connection.options().timeout));
+    pool.Authorize(context);
+    if (length == CallLength::kBrief) {
+      context.set_deadline(DeadlineIn(pool.options().timeout));
     }
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
-    absl::Status status =
-        connection.Outcome(attempt(*endpoint, context), context);
+    absl::Status status = pool.StatusOf(attempt(*endpoint, context), context);
     if (status.ok()) {
       return status;
     }

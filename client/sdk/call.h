@@ -10,21 +10,24 @@
 #include <string_view>
 
 #include "base/try.h"
-#include "client/sdk/connection.h"
+#include "client/sdk/server_pool.h"
 
 namespace deltaq {
 
-enum class Work : uint8_t {
-  // Bound by ClientOptions::timeout.
+enum class CallLength : uint8_t {
+  // ClientOptions::timeout limits each attempt.
   kBrief,
-  // It grows with the data. Only the pings watch over it.
+  // The time grows with the data, so there is no deadline. Keepalive pings
+  // detect a dead server.
   kLong,
 };
 
-using Try = std::function<grpc::Status(Endpoint&, grpc::ClientContext&)>;
+using Attempt = std::function<grpc::Status(Endpoint&, grpc::ClientContext&)>;
 
-absl::Status CallUntilAnswered(Connection& connection, Work work,
-                               const std::stop_token& stop, const Try& attempt);
+// Runs `attempt` until it succeeds, or until Retry gives up.
+absl::Status CallUntilAnswered(ServerPool& pool, CallLength length,
+                               const std::stop_token& stop,
+                               const Attempt& attempt);
 
 std::chrono::system_clock::time_point DeadlineIn(absl::Duration duration);
 
@@ -33,21 +36,21 @@ std::chrono::system_clock::time_point DeadlineIn(absl::Duration duration);
 absl::Status CheckUtf8(std::string_view field, std::string_view text);
 absl::Status CheckUtf8(const google::protobuf::Message& message);
 
-// Fills in the source system.
+// Makes a unary call with retries, after setting the request's source system.
 template <typename Stub, typename Request, typename Response>
-absl::StatusOr<Response> Call(Connection& connection,
+absl::StatusOr<Response> Call(ServerPool& pool,
                               grpc::Status (Stub::*method)(grpc::ClientContext*,
                                                            const Request&,
                                                            Response*),
-                              Request& request, Work work = Work::kBrief) {
+                              Request& request,
+                              CallLength length = CallLength::kBrief) {
   if constexpr (requires { request.system(); }) {
-    request.set_system(connection.options().system);
+    request.set_system(pool.options().system);
   }
   DQ_TRY(CheckUtf8(request));
   Response response;
   DQ_TRY(CallUntilAnswered(
-      connection, work, {},
-      [&](Endpoint& endpoint, grpc::ClientContext& context) {
+      pool, length, {}, [&](Endpoint& endpoint, grpc::ClientContext& context) {
         return (endpoint.stub<Stub>().*method)(&context, request, &response);
       }));
   return response;

@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/try.h"
-#include "client/sdk/connection.h"
+#include "client/sdk/server_pool.h"
 #include "fmt/format.h"
 
 namespace deltaq {
@@ -79,10 +79,9 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
   }
   DQ_ASSIGN(auto credentials, CredentialsFor(options));
   return Client(
-      std::make_shared<Connection>(std::move(options), std::move(credentials)));
+      std::make_shared<ServerPool>(std::move(options), std::move(credentials)));
 }
 
-Client::Client(std::shared_ptr<Connection> connection)
-    : connection_(std::move(connection)) {}
+Client::Client(std::shared_ptr<ServerPool> pool) : pool_(std::move(pool)) {}
 
 }  // namespace deltaq

@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "client/sdk/call.h"
 #include "client/sdk/retry.h"
+#include "fmt/format.h"
 #include "model/codec/package.h"
 #include "model/wire/wire.h"
 
@@ -18,6 +19,7 @@ constexpr absl::Duration kLongestWait = absl::Minutes(10);
 
 v1::OpenRequest OpenRequestFor(const OpenOptions& options) {
   v1::OpenRequest request;
+  request.set_call_id(RandomId());
   request.set_mode(options.mode);
   if (options.through) {
     request.set_through(Number(*options.through));
@@ -37,9 +39,9 @@ v1::OpenRequest OpenRequestFor(const OpenOptions& options) {
   return request;
 }
 
-// Fills in the call that is about one attempt of a request.
+// Returns the message of a call that concerns one attempt of a request.
 template <typename Message>
-Message About(const std::string& subscription, const v1::Request& request) {
+Message CallFor(const std::string& subscription, const v1::Request& request) {
   Message message;
   message.set_subscription(subscription);
   message.set_request(request.id());
@@ -48,14 +50,14 @@ Message About(const std::string& subscription, const v1::Request& request) {
 }
 
 // Turns a request's packages into batches, and reuses their memory.
-class Unpacker {
+class PackageDecoder {
  public:
-  Unpacker(const v1::Request& request, const Consumer::Visitor& visit)
+  PackageDecoder(const v1::Request& request, const Consumer::Visitor& visit)
       : request_(request), visit_(visit) {}
 
   absl::Status Deliver(const v1::Records& records) {
     if (view_ == nullptr || view_->source() != records.source()) {
-      DQ_TRY(TurnTo(records.source()));
+      DQ_TRY(SwitchTo(records.source()));
     }
     if (records.columns().schema_id() != batch_->schema().id()) {
       return absl::InternalError("a package of " + records.source() +
@@ -63,11 +65,30 @@ class Unpacker {
     }
     batch_->Clear();
     DQ_TRY(DecodePackage(records.columns().package(), *batch_));
+    delivered_ += batch_->size();
     return visit_(*view_, *batch_);
   }
 
+  // A copy of the state has one record for each of its rows, so we know how
+  // many must arrive. An init that lacks some would shrink a target.
+  absl::Status CheckComplete() const {
+    const bool copies_state =
+        (request_.mode() == v1::REQUEST_MODE_INIT ||
+         request_.mode() == v1::REQUEST_MODE_FULL) &&
+        std::ranges::all_of(request_.sources(), &v1::SourceView::has_state);
+    if (!copies_state || !request_.has_totals() ||
+        delivered_ == request_.totals().records()) {
+      return absl::OkStatus();
+    }
+    return Error(
+        Reason::kDamaged,
+        fmt::format("request {} holds {} rows, but its read ended "
+                    "after {}",
+                    request_.id(), request_.totals().records(), delivered_));
+  }
+
  private:
-  absl::Status TurnTo(const std::string& source) {
+  absl::Status SwitchTo(const std::string& source) {
     const auto view =
         std::ranges::find(request_.sources(), source, &v1::SourceView::source);
     if (view == request_.sources().end()) {
@@ -85,6 +106,7 @@ class Unpacker {
   const Consumer::Visitor& visit_;
   const v1::SourceView* view_ = nullptr;
   std::optional<RecordBatch> batch_;
+  uint64_t delivered_ = 0;
 };
 
 }  // namespace
@@ -95,7 +117,7 @@ absl::StatusOr<SchemaPtr> SchemaOf(const v1::SourceView& view) {
 }
 
 Consumer::Consumer(const Client& client, std::string subscription)
-    : connection_(client.connection_), subscription_(std::move(subscription)) {}
+    : pool_(client.pool_), subscription_(std::move(subscription)) {}
 
 absl::StatusOr<v1::DescribeSubscriptionResponse> Consumer::Describe(
     const std::optional<v1::Checkpoint>& checkpoint) const {
@@ -104,15 +126,58 @@ absl::StatusOr<v1::DescribeSubscriptionResponse> Consumer::Describe(
   if (checkpoint) {
     *request.mutable_checkpoint() = *checkpoint;
   }
-  return Call(*connection_, &ConsumerStub::DescribeSubscription, request);
+  return Call(*pool_, &ConsumerStub::DescribeSubscription, request);
+}
+
+absl::StatusOr<v1::SettleResponse> Consumer::Settle(
+    const std::optional<v1::Checkpoint>& checkpoint,
+    const SettleOptions& options) {
+  v1::SettleRequest request;
+  request.set_system(pool_->options().system);
+  request.set_subscription(subscription_);
+  request.set_replace_unknown_history(options.replace_unknown_history);
+  if (checkpoint) {
+    *request.mutable_checkpoint() = *checkpoint;
+  }
+  if (options.open) {
+    *request.mutable_open() = OpenRequestFor(*options.open);
+  }
+  DQ_TRY(CheckUtf8(request));
+
+  v1::SettleResponse response;
+  const absl::Status status = CallUntilAnswered(
+      *pool_, options.open ? CallLength::kLong : CallLength::kBrief,
+      options.open ? options.open->stop : std::stop_token(),
+      [&](Endpoint& endpoint, grpc::ClientContext& context) {
+        return endpoint.stub<ConsumerStub>().Settle(&context, request,
+                                                    &response);
+      });
+  if (absl::IsUnimplemented(status)) {
+    return Error(Reason::kUnsupported,
+                 "the server is older than this client and lacks the Settle "
+                 "call, which loading needs; upgrade the server");
+  }
+  DQ_TRY(status);
+  confirmed_ = response.status().initialized() ? checkpoint : std::nullopt;
+
+  // Open does the waiting, so that a long wait never settles a second time.
+  if (options.open && !response.has_request() &&
+      options.open->wait > absl::ZeroDuration()) {
+    OpenOptions waiting = *options.open;
+    waiting.checkpoint.reset();
+    DQ_ASSIGN(std::optional<v1::Request> opened, Open(waiting));
+    if (opened) {
+      *response.mutable_request() = *std::move(opened);
+    }
+  }
+  return response;
 }
 
 absl::StatusOr<std::optional<v1::Request>> Consumer::Open(
     const OpenOptions& options) const {
   v1::OpenRequest request = OpenRequestFor(options);
-  request.set_system(connection_->options().system);
+  request.set_system(pool_->options().system);
   request.set_subscription(subscription_);
-  request.set_call_id(RandomId());
   if (const auto& held = options.checkpoint ? options.checkpoint : confirmed_) {
     *request.mutable_checkpoint() = *held;
   }
@@ -120,16 +185,16 @@ absl::StatusOr<std::optional<v1::Request>> Consumer::Open(
 
   const absl::Time end = absl::Now() + options.wait;
   do {
-    // Only a call that is answered shows that a server is there, and so earns
-    // the next break its whole patience. Hence a retry does not wait, and
-    // neither does a client's first call.
+    // Only an answer shows that the server is back, and restarts the time
+    // allowed for retries. So a retry does not wait for records, and neither
+    // does a client's first call.
     absl::Duration wait =
-        connection_->reached()
+        pool_->reached()
             ? std::clamp(end - absl::Now(), absl::ZeroDuration(), kLongestWait)
             : absl::ZeroDuration();
     v1::OpenResponse response;
     DQ_TRY(CallUntilAnswered(
-        *connection_, Work::kLong, options.stop,
+        *pool_, CallLength::kLong, options.stop,
         [&](Endpoint& endpoint, grpc::ClientContext& context) {
           *request.mutable_wait() = ToWire(std::exchange(wait, {}));
           return endpoint.stub<ConsumerStub>().Open(&context, request,
@@ -144,36 +209,36 @@ absl::StatusOr<std::optional<v1::Request>> Consumer::Open(
 
 absl::Status Consumer::Read(const v1::Request& request,
                             const Visitor& visit) const {
-  auto read = About<v1::ReadRequest>(subscription_, request);
-  read.set_system(connection_->options().system);
+  auto read = CallFor<v1::ReadRequest>(subscription_, request);
+  read.set_system(pool_->options().system);
   read.set_encoding(v1::ENCODING_COLUMNS);
-  Unpacker unpacker(request, visit);
-  Retry retry(*connection_);
+  PackageDecoder decoder(request, visit);
+  Retry retry(*pool_);
   while (true) {
-    const std::shared_ptr<Endpoint> endpoint = connection_->Current();
+    const std::shared_ptr<Endpoint> endpoint = pool_->Current();
     grpc::ClientContext context;
-    connection_->Authorize(context);
+    pool_->Authorize(context);
     const auto stream = endpoint->stub<ConsumerStub>().Read(&context, read);
     for (v1::ReadResponse package; stream->Read(&package);) {
       if (package.has_records()) {
         // On an error, the context's destructor cancels the call.
-        DQ_TRY(unpacker.Deliver(package.records()));
+        DQ_TRY(decoder.Deliver(package.records()));
       }
       read.set_cursor(package.cursor());
-      retry.Progressed();
+      retry.Reset();
     }
-    absl::Status status = connection_->Outcome(stream->Finish(), context);
+    absl::Status status = pool_->StatusOf(stream->Finish(), context);
     if (status.ok()) {
-      return status;
+      return decoder.CheckComplete();
     }
     DQ_TRY(retry.After(*endpoint, status));
   }
 }
 
 absl::StatusOr<Position> Consumer::Acknowledge(const v1::Request& request) {
-  auto acknowledge = About<v1::AcknowledgeRequest>(subscription_, request);
+  auto acknowledge = CallFor<v1::AcknowledgeRequest>(subscription_, request);
   DQ_ASSIGN(const v1::AcknowledgeResponse response,
-            Call(*connection_, &ConsumerStub::Acknowledge, acknowledge));
+            Call(*pool_, &ConsumerStub::Acknowledge, acknowledge));
   if (request.has_end() && request.mode() != v1::REQUEST_MODE_FULL) {
     confirmed_ = request.end();
   }
@@ -182,9 +247,9 @@ absl::StatusOr<Position> Consumer::Acknowledge(const v1::Request& request) {
 
 absl::Status Consumer::Fail(const v1::Request& request,
                             std::string_view message) const {
-  auto fail = About<v1::FailRequest>(subscription_, request);
+  auto fail = CallFor<v1::FailRequest>(subscription_, request);
   fail.set_message(utf8::ReplaceInvalid(message));
-  return Call(*connection_, &ConsumerStub::Fail, fail).status();
+  return Call(*pool_, &ConsumerStub::Fail, fail).status();
 }
 
 absl::StatusOr<Position> Consumer::Rewind(RequestId request) {
@@ -202,7 +267,7 @@ absl::StatusOr<Position> Consumer::Rewind(const v1::Checkpoint& checkpoint) {
 absl::StatusOr<Position> Consumer::Rewind(v1::RewindRequest request) {
   request.set_subscription(subscription_);
   DQ_ASSIGN(const v1::RewindResponse response,
-            Call(*connection_, &ConsumerStub::Rewind, request));
+            Call(*pool_, &ConsumerStub::Rewind, request));
   confirmed_.reset();
   return Position{response.pointer()};
 }
@@ -210,7 +275,7 @@ absl::StatusOr<Position> Consumer::Rewind(v1::RewindRequest request) {
 absl::Status Consumer::Reset() {
   v1::ResetRequest request;
   request.set_subscription(subscription_);
-  DQ_TRY(Call(*connection_, &ConsumerStub::Reset, request).status());
+  DQ_TRY(Call(*pool_, &ConsumerStub::Reset, request).status());
   confirmed_.reset();
   return absl::OkStatus();
 }

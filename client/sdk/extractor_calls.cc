@@ -41,7 +41,7 @@ absl::StatusOr<v1::GetExtractorResponse> Producer::GetExtractor(
   request.set_job(std::string(job));
   request.mutable_ledger_entries()->Add(ledger_entries.begin(),
                                         ledger_entries.end());
-  return Call(*connection_, &v1::Producer::Stub::GetExtractor, request);
+  return Call(*pool_, &v1::Producer::Stub::GetExtractor, request);
 }
 
 absl::Status Producer::FailExtractor(std::string_view source,
@@ -51,34 +51,33 @@ absl::Status Producer::FailExtractor(std::string_view source,
   request.set_source(std::string(source));
   request.set_job(std::string(job));
   request.set_message(utf8::ReplaceInvalid(message));
-  return Call(*connection_, &v1::Producer::Stub::FailExtractor, request)
-      .status();
+  return Call(*pool_, &v1::Producer::Stub::FailExtractor, request).status();
 }
 
 absl::Status Producer::ServeExtractor(const ServedExtractor& extractor,
                                       const std::stop_token& stop) const {
   v1::ServeExtractorRequest attach;
-  attach.mutable_attach()->set_system(connection_->options().system);
+  attach.mutable_attach()->set_system(pool_->options().system);
   attach.mutable_attach()->set_source(extractor.source);
   attach.mutable_attach()->set_job(extractor.job);
   DQ_TRY(CheckUtf8(attach));
 
-  Retry retry(*connection_, stop);
+  Retry retry(*pool_, stop);
   absl::Status status;
   while (status.ok()) {
-    const std::shared_ptr<Endpoint> endpoint = connection_->Current();
+    const std::shared_ptr<Endpoint> endpoint = pool_->Current();
     grpc::ClientContext context;
-    connection_->Authorize(context);
+    pool_->Authorize(context);
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
     const auto stream =
         endpoint->stub<v1::Producer::Stub>().ServeExtractor(&context);
     if (v1::ServeExtractorResponse confirmation;
         stream->Write(attach) && stream->Read(&confirmation)) {
-      connection_->set_reached();
-      retry.Progressed();
+      pool_->set_reached();
+      retry.Reset();
       DoRuns(extractor, *stream);
     }
-    status = connection_->Outcome(stream->Finish(), context);
+    status = pool_->StatusOf(stream->Finish(), context);
     status = retry.After(
         *endpoint, status.ok()
                        ? absl::UnavailableError("the server ended the stream")

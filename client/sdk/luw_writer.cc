@@ -5,11 +5,11 @@
 
 namespace deltaq {
 
-LuwWriter::State::State(std::shared_ptr<Connection> connection,
-                        std::shared_ptr<PushLanes> lanes,
+LuwWriter::State::State(std::shared_ptr<ServerPool> pool,
+                        std::shared_ptr<PushBatcher> batcher,
                         v1::UploadHeader header)
-    : connection_(std::move(connection)),
-      lanes_(std::move(lanes)),
+    : pool_(std::move(pool)),
+      batcher_(std::move(batcher)),
       header_(std::move(header)) {}
 
 absl::Status LuwWriter::State::Add(std::string_view source,
@@ -37,7 +37,7 @@ absl::StatusOr<Receipt> LuwWriter::State::Commit(v1::UploadCommit commit) {
   if (commit.has_extractor()) {
     *held_.luw.mutable_extractor() = commit.extractor();
   }
-  DQ_TRY(lanes_->Send({&held_, 1}));
+  DQ_TRY(batcher_->Send({&held_, 1}));
   return held_.result;
 }
 
@@ -77,7 +77,7 @@ absl::Status LuwWriter::State::Write(std::string_view source,
 }
 
 absl::Status LuwWriter::State::BeginUpload() {
-  DQ_ASSIGN(upload_, SpooledUpload::Begin(*connection_, header_));
+  DQ_ASSIGN(upload_, SpooledUpload::Begin(*pool_, header_));
   for (v1::Records& package : *held_.luw.mutable_records()) {
     DQ_TRY(upload_->Add(std::move(package)));
   }

@@ -4,18 +4,18 @@
 #include <memory>
 #include <string>
 
-#include "client/sdk/push_lanes.h"
+#include "client/sdk/push_batcher.h"
 #include "client/sdk/upload.h"
 #include "deltaq/producer.h"
 
 namespace deltaq {
 
-// Holds a LUW back while it could still travel in a message of a lane, and
-// turns to an upload once it cannot.
+// Buffers a LUW while it fits in one message, and switches to an upload when it
+// grows larger.
 class LuwWriter::State {
  public:
-  State(std::shared_ptr<Connection> connection,
-        std::shared_ptr<PushLanes> lanes, v1::UploadHeader header);
+  State(std::shared_ptr<ServerPool> pool, std::shared_ptr<PushBatcher> batcher,
+        v1::UploadHeader header);
 
   absl::Status Add(std::string_view source, const RecordBatch& records);
   absl::StatusOr<Receipt> Commit(v1::UploadCommit commit);
@@ -25,14 +25,14 @@ class LuwWriter::State {
   absl::Status Write(std::string_view source, const RecordBatch& records);
   absl::Status BeginUpload();
 
-  const std::shared_ptr<Connection> connection_;
-  const std::shared_ptr<PushLanes> lanes_;
+  const std::shared_ptr<ServerPool> pool_;
+  const std::shared_ptr<PushBatcher> batcher_;
   const v1::UploadHeader header_;
   // Small batches by DataSource, until they make a package worth sending.
   std::map<std::string, RecordBatch, std::less<>> gathered_;
-  Parcel held_;
+  EncodedLuw held_;
   std::unique_ptr<SpooledUpload> upload_;
-  // Not OK once the writer is of no more use.
+  // The error that every call returns after a failure or a commit.
   absl::Status status_;
 };
 

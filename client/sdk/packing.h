@@ -8,13 +8,13 @@
 
 namespace deltaq {
 
-// Sizes are RecordBatch::bytes(), so they hold however little LZ4 saves. With
-// them, a message stays below the 4 MiB that gRPC takes by default.
+// These limits count RecordBatch::bytes(), the size before compression. They
+// keep a message below gRPC's default limit of 4 MiB.
 inline constexpr size_t kPackageBytes = 1 << 20;
 inline constexpr size_t kMessageBytes = 2 << 20;
 
 // Encodes a batch as one package or, if it is large, as several. An empty batch
-// is one too, so that its DataSource is still checked.
+// also gives a package, so that the server still checks its DataSource.
 absl::Status Pack(std::string_view source, const RecordBatch& records,
                   const std::function<absl::Status(v1::Records)>& take);
 

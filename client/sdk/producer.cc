@@ -3,7 +3,7 @@
 #include "client/sdk/call.h"
 #include "client/sdk/luw_writer.h"
 #include "client/sdk/packing.h"
-#include "client/sdk/push_lanes.h"
+#include "client/sdk/push_batcher.h"
 #include "model/wire/wire.h"
 
 namespace deltaq {
@@ -17,50 +17,51 @@ size_t BytesOf(const Luw& luw) {
   return bytes;
 }
 
-absl::Status SetName(Parcel& parcel, std::string_view name) {
+absl::Status SetName(EncodedLuw& encoded, std::string_view name) {
   if (!name.empty()) {
     DQ_TRY(CheckUtf8("the LUW's name", name));
-    parcel.luw.set_name(name.data(), name.size());
-    parcel.bytes += name.size();
+    encoded.luw.set_name(name.data(), name.size());
+    encoded.bytes += name.size();
   }
   return absl::OkStatus();
 }
 
-absl::Status AddPart(Parcel& parcel, std::string_view source,
+absl::Status AddPart(EncodedLuw& encoded, std::string_view source,
                      const RecordBatch& records) {
-  parcel.bytes += records.bytes();
+  encoded.bytes += records.bytes();
   return Pack(source, records, [&](v1::Records package) {
-    *parcel.luw.add_records() = std::move(package);
+    *encoded.luw.add_records() = std::move(package);
     return absl::OkStatus();
   });
 }
 
-absl::StatusOr<Parcel> ParcelOf(const Luw& luw) {
-  Parcel parcel;
-  DQ_TRY(SetName(parcel, luw.name));
+absl::StatusOr<EncodedLuw> Encode(const Luw& luw) {
+  EncodedLuw encoded;
+  DQ_TRY(SetName(encoded, luw.name));
   for (const Luw::Part& part : luw.parts) {
-    DQ_TRY(AddPart(parcel, part.source, part.records));
+    DQ_TRY(AddPart(encoded, part.source, part.records));
   }
-  return parcel;
+  return encoded;
 }
 
 // Takes as many of the first LUWs as make one message. It stops at one that is
 // too large or cannot be encoded.
-std::vector<Parcel> FirstMessage(std::span<const Luw> luws) {
-  std::vector<Parcel> parcels;
+std::vector<EncodedLuw> FirstMessage(std::span<const Luw> luws) {
+  std::vector<EncodedLuw> encoded_luws;
   size_t bytes = 0;
   for (const Luw& luw : luws) {
     bytes += BytesOf(luw);
-    if (bytes > kMessageBytes || parcels.size() == PushLanes::kMessageLuws) {
+    if (bytes > kMessageBytes ||
+        encoded_luws.size() == PushBatcher::kMessageLuws) {
       break;
     }
-    absl::StatusOr<Parcel> parcel = ParcelOf(luw);
-    if (!parcel.ok()) {
+    absl::StatusOr<EncodedLuw> encoded = Encode(luw);
+    if (!encoded.ok()) {
       break;
     }
-    parcels.push_back(*std::move(parcel));
+    encoded_luws.push_back(*std::move(encoded));
   }
-  return parcels;
+  return encoded_luws;
 }
 
 v1::Snapshot SnapshotToWire(const Snapshot& snapshot) {
@@ -79,15 +80,14 @@ v1::Snapshot SnapshotToWire(const Snapshot& snapshot) {
 }  // namespace
 
 Producer::Producer(const Client& client)
-    : connection_(client.connection_),
-      lanes_(std::make_shared<PushLanes>(connection_)) {}
+    : pool_(client.pool_), batcher_(std::make_shared<PushBatcher>(pool_)) {}
 
 absl::StatusOr<SourceDescription> Producer::Describe(
     std::string_view source) const {
   v1::DescribeSourceRequest request;
   request.set_source(std::string(source));
   DQ_ASSIGN(const v1::DescribeSourceResponse response,
-            Call(*connection_, &v1::Producer::Stub::DescribeSource, request));
+            Call(*pool_, &v1::Producer::Stub::DescribeSource, request));
   SourceDescription description{.head = Position{response.head()}};
   DQ_ASSIGN(description.definition, FromWire(response.source()));
   description.schema =
@@ -103,9 +103,9 @@ absl::StatusOr<Receipt> Producer::Push(const Luw& luw) const {
     }
     return writer.Commit();
   }
-  DQ_ASSIGN(Parcel parcel, ParcelOf(luw));
-  DQ_TRY(lanes_->Send({&parcel, 1}));
-  return std::move(parcel.result);
+  DQ_ASSIGN(EncodedLuw encoded, Encode(luw));
+  DQ_TRY(batcher_->Send({&encoded, 1}));
+  return std::move(encoded.result);
 }
 
 absl::StatusOr<Receipt> Producer::Push(std::string_view source,
@@ -116,11 +116,11 @@ absl::StatusOr<Receipt> Producer::Push(std::string_view source,
     DQ_TRY(writer.Add(source, records));
     return writer.Commit();
   }
-  Parcel parcel;
-  DQ_TRY(SetName(parcel, name));
-  DQ_TRY(AddPart(parcel, source, records));
-  DQ_TRY(lanes_->Send({&parcel, 1}));
-  return std::move(parcel.result);
+  EncodedLuw encoded;
+  DQ_TRY(SetName(encoded, name));
+  DQ_TRY(AddPart(encoded, source, records));
+  DQ_TRY(batcher_->Send({&encoded, 1}));
+  return std::move(encoded.result);
 }
 
 std::vector<absl::StatusOr<Receipt>> Producer::PushAll(
@@ -129,13 +129,13 @@ std::vector<absl::StatusOr<Receipt>> Producer::PushAll(
   results.reserve(luws.size());
   while (results.size() < luws.size()) {
     const std::span<const Luw> rest = luws.subspan(results.size());
-    std::vector<Parcel> parcels = FirstMessage(rest);
-    if (parcels.empty()) {
+    std::vector<EncodedLuw> encoded_luws = FirstMessage(rest);
+    if (encoded_luws.empty()) {
       results.push_back(Push(rest.front()));
     } else {
-      lanes_->Send(parcels).IgnoreError();
-      for (Parcel& parcel : parcels) {
-        results.push_back(std::move(parcel.result));
+      batcher_->Send(encoded_luws).IgnoreError();
+      for (EncodedLuw& encoded : encoded_luws) {
+        results.push_back(std::move(encoded.result));
       }
     }
     const absl::Status last = results.back().status();
@@ -164,8 +164,8 @@ absl::StatusOr<LuwWriter> Producer::Begin(LuwOptions options) const {
                                                    setup->sources.end());
   }
   DQ_TRY(CheckUtf8(header));
-  return LuwWriter(std::make_unique<LuwWriter::State>(connection_, lanes_,
-                                                      std::move(header)));
+  return LuwWriter(
+      std::make_unique<LuwWriter::State>(pool_, batcher_, std::move(header)));
 }
 
 }  // namespace deltaq

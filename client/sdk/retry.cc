@@ -6,7 +6,7 @@
 
 #include "absl/strings/cord.h"
 #include "base/wire_error.h"
-#include "client/sdk/connection.h"
+#include "client/sdk/server_pool.h"
 #include "fmt/format.h"
 
 namespace deltaq {
@@ -14,14 +14,15 @@ namespace {
 
 constexpr const char* kOutcomeUnknown = "deltaq.OutcomeUnknown";
 
-// The server is well, has stored nothing, and is the one to ask again.
-bool IsPushBack(const absl::Status& error) {
+// The server works but has stored nothing, so the retry goes to the same one.
+bool IsBackPressure(const absl::Status& error) {
   const Reason reason = ReasonOf(error);
   return reason == Reason::kOverloaded || reason == Reason::kDiskFull;
 }
 
-// None at first, since a change of owner needs none. Then it doubles up to half
-// a second, with jitter so that clients do not return all at once.
+// The first retry is immediate, since a change of owner needs no pause. Then
+// the pause doubles up to half a second, with jitter so that clients do not
+// return all at once.
 absl::Duration BackOff(size_t failures) {
   if (failures == 1) {
     return absl::ZeroDuration();
@@ -60,8 +61,8 @@ bool IsOutcomeUnknown(const absl::Status& status) {
   return status.GetPayload(kOutcomeUnknown).has_value();
 }
 
-Retry::Retry(Connection& connection, std::stop_token stop)
-    : connection_(connection), stop_(std::move(stop)) {}
+Retry::Retry(ServerPool& pool, std::stop_token stop)
+    : pool_(pool), stop_(std::move(stop)) {}
 
 absl::Status Retry::After(const Endpoint& endpoint, const absl::Status& error) {
   if (stop_.stop_requested()) {
@@ -70,24 +71,23 @@ absl::Status Retry::After(const Endpoint& endpoint, const absl::Status& error) {
   if (!IsRetryable(error)) {
     return error;
   }
-  if (!IsPushBack(error)) {
-    connection_.Leave(endpoint, error);
+  if (!IsBackPressure(error)) {
+    pool_.MoveOnFrom(endpoint, error);
   }
   if (++failures_ == 1) {
     first_failure_ = absl::Now();
   }
 
-  const ClientOptions& options = connection_.options();
-  const std::vector<std::string> addresses = connection_.Addresses();
-  const absl::Duration patience =
-      connection_.reached() ? options.retry_for
-                            : std::min(options.connect_for, options.retry_for);
-  const absl::Duration left = first_failure_ + patience - absl::Now();
+  const ClientOptions& options = pool_.options();
+  const std::vector<std::string> addresses = pool_.Addresses();
+  const absl::Duration retry_for =
+      pool_.reached() ? options.retry_for
+                      : std::min(options.connect_for, options.retry_for);
+  const absl::Duration left = first_failure_ + retry_for - absl::Now();
   absl::Status described =
-      IsUnreachable(error)
-          ? UnreachableError(endpoint, error, connection_.reached())
-          : error;
-  // However short the patience, every address gets its try.
+      IsUnreachable(error) ? UnreachableError(endpoint, error, pool_.reached())
+                           : error;
+  // However short the time, every address is tried once.
   if (left <= absl::ZeroDuration() && failures_ >= addresses.size()) {
     return described;
   }
@@ -99,10 +99,10 @@ absl::Status Retry::After(const Endpoint& endpoint, const absl::Status& error) {
              : absl::CancelledError("the call was stopped");
 }
 
-void Doubt::Note(const absl::Status& error) {
+void OutcomeTracker::Note(const absl::Status& error) {
   switch (error.code()) {
     case absl::StatusCode::kUnavailable:
-      maybe_stored_ = maybe_stored_ || !IsPushBack(error);
+      maybe_stored_ = maybe_stored_ || !IsBackPressure(error);
       break;
     case absl::StatusCode::kCancelled:
     case absl::StatusCode::kDataLoss:
@@ -116,7 +116,7 @@ void Doubt::Note(const absl::Status& error) {
   }
 }
 
-absl::Status Doubt::Qualify(const absl::Status& error) const {
+absl::Status OutcomeTracker::Annotate(const absl::Status& error) const {
   if (!maybe_stored_) {
     return error;
   }
@@ -130,6 +130,7 @@ absl::Status Doubt::Qualify(const absl::Status& error) const {
 }
 
 bool Pause(absl::Duration duration, const std::stop_token& stop) {
+  // The mutex guards nothing. Only a condition variable can wait for a stop.
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_for(

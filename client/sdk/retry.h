@@ -9,47 +9,48 @@
 
 namespace deltaq {
 
-class Connection;
+class ServerPool;
 class Endpoint;
 
-// Decides whether one call is tried again, and paces its tries.
+// Decides whether a failed call is tried again, and waits between attempts.
 class Retry {
  public:
-  explicit Retry(Connection& connection, std::stop_token stop = {});
+  explicit Retry(ServerPool& pool, std::stop_token stop = {});
 
-  // Takes the error of a try. Returns OK when it is time for the next one, or
-  // else the error for the caller.
+  // Takes the error of an attempt. Waits and returns OK if another attempt is
+  // due, and otherwise returns the error for the caller.
   absl::Status After(const Endpoint& endpoint, const absl::Status& error);
 
-  // The call got somewhere, and so has its whole patience again.
-  void Progressed() { failures_ = 0; }
+  // Restarts the time allowed for retries. Call it when the call makes
+  // progress.
+  void Reset() { failures_ = 0; }
 
  private:
-  Connection& connection_;
+  ServerPool& pool_;
   std::stop_token stop_;
   size_t failures_ = 0;
   absl::Time first_failure_;
 };
 
-// Remembers whether some try of a push may have stored its LUWs.
-class Doubt {
+// Remembers whether some attempt of a push may have stored its LUWs.
+class OutcomeTracker {
  public:
-  // Takes the error of a try that was sent in full.
+  // Takes the error of an attempt that was sent in full.
   void Note(const absl::Status& error);
 
-  // What the caller is told when the push is given up with `error`.
-  absl::Status Qualify(const absl::Status& error) const;
+  // Returns `error`, marked for IsOutcomeUnknown if the LUWs may be stored.
+  absl::Status Annotate(const absl::Status& error) const;
 
  private:
   bool maybe_stored_ = false;
 };
 
-// Sleeps. False if `stop` was requested.
+// Sleeps for `duration`. Returns false as soon as `stop` is requested.
 bool Pause(absl::Duration duration, const std::stop_token& stop);
 
 absl::Status TimeoutError(absl::Duration timeout);
 
-// For what must be recognised when it is sent again: a producer, or a call.
+// Returns an idempotency key: 128 random bits that name a producer or a call.
 std::string RandomId();
 
 }  // namespace deltaq

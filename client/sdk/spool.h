@@ -16,8 +16,8 @@ class Spool {
 
   absl::Status Append(const v1::UploadRequest& step);
 
-  // Hands over the messages in order while `send` returns true, and returns
-  // whether it always did.
+  // Passes the messages to `send` in order. Stops and returns false as soon as
+  // `send` returns false.
   absl::StatusOr<bool> Replay(
       const std::function<bool(const v1::UploadRequest&)>& send);
 

@@ -13,8 +13,8 @@ constexpr absl::Duration kHealthyAfter = absl::Seconds(10);
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SpooledUpload>> SpooledUpload::Begin(
-    Connection& connection, v1::UploadHeader header) {
-  header.set_system(connection.options().system);
+    ServerPool& pool, v1::UploadHeader header) {
+  header.set_system(pool.options().system);
   header.mutable_sequence()->set_producer(RandomId());
   header.mutable_sequence()->set_number(1);
   header.mutable_sequence()->set_lowest_unanswered(1);
@@ -24,13 +24,13 @@ absl::StatusOr<std::unique_ptr<SpooledUpload>> SpooledUpload::Begin(
 
   DQ_ASSIGN(Spool spool, Spool::Create());
   DQ_TRY(spool.Append(step));
-  auto upload = std::make_unique<SpooledUpload>(connection, std::move(spool));
+  auto upload = std::make_unique<SpooledUpload>(pool, std::move(spool));
   DQ_TRY(upload->Restart());
   return upload;
 }
 
-SpooledUpload::SpooledUpload(Connection& connection, Spool spool)
-    : connection_(connection), spool_(std::move(spool)), retry_(connection) {}
+SpooledUpload::SpooledUpload(ServerPool& pool, Spool spool)
+    : pool_(pool), spool_(std::move(spool)), retry_(pool) {}
 
 absl::Status SpooledUpload::Add(v1::Records records) {
   v1::UploadRequest step;
@@ -42,7 +42,7 @@ absl::Status SpooledUpload::Add(v1::Records records) {
 absl::StatusOr<Receipt> SpooledUpload::Commit(v1::UploadCommit commit) {
   v1::UploadRequest step;
   *step.mutable_commit() = std::move(commit);
-  Doubt doubt;
+  OutcomeTracker outcome;
   while (true) {
     // Even a write that reports a failure may have arrived.
     stream_->writer->WriteLast(step, {});
@@ -50,24 +50,24 @@ absl::StatusOr<Receipt> SpooledUpload::Commit(v1::UploadCommit commit) {
     if (status.ok()) {
       return ReceiptFrom(stream_->response);
     }
-    doubt.Note(status);
+    outcome.Note(status);
     status = retry_.After(*stream_->endpoint, status);
     if (status.ok()) {
       status = Restart();
     }
     if (!status.ok()) {
-      return doubt.Qualify(status);
+      return outcome.Annotate(status);
     }
   }
 }
 
 absl::Status SpooledUpload::Send(const v1::UploadRequest& step) {
   if (!stream_->writer->Write(step)) {
-    DQ_TRY(Break());
+    DQ_TRY(RetryAfterBreak());
     return Restart();
   }
   if (absl::Now() > caught_up_ + kHealthyAfter) {
-    retry_.Progressed();
+    retry_.Reset();
   }
   return absl::OkStatus();
 }
@@ -75,8 +75,8 @@ absl::Status SpooledUpload::Send(const v1::UploadRequest& step) {
 absl::Status SpooledUpload::Restart() {
   while (true) {
     stream_ = std::make_unique<Stream>();
-    stream_->endpoint = connection_.Current();
-    connection_.Authorize(stream_->context);
+    stream_->endpoint = pool_.Current();
+    pool_.Authorize(stream_->context);
     stream_->writer = stream_->endpoint->stub<v1::Producer::Stub>().Upload(
         &stream_->context, &stream_->response);
     DQ_ASSIGN(const bool sent,
@@ -84,19 +84,19 @@ absl::Status SpooledUpload::Restart() {
                 return stream_->writer->Write(step);
               }));
     if (sent) {
-      connection_.set_reached();
+      pool_.set_reached();
       caught_up_ = absl::Now();
       return absl::OkStatus();
     }
-    DQ_TRY(Break());
+    DQ_TRY(RetryAfterBreak());
   }
 }
 
 absl::Status SpooledUpload::Finish() {
-  return connection_.Outcome(stream_->writer->Finish(), stream_->context);
+  return pool_.StatusOf(stream_->writer->Finish(), stream_->context);
 }
 
-absl::Status SpooledUpload::Break() {
+absl::Status SpooledUpload::RetryAfterBreak() {
   const absl::Status status = Finish();
   return retry_.After(
       *stream_->endpoint,

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "client/sdk/connection.h"
 #include "client/sdk/retry.h"
+#include "client/sdk/server_pool.h"
 #include "client/sdk/spool.h"
 #include "deltaq/producer.h"
 
@@ -16,9 +16,9 @@ class SpooledUpload {
  public:
   // Fills in the header's system and sequence.
   static absl::StatusOr<std::unique_ptr<SpooledUpload>> Begin(
-      Connection& connection, v1::UploadHeader header);
+      ServerPool& pool, v1::UploadHeader header);
 
-  SpooledUpload(Connection& connection, Spool spool);
+  SpooledUpload(ServerPool& pool, Spool spool);
 
   absl::Status Add(v1::Records records);
   absl::StatusOr<Receipt> Commit(v1::UploadCommit commit);
@@ -36,10 +36,10 @@ class SpooledUpload {
   // Opens streams until one has taken the whole spool.
   absl::Status Restart();
   absl::Status Finish();
-  // After a failed write: OK if another stream is to be tried.
-  absl::Status Break();
+  // Ends the stream after a failed write. Returns OK if a retry is due.
+  absl::Status RetryAfterBreak();
 
-  Connection& connection_;
+  ServerPool& pool_;
   Spool spool_;
   Retry retry_;
   std::unique_ptr<Stream> stream_;

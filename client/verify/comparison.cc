@@ -42,7 +42,8 @@ CanonicalRow Unpack(std::string_view packed) {
   return cells;
 }
 
-// Null is zero. Nullopt if the cell is not a number of the field's scale.
+// Returns the cell in units of its last place, with 0 for null. Returns nullopt
+// if it is not a number of the field's scale.
 std::optional<Int128> UnitsOf(const Field& figure,
                               const std::optional<std::string>& cell) {
   if (!cell) {
@@ -135,7 +136,7 @@ absl::StatusOr<Verdict> Comparison::Finish(size_t most_differences) {
                    sorted->cell(3) == "0" ? kSource : kTarget, group);
         DQ_ASSIGN(more, sorted->Next());
       }
-      Close(group, rows, verdict);
+      CompareGroup(group, rows, verdict);
     }
     if (rows.differs && verdict.differing_keys++ < most_differences) {
       verdict.differences.push_back(Describe(rows));
@@ -156,8 +157,8 @@ void Comparison::AddFigures(const CanonicalRow& figures, Side side,
   }
 }
 
-void Comparison::Close(const Group& group, KeyRows& rows,
-                       Verdict& verdict) const {
+void Comparison::CompareGroup(const Group& group, KeyRows& rows,
+                              Verdict& verdict) const {
   BySide<uint64_t> count = additive_ ? BySide<uint64_t>{} : group.count;
   BySide<CanonicalRow> sums;
   for (const Side side : {kSource, kTarget}) {

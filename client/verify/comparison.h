@@ -18,12 +18,13 @@ namespace deltaq::verify {
 
 using load::CanonicalRow;
 
-// Indexes whatever is kept for both.
+// The two sides of a comparison. A Side is an index into a BySide.
 enum Side : uint8_t { kSource, kTarget };
 
 template <typename T>
 using BySide = std::array<T, 2>;
 
+// A key whose rows differ between source and target.
 struct Difference {
   enum class Kind : uint8_t { kMissing, kExtra, kChanged };
   struct FieldValues {
@@ -32,25 +33,29 @@ struct Difference {
   };
 
   Kind kind = Kind::kChanged;
-  // Names and values. Without a whole key, every characteristic is a part.
+  // The key's fields and values. If the subscription lacks part of the key, all
+  // characteristics take its place.
   std::vector<std::pair<std::string, std::optional<std::string>>> key;
-  // Where a row of the source and one of the target differ.
+  // For kChanged, the fields whose values differ.
   std::vector<FieldValues> fields;
 };
 
+// The total of one key figure in one unit.
 struct FigureTotal {
   std::string field;
   std::optional<std::string> unit;
   BySide<std::string> totals;
 };
 
+// The result of comparing one DataSource.
 struct Verdict {
   std::string source;
-  // Where rows add up: after adding them, and without those that are all zero.
+  // In a dso-sum or cube, rows with equal characteristics count as one, and as
+  // none if all their sums are zero.
   BySide<uint64_t> rows{};
   std::vector<FigureTotal> totals;
   uint64_t differing_keys = 0;
-  // The first of them.
+  // The first of the differing keys, up to the limit that Finish was given.
   std::vector<Difference> differences;
 };
 
@@ -63,6 +68,7 @@ class Comparison {
 
   absl::Status Add(Side side, const CanonicalRow& row);
 
+  // Compares all rows that were added. No call may follow.
   absl::StatusOr<Verdict> Finish(size_t most_differences);
 
  private:
@@ -72,14 +78,14 @@ class Comparison {
   Comparison() = default;
 
   void AddFigures(const CanonicalRow& figures, Side side, Group& group) const;
-  void Close(const Group& group, KeyRows& rows, Verdict& verdict) const;
+  void CompareGroup(const Group& group, KeyRows& rows, Verdict& verdict) const;
   Difference Describe(const KeyRows& rows) const;
 
   std::string source_;
   SchemaPtr schema_;
   bool additive_ = false;
-  // Field indexes: what names a row, what else must be equal, and what is added
-  // up before it must be.
+  // Indexes into the schema. `key_` identifies a row, `rest_` is compared as it
+  // is, and `summed_` is added up before it is compared.
   std::vector<size_t> key_;
   std::vector<size_t> rest_;
   std::vector<size_t> summed_;

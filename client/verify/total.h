@@ -10,6 +10,7 @@ namespace deltaq::verify {
 // An exact sum of key figures, which may outgrow even 128 bits.
 class Total {
  public:
+  // `units` counts units of the key figure's last decimal place.
   void Add(Int128 units);
 
   bool is_zero() const { return high_ == 0 && low_ == 0; }

@@ -19,11 +19,12 @@ absl::Status CheckVerifiable(const v1::SourceView& view, TargetKind kind) {
                              view.source()));
   }
   if (!view.has_state()) {
-    return Error(Reason::kNeedsState,
-                 fmt::format("verify compares with the state, and {} has none: "
-                             "it needs keep_state, and its setup if it awaits "
-                             "one",
-                             view.source()));
+    return Error(
+        Reason::kNeedsState,
+        fmt::format(
+            "verify compares with the state, and {} has none. Set keep_state = "
+            "true in its definition, and push a setup if it awaits one",
+            view.source()));
   }
   return absl::OkStatus();
 }

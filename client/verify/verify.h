@@ -13,15 +13,16 @@ namespace deltaq::verify {
 struct Verification {
   bool equal() const;
 
-  // Where source and target were compared.
+  // The position at which source and target were compared.
   Position position{};
   // One for each DataSource.
   std::vector<Verdict> verdicts;
 };
 
 // Brings the target to one exact position, while pushes and other loaders go
-// on, and compares it with the state there. `loader` and `consumer` are of one
-// subscription, and `loader` loads `target`.
+// on, and compares it with the state there. A read that fails or is cut short
+// gives an error, never a difference.
+// REQUIRES: `loader` loads `target`, from the subscription of `consumer`.
 absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
                                     load::SqlTarget& target,
                                     size_t most_differences);

@@ -151,6 +151,28 @@ TEST_F(Loading, WhatARivalConfirmsDuringAComparisonIsStillLoaded) {
   EXPECT_THAT(target.committed.ids, ElementsAre(1, 2, 3));
 }
 
+TEST_F(Loading, SettleAcknowledgesOrRewindsAndThenOpensTheNextRequest) {
+  Consumer consumer(client, "dwh");
+  const SettleOptions and_open{.open = OpenOptions{}};
+  const v1::Request init =
+      consumer.Settle(std::nullopt, and_open).value().request();
+  ASSERT_EQ(init.mode(), v1::REQUEST_MODE_INIT);
+  ASSERT_EQ(consumer.Read(init, kAccept), absl::OkStatus());
+  Push(1);
+
+  const v1::SettleResponse next = consumer.Settle(init.end(), and_open).value();
+  EXPECT_EQ(next.acknowledged_request(), init.id());
+  EXPECT_EQ(next.request().end().position(), 1U);
+  ASSERT_EQ(consumer.Read(next.request(), kAccept), absl::OkStatus());
+  consumer.Acknowledge(next.request()).value();
+
+  // The target was restored, so the consumer must forget what it acknowledged.
+  EXPECT_EQ(consumer.Settle(init.end()).value().rewound_from(), 1U);
+  EXPECT_EQ(consumer.Open().value()->start().position(), 0U);
+  EXPECT_EQ(ReasonOf(consumer.Settle(std::nullopt).status()),
+            Reason::kCheckpointConflict);
+}
+
 // The server allows a subscription eight open ones.
 TEST_F(Loading, AComparisonEndsItsFullRequestWhateverHappens) {
   const absl::Status own = absl::InternalError("no room to sort");

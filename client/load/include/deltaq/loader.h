@@ -18,8 +18,9 @@ namespace deltaq {
 struct LoadOptions {
   // If an init is due, it carries no data and the target keeps its rows.
   bool init_without_data = false;
-  // A subscription's very first init may replace what came from a history that
-  // the server does not know. Otherwise such a target stops the loader.
+  // Use this after moving to a new server: it lets the subscription's first
+  // init overwrite what the old server loaded. Otherwise such a target is an
+  // error.
   bool replace_unknown_history = false;
   // How long to try again while the target is busy or away, or while another
   // loader is in the way. Follow tries for ever.
@@ -27,11 +28,12 @@ struct LoadOptions {
   // Rolls back what is not committed, and ends the call.
   std::stop_token stop;
 
-  // Told after each package, and once the request is committed.
+  // `on_progress` is called after each package, and `on_commit` once the target
+  // has committed the request.
   using Observer = std::function<void(const v1::Request&, uint64_t records)>;
   Observer on_progress;
   Observer on_commit;
-  // Told of rewinds and retries, in a sentence.
+  // Called with a sentence about each rewind and retry.
   std::function<void(std::string_view)> on_notice;
 };
 
@@ -51,17 +53,18 @@ class Loader {
   // Returns once the target has everything that was available at the call.
   absl::Status Load();
 
-  // Loads each push as it comes, and rides out restarts of the server and the
-  // target. Returns OK once it is stopped.
+  // Loads each push as it comes, and waits through restarts of the server and
+  // the target. Returns OK once it is stopped.
   absl::Status Follow();
 
   // Resets the subscription, and replaces the target's rows by a new init.
   absl::Status Reload();
 
-  // Shows target and source at one position, which it returns, while pushes go
-  // on. It opens a full request, loads exactly up to there, and calls `inspect`
-  // while the target's transaction holds it there; again, if the loader has to
-  // start over. Then `visit` gets the records of that request.
+  // Lets the caller compare target and source at one position while pushes go
+  // on, and returns that position. It opens a full request, loads the target up
+  // to that request's end, and calls `inspect` while the target is locked. If
+  // the loader has to start over, it calls `inspect` again. Then `visit` gets
+  // the full request's records, which are complete only if the result is OK.
   using Inspector = std::function<absl::Status(const v1::Request& full)>;
   absl::StatusOr<Position> Compare(const Inspector& inspect,
                                    const Consumer::Visitor& visit);
@@ -69,29 +72,45 @@ class Loader {
  private:
   using Checkpoint = std::optional<v1::Checkpoint>;
 
+  // Repeats `work` after transient errors and lost races.
   absl::Status Retry(bool for_ever, const std::function<absl::Status()>& work);
   absl::Status Prepare(const SourceViews& views, bool for_init);
-  absl::StatusOr<v1::DescribeSubscriptionResponse> Settle();
+
+  // Has the server move the pointer to `checkpoint_`.
+  // REQUIRES: the target is locked. Otherwise another loader could commit
+  // meanwhile, and the server would rewind behind that commit.
+  absl::StatusOr<v1::SettleResponse> Settle();
+
   absl::Status LoadRequests(bool follow);
   absl::Status LoadRequest(const v1::Request& request);
+
+  // Writes a request to the locked target, and returns its number of records.
   absl::StatusOr<uint64_t> Write(const v1::Request& request);
   absl::Status Apply(const v1::SourceView& view, const RecordBatch& records);
-  absl::Status Finish(const v1::Request& request,
-                      const absl::StatusOr<uint64_t>& committed);
-  absl::Status LoadToFull(const Inspector& inspect,
-                          std::optional<v1::Request>& full);
-  absl::Status GiveUp(const std::optional<v1::Request>& full,
-                      const absl::Status& error) const;
+
+  // Acknowledges or fails the request, by how the target's transaction ended.
+  absl::Status ReportOutcome(const v1::Request& request,
+                             const absl::StatusOr<uint64_t>& committed);
+
+  // Opens `full`, loads up to its end and calls `inspect`, all under one lock
+  // so that no other loader passes that position.
+  absl::Status LoadUpToFullRequest(const Inspector& inspect,
+                                   std::optional<v1::Request>& full);
+
+  // Returns `error`, after ending the full request if that is not OK. The
+  // server allows a subscription only a few open ones.
+  absl::Status FailOnError(const std::optional<v1::Request>& full,
+                           const absl::Status& error) const;
   void Notice(std::string_view sentence) const;
 
   Consumer consumer_;
   Target& target_;
   LoadOptions options_;
   // What the target held when we last looked.
-  Checkpoint held_;
+  Checkpoint checkpoint_;
   bool has_settled_ = false;
   // Requests committed so far.
-  uint64_t loaded_ = 0;
+  uint64_t commits_ = 0;
 };
 
 }  // namespace deltaq

@@ -23,11 +23,13 @@ class Target {
  public:
   virtual ~Target() = default;
 
+  // Returns the kind of target that a DataSource is loaded into.
   virtual absl::StatusOr<TargetKind> KindOf(
       const std::string& source) const = 0;
 
-  // Makes room for these fields, outside any transaction, or refuses. `init` is
-  // the one whose rows the target must hold, or nullopt if an init follows.
+  // Creates or alters storage for the views' fields, outside any transaction.
+  // Before a delta, `init` names the init whose rows the target must hold.
+  // Before an init, it is nullopt.
   virtual absl::Status Prepare(const SourceViews& /*views*/,
                                std::optional<RequestId> /*init*/) {
     return absl::OkStatus();
@@ -41,19 +43,19 @@ class Target {
   // the subscription's rows.
   virtual absl::Status Start(const v1::Request& request) = 0;
 
-  // For a dso or a dso-sum.
+  // Applies netted changes to a dso or a dso-sum.
   virtual absl::Status Merge(const v1::SourceView& view,
                              const NetChanges& changes);
 
-  // For a cube or a psa. The records are in their order.
+  // Appends records, which come in their order, to a cube or a psa.
   virtual absl::Status Append(const v1::SourceView& view,
                               const RecordBatch& records);
 
   virtual absl::Status Commit() = 0;
   virtual void Rollback() = 0;
 
-  // Whether one of the target's own errors may pass, as a lost connection does.
-  // The loader then starts over.
+  // Returns whether an error of this target is temporary, as a lost connection
+  // is. The loader then starts over.
   virtual bool IsTransient(const absl::Status& /*status*/) const {
     return false;
   }

@@ -39,13 +39,14 @@ enum class Effect : uint8_t {
 
 Effect EffectOf(RecordMode image, TargetKind kind);
 
-// Refuses a pairing that would give wrong figures, and names one that works.
+// Fails if the view's images would give wrong figures in this kind of target.
+// The message names a combination that works.
 absl::Status CheckPairing(const v1::SourceView& view, TargetKind kind);
 
 // What a run of records does to a target with a key. Each batch has a key at
 // most once, so its order is free, but `deleted` comes before `written`.
 struct NetChanges {
-  // Only their keys count. The target need not have them.
+  // The rows to delete. Only their keys matter, and the target may lack them.
   RecordBatch deleted;
   // A dso upserts these. A dso-sum adds them.
   RecordBatch written;

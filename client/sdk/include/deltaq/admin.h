@@ -38,7 +38,7 @@ class Admin {
   absl::StatusOr<v1::CollectResponse> Collect(std::string_view source) const;
   absl::StatusOr<v1::ReverseResponse> Reverse(std::string_view source,
                                               Position position) const;
-  // An empty `source` is every DataSource.
+  // An empty `source` means every DataSource.
   absl::StatusOr<v1::PurgeResponse> Purge(std::string_view source = {},
                                           bool force = false) const;
   absl::Status SetExtractorPointer(
@@ -56,18 +56,19 @@ class Admin {
   absl::StatusOr<std::vector<v1::SubscriptionStatus>> ListSubscriptions() const;
   absl::StatusOr<std::vector<v1::ExtractorStatus>> ListExtractors() const;
 
-  // Newest first.
+  // Visits the requests, newest first.
   absl::Status ListRequests(std::string_view subscription,
                             const Visitor<v1::Request>& visit) const;
-  // Oldest first.
+  // Visits the LUWs after a position, oldest first.
   absl::Status ListLuws(std::string_view source, Position after,
                         const Visitor<v1::LuwStatus>& visit) const;
-  // Page by page, oldest first. The system and the page token are filled in.
+  // Visits the records page by page, oldest first. The SDK sets the request's
+  // system and page token.
   absl::Status ListRecords(v1::ListRecordsRequest request,
                            const Visitor<v1::ListRecordsResponse>& visit) const;
 
  private:
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<ServerPool> pool_;
 };
 
 }  // namespace deltaq

@@ -11,7 +11,7 @@
 
 namespace deltaq {
 
-class Connection;
+class ServerPool;
 
 struct ClientOptions {
   // HOST:PORT of one server, or of several that share a store. The client finds
@@ -29,17 +29,17 @@ struct ClientOptions {
 
   // How long a call is retried after its first UNAVAILABLE. May be infinite.
   absl::Duration retry_for = absl::Seconds(30);
-  // The same until a server has been reached once, so that a wrong address is
-  // reported soon.
+  // Takes the place of `retry_for` until a server has been reached once, so
+  // that a wrong address is reported soon.
   absl::Duration connect_for = absl::Seconds(3);
   // How long a live server may take over one answer. It does not bound work
   // that grows with the data, such as an upload, an init or a backup.
   absl::Duration timeout = absl::Seconds(60);
-  // Told of each error that is about to be retried, on the calling thread.
+  // Called with each error that is about to be retried, on the calling thread.
   std::function<void(const absl::Status&)> on_retry;
 };
 
-// The way to one source system, for a Producer, a Consumer or an Admin. Copies
+// Connects a Producer, a Consumer or an Admin to one source system. Copies
 // share their connections. Thread-safe.
 class Client {
  public:
@@ -51,9 +51,9 @@ class Client {
   friend class Consumer;
   friend class Producer;
 
-  explicit Client(std::shared_ptr<Connection> connection);
+  explicit Client(std::shared_ptr<ServerPool> pool);
 
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<ServerPool> pool_;
 };
 
 // The call was given up because no server answered it.

@@ -22,24 +22,35 @@ namespace deltaq {
 
 // See OpenRequest in consumer.proto.
 struct OpenOptions {
-  // Unspecified: repeat if a request is unconfirmed, else init if none is
-  // confirmed, else delta.
+  // By default, an unconfirmed request is repeated. Without one, the init is
+  // opened if it is due, and otherwise a delta.
   v1::RequestMode mode = v1::REQUEST_MODE_UNSPECIFIED;
   // How long a delta waits for records. May be infinite.
   absl::Duration wait;
+  // A delta ends at this position at the latest.
   std::optional<Position> through;
+  // A delta ends with the LUW that reaches either limit. 0 means no limit.
   uint64_t max_luws = 0;
   uint64_t max_records = 0;
-  // What the target holds. Absent: the end of the last request that this
+  // What the target holds. The default is the end of the last request that this
   // Consumer has acknowledged, if there is one.
   std::optional<v1::Checkpoint> checkpoint;
-  // By DataSource. Narrows a full request further.
+  // Further selections for a full request, by the name of the DataSource.
   std::map<std::string, std::vector<Range>> selections;
   // Ends the call, and its retries, with CANCELLED.
   std::stop_token stop;
 };
 
-// The schema of the records that a view delivers.
+// See SettleRequest in consumer.proto.
+struct SettleOptions {
+  // Lets the subscription's first init overwrite a target that another server
+  // loaded.
+  bool replace_unknown_history = false;
+  // The request to open after settling. Its checkpoint is ignored.
+  std::optional<OpenOptions> open;
+};
+
+// Returns the schema of the records that a view delivers.
 absl::StatusOr<SchemaPtr> SchemaOf(const v1::SourceView& view);
 
 // Reads one subscription: open a request, read it, acknowledge it. Not
@@ -55,20 +66,32 @@ class Consumer {
 
   const std::string& subscription() const { return subscription_; }
 
-  // With a checkpoint, the answer also says where that stands.
+  // Returns the subscription's status and what it would receive now. With a
+  // checkpoint, the answer also says how that relates to the pointer.
   absl::StatusOr<v1::DescribeSubscriptionResponse> Describe(
       const std::optional<v1::Checkpoint>& checkpoint = {}) const;
 
-  // Nullopt if a delta found nothing new.
+  // Moves the subscription's pointer to the checkpoint that a target holds, by
+  // acknowledging a request that the target already has, or by rewinding. Pass
+  // nullopt if the target has never been loaded. Fails with CHECKPOINT_CONFLICT
+  // if only a new init can help, and with UNSUPPORTED if the server is too old.
+  // REQUIRES: nobody else commits to the target during the call.
+  absl::StatusOr<v1::SettleResponse> Settle(
+      const std::optional<v1::Checkpoint>& checkpoint,
+      const SettleOptions& options = {});
+
+  // Opens a request. Returns nullopt if a delta found nothing new.
   absl::StatusOr<std::optional<v1::Request>> Open(
       const OpenOptions& options = {}) const;
 
   // Delivers each record of an opened request once: after a broken connection,
   // it goes on where it was. OK means that the request was read to its end.
+  // A copy of the state that lacks any of its rows fails with DAMAGED.
   absl::Status Read(const v1::Request& request, const Visitor& visit) const;
 
-  // Returns the pointer. Both calls are refused if somebody has repeated the
-  // request since, unless its attempt is 0.
+  // Acknowledge confirms a request and returns the new pointer. Fail leaves it
+  // to be repeated. Both are refused if somebody has repeated the request since
+  // it was opened, unless its attempt is 0.
   absl::StatusOr<Position> Acknowledge(const v1::Request& request);
   absl::Status Fail(const v1::Request& request, std::string_view message) const;
 
@@ -82,9 +105,10 @@ class Consumer {
  private:
   absl::StatusOr<Position> Rewind(v1::RewindRequest request);
 
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<ServerPool> pool_;
   std::string subscription_;
-  // Lets the server refuse a delta after it was restored from a backup.
+  // The last checkpoint that was acknowledged or settled. It lets the server
+  // refuse a delta after it was restored from a backup.
   std::optional<v1::Checkpoint> confirmed_;
 };
 

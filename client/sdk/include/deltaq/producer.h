@@ -21,7 +21,7 @@
 
 namespace deltaq {
 
-class PushLanes;
+class PushBatcher;
 
 struct SourceDescription {
   DataSource definition;
@@ -154,8 +154,8 @@ class Producer {
                               const std::stop_token& stop) const;
 
  private:
-  std::shared_ptr<Connection> connection_;
-  std::shared_ptr<PushLanes> lanes_;
+  std::shared_ptr<ServerPool> pool_;
+  std::shared_ptr<PushBatcher> batcher_;
 };
 
 }  // namespace deltaq

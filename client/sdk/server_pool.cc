@@ -1,4 +1,4 @@
-#include "client/sdk/connection.h"
+#include "client/sdk/server_pool.h"
 
 #include <algorithm>
 #include <chrono>
@@ -24,7 +24,7 @@ grpc::ChannelArguments ArgumentsFor(std::string_view address, bool cluster) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // Or a new channel would inherit the back-off of the one that it replaces.
+  // Otherwise a new channel would inherit the back-off of the old one.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Despite its name, this is the time allowed for a handshake.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
@@ -54,30 +54,31 @@ void PollForPingAnswers(const std::stop_token& stop) {
 
 }  // namespace
 
-Connection::Connection(ClientOptions options,
+ServerPool::ServerPool(ClientOptions options,
                        std::shared_ptr<grpc::ChannelCredentials> credentials)
     : options_(std::move(options)),
       credentials_(std::move(credentials)),
       addresses_(options_.servers) {}
 
-std::shared_ptr<Endpoint> Connection::Current() {
-  const std::lock_guard lock(mutex_);
+std::shared_ptr<Endpoint> ServerPool::Current() {
+  const MutexLock lock(mutex_);
   if (!current_) {
     const std::string& address = addresses_[index_];
     const bool cluster = addresses_.size() > 1;
     current_ = std::make_shared<Endpoint>(
         address, grpc::CreateCustomChannel("dns:///" + address, credentials_,
                                            ArgumentsFor(address, cluster)));
-    if (cluster && !poller_.joinable()) {
-      poller_ = std::jthread(PollForPingAnswers);
+    if (cluster && !ping_poller_.joinable()) {
+      ping_poller_ = std::jthread(PollForPingAnswers);
     }
   }
   return current_;
 }
 
-void Connection::Leave(const Endpoint& endpoint, const absl::Status& error) {
+void ServerPool::MoveOnFrom(const Endpoint& endpoint,
+                            const absl::Status& error) {
   const std::string owner = OwnerOf(error);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (current_.get() != &endpoint) {
     return;
   }
@@ -92,19 +93,19 @@ void Connection::Leave(const Endpoint& endpoint, const absl::Status& error) {
   }
 }
 
-std::vector<std::string> Connection::Addresses() const {
-  const std::lock_guard lock(mutex_);
+std::vector<std::string> ServerPool::Addresses() const {
+  const MutexLock lock(mutex_);
   return addresses_;
 }
 
-void Connection::Authorize(grpc::ClientContext& context) const {
+void ServerPool::Authorize(grpc::ClientContext& context) const {
   if (!options_.token.empty()) {
     context.AddMetadata("authorization", "Bearer " + options_.token);
   }
 }
 
-absl::Status Connection::Outcome(const grpc::Status& status,
-                                 const grpc::ClientContext& context) {
+absl::Status ServerPool::StatusOf(const grpc::Status& status,
+                                  const grpc::ClientContext& context) {
   if (status.ok()) {
     set_reached();
     return absl::OkStatus();

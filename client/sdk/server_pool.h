@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <tuple>
 #include <vector>
 
+#include "base/mutex.h"
 #include "deltaq/client.h"
 #include "deltaq/v1/admin.grpc.pb.h"
 #include "deltaq/v1/consumer.grpc.pb.h"
@@ -17,8 +17,8 @@
 
 namespace deltaq {
 
-// A channel to one server. One that fails is replaced, not reconnected, so that
-// our back-off is the only one.
+// A gRPC channel to one server. After a failure we open a new channel instead
+// of letting gRPC reconnect, so that its back-off does not add to ours.
 class Endpoint {
  public:
   Endpoint(std::string address,
@@ -37,26 +37,31 @@ class Endpoint {
   std::tuple<v1::Producer::Stub, v1::Consumer::Stub, v1::Admin::Stub> stubs_;
 };
 
-// Knows which server to call next. Thread-safe.
-class Connection {
+// The servers that a client knows, and the one that it calls now. Thread-safe.
+class ServerPool {
  public:
-  Connection(ClientOptions options,
+  ServerPool(ClientOptions options,
              std::shared_ptr<grpc::ChannelCredentials> credentials);
 
   const ClientOptions& options() const { return options_; }
 
+  // Returns the server to call, and opens a channel to it if there is none.
   std::shared_ptr<Endpoint> Current();
-  // Moves on from an endpoint, unless another call already has: to the owner
-  // that `error` names, or else to the next address.
-  void Leave(const Endpoint& endpoint, const absl::Status& error);
-  // The configured ones, and the owners that servers have named.
+
+  // Switches to the owner that `error` names, or else to the next address. Does
+  // nothing if another call has already moved on from `endpoint`.
+  void MoveOnFrom(const Endpoint& endpoint, const absl::Status& error);
+
+  // Returns the configured addresses, and the owners that servers have named.
   std::vector<std::string> Addresses() const;
 
+  // Adds the client's token to a call.
   void Authorize(grpc::ClientContext& context) const;
-  // The error that a server meant, with its reason and place. A broken
+
+  // Converts the end of a call to a status with its reason and place. A broken
   // connection is always UNAVAILABLE without a reason.
-  absl::Status Outcome(const grpc::Status& status,
-                       const grpc::ClientContext& context);
+  absl::Status StatusOf(const grpc::Status& status,
+                        const grpc::ClientContext& context);
 
   // Whether any server has ever taken a call.
   bool reached() const { return reached_; }
@@ -67,11 +72,12 @@ class Connection {
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   std::atomic<bool> reached_ = false;
 
-  mutable std::mutex mutex_;
-  std::vector<std::string> addresses_;
-  size_t index_ = 0;
-  std::shared_ptr<Endpoint> current_;
-  std::jthread poller_;
+  mutable Mutex mutex_;
+  std::vector<std::string> addresses_ ABSL_GUARDED_BY(mutex_);
+  // The position of the current server in `addresses_`.
+  size_t index_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::shared_ptr<Endpoint> current_ ABSL_GUARDED_BY(mutex_);
+  std::jthread ping_poller_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace deltaq

@@ -1,4 +1,4 @@
-#include "client/sdk/lane.h"
+#include "client/sdk/push_stream.h"
 
 #include "base/wire_error.h"
 #include "client/sdk/call.h"
@@ -7,22 +7,22 @@
 
 namespace deltaq {
 
-// It uses the asynchronous API, which alone can put a deadline on one message
-// of a stream, and can start the read together with the write.
-class Lane::Stream {
+// One gRPC call. It uses the asynchronous API, which alone can put a deadline
+// on one message of a stream, and can start the read together with the write.
+class PushStream::Rpc {
  public:
-  Stream(Connection& connection, std::shared_ptr<Endpoint> endpoint)
-      : connection_(connection), endpoint_(std::move(endpoint)) {
-    connection.Authorize(context_);
+  Rpc(ServerPool& pool, std::shared_ptr<Endpoint> endpoint)
+      : pool_(pool), endpoint_(std::move(endpoint)) {
+    pool.Authorize(context_);
     call_ = endpoint_->stub<v1::Producer::Stub>().AsyncPushBatches(
         &context_, &queue_, this);
     started_ = Await(1);
     if (started_) {
-      connection.set_reached();
+      pool.set_reached();
     }
   }
 
-  ~Stream() {
+  ~Rpc() {
     if (!finished_) {
       context_.TryCancel();
       Finish().IgnoreError();
@@ -30,7 +30,7 @@ class Lane::Stream {
   }
 
   const std::shared_ptr<Endpoint>& endpoint() const { return endpoint_; }
-  // If not, nothing can have reached the server.
+  // If the call has not started, nothing can have reached the server.
   bool started() const { return started_; }
 
   // After an error, the stream is of no more use.
@@ -45,7 +45,7 @@ class Lane::Stream {
     }
     const absl::Status status = Finish();
     if (timed_out_) {
-      return TimeoutError(connection_.options().timeout);
+      return TimeoutError(pool_.options().timeout);
     }
     return status.ok() ? absl::UnavailableError("the server ended the stream")
                        : status;
@@ -54,7 +54,7 @@ class Lane::Stream {
  private:
   // Whether all the operations succeeded. None is pending afterwards.
   bool Await(int operations) {
-    const auto deadline = DeadlineIn(connection_.options().timeout);
+    const auto deadline = DeadlineIn(pool_.options().timeout);
     bool all_ok = true;
     for (; operations > 0; --operations) {
       void* tag = nullptr;
@@ -75,10 +75,10 @@ class Lane::Stream {
     grpc::Status status;
     call_->Finish(&status, this);
     Await(1);
-    return connection_.Outcome(status, context_);
+    return pool_.StatusOf(status, context_);
   }
 
-  Connection& connection_;
+  ServerPool& pool_;
   const std::shared_ptr<Endpoint> endpoint_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
@@ -90,59 +90,59 @@ class Lane::Stream {
   bool finished_ = false;
 };
 
-Lane::Lane(Connection& connection) : connection_(connection) {
-  request_.set_system(connection.options().system);
+PushStream::PushStream(ServerPool& pool) : pool_(pool) {
+  request_.set_system(pool.options().system);
   request_.mutable_sequence()->set_producer(RandomId());
 }
 
-Lane::~Lane() = default;
+PushStream::~PushStream() = default;
 
-absl::Status Lane::Send(std::span<Parcel* const> parcels) {
+absl::Status PushStream::Send(std::span<EncodedLuw* const> encoded_luws) {
   request_.mutable_sequence()->set_number(next_number_);
   request_.mutable_sequence()->set_lowest_unanswered(next_number_);
-  next_number_ += parcels.size();
+  next_number_ += encoded_luws.size();
 
   // The message only borrows the LUWs.
   auto& luws = *request_.mutable_luws();
-  for (Parcel* parcel : parcels) {
-    luws.UnsafeArenaAddAllocated(&parcel->luw);
+  for (EncodedLuw* encoded : encoded_luws) {
+    luws.UnsafeArenaAddAllocated(&encoded->luw);
   }
   absl::Status status = Exchange();
   luws.UnsafeArenaExtractSubrange(0, luws.size(), nullptr);
   DQ_TRY(status);
 
-  for (size_t i = 0; i < parcels.size(); ++i) {
+  for (size_t i = 0; i < encoded_luws.size(); ++i) {
     const auto& result = response_.results(static_cast<int>(i));
     if (result.has_stored()) {
-      parcels[i]->result = ReceiptFrom(result.stored());
+      encoded_luws[i]->result = ReceiptFrom(result.stored());
     } else {
-      parcels[i]->result = FromWire(result.refused());
+      encoded_luws[i]->result = FromWire(result.refused());
     }
   }
   return status;
 }
 
-absl::Status Lane::Exchange() {
-  Retry retry(connection_);
-  Doubt doubt;
+absl::Status PushStream::Exchange() {
+  Retry retry(pool_);
+  OutcomeTracker outcome;
   while (true) {
-    const std::shared_ptr<Endpoint> endpoint = connection_.Current();
-    if (!stream_ || stream_->endpoint() != endpoint) {
-      stream_ = std::make_unique<Stream>(connection_, endpoint);
+    const std::shared_ptr<Endpoint> endpoint = pool_.Current();
+    if (!rpc_ || rpc_->endpoint() != endpoint) {
+      rpc_ = std::make_unique<Rpc>(pool_, endpoint);
     }
-    absl::Status status = stream_->Exchange(request_, response_);
+    absl::Status status = rpc_->Exchange(request_, response_);
     if (status.ok() && response_.results_size() != request_.luws_size()) {
       status = absl::InternalError("the server did not answer every LUW");
     }
     if (status.ok()) {
       return status;
     }
-    if (stream_->started()) {
-      doubt.Note(status);
+    if (rpc_->started()) {
+      outcome.Note(status);
     }
-    stream_.reset();
+    rpc_.reset();
     if (status = retry.After(*endpoint, status); !status.ok()) {
-      return doubt.Qualify(status);
+      return outcome.Annotate(status);
     }
   }
 }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "deltaq/producer.h"
+
+namespace deltaq {
+
+// A LUW that fits in one message, and the result of pushing it.
+struct EncodedLuw {
+  v1::Luw luw;
+  // Its size before compression.
+  size_t bytes = 0;
+  absl::StatusOr<Receipt> result;
+};
+
+// A PushBatches call with one message in flight, which is reopened when it
+// breaks. It has its own producer id, so its sequence numbers reach the server
+// in order. The sending thread does the I/O. Not thread-safe.
+class PushStream {
+ public:
+  explicit PushStream(ServerPool& pool);
+  ~PushStream();
+
+  // Sends the LUWs as one message, with retries. OK means that the server
+  // answered, and that each LUW has its result.
+  absl::Status Send(std::span<EncodedLuw* const> encoded_luws);
+
+ private:
+  class Rpc;
+
+  absl::Status Exchange();
+
+  ServerPool& pool_;
+  uint64_t next_number_ = 1;
+  v1::PushBatchRequest request_;
+  v1::PushBatchResponse response_;
+  std::unique_ptr<Rpc> rpc_;
+};
+
+}  // namespace deltaq
