@@ -85,11 +85,11 @@ class Connection {
 
   virtual const Dialect& dialect() const = 0;
 
-  // Spells any name as one identifier. A point in it stays a part of it.
+  // Quotes any name as one identifier, so "a.b" does not name a schema.
   virtual std::string Quote(std::string_view name) const = 0;
 
-  // What stands for a parameter in a statement, counting from 1. Use each once,
-  // and in order.
+  // Returns the placeholder for a statement's parameter, counting from 1. Use
+  // each once, and in order.
   virtual std::string Placeholder(size_t number) const = 0;
 
   // Runs one statement and returns the number of rows that it changed.
@@ -103,7 +103,7 @@ class Connection {
   virtual absl::StatusOr<std::unique_ptr<Rows>> Query(
       std::string_view statement, const Parameters& parameters) = 0;
 
-  // Only libpq can copy.
+  // Only a connection through libpq supports StartCopy.
   virtual bool can_copy() const { return false; }
   virtual absl::StatusOr<std::unique_ptr<Copy>> StartCopy(
       std::string_view statement);
@@ -114,11 +114,11 @@ class Connection {
   virtual absl::Status Commit() = 0;
   virtual void Rollback() = 0;
 
-  // Execute, for when the count does not matter.
+  // Like Execute, but drops the count.
   absl::Status Run(std::string_view statement,
                    const Parameters& parameters = {});
 
-  // A whole result, for those known to be small.
+  // Returns a whole result. Use it only for results that are known to be small.
   using Row = std::vector<std::optional<std::string>>;
   absl::StatusOr<std::vector<Row>> Fetch(std::string_view statement,
                                          const Parameters& parameters = {});
@@ -129,7 +129,8 @@ class Transaction {
  public:
   static absl::StatusOr<Transaction> Begin(Connection& connection,
                                            Access access);
-  // A consistent read fails as busy if it has turned out not to be one.
+  // After a consistent read, fails as busy if the statements did not see one
+  // state after all.
   absl::Status Commit();
 
  private:
@@ -145,7 +146,8 @@ class Transaction {
 };
 
 struct OpenOptions {
-  // Where a relative SQLite path starts. Empty: the working directory.
+  // The folder in which a relative SQLite path starts. The default is the
+  // working directory.
   std::filesystem::path base;
   // Creates a missing SQLite file.
   bool create = false;
@@ -155,10 +157,10 @@ struct OpenOptions {
 absl::StatusOr<std::unique_ptr<Connection>> Open(
     std::string_view url, const OpenOptions& options = {});
 
-// The URL as messages may show it.
+// Returns the URL with its passwords masked, for use in messages.
 std::string WithoutPassword(std::string_view url);
 
-// The database cannot be reached, or no longer. Open a new connection.
+// The connection could not be made, or has broken. Open a new one.
 bool IsConnectionLost(const absl::Status& status);
 
 // A lock was not granted in time, or the database broke a deadlock. The

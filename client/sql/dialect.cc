@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "base/check.h"
 #include "base/try.h"
 #include "client/sql/declared_type.h"
@@ -147,12 +148,18 @@ absl::StatusOr<std::vector<ResultColumn>> Dialect::QueryColumns(
   return columns;
 }
 
-absl::StatusOr<bool> Dialect::QueryMark(Connection& db, std::string_view query,
-                                        const std::string& table) {
-  DQ_ASSIGN(const auto rows, db.Fetch(WithPlaceholders(db, query), {table}));
-  return std::ranges::any_of(rows, [](const Connection::Row& row) {
-    return row[0] && row[0]->find(kTableMark) != std::string::npos;
-  });
+absl::StatusOr<TableInfo> Dialect::Inspect(Connection& db,
+                                           const TableDef& table) const {
+  TableInfo info;
+  DQ_ASSIGN(info.columns, ListColumns(db, table.name));
+  if (!info.columns.empty()) {
+    DQ_TRY(InspectExisting(db, table, info));
+  }
+  return info;
+}
+
+bool Dialect::AltersValues(std::string_view /*declared_type*/) const {
+  return false;
 }
 
 std::string Dialect::Declaration(const Connection& db,
@@ -202,7 +209,8 @@ absl::StatusOr<bool> Dialect::FitColumn(Connection& db,
                                         ColumnDef& column) const {
   const FieldType wanted = *DeclaredColumn("", TypeName(column)).type;
   const std::optional<FieldType>& has = actual.type;
-  if (!has || has->kind != wanted.kind || has->scale != wanted.scale) {
+  if (!has || has->kind != wanted.kind || has->scale != wanted.scale ||
+      AltersValues(actual.declared_type)) {
     return false;
   }
   // A length of 0 means that there is no limit.
@@ -210,6 +218,28 @@ absl::StatusOr<bool> Dialect::FitColumn(Connection& db,
     DQ_TRY(AlterColumnType(db, table, column));
   }
   return true;
+}
+
+const Dialect& DialectOfOdbcName(std::string_view dbms_name) {
+  if (dbms_name == "PostgreSQL") {
+    return PostgresDialect();
+  }
+  if (dbms_name == "MariaDB" || dbms_name == "MySQL") {
+    return MariadbDialect();
+  }
+  return UnknownDialect();
+}
+
+const ResultColumn* FindColumn(const Dialect& dialect,
+                               const std::vector<ResultColumn>& columns,
+                               std::string_view name) {
+  const std::string wanted(name);
+  const auto found = std::ranges::find_if(columns, [&](const auto& column) {
+    return dialect.traits().case_sensitive_columns
+               ? column.name == wanted
+               : absl::EqualsIgnoreCase(column.name, wanted);
+  });
+  return found == columns.end() ? nullptr : &*found;
 }
 
 std::vector<ColumnDef> KeyColumns(const TableDef& table) {

@@ -18,7 +18,8 @@ namespace deltaq::sql {
 // The most digits that a decimal field can have.
 inline constexpr uint32_t kWidestDecimal = 38;
 
-// The name of the constraint that marks a table as created by CreateTable.
+// The name of the constraint or column that marks a table as created by
+// CreateTable.
 inline constexpr std::string_view kTableMark = "created_by_deltaq";
 
 // kMariadb includes MySQL. kUnknown is any other database behind ODBC.
@@ -40,6 +41,31 @@ struct TableDef {
   std::vector<ColumnDef> columns;
 };
 
+// What the catalog says about an existing table.
+struct TableInfo {
+  // Empty if there is no table or view of that name.
+  std::vector<ResultColumn> columns;
+  // The table has the mark that CreateTable gives it.
+  bool marked = false;
+  // The usual statements could overwrite or skip a row without an error if it
+  // violates one of the table's constraints.
+  bool hides_conflicts = false;
+  // Why the table could lose or merge rows however it is written, as the rest
+  // of a sentence that begins "table T". Empty if there is no such defect.
+  std::string defect;
+};
+
+// How to reach a database through its ODBC driver.
+struct OdbcTraits {
+  // Appended to the connection string. These make the driver stream its results
+  // and leave values unchanged.
+  std::string_view options;
+  // Text travels as UTF-16 instead of UTF-8.
+  bool wide_text = true;
+  // REPEATABLE READ reads from a snapshot, which the standard does not promise.
+  bool repeatable_read_is_snapshot = false;
+};
+
 // The differences that are plain facts.
 struct DialectTraits {
   // Use it only to choose between whole implementations, such as triggers.
@@ -59,6 +85,17 @@ struct DialectTraits {
   std::string_view current_time_query = "SELECT CURRENT_TIMESTAMP";
   // The session's time zone is known to be UTC.
   bool session_in_utc = true;
+  // Text can hold a NUL character.
+  bool text_holds_nul = true;
+  // An UPDATE's count includes the rows that it matched but left as they were.
+  bool update_counts_matches = true;
+  // Follows INSERT or UPDATE to make every violated constraint an error.
+  std::string_view abort_on_conflict;
+  // Nothing is known about the database's transactions and types, so a caller
+  // must test them. Its mark is a column, which the first release did not
+  // create.
+  bool needs_probe = false;
+  OdbcTraits odbc;
 };
 
 // The methods' default implementations speak standard SQL. A dialect has no
@@ -122,9 +159,9 @@ class Dialect {
   virtual absl::StatusOr<std::vector<ResultColumn>> ListColumns(
       Connection& db, const std::string& table) const = 0;
 
-  // Returns whether the table has the mark that CreateTable gives it.
-  virtual absl::StatusOr<bool> IsMarked(Connection& db,
-                                        const std::string& table) const = 0;
+  // Looks up the existing table that has the name of `table`.
+  absl::StatusOr<TableInfo> Inspect(Connection& db,
+                                    const TableDef& table) const;
 
   // Changing tables. Without transactional DDL each call commits by itself.
 
@@ -156,20 +193,26 @@ class Dialect {
   virtual std::string Declaration(const Connection& db,
                                   const ColumnDef& column) const;
 
-  // Returns the CREATE TABLE statement, with or without the kTableMark.
+  // Returns the CREATE TABLE statement, with or without the marking constraint.
   std::string CreateStatement(const Connection& db, const TableDef& table,
                               bool with_mark) const;
+
+  // Fills in the rest of `info`. REQUIRES: `info.columns` is not empty.
+  virtual absl::Status InspectExisting(Connection& db, const TableDef& table,
+                                       TableInfo& info) const = 0;
+
+  // Returns whether a column of this declared type rounds, pads or trims values
+  // that the type from TypeName would keep.
+  virtual bool AltersValues(std::string_view declared_type) const;
 
   // Gives an existing column the type of `column`.
   virtual absl::Status AlterColumnType(Connection& db, const std::string& table,
                                        const ColumnDef& column) const;
 
-  // These two run a catalog query whose one parameter, "?", is the table. The
-  // first expects names and types, and the second looks for the kTableMark.
+  // Runs a catalog query that takes the table as its parameter, "?", and
+  // selects the names and types of its columns.
   static absl::StatusOr<std::vector<ResultColumn>> QueryColumns(
       Connection& db, std::string_view query, const std::string& table);
-  static absl::StatusOr<bool> QueryMark(Connection& db, std::string_view query,
-                                        const std::string& table);
 
   // Returns the assignments of an upsert. `stored` and `incoming` are format
   // strings that turn a quoted column name into its old and its new value.
@@ -186,6 +229,18 @@ const Dialect& SqliteDialect();
 const Dialect& PostgresDialect();
 const Dialect& MariadbDialect();
 const Dialect& UnknownDialect();
+
+// Returns the dialect for a database that ODBC reports under this name.
+const Dialect& DialectOfOdbcName(std::string_view dbms_name);
+
+// Returns the column that marks a table where the dialect needs a probe. It
+// holds only nulls.
+ColumnDef MarkColumn();
+
+// Returns the column that `name` means in this dialect, or null.
+const ResultColumn* FindColumn(const Dialect& dialect,
+                               const std::vector<ResultColumn>& columns,
+                               std::string_view name);
 
 // Returns the columns' quoted names with commas between them.
 template <typename Columns>

@@ -19,16 +19,17 @@ absl::StatusOr<std::unique_ptr<Connection>> OpenOdbc(std::string_view url);
 
 enum class Trouble : uint8_t { kRefused, kBusy, kLost };
 
-// Never UNAVAILABLE, which means that deltaq's own server is away.
+// Returns an error of the database, marked for IsBusy and IsConnectionLost. Its
+// code is never UNAVAILABLE, which is reserved for deltaq's own server.
 absl::Status DatabaseError(Trouble trouble, std::string_view message);
 
-// Reads a standard SQLSTATE.
+// Classifies an error by its standard SQLSTATE.
 Trouble TroubleOf(std::string_view sqlstate);
 
-// A driver's reason for not connecting, with the URL's passwords taken out.
+// Returns the error for a failed connect, with the URL's passwords taken out.
 absl::Status CannotConnect(std::string_view url, std::string_view reason);
 
-// Puts `mark` around the name, and doubles it within.
+// Quotes `name` with the character `mark`, doubling any `mark` inside it.
 std::string Enclose(std::string_view name, char mark);
 
 void AppendHex(std::string_view bytes, std::string& out);

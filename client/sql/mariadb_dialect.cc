@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "absl/strings/match.h"
 #include "base/try.h"
 #include "client/sql/dialect.h"
 #include "deltaq/errors.h"
@@ -26,7 +29,13 @@ class Mariadb final : public Dialect {
       : Dialect({.product = Product::kMariadb,
                  .native_timestamps = true,
                  .has_upsert = true,
-                 .current_time_query = "SELECT UTC_TIMESTAMP(6)"}) {}
+                 .current_time_query = "SELECT UTC_TIMESTAMP(6)",
+                 .update_counts_matches = false,
+                 // The driver streams results from version 3.1.17 on.
+                 .odbc = {.options = ";CHARSET=utf8mb4;NO_CACHE=1;FORWARDONLY="
+                                     "1;AUTO_RECONNECT=0",
+                          .wide_text = false,
+                          .repeatable_read_is_snapshot = true}}) {}
 
   // Strict mode refuses the values that MariaDB would otherwise cut or clamp.
   absl::Status SetUpSession(Connection& db) const override {
@@ -107,15 +116,6 @@ class Mariadb final : public Dialect {
         table);
   }
 
-  absl::StatusOr<bool> IsMarked(Connection& db,
-                                const std::string& table) const override {
-    return QueryMark(
-        db,
-        "SELECT constraint_name FROM information_schema.table_constraints"
-        " WHERE table_schema = DATABASE() AND table_name = ?",
-        table);
-  }
-
   // The other engines have no transactions.
   absl::Status CreateTable(Connection& db,
                            const TableDef& table) const override {
@@ -123,6 +123,81 @@ class Mariadb final : public Dialect {
   }
 
  private:
+  using CatalogRows = std::vector<Connection::Row>;
+
+  static absl::StatusOr<CatalogRows> AskCatalog(Connection& db,
+                                                std::string_view columns,
+                                                std::string_view view,
+                                                const TableDef& table,
+                                                std::string_view condition) {
+    return db.Fetch(
+        fmt::format("SELECT {} FROM information_schema.{} WHERE "
+                    "table_schema = DATABASE() AND table_name = ? AND {}",
+                    columns, view, condition),
+        {table.name});
+  }
+
+  static bool IsKeyOf(const TableDef& table, const std::string& name) {
+    return std::ranges::any_of(table.columns, [&](const ColumnDef& column) {
+      return column.key && absl::EqualsIgnoreCase(column.name, name);
+    });
+  }
+
+  absl::Status InspectExisting(Connection& db, const TableDef& table,
+                               TableInfo& info) const override {
+    DQ_ASSIGN(const CatalogRows marks,
+              AskCatalog(
+                  db, "1", "table_constraints", table,
+                  fmt::format("INSTR(constraint_name, '{}') > 0", kTableMark)));
+    info.marked = !marks.empty();
+
+    // ON DUPLICATE KEY UPDATE acts on whichever unique index a row collides in,
+    // so it is right only if the one such index is on exactly our key.
+    DQ_ASSIGN(const CatalogRows unique,
+              AskCatalog(db, "index_name, column_name, sub_part", "statistics",
+                         table, "non_unique = 0"));
+    info.hides_conflicts =
+        unique.size() != KeyColumns(table).size() ||
+        !std::ranges::all_of(unique, [&](const Connection::Row& row) {
+          return row[0] == "PRIMARY" && IsKeyOf(table, row[1].value_or("")) &&
+                 !row[2];
+        });
+
+    DQ_ASSIGN(const CatalogRows collated,
+              AskCatalog(db, "column_name, collation_name", "columns", table,
+                         "collation_name NOT LIKE '%nopad_bin'"));
+    for (const Connection::Row& row : collated) {
+      if (IsKeyOf(table, *row[0])) {
+        info.defect = fmt::format(
+            "compares its key column {} by the collation {}, which treats "
+            "different keys as one. Change the collation to {}",
+            *row[0], *row[1], kMariadbCollation);
+      }
+    }
+
+    DQ_ASSIGN(
+        const CatalogRows engine,
+        AskCatalog(db, "engine", "tables", table,
+                   "engine NOT IN (SELECT engine FROM "
+                   "information_schema.engines WHERE transactions = 'YES')"));
+    if (!engine.empty()) {
+      info.defect = fmt::format(
+          "uses the engine {}, which cannot roll back a failed request. Change "
+          "it with ALTER TABLE ... ENGINE = InnoDB",
+          engine[0][0].value_or(""));
+    }
+    return absl::OkStatus();
+  }
+
+  bool AltersValues(std::string_view declared_type) const override {
+    const auto is = [&](std::string_view start) {
+      return declared_type.starts_with(start);
+    };
+    return is("float") || is("double(") || is("char(") || is("binary(") ||
+           ((is("datetime") || is("timestamp")) &&
+            !declared_type.ends_with("(6)"));
+  }
+
   std::string Declaration(const Connection& db,
                           const ColumnDef& column) const override {
     if (!IsMariadbText(column.type)) {

@@ -10,20 +10,6 @@
 namespace deltaq::sql {
 namespace {
 
-// What makes a driver stream its results and leave values alone. MariaDB's
-// streams from version 3.1.17.
-std::string_view DriverOptions(Product product) {
-  switch (product) {
-    case Product::kPostgres:
-      return ";UseDeclareFetch=1;Fetch=1000;BoolsAsChar=0;TrueIsMinus1=0;"
-             "LFConversion=0;ByteaAsLongVarBinary=1";
-    case Product::kMariadb:
-      return ";CHARSET=utf8mb4;NO_CACHE=1;FORWARDONLY=1;AUTO_RECONNECT=0";
-    default:
-      return "";
-  }
-}
-
 // ODBC passes integer attributes in a pointer's place.
 SQLPOINTER AsAttribute(uintptr_t value) {
   return reinterpret_cast<SQLPOINTER>(value);  // NOLINT(*-no-int-to-ptr)
@@ -38,8 +24,8 @@ struct OdbcBinding {
   WideText wide;
 };
 
-absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Product product,
-                                      bool wide_text) {
+absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value,
+                                      const Dialect& dialect, bool wide_text) {
   if (const auto* integer = std::get_if<int64_t>(&value)) {
     return OdbcBinding{SQL_C_SBIGINT, SQL_BIGINT, integer};
   }
@@ -55,7 +41,7 @@ absl::StatusOr<OdbcBinding> BindingOf(const Parameter& value, Product product,
   if (text == nullptr) {
     return OdbcBinding{.bytes = SQL_NULL_DATA};
   }
-  if (product == Product::kPostgres) {
+  if (!dialect.traits().text_holds_nul) {
     DQ_TRY(RefuseNul(*text));
   }
   if (!wide_text) {
@@ -73,26 +59,20 @@ class OdbcConnection final : public Connection {
       : environment_(std::move(environment)), db_(std::move(db)) {}
 
   absl::Status Connect(std::string_view settings) {
-    DQ_TRY(Dial(std::string(settings)));
-    const std::string name = Info(SQL_DBMS_NAME);
-    if (name == "PostgreSQL") {
-      dialect_ = &PostgresDialect();
-    } else if (name == "MariaDB" || name == "MySQL") {
-      dialect_ = &MariadbDialect();
-    }
+    DQ_TRY(DriverConnect(std::string(settings)));
+    dialect_ = &DialectOfOdbcName(Info(SQL_DBMS_NAME));
+    const OdbcTraits& odbc = dialect_->traits().odbc;
     if (Info(SQL_IDENTIFIER_QUOTE_CHAR) == "`") {
       quote_ = '`';
     }
-    if (dialect_->product() == Product::kUnknown) {
-      return absl::OkStatus();
-    }
     ansi_ = Info(SQL_DRIVER_NAME).starts_with("psqlodbca");
-    wide_ = !ansi_ && dialect_->product() != Product::kMariadb;
-    // Only now do we know whose options to add.
-    SQLDisconnect(db_.get());
-    settings = settings.substr(0, settings.find_last_not_of("; ") + 1);
-    DQ_TRY(
-        Dial(std::string(settings).append(DriverOptions(dialect_->product()))));
+    wide_ = odbc.wide_text && !ansi_;
+    if (!odbc.options.empty()) {
+      // The options depend on the database, so they take a second connection.
+      SQLDisconnect(db_.get());
+      settings = settings.substr(0, settings.find_last_not_of("; ") + 1);
+      DQ_TRY(DriverConnect(std::string(settings).append(odbc.options)));
+    }
     return dialect_->SetUpSession(*this);
   }
 
@@ -105,7 +85,7 @@ class OdbcConnection final : public Connection {
   absl::StatusOr<int64_t> Execute(std::string_view statement,
                                   const Parameters& parameters) override {
     DQ_ASSIGN(const OdbcHandle prepared, Prepare(statement));
-    DQ_TRY(Call(prepared, parameters));
+    DQ_TRY(BindAndExecute(prepared, parameters));
     SQLLEN count = 0;
     SQLRowCount(prepared.get(), &count);
     return std::max<int64_t>(count, 0);
@@ -115,7 +95,7 @@ class OdbcConnection final : public Connection {
                            std::span<const Parameter> parameters) override {
     DQ_ASSIGN(const OdbcHandle prepared, Prepare(statement));
     for (size_t at = 0; at < parameters.size(); at += width) {
-      DQ_TRY(Call(prepared, parameters.subspan(at, width)));
+      DQ_TRY(BindAndExecute(prepared, parameters.subspan(at, width)));
     }
     return absl::OkStatus();
   }
@@ -123,15 +103,15 @@ class OdbcConnection final : public Connection {
   absl::StatusOr<std::unique_ptr<Rows>> Query(
       std::string_view statement, const Parameters& parameters) override {
     DQ_ASSIGN(OdbcHandle prepared, Prepare(statement));
-    DQ_TRY(Call(prepared, parameters));
+    DQ_TRY(BindAndExecute(prepared, parameters));
     return ReadOdbcRows(std::move(prepared), wide_);
   }
 
   absl::Status Begin(Access access) override {
-    // These two read from a snapshot at a level where the standard does not.
-    const uintptr_t consistent = dialect_->product() == Product::kUnknown
-                                     ? SQL_TXN_SERIALIZABLE
-                                     : SQL_TXN_REPEATABLE_READ;
+    const uintptr_t consistent =
+        dialect_->traits().odbc.repeatable_read_is_snapshot
+            ? SQL_TXN_REPEATABLE_READ
+            : SQL_TXN_SERIALIZABLE;
     DQ_TRY(Set(SQL_ATTR_TXN_ISOLATION,
                access == Access::kWrite ? SQL_TXN_READ_COMMITTED : consistent));
     return Set(SQL_ATTR_AUTOCOMMIT, SQL_AUTOCOMMIT_OFF);
@@ -140,14 +120,14 @@ class OdbcConnection final : public Connection {
   void Rollback() override { End(SQL_ROLLBACK).IgnoreError(); }
 
  private:
-  absl::Status Dial(const std::string& settings) {
+  absl::Status DriverConnect(const std::string& settings) {
     DQ_ASSIGN(WideText wide, Widen(settings));
     return db_.Check(SQLDriverConnectW(
         db_.get(), nullptr, wide.data(), static_cast<SQLSMALLINT>(wide.size()),
         nullptr, 0, nullptr, SQL_DRIVER_NOPROMPT));
   }
 
-  // For answers in ASCII.
+  // Returns a text from SQLGetInfo. REQUIRES: it is ASCII.
   std::string Info(SQLUSMALLINT what) const {
     std::array<char, 128> text{};
     SQLSMALLINT size = 0;
@@ -156,17 +136,17 @@ class OdbcConnection final : public Connection {
   }
 
   absl::Status Set(SQLINTEGER attribute, uintptr_t value) {
-    return Judge(db_.Check(
+    return DetectLoss(db_.Check(
         SQLSetConnectAttrW(db_.get(), attribute, AsAttribute(value), 0)));
   }
 
   absl::Status End(SQLSMALLINT how) {
-    DQ_TRY(Judge(db_.Check(SQLEndTran(SQL_HANDLE_DBC, db_.get(), how))));
+    DQ_TRY(DetectLoss(db_.Check(SQLEndTran(SQL_HANDLE_DBC, db_.get(), how))));
     return Set(SQL_ATTR_AUTOCOMMIT, SQL_AUTOCOMMIT_ON);
   }
 
   // Drivers do not always say in the error that the connection is gone.
-  absl::Status Judge(const absl::Status& status) const {
+  absl::Status DetectLoss(const absl::Status& status) const {
     SQLULEN dead = SQL_CD_FALSE;
     if (!status.ok()) {
       SQLGetConnectAttrW(db_.get(), SQL_ATTR_CONNECTION_DEAD, &dead, 0,
@@ -181,32 +161,32 @@ class OdbcConnection final : public Connection {
     DQ_ASSIGN(WideText wide, Widen(text));
     std::vector<SQLCHAR> narrow(text.begin(), text.end());
     DQ_ASSIGN(OdbcHandle statement, OdbcHandle::Make(SQL_HANDLE_STMT, &db_));
-    DQ_TRY(Judge(statement.Check(
+    DQ_TRY(DetectLoss(statement.Check(
         ansi_ ? SQLPrepare(statement.get(), narrow.data(), narrow.size())
               : SQLPrepareW(statement.get(), wide.data(), wide.size()))));
     return statement;
   }
 
-  absl::Status Call(const OdbcHandle& statement,
-                    std::span<const Parameter> parameters) {
+  absl::Status BindAndExecute(const OdbcHandle& statement,
+                              std::span<const Parameter> parameters) {
     std::vector<OdbcBinding> bindings(parameters.size());
     for (size_t i = 0; i < parameters.size(); ++i) {
       OdbcBinding& binding = bindings[i];
-      DQ_ASSIGN(binding, BindingOf(parameters[i], dialect_->product(), wide_));
+      DQ_ASSIGN(binding, BindingOf(parameters[i], *dialect_, wide_));
       const SQLLEN size = std::max<SQLLEN>(binding.bytes, 1);
       DQ_TRY(statement.Check(SQLBindParameter(
           statement.get(), i + 1, SQL_PARAM_INPUT, binding.c_type,
           binding.sql_type, size, 0, const_cast<void*>(binding.data), size,
           &binding.bytes)));
     }
-    return Judge(statement.Check(SQLExecute(statement.get())));
+    return DetectLoss(statement.Check(SQLExecute(statement.get())));
   }
 
   OdbcHandle environment_;
   OdbcHandle db_;
   const Dialect* dialect_ = &UnknownDialect();
   char quote_ = '"';
-  // PostgreSQL's driver without UTF-16, whose session we put in UTF-8.
+  // The driver is PostgreSQL's ANSI one, which takes statements only as UTF-8.
   bool ansi_ = false;
   // Values travel as UTF-16.
   bool wide_ = true;

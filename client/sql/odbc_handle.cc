@@ -31,7 +31,7 @@ absl::StatusOr<size_t> Convert(const Converter& converter, const void* in,
   return out_bytes - room;
 }
 
-// MariaDB's driver gives these no telling SQLSTATE.
+// MariaDB's driver reports these errors under a generic SQLSTATE.
 Trouble MariadbTrouble(SQLINTEGER code) {
   switch (code) {
     case 1205:  // A lock wait timed out.

@@ -17,13 +17,13 @@ namespace deltaq::sql {
 
 using WideText = std::vector<SQLWCHAR>;
 
-// Both refuse what is not Unicode.
+// Convert between UTF-8 and UTF-16. Both refuse text that is not valid Unicode.
 absl::StatusOr<WideText> Widen(std::string_view text);
 absl::StatusOr<std::string> Narrow(const SQLWCHAR* text, size_t size);
 
 class OdbcHandle {
  public:
-  // An environment has no parent.
+  // Allocates a handle. `parent` is null for an environment.
   static absl::StatusOr<OdbcHandle> Make(SQLSMALLINT type,
                                          const OdbcHandle* parent);
 

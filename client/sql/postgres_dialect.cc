@@ -17,7 +17,13 @@ class Postgres final : public Dialect {
                  .transactional_ddl = true,
                  .case_sensitive_columns = true,
                  .native_timestamps = true,
-                 .has_upsert = true}) {}
+                 .has_upsert = true,
+                 .text_holds_nul = false,
+                 .odbc = {
+                     .options =
+                         ";UseDeclareFetch=1;Fetch=1000;BoolsAsChar=0;"
+                         "TrueIsMinus1=0;LFConversion=0;ByteaAsLongVarBinary=1",
+                     .repeatable_read_is_snapshot = true}}) {}
 
   absl::Status SetUpSession(Connection& db) const override {
     return db
@@ -103,13 +109,45 @@ class Postgres final : public Dialect {
         table);
   }
 
-  absl::StatusOr<bool> IsMarked(Connection& db,
-                                const std::string& table) const override {
-    return QueryMark(
-        db,
-        fmt::format("SELECT conname FROM pg_constraint WHERE conrelid = {}",
-                    kPostgresTableOid),
-        table);
+ private:
+  absl::Status InspectExisting(Connection& db, const TableDef& table,
+                               TableInfo& info) const override {
+    const std::string query = fmt::format(
+        "SELECT (SELECT min(conname::text) FROM pg_constraint WHERE conrelid = "
+        "t.oid"
+        " AND strpos(conname, '{}') > 0), t.relpersistence::text,"
+        " (SELECT min(a.attname::text) FROM pg_index i"
+        " JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = ANY "
+        "(i.indkey)"
+        " JOIN pg_collation c ON c.oid = a.attcollation"
+        " WHERE i.indrelid = t.oid AND i.indisprimary AND NOT "
+        "c.collisdeterministic)"
+        " FROM pg_class t WHERE t.oid = {}",
+        kTableMark, kPostgresTableOid);
+    DQ_ASSIGN(const auto rows,
+              db.Fetch(WithPlaceholders(db, query), {table.name}));
+    for (const Connection::Row& row : rows) {
+      info.marked = row[0].has_value();
+      if (row[1] == "u") {
+        info.defect =
+            "is unlogged, so a crash of the database would empty it. "
+            "Change it with ALTER TABLE ... SET LOGGED";
+      } else if (row[2]) {
+        info.defect = fmt::format(
+            "compares its key column {} by a nondeterministic collation, which "
+            "treats different keys as one. Give it the default collation",
+            *row[2]);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  bool AltersValues(std::string_view declared_type) const override {
+    const auto is = [&](std::string_view start) {
+      return declared_type.starts_with(start);
+    };
+    return is("real") || is("character(") || is("name") ||
+           (is("timestamp(") && !is("timestamp(6)"));
   }
 };
 

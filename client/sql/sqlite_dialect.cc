@@ -1,3 +1,4 @@
+#include "absl/strings/ascii.h"
 #include "base/try.h"
 #include "client/sql/dialect.h"
 #include "fmt/format.h"
@@ -20,7 +21,8 @@ class Sqlite final : public Dialect {
                  .transactional_ddl = true,
                  .has_schemas = false,
                  .current_time_query =
-                     "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now')"}) {}
+                     "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now')",
+                 .abort_on_conflict = " OR ABORT"}) {}
 
   std::string TypeName(const ColumnDef& column) const override {
     if (column.type.kind == FieldType::Kind::kDecimal &&
@@ -63,18 +65,16 @@ class Sqlite final : public Dialect {
     return Parameter(static_cast<double>(units) / static_cast<double>(power));
   }
 
+  // A column declared with NOCASE or RTRIM would match another key's row.
+  std::string Equals(const Connection& db, const ColumnDef& column,
+                     std::string_view placeholder) const override {
+    return Dialect::Equals(db, column, placeholder) + " COLLATE BINARY";
+  }
+
   absl::StatusOr<std::vector<ResultColumn>> ListColumns(
       Connection& db, const std::string& table) const override {
     return QueryColumns(db, "SELECT name, type FROM pragma_table_xinfo(?)",
                         table);
-  }
-
-  absl::StatusOr<bool> IsMarked(Connection& db,
-                                const std::string& table) const override {
-    return QueryMark(db,
-                     "SELECT sql FROM sqlite_master"
-                     " WHERE type = 'table' AND name = ? COLLATE NOCASE",
-                     table);
   }
 
   absl::StatusOr<bool> FitColumn(Connection& db, const std::string& table,
@@ -97,6 +97,25 @@ class Sqlite final : public Dialect {
   }
 
  private:
+  absl::Status InspectExisting(Connection& db, const TableDef& table,
+                               TableInfo& info) const override {
+    DQ_ASSIGN(const auto rows,
+              db.Fetch("SELECT sql FROM sqlite_master"
+                       " WHERE type = 'table' AND name = ? COLLATE NOCASE",
+                       {table.name}));
+    const std::string definition =
+        rows.empty() ? "" : absl::AsciiStrToLower(rows[0][0].value_or(""));
+    const auto mentions = [&](std::string_view word) {
+      return definition.find(word) != std::string::npos;
+    };
+    info.marked = mentions(kTableMark);
+    // No pragma reports ON CONFLICT REPLACE or IGNORE. We do not use OR ABORT
+    // on every table, because it also overrides the clauses in users' triggers.
+    info.hides_conflicts =
+        mentions("conflict") && (mentions("replace") || mentions("ignore"));
+    return absl::OkStatus();
+  }
+
   // SQLite ignores declared lengths, so there is nothing to widen.
   absl::Status AlterColumnType(Connection& /*db*/, const std::string& /*table*/,
                                const ColumnDef& /*column*/) const override {

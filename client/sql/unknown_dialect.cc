@@ -10,7 +10,10 @@ namespace {
 class UnknownDatabase final : public Dialect {
  public:
   UnknownDatabase()
-      : Dialect({.product = Product::kUnknown, .session_in_utc = false}) {}
+      : Dialect({.product = Product::kUnknown,
+                 .session_in_utc = false,
+                 .update_counts_matches = false,
+                 .needs_probe = true}) {}
 
   std::string TypeName(const ColumnDef& column) const override {
     return NameType(column.type, {.text = "VARCHAR(4000)",
@@ -36,14 +39,12 @@ class UnknownDatabase final : public Dialect {
     return rows.ok() ? (*rows)->columns() : std::vector<ResultColumn>();
   }
 
-  absl::StatusOr<bool> IsMarked(Connection& /*db*/,
-                                const std::string& /*table*/) const override {
-    return true;
-  }
-
+  // No portable query lists a table's constraints, so a column is the mark.
   absl::Status CreateTable(Connection& db,
                            const TableDef& table) const override {
-    return db.Run(CreateStatement(db, table, false));
+    TableDef marked = table;
+    marked.columns.push_back(MarkColumn());
+    return db.Run(CreateStatement(db, marked, false));
   }
 
   // The database may report our types under other names.
@@ -53,9 +54,20 @@ class UnknownDatabase final : public Dialect {
     DQ_TRY(Dialect::FitColumn(db, table, actual, column).status());
     return true;
   }
+
+ private:
+  absl::Status InspectExisting(Connection& /*db*/, const TableDef& /*table*/,
+                               TableInfo& info) const override {
+    info.marked = FindColumn(*this, info.columns, kTableMark) != nullptr;
+    return absl::OkStatus();
+  }
 };
 
 }  // namespace
+
+ColumnDef MarkColumn() {
+  return {std::string(kTableMark), {.kind = FieldType::Kind::kBool}};
+}
 
 const Dialect& UnknownDialect() {
   static const UnknownDatabase dialect;

@@ -4,8 +4,11 @@
 
 #include "absl/time/clock.h"
 #include "base/try.h"
+#include "client/load/tables/probe.h"
+#include "client/sdk/retry.h"
 #include "client/sql/dialect.h"
 #include "deltaq/errors.h"
+#include "fmt/format.h"
 
 namespace deltaq::load {
 namespace {
@@ -36,7 +39,14 @@ sql::TableDef TablesLayout() {
                       {"init", kNumberType}}};
 }
 
-// The statements below have their names in backticks.
+sql::TableDef ProbesLayout() {
+  return {.name = "deltaq_probes",
+          .columns = {{.name = "table_name", .type = kNameType, .key = true},
+                      {"column_types", {FieldType::Kind::kText}}}};
+}
+
+// Converts a statement that quotes its names with backticks, and that holds no
+// text from a user, to the connection's quotes and placeholders.
 std::string InDialect(const sql::Connection& db, std::string_view statement) {
   std::string text = WithPlaceholders(db, statement);
   std::ranges::replace(text, '`', db.Quote("").front());
@@ -54,6 +64,20 @@ absl::StatusOr<std::vector<sql::Connection::Row>> FetchCheckpoint(
                   {subscriber.system, subscriber.subscription});
 }
 
+absl::Status InsertCheckpointRow(sql::Connection& db,
+                                 const Subscriber& subscriber) {
+  return db.Run(InDialect(db,
+                          "INSERT INTO `deltaq_checkpoints` (`source_system`, "
+                          "`subscription`, `init`, `epoch`, `position`, "
+                          "`request`) VALUES (?, ?, 0, 0, 0, 0)"),
+                {subscriber.system, subscriber.subscription});
+}
+
+absl::Status CheckOwnTable(sql::Connection& db, const sql::TableDef& table) {
+  DQ_ASSIGN(const sql::TableInfo info, db.dialect().Inspect(db, table));
+  return CheckNoDefect(table.name, info);
+}
+
 // Columns are signed, so an epoch's high bit is stored as its sign.
 int64_t Signed(uint64_t number) { return static_cast<int64_t>(number); }
 
@@ -67,22 +91,37 @@ uint64_t Unsigned(const std::optional<std::string>& cell) {
 
 }  // namespace
 
-absl::Status OpenBooks(sql::Connection& db, const Subscriber& subscriber) {
-  for (const sql::TableDef& layout : {CheckpointsLayout(), TablesLayout()}) {
+absl::Status CreateBookkeeping(sql::Connection& db,
+                               const Subscriber& subscriber) {
+  std::vector<sql::TableDef> layouts = {CheckpointsLayout(), TablesLayout()};
+  if (db.dialect().traits().needs_probe) {
+    layouts.push_back(ProbesLayout());
+  }
+  for (const sql::TableDef& layout : layouts) {
     DQ_ASSIGN(const auto columns, db.dialect().ListColumns(db, layout.name));
     if (columns.empty()) {
       DQ_TRY(db.dialect().CreateTable(db, layout));
     }
   }
   DQ_ASSIGN(const auto rows, FetchCheckpoint(db, subscriber));
-  if (!rows.empty()) {
+  return rows.empty() ? InsertCheckpointRow(db, subscriber) : absl::OkStatus();
+}
+
+absl::Status ProbeRollback(sql::Connection& db) {
+  const Subscriber nobody{"deltaq probe", RandomId()};
+  {
+    DQ_ASSIGN(const auto rolled_back,
+              sql::Transaction::Begin(db, sql::Access::kWrite));
+    DQ_TRY(InsertCheckpointRow(db, nobody));
+  }
+  DQ_ASSIGN(const auto rows, FetchCheckpoint(db, nobody));
+  if (rows.empty()) {
     return absl::OkStatus();
   }
-  return db.Run(InDialect(db,
-                          "INSERT INTO `deltaq_checkpoints` (`source_system`, "
-                          "`subscription`, `init`, `epoch`, `position`, "
-                          "`request`) VALUES (?, ?, 0, 0, 0, 0)"),
-                {subscriber.system, subscriber.subscription});
+  DQ_TRY(db.Run(InDialect(db, std::string("DELETE FROM `deltaq_checkpoints`") +
+                                  kOfSubscriber),
+                {nobody.system, nobody.subscription}));
+  return NoRollbackError();
 }
 
 absl::StatusOr<std::optional<v1::Checkpoint>> LockCheckpoint(
@@ -108,6 +147,10 @@ absl::StatusOr<std::optional<v1::Checkpoint>> LockCheckpoint(
 
 absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
                              const v1::Request& request) {
+  DQ_TRY(CheckOwnTable(db, CheckpointsLayout()));
+  if (!request.has_start()) {
+    DQ_TRY(CheckOwnTable(db, TablesLayout()));
+  }
   const v1::Checkpoint& end = request.end();
   const std::string now =
       absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
@@ -120,8 +163,8 @@ absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
        Signed(request.id()), now, subscriber.system, subscriber.subscription});
 }
 
-absl::StatusOr<std::optional<TableEntry>> FindTable(sql::Connection& db,
-                                                    const std::string& table) {
+absl::StatusOr<std::optional<TableEntry>> FindTableEntry(
+    sql::Connection& db, const std::string& table) {
   DQ_ASSIGN(const auto rows,
             db.Fetch(InDialect(db,
                                "SELECT `source_system`, `subscription`, "
@@ -139,8 +182,8 @@ absl::StatusOr<std::optional<TableEntry>> FindTable(sql::Connection& db,
                     RequestId{Unsigned(rows[0][5])}};
 }
 
-absl::Status EnterTable(sql::Connection& db, const std::string& table,
-                        const TableEntry& entry) {
+absl::Status StoreTableEntry(sql::Connection& db, const std::string& table,
+                             const TableEntry& entry) {
   DQ_TRY(db.Run(
       InDialect(db, "DELETE FROM `deltaq_tables` WHERE `table_name` = ?"),
       {table}));
@@ -151,6 +194,38 @@ absl::Status EnterTable(sql::Connection& db, const std::string& table,
                 "VALUES (?, ?, ?, ?, ?, ?, ?)"),
       {table, entry.owner.system, entry.owner.subscription, entry.source,
        entry.kind, entry.key_columns, Signed(Number(entry.init))});
+}
+
+absl::StatusOr<std::optional<std::string>> FindProbedTypes(
+    sql::Connection& db, const std::string& table) {
+  DQ_ASSIGN(const auto rows,
+            db.Fetch(InDialect(db,
+                               "SELECT `column_types` FROM `deltaq_probes` "
+                               "WHERE `table_name` = ?"),
+                     {table}));
+  return rows.empty() ? std::nullopt : std::optional(rows[0][0].value_or(""));
+}
+
+absl::Status StoreProbedTypes(sql::Connection& db, const std::string& table,
+                              const std::string& types) {
+  DQ_ASSIGN(auto transaction, sql::Transaction::Begin(db, sql::Access::kWrite));
+  DQ_TRY(db.Run(
+      InDialect(db, "DELETE FROM `deltaq_probes` WHERE `table_name` = ?"),
+      {table}));
+  DQ_TRY(db.Run(InDialect(db,
+                          "INSERT INTO `deltaq_probes` (`table_name`, "
+                          "`column_types`) VALUES (?, ?)"),
+                {table, types}));
+  return transaction.Commit();
+}
+
+absl::Status CheckNoDefect(const std::string& table,
+                           const sql::TableInfo& info) {
+  if (info.defect.empty()) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kUnsupported,
+               fmt::format("table {} {}", table, info.defect));
 }
 
 }  // namespace deltaq::load

@@ -26,7 +26,7 @@ std::string CanonicalCell(const FieldType& type, std::string_view cell) {
 
 absl::Status BoundValues::Add(const TableColumn& column, const Value& value) {
   DQ_ASSIGN(parameters_.emplace_back(),
-            dialect_.ToParameter(column, value, spelled_));
+            dialect_.ToParameter(column, value, texts_));
   return absl::OkStatus();
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// How each database holds each type of field, there and back.
+// Converts values to parameters, and selected cells to comparable text.
 
 #include <deque>
 #include <string>
@@ -11,8 +11,8 @@
 
 namespace deltaq::load {
 
-// The one spelling by which values and selected cells are compared. A cell that
-// is no value of the type, as after an edit by hand, stays as it is.
+// These return the same text for a value and for a cell that holds it. A cell
+// that is not a value of the type, as after an edit by hand, stays as it is.
 std::string CanonicalValue(const FieldType& type, const Value& value);
 std::string CanonicalCell(const FieldType& type, std::string_view cell);
 
@@ -21,7 +21,7 @@ class BoundValues {
  public:
   explicit BoundValues(const sql::Dialect& dialect) : dialect_(dialect) {}
 
-  // Text and bytes are not copied.
+  // Text and bytes are not copied, so they must outlive the parameters.
   absl::Status Add(const TableColumn& column, const Value& value);
   absl::Status AddRecord(const std::vector<TableColumn>& columns,
                          const RecordBatch& records, size_t record,
@@ -32,7 +32,7 @@ class BoundValues {
  private:
   const sql::Dialect& dialect_;
   sql::Parameters parameters_;
-  std::deque<std::string> spelled_;
+  std::deque<std::string> texts_;
 };
 
 }  // namespace deltaq::load

@@ -10,7 +10,7 @@ namespace deltaq::load {
 namespace {
 
 // Small enough for a socket's buffer, so that PostgreSQL parses one piece while
-// we spell the next.
+// we format the next.
 constexpr size_t kCopyPieceBytes = size_t{32} << 10;
 
 // Fewer rows than this are not worth a staging table.
@@ -32,8 +32,9 @@ void AppendEscaped(std::string_view text, std::string& out) {
   }
 }
 
-// In COPY's text format.
-void AppendCell(const FieldType& type, const Value& value, std::string& out) {
+// Appends a value in COPY's text format.
+void AppendCell(const sql::Dialect& dialect, const FieldType& type,
+                const Value& value, std::string& out) {
   if (IsNull(value)) {
     out += "\\N";
   } else if (type.kind == FieldType::Kind::kBytes) {
@@ -42,17 +43,18 @@ void AppendCell(const FieldType& type, const Value& value, std::string& out) {
   } else if (const auto* text = std::get_if<std::string_view>(&value)) {
     AppendEscaped(*text, out);
   } else {
-    sql::PostgresDialect().AppendText(type, value, out);
+    dialect.AppendText(type, value, out);
   }
 }
 
-absl::Status PutRecords(sql::Copy& copy,
+absl::Status PutRecords(const sql::Dialect& dialect, sql::Copy& copy,
                         const std::vector<TableColumn>& columns,
                         const RecordBatch& records, const Origin& origin) {
   std::string piece;
   for (size_t record = 0; record < records.size(); ++record) {
     for (const TableColumn& column : columns) {
-      AppendCell(column.type, ValueFor(column, records, record, origin), piece);
+      AppendCell(dialect, column.type,
+                 ValueFor(column, records, record, origin), piece);
       piece += '\t';
     }
     piece.back() = '\n';
@@ -64,10 +66,10 @@ absl::Status PutRecords(sql::Copy& copy,
   return absl::OkStatus();
 }
 
-class Copying final : public Writer {
+class StagingCopyWriter final : public Writer {
  public:
-  Copying(sql::Connection& db, const Layout& layout)
-      : db_(db), layout_(layout), few_(ValuesWriter(db, layout)) {}
+  StagingCopyWriter(sql::Connection& db, const Layout& layout)
+      : db_(db), layout_(layout), small_batches_(ValuesWriter(db, layout)) {}
 
   absl::Status Append(const RecordBatch& records,
                       const Origin& origin) override {
@@ -75,12 +77,13 @@ class Copying final : public Writer {
       DQ_ASSIGN(appending_,
                 StartCopy(db_.Quote(layout_.name), layout_.columns));
     }
-    return PutRecords(*appending_, layout_.columns, records, origin);
+    return PutRecords(db_.dialect(), *appending_, layout_.columns, records,
+                      origin);
   }
 
   absl::Status Delete(const RecordBatch& keys) override {
     if (keys.size() < kFewestStagedRows) {
-      return few_->Delete(keys);
+      return small_batches_->Delete(keys);
     }
     const std::vector<TableColumn> columns = layout_.KeyColumns();
     DQ_TRY(Stage(columns, keys));
@@ -91,7 +94,7 @@ class Copying final : public Writer {
 
   absl::Status Upsert(const RecordBatch& records) override {
     if (records.size() < kFewestStagedRows) {
-      return few_->Upsert(records);
+      return small_batches_->Upsert(records);
     }
     DQ_TRY(Stage(layout_.columns, records));
     return db_.Run(db_.dialect().Upsert(
@@ -128,13 +131,13 @@ class Copying final : public Writer {
       DQ_TRY(db_.Run("SET LOCAL enable_mergejoin = off"));
     }
     DQ_ASSIGN(const auto copy, StartCopy(kStage, columns));
-    DQ_TRY(PutRecords(*copy, columns, records, {}));
+    DQ_TRY(PutRecords(db_.dialect(), *copy, columns, records, {}));
     return copy->Finish();
   }
 
   sql::Connection& db_;
   const Layout& layout_;
-  std::unique_ptr<Writer> few_;
+  std::unique_ptr<Writer> small_batches_;
   // One COPY spans all packages.
   std::unique_ptr<sql::Copy> appending_;
   bool staged_ = false;
@@ -143,7 +146,7 @@ class Copying final : public Writer {
 }  // namespace
 
 std::unique_ptr<Writer> CopyWriter(sql::Connection& db, const Layout& layout) {
-  return std::make_unique<Copying>(db, layout);
+  return std::make_unique<StagingCopyWriter>(db, layout);
 }
 
 }  // namespace deltaq::load

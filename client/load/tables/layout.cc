@@ -21,8 +21,15 @@ absl::Status CheckIdentifier(std::string_view what, std::string_view name) {
   return absl::OkStatus();
 }
 
-std::vector<TableColumn> OwnColumns(const sql::Dialect& dialect,
-                                    TargetKind kind, const Schema& schema) {
+absl::Status ReservedColumn(const Layout& layout, std::string_view column) {
+  return Error(Reason::kInvalidArgument,
+               fmt::format("table {} needs the column {} for the loader: "
+                           "leave that field out with subscribe --fields",
+                           layout.name, column));
+}
+
+std::vector<TableColumn> LoaderColumns(const sql::Dialect& dialect,
+                                       TargetKind kind, const Schema& schema) {
   using enum TableColumn::Content;
   constexpr FieldType kInteger{.kind = FieldType::Kind::kInt};
   std::vector<TableColumn> own;
@@ -71,13 +78,13 @@ absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
          TableColumn::Content::kField,
          layout.columns.size()});
   }
-  for (TableColumn& column : OwnColumns(dialect, kind, *layout.schema)) {
+  if (dialect.traits().needs_probe && layout.schema->Find(sql::kTableMark)) {
+    return ReservedColumn(layout, sql::kTableMark);
+  }
+  for (TableColumn& column : LoaderColumns(dialect, kind, *layout.schema)) {
     DQ_TRY(CheckIdentifier("column", column.name));
     if (layout.schema->Find(column.name)) {
-      return Error(Reason::kInvalidArgument,
-                   fmt::format("table {} needs the column {} for the loader: "
-                               "leave that field out with subscribe --fields",
-                               layout.name, column.name));
+      return ReservedColumn(layout, column.name);
     }
     layout.columns.push_back(std::move(column));
   }

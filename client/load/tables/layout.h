@@ -25,32 +25,37 @@ struct TableColumn : sql::ColumnDef {
   };
 
   Content content = Content::kField;
+  // The index in the schema, for kField and kSeventhDigit.
   size_t field = 0;
 };
 
+// The table that one DataSource is loaded into.
 struct Layout {
   std::string name;
   TargetKind kind = TargetKind::kDso;
   SchemaPtr schema;
-  // The fields first, in their order.
+  // The fields in their order, and then the columns that the loader adds.
   std::vector<TableColumn> columns;
+  // The columns that the database reported after PrepareTable.
+  std::vector<sql::ResultColumn> actual;
 
   std::vector<TableColumn> KeyColumns() const;
   sql::TableDef Definition() const;
 };
 
-// Refuses names that the database would cut, or that are ours.
+// Fails if a name is too long for a database, or if a field has the name of a
+// column that the loader adds.
 absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
                                 TargetKind kind, SchemaPtr schema);
 
 // Where a batch's records stand in their request.
 struct Origin {
   RequestId request{};
-  // How many of their DataSource came before.
+  // The number of the DataSource's records that came before the batch.
   uint64_t preceding = 0;
 };
 
-// What a record puts into a column, as a value of the column's type.
+// Returns the value that a record puts into a column.
 Value ValueFor(const TableColumn& column, const RecordBatch& records,
                size_t record, const Origin& origin = {});
 

@@ -1,7 +1,12 @@
 #include "client/load/tables/ownership.h"
 
-#include "absl/strings/match.h"
+#include <algorithm>
+#include <functional>
+
 #include "base/try.h"
+#include "client/load/tables/probe.h"
+#include "client/sql/declared_type.h"
+#include "client/sql/drivers.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -56,12 +61,8 @@ absl::Status FitTable(sql::Connection& db,
                       Layout& layout) {
   const sql::Dialect& dialect = db.dialect();
   for (TableColumn& column : layout.columns) {
-    const auto found = std::ranges::find_if(actual, [&](const auto& other) {
-      return dialect.traits().case_sensitive_columns
-                 ? other.name == column.name
-                 : absl::EqualsIgnoreCase(other.name, column.name);
-    });
-    if (found == actual.end()) {
+    const sql::ResultColumn* found = FindColumn(dialect, actual, column.name);
+    if (found == nullptr) {
       if (column.key) {
         return CannotFit(layout, "lacks the key column " + column.name);
       }
@@ -80,6 +81,99 @@ absl::Status FitTable(sql::Connection& db,
   return absl::OkStatus();
 }
 
+absl::Status NotCreatedByUs(const Layout& layout) {
+  return NotOurs(layout.name, "was not created by this subscription");
+}
+
+// In a database that needs a probe, the first release left its tables unmarked.
+// Such a table was never probed, and has the types that we would declare.
+absl::StatusOr<bool> IsFromFirstRelease(sql::Connection& db,
+                                        const Layout& layout,
+                                        const sql::TableInfo& info) {
+  const sql::Dialect& dialect = db.dialect();
+  if (!dialect.traits().needs_probe) {
+    return false;
+  }
+  DQ_ASSIGN(const auto probed, FindProbedTypes(db, layout.name));
+  return !probed &&
+         std::ranges::all_of(layout.columns, [&](const TableColumn& column) {
+           const sql::ResultColumn* found =
+               FindColumn(dialect, info.columns, column.name);
+           if (found == nullptr) {
+             // The DataSource may have gained the field since.
+             return !column.key &&
+                    column.content == TableColumn::Content::kField;
+           }
+           // The database may report a type under a name that we do not know.
+           const FieldType wanted =
+               *sql::DeclaredColumn("", dialect.TypeName(column)).type;
+           const std::optional<FieldType>& has = found->type;
+           return !has || (has->kind == wanted.kind &&
+                           (has->length == 0) == (wanted.length == 0));
+         });
+}
+
+// Runs `change`, which leaves the table marked. If the dialect needs a probe
+// and the table's present types have not passed one, the probe comes first.
+absl::Status ProbeThen(sql::Connection& db, const Layout& layout, bool is_new,
+                       const std::function<absl::Status()>& change) {
+  if (!db.dialect().traits().needs_probe) {
+    return change();
+  }
+  const std::string types = ProbedTypes(layout);
+  DQ_ASSIGN(const auto probed, FindProbedTypes(db, layout.name));
+  if (probed == types && !is_new) {
+    return change();
+  }
+  DQ_TRY(ProbeColumns(db, layout));
+  DQ_TRY(change());
+  return StoreProbedTypes(db, layout.name, types);
+}
+
+absl::Status CreateOrFitTable(sql::Connection& db, const Subscriber& subscriber,
+                              const std::string& source,
+                              std::optional<RequestId> init, Layout& layout) {
+  const sql::Dialect& dialect = db.dialect();
+  const TableEntry wanted = EntryFor(subscriber, source, layout, {});
+  DQ_ASSIGN(const auto entry, FindTableEntry(db, layout.name));
+  DQ_ASSIGN(const sql::TableInfo info,
+            dialect.Inspect(db, layout.Definition()));
+  if (info.columns.empty()) {
+    if (init) {
+      return NeedsInit(subscriber, layout.name, "does not exist");
+    }
+    return ProbeThen(db, layout, true, [&]() -> absl::Status {
+      // The entry comes first, so that no crash leaves a table without an
+      // owner.
+      if (!entry || entry->init != wanted.init ||
+          !CheckSameUse(layout.name, *entry, wanted).ok()) {
+        DQ_TRY(StoreTableEntry(db, layout.name, wanted));
+      }
+      return dialect.CreateTable(db, layout.Definition());
+    });
+  }
+  if (!entry) {
+    return NotCreatedByUs(layout);
+  }
+  if (!info.marked) {
+    DQ_ASSIGN(const bool ours, IsFromFirstRelease(db, layout, info));
+    if (!ours) {
+      return NotCreatedByUs(layout);
+    }
+  }
+  DQ_TRY(CheckSameUse(layout.name, *entry, wanted));
+  if (init && entry->init != *init) {
+    return NeedsInit(subscriber, layout.name, "lacks the present init");
+  }
+  DQ_TRY(CheckNoDefect(layout.name, info));
+  return ProbeThen(db, layout, false, [&]() -> absl::Status {
+    if (!info.marked) {
+      DQ_TRY(dialect.AddColumn(db, layout.name, sql::MarkColumn()));
+    }
+    return FitTable(db, info.columns, layout);
+  });
+}
+
 }  // namespace
 
 TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
@@ -94,29 +188,35 @@ TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
 absl::Status PrepareTable(sql::Connection& db, const Subscriber& subscriber,
                           const std::string& source,
                           std::optional<RequestId> init, Layout& layout) {
-  const TableEntry wanted = EntryFor(subscriber, source, layout, {});
-  DQ_ASSIGN(const auto entry, FindTable(db, layout.name));
-  DQ_ASSIGN(const auto actual, db.dialect().ListColumns(db, layout.name));
-  if (actual.empty()) {
-    if (init) {
-      return NeedsInit(subscriber, layout.name, "does not exist");
+  DQ_TRY(CreateOrFitTable(db, subscriber, source, init, layout));
+  DQ_ASSIGN(layout.actual, db.dialect().ListColumns(db, layout.name));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<sql::TableInfo> RecheckTable(sql::Connection& db,
+                                            const Layout& layout) {
+  const sql::Dialect& dialect = db.dialect();
+  // Reading from the table takes the lock that holds off ALTER and DROP.
+  DQ_TRY(db.Fetch(fmt::format("SELECT 1 FROM {} WHERE 1 = 0",
+                              db.Quote(layout.name)))
+             .status());
+  DQ_ASSIGN(sql::TableInfo info, dialect.Inspect(db, layout.Definition()));
+  if (!info.marked) {
+    return NotCreatedByUs(layout);
+  }
+  DQ_TRY(CheckNoDefect(layout.name, info));
+  for (const TableColumn& column : layout.columns) {
+    const auto* before = FindColumn(dialect, layout.actual, column.name);
+    const auto* now = FindColumn(dialect, info.columns, column.name);
+    if (before == nullptr || now == nullptr ||
+        before->declared_type != now->declared_type) {
+      return sql::DatabaseError(
+          sql::Trouble::kBusy,
+          fmt::format("column {} of table {} was altered while the loader ran",
+                      column.name, layout.name));
     }
-    // Entered first, so that no crash leaves a table without an owner.
-    if (!entry || entry->init != wanted.init ||
-        !CheckSameUse(layout.name, *entry, wanted).ok()) {
-      DQ_TRY(EnterTable(db, layout.name, wanted));
-    }
-    return db.dialect().CreateTable(db, layout.Definition());
   }
-  DQ_ASSIGN(const bool marked, db.dialect().IsMarked(db, layout.name));
-  if (!entry || !marked) {
-    return NotOurs(layout.name, "was not created by this subscription");
-  }
-  DQ_TRY(CheckSameUse(layout.name, *entry, wanted));
-  if (init && entry->init != *init) {
-    return NeedsInit(subscriber, layout.name, "lacks the present init");
-  }
-  return FitTable(db, actual, layout);
+  return info;
 }
 
 }  // namespace deltaq::load

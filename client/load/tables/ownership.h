@@ -1,5 +1,7 @@
 #pragma once
 
+// Decides whether the loader may write to a table, and makes the table fit.
+
 #include <optional>
 #include <string>
 
@@ -8,14 +10,22 @@
 
 namespace deltaq::load {
 
+// Returns the row of deltaq_tables that claims a table for the subscriber.
 TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
                     const Layout& layout, RequestId init);
 
-// Makes a table ready for a DataSource's records. It must be the subscriber's
-// own and hold the rows of `init`. Only where an init follows, and so `init` is
-// nullopt, is a missing table created.
+// Adds and widens columns until the table can take the layout's records, and
+// sets `layout.actual`. The table must belong to the subscriber. Before a delta
+// it must hold the rows of `init`. Before an init, `init` is nullopt, and a
+// missing table is created.
 absl::Status PrepareTable(sql::Connection& db, const Subscriber& subscriber,
                           const std::string& source,
                           std::optional<RequestId> init, Layout& layout);
+
+// Checks a prepared table again within a request's transaction, and keeps
+// others from altering it until the transaction ends. Fails as busy if its
+// columns have changed, so that the loader starts over and prepares it again.
+absl::StatusOr<sql::TableInfo> RecheckTable(sql::Connection& db,
+                                            const Layout& layout);
 
 }  // namespace deltaq::load

@@ -10,13 +10,15 @@
 namespace deltaq::load {
 namespace {
 
-class RowByRow final : public Writer {
+class RowByRowWriter final : public Writer {
  public:
-  RowByRow(sql::Connection& db, const Layout& layout)
+  // `on_conflict` follows the words INSERT and UPDATE.
+  RowByRowWriter(sql::Connection& db, const Layout& layout,
+                 std::string_view on_conflict)
       : db_(db),
         layout_(layout),
         keys_(layout.KeyColumns()),
-        insert_(InsertInto(db, layout) + " " +
+        insert_(InsertInto(db, layout, on_conflict) + " " +
                 ValuesClause(db, layout.columns.size(), 1)) {
     std::vector<std::string> assignments;
     for (const TableColumn& column : layout.columns) {
@@ -29,10 +31,16 @@ class RowByRow final : public Writer {
       }
     }
     const std::string table = db.Quote(layout.name);
-    update_ = fmt::format("UPDATE {} SET {} {}", table,
+    update_ = fmt::format("UPDATE{} {} SET {} {}", on_conflict, table,
                           fmt::join(assignments, ", "), WhereKey(db, keys_));
-    select_sums_ = fmt::format("SELECT {} FROM {} {}", ColumnList(db, sums_),
-                               table, WhereKey(db, keys_));
+    std::vector<std::string> selected;
+    for (const auto* columns : {&sums_, &keys_}) {
+      for (const TableColumn& column : *columns) {
+        selected.push_back(db.dialect().SelectExactly(db, column));
+      }
+    }
+    select_ = fmt::format("SELECT {} FROM {} {}", fmt::join(selected, ", "),
+                          table, WhereKey(db, keys_));
   }
 
   absl::Status Append(const RecordBatch& records,
@@ -62,16 +70,17 @@ class RowByRow final : public Writer {
   }
 
  private:
-  // False if there is no such row.
+  // Updates the row with the record's key. Returns false if there is none.
   absl::StatusOr<bool> Update(const RecordBatch& records, size_t record) {
     std::vector<sql::Connection::Row> stored;
-    if (!sums_.empty()) {
+    if (!sums_.empty() || !db_.dialect().traits().update_counts_matches) {
       BoundValues key(db_.dialect());
       DQ_TRY(key.AddRecord(keys_, records, record));
-      DQ_ASSIGN(stored, db_.Fetch(select_sums_, key.parameters()));
+      DQ_ASSIGN(stored, db_.Fetch(select_, key.parameters()));
       if (stored.empty()) {
         return false;
       }
+      DQ_TRY(CheckSameKey(stored[0], records, record));
     }
     BoundValues values(db_.dialect());
     size_t next_sum = 0;
@@ -84,7 +93,26 @@ class RowByRow final : public Writer {
     }
     DQ_TRY(values.AddRecord(keys_, records, record));
     DQ_ASSIGN(const int64_t changed, db_.Execute(update_, values.parameters()));
-    return changed > 0;
+    return changed > 0 || !stored.empty();
+  }
+
+  // A collation may match the row of a key that differs in case or in spaces.
+  absl::Status CheckSameKey(const sql::Connection::Row& stored,
+                            const RecordBatch& records, size_t record) const {
+    for (size_t i = 0; i < keys_.size(); ++i) {
+      const TableColumn& key = keys_[i];
+      const std::optional<std::string>& cell = stored[sums_.size() + i];
+      if (key.type.kind == FieldType::Kind::kText &&
+          cell != FormatValue(key.type, ValueFor(key, records, record))) {
+        return Error(Reason::kUnsupported,
+                     fmt::format("table {}, {}: the database treats this key "
+                                 "and {}='{}' as one. "
+                                 "Give the column a binary collation",
+                                 layout_.name, DescribeKey(records, record),
+                                 key.name, cell.value_or("")));
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Value> AddTo(const std::optional<std::string>& cell,
@@ -102,15 +130,15 @@ class RowByRow final : public Writer {
       return refusal(
           Reason::kMismatch,
           fmt::format("was changed to '{}'; `deltaq verify --repair` "
-                      "mends that",
+                      "corrects that",
                       *cell));
     }
     const auto sum =
         Sum(column.type, *before, ValueFor(column, records, record));
     if (!sum) {
       return refusal(Reason::kLimitExceeded,
-                     fmt::format("overflows {}. Where the field can get more "
-                                 "digits, the column follows",
+                     fmt::format("overflows {}. Give the field more digits if "
+                                 "it can have more, and load again",
                                  column.type.ToString()));
     }
     return *sum;
@@ -123,13 +151,17 @@ class RowByRow final : public Writer {
   std::vector<TableColumn> sums_;
   std::string insert_;
   std::string update_;
-  std::string select_sums_;
+  // Selects a row's sums, and then its key.
+  std::string select_;
 };
 
 }  // namespace
 
-std::unique_ptr<Writer> RowWriter(sql::Connection& db, const Layout& layout) {
-  return std::make_unique<RowByRow>(db, layout);
+std::unique_ptr<Writer> RowWriter(sql::Connection& db, const Layout& layout,
+                                  bool hides_conflicts) {
+  return std::make_unique<RowByRowWriter>(
+      db, layout,
+      hides_conflicts ? db.dialect().traits().abort_on_conflict : "");
 }
 
 }  // namespace deltaq::load

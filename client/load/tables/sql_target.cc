@@ -1,6 +1,6 @@
 #include "client/load/tables/sql_target.h"
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/ownership.h"
@@ -16,15 +16,15 @@ constexpr int kSchemaAttempts = 5;
 
 absl::Status CheckDistinct(
     const std::map<std::string, Destination>& destinations) {
+  std::map<std::string, std::string> source_by_table;
   for (const auto& [source, destination] : destinations) {
-    for (const auto& [other, rival] : destinations) {
-      if (source < other &&
-          absl::EqualsIgnoreCase(destination.table, rival.table)) {
-        return Error(Reason::kInvalidArgument,
-                     fmt::format("{} and {} cannot share table {}: give each "
-                                 "its own with --table SOURCE=TABLE",
-                                 source, other, rival.table));
-      }
+    const auto [first, is_first] = source_by_table.emplace(
+        absl::AsciiStrToLower(destination.table), source);
+    if (!is_first) {
+      return Error(Reason::kInvalidArgument,
+                   fmt::format("{} and {} cannot share table {}: give each "
+                               "its own with --table SOURCE=TABLE",
+                               first->second, source, destination.table));
     }
   }
   return absl::OkStatus();
@@ -87,7 +87,11 @@ absl::Status SqlTarget::Connect() {
   DQ_ASSIGN(db_, sql::Open(url_, {.create = true}));
   has_connected_ = true;
   prepared_.clear();
-  return ChangeSchema([&] { return OpenBooks(*db_, subscriber_); });
+  return ChangeSchema([&]() -> absl::Status {
+    DQ_TRY(CreateBookkeeping(*db_, subscriber_));
+    return db_->dialect().traits().needs_probe ? ProbeRollback(*db_)
+                                               : absl::OkStatus();
+  });
 }
 
 // `change` looks before each step, so it can be run again if another loader
@@ -104,7 +108,8 @@ absl::Status SqlTarget::ChangeSchema(
     return transaction.Commit();
   };
   absl::Status status = attempt();
-  for (int i = 1; i < kSchemaAttempts && !status.ok() && !IsTransient(status);
+  for (int i = 1; i < kSchemaAttempts && !status.ok() && !IsTransient(status) &&
+                  ReasonOf(status) != Reason::kUnsupported;
        ++i) {
     status = attempt();
   }
@@ -161,8 +166,9 @@ absl::Status SqlTarget::Start(const v1::Request& request) {
   }
   const RequestId init{request.end().init()};
   for (const auto& [source, layout] : layouts_) {
-    DQ_TRY(EnterTable(*db_, layout.name,
-                      EntryFor(subscriber_, source, layout, init)));
+    DQ_TRY(Recheck(layout).status());
+    DQ_TRY(StoreTableEntry(*db_, layout.name,
+                           EntryFor(subscriber_, source, layout, init)));
     // Unlike TRUNCATE, this leaves readers the old rows until we commit.
     if (request.mode() == v1::REQUEST_MODE_INIT) {
       DQ_TRY(db_->Run("DELETE FROM " + db_->Quote(layout.name)));
@@ -171,18 +177,29 @@ absl::Status SqlTarget::Start(const v1::Request& request) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<sql::TableInfo> SqlTarget::Recheck(const Layout& layout) {
+  absl::StatusOr<sql::TableInfo> info = RecheckTable(*db_, layout);
+  if (!info.ok()) {
+    prepared_.clear();
+  }
+  return info;
+}
+
 absl::Status SqlTarget::WriteTo(const std::string& source) {
   if (writer_ && writing_ == source) {
     return absl::OkStatus();
   }
   DQ_TRY(FinishWriting());
   const Layout& layout = layouts_.at(source);
-  if (db_->can_copy()) {
+  DQ_ASSIGN(const sql::TableInfo info, Recheck(layout));
+  const bool has_upsert = db_->dialect().traits().has_upsert;
+  // Where the upsert hides conflicts, the plain INSERT of a cube does not.
+  if (!has_upsert || (info.hides_conflicts && HasKey(layout.kind))) {
+    writer_ = RowWriter(*db_, layout, info.hides_conflicts);
+  } else if (db_->can_copy()) {
     writer_ = CopyWriter(*db_, layout);
-  } else if (db_->dialect().traits().has_upsert) {
-    writer_ = ValuesWriter(*db_, layout);
   } else {
-    writer_ = RowWriter(*db_, layout);
+    writer_ = ValuesWriter(*db_, layout);
   }
   writing_ = source;
   origin_.preceding = 0;

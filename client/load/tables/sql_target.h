@@ -14,19 +14,20 @@
 
 namespace deltaq::load {
 
+// Where one DataSource is loaded to.
 struct Destination {
   std::string table;
   TargetKind kind = TargetKind::kDso;
 };
 
-// A row's fields in the spelling of FormatValue.
+// A row's fields as FormatValue writes them, with nullopt for null.
 using CanonicalRow = std::vector<std::optional<std::string>>;
 
 // A subscription's tables in one database. It connects when first used, and
 // again after it has lost its connection.
 class SqlTarget final : public Target {
  public:
-  // `destinations` are by DataSource.
+  // The keys of `destinations` are the names of DataSources.
   SqlTarget(std::string url, Subscriber subscriber,
             std::map<std::string, Destination> destinations);
   ~SqlTarget() override;
@@ -44,8 +45,9 @@ class SqlTarget final : public Target {
   void Rollback() override;
   bool IsTransient(const absl::Status& status) const override;
 
-  // Streams a prepared table, within the transaction. A value that its field
-  // cannot hold comes as the database has it.
+  // Passes each row of a DataSource's table to `visit`. A cell that is not a
+  // value of its field comes as the database has it. REQUIRES: Prepare and
+  // Begin have succeeded.
   absl::Status Scan(
       const std::string& source,
       const std::function<absl::Status(const CanonicalRow&)>& visit);
@@ -55,6 +57,10 @@ class SqlTarget final : public Target {
   absl::Status ChangeSchema(const std::function<absl::Status()>& change);
   absl::Status PrepareTables(const SourceViews& views,
                              std::optional<RequestId> init);
+  // Calls RecheckTable. After an error, the next Prepare looks at every table
+  // again.
+  absl::StatusOr<sql::TableInfo> Recheck(const Layout& layout);
+  // Makes `writer_` the writer of this DataSource's table.
   absl::Status WriteTo(const std::string& source);
   absl::Status FinishWriting();
 
@@ -69,6 +75,7 @@ class SqlTarget final : public Target {
   std::map<std::string, Layout> layouts_;
 
   std::unique_ptr<Writer> writer_;
+  // The DataSource that `writer_` is for.
   std::string writing_;
   Origin origin_;
 };

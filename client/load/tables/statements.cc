@@ -6,8 +6,9 @@
 
 namespace deltaq::load {
 
-std::string InsertInto(const sql::Connection& db, const Layout& layout) {
-  return fmt::format("INSERT INTO {} ({})", db.Quote(layout.name),
+std::string InsertInto(const sql::Connection& db, const Layout& layout,
+                       std::string_view modifier) {
+  return fmt::format("INSERT{} INTO {} ({})", modifier, db.Quote(layout.name),
                      ColumnList(db, layout.columns));
 }
 

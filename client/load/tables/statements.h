@@ -4,23 +4,26 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/load/tables/layout.h"
 
 namespace deltaq::load {
 
-// "INSERT INTO t (a, b)", to be followed by its rows.
-std::string InsertInto(const sql::Connection& db, const Layout& layout);
+// Returns "INSERT INTO t (a, b)", with `modifier` after the first word.
+std::string InsertInto(const sql::Connection& db, const Layout& layout,
+                       std::string_view modifier = "");
 
-// "VALUES (?, ?), (?, ?)".
+// Returns "VALUES (?, ?), (?, ?)".
 std::string ValuesClause(const sql::Connection& db, size_t width, size_t rows);
 
-// "WHERE a = ? AND b = ?", after `preceding` other parameters.
+// Returns "WHERE a = ? AND b = ?", numbered after `preceding` other parameters.
 std::string WhereKey(const sql::Connection& db,
                      const std::vector<TableColumn>& keys,
                      size_t preceding = 0);
 
+// Deletes the row of each key, with one statement a key.
 absl::Status DeleteEach(sql::Connection& db, const Layout& layout,
                         const RecordBatch& keys);
 

@@ -11,9 +11,9 @@ namespace {
 
 constexpr size_t kParametersPerStatement = 2000;
 
-class ManyRows final : public Writer {
+class ManyRowsWriter final : public Writer {
  public:
-  ManyRows(sql::Connection& db, const Layout& layout)
+  ManyRowsWriter(sql::Connection& db, const Layout& layout)
       : db_(db), layout_(layout) {}
 
   absl::Status Append(const RecordBatch& records,
@@ -57,7 +57,7 @@ class ManyRows final : public Writer {
 
 std::unique_ptr<Writer> ValuesWriter(sql::Connection& db,
                                      const Layout& layout) {
-  return std::make_unique<ManyRows>(db, layout);
+  return std::make_unique<ManyRowsWriter>(db, layout);
 }
 
 }  // namespace deltaq::load

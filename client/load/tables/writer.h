@@ -10,29 +10,34 @@
 namespace deltaq::load {
 
 // Writes one request's records into one table, within the caller's transaction.
-// Until Finish, the connection is the writer's alone.
+// Nobody else may use the connection until Finish.
 class Writer {
  public:
   virtual ~Writer() = default;
 
+  // Inserts the records into a table without a key.
   virtual absl::Status Append(const RecordBatch& records,
                               const Origin& origin) = 0;
 
-  // In these two, no key occurs twice.
+  // These change a table with a key. REQUIRES: no key occurs twice in the
+  // batch.
   virtual absl::Status Delete(const RecordBatch& keys) = 0;
   virtual absl::Status Upsert(const RecordBatch& records) = 0;
 
   virtual absl::Status Finish() { return absl::OkStatus(); }
 };
 
-// A statement for each row, in plain SQL, with the sums done by us. It suits
-// SQLite, whose own sums are not exact, and databases that we do not know.
-std::unique_ptr<Writer> RowWriter(sql::Connection& db, const Layout& layout);
+// Writes each row with its own statements, and computes sums itself. It suits
+// SQLite, whose sums are not exact, unknown databases, and tables that hide
+// conflicts (see sql::TableInfo).
+std::unique_ptr<Writer> RowWriter(sql::Connection& db, const Layout& layout,
+                                  bool hides_conflicts);
 
-// Many rows a statement, with the upsert of PostgreSQL or MariaDB.
+// Writes many rows with each statement. REQUIRES: the dialect has an upsert.
 std::unique_ptr<Writer> ValuesWriter(sql::Connection& db, const Layout& layout);
 
-// COPY, straight into the table or into a staging table that is then merged.
+// Writes with COPY, straight into the table or into a staging table that is
+// then merged. REQUIRES: db.can_copy().
 std::unique_ptr<Writer> CopyWriter(sql::Connection& db, const Layout& layout);
 
 }  // namespace deltaq::load

@@ -1,5 +1,6 @@
 import pytest
 
+from harness.sqlite import sqlite_runner
 from warehouses import Pipeline, Warehouse, sqlite_warehouse
 
 
@@ -9,6 +10,10 @@ def warehouse(request, tmp_path):
     name = getattr(request, "param", "sqlite")
     if name == "sqlite":
         return sqlite_warehouse(tmp_path / "dwh.db")
+    if name == "odbc-unknown":
+        # deltaq has no dialect for SQLite behind ODBC, so this stands for any other database.
+        path = tmp_path / "dwh.db"
+        return Warehouse(name, f"odbc:Driver=SQLite3;Database={path}", sqlite_runner(path))
     if name == "odbc-mariadb":
         instance = request.getfixturevalue("mariadb")
         schema = instance.create_database()
