@@ -1,214 +1,423 @@
 #include "tests/simulation/loader.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "model/wire/wire.h"
 #include "tests/server/engine/fixture.h"
-#include "tests/simulation/target.h"
+#include "tests/simulation/encoding.h"
 
 namespace deltaq::simulation {
 
-Loader::Loader(World& world, std::string name,
-               std::map<std::string, Filter> filters)
-    : world_(world), name_(std::move(name)), filters_(std::move(filters)) {}
+Loader::Loader(World& world, std::string subscription)
+    : world_(world), subscription_(std::move(subscription)) {}
 
 void Loader::Step(int mishaps) {
-  if (load_) {
-    ReadOn(mishaps);
+  if (reading_) {
+    Read(mishaps);
   } else if (!opening_) {
     Begin(mishaps);
   }
 }
 
 void Loader::Begin(int mishaps) {
-  if (checkpoints_.size() > 1 && world_.Chance(mishaps)) {
-    checkpoints_.resize(1 + world_.Below(checkpoints_.size() - 1));
-  } else if (world_.Chance(mishaps / 2)) {
+  Dice& dice = world_.dice;
+  if (checkpoints_.size() > 1 && dice.Chance(mishaps)) {
+    // The target is restored from a backup.
+    checkpoints_.resize(1 + dice.Below(checkpoints_.size() - 1));
+  } else if (dice.Chance(mishaps / 4)) {
+    // The target is dropped.
+    checkpoints_.clear();
+  } else if (dice.Chance(mishaps / 2)) {
     return Reset();
   }
-  v1::DescribeSubscriptionRequest call;
-  call.set_subscription(name_);
+  const v1::Standing standing = ReadStatus();
+  if (!status_.has_open_request()) {
+    for (const auto& [name, source] : world_.sources) {
+      oldest_versions_[name] = source.versions.size() - 1;
+    }
+  }
+  if (!checkpoints_.empty() && status_.initialized() && dice.Chance(mishaps)) {
+    SettleWrongTarget();
+  } else if (dice.Chance(75)) {
+    if (Settle(standing)) {
+      Open(DrawOpen(mishaps));
+    }
+  } else if (IsTargetLost()) {
+    // From here on, it acts as a consumer that does its own settling.
+    Reset();
+  } else if (standing == v1::STANDING_AT_OPEN_REQUEST) {
+    Acknowledge(committed_);
+  } else if (standing == v1::STANDING_BEHIND) {
+    Rewind();
+  } else {
+    Open(DrawOpen(mishaps));
+  }
+}
+
+bool Loader::Settle(v1::Standing standing) {
+  v1::SettleRequest call;
+  call.set_subscription(subscription_);
   if (!checkpoints_.empty()) {
-    *call.mutable_checkpoint() = checkpoints_.back();
+    *call.mutable_checkpoint() = checkpoint();
   }
-  const auto described = world_.rig.engine->DescribeSubscription(call);
-  if (!described.ok()) {
-    return Tolerate(described.status());
+  const Prediction prediction = PredictSettle(standing);
+  const auto response = world_.engine().Settle(call);
+  world_.Expect("settle", response.status(), prediction);
+  if (!response.ok()) {
+    if (!IsRetryable(response.status())) {
+      Reset();
+    }
+    return false;
   }
-  v1::OpenRequest open;
-  open.set_subscription(name_);
-  if (described->standing() == v1::STANDING_AT_OPEN_REQUEST) {
-    return Acknowledge(described->status().open_request());
+  const bool acknowledges = standing == v1::STANDING_AT_OPEN_REQUEST;
+  const bool rewinds = standing == v1::STANDING_BEHIND;
+  EXPECT_EQ(response->acknowledged_request(),
+            acknowledges ? status_.open_request().id() : 0);
+  EXPECT_EQ(response->has_rewound_from(), rewinds);
+  EXPECT_EQ(response->rewound_from(), rewinds ? status_.pointer() : 0);
+  if (acknowledges || rewinds) {
+    world_.Count(rewinds ? "settle that rewound" : "settle that acknowledged");
+    EXPECT_EQ(ReadStatus(), v1::STANDING_AT_POINTER);
+    EXPECT_FALSE(status_.has_open_request());
   }
-  if (described->standing() == v1::STANDING_BEHIND) {
-    v1::RewindRequest rewind;
-    rewind.set_subscription(name_);
-    *rewind.mutable_checkpoint() = call.checkpoint();
-    const absl::Status status = world_.rig.engine->Rewind(rewind).status();
-    ++(*world_.seen)["rewind " + server::Outcome(status)];
-    return ReasonOf(status) == Reason::kPurged ? Reset() : Tolerate(status);
+  EXPECT_EQ(response->status().pointer(), status_.pointer());
+  EXPECT_EQ(response->status().initialized(), status_.initialized());
+  EXPECT_EQ(response->status().open_request().id(),
+            status_.open_request().id());
+  EXPECT_EQ(response->sources_size(), static_cast<int>(parts().size()));
+  return true;
+}
+
+void Loader::SettleWrongTarget() {
+  v1::SettleRequest call;
+  call.set_subscription(subscription_);
+  // This allows only an init to overwrite the target, and none is due.
+  call.set_replace_unknown_history(world_.dice.Chance(50));
+  v1::Checkpoint& wrong = *call.mutable_checkpoint() = checkpoint();
+  if (world_.dice.Chance(50)) {
+    wrong.set_epoch(wrong.epoch() + 1);
+  } else {
+    wrong.set_subscription("another");
   }
-  ASSERT_EQ(described->standing() == v1::STANDING_AT_POINTER,
-            described->status().initialized())
-      << described->DebugString();
-  if (world_.Chance(mishaps)) {
-    open.set_mode(world_.Chance(50) ? v1::REQUEST_MODE_FULL
-                                    : v1::REQUEST_MODE_REPEAT);
-  } else if (!described->status().initialized() &&
-             !described->status().has_open_request()) {
-    open.set_mode(without_data_ ? v1::REQUEST_MODE_INIT_NO_DATA
+  Prediction prediction;
+  prediction.RefuseIf(true, "CHECKPOINT_CONFLICT");
+  world_.Expect("settle wrong target", world_.engine().Settle(call).status(),
+                prediction);
+}
+
+v1::OpenRequest Loader::DrawOpen(int mishaps) {
+  Dice& dice = world_.dice;
+  v1::OpenRequest call;
+  call.set_subscription(subscription_);
+  if (dice.Chance(mishaps)) {
+    call.set_mode(dice.Chance(50) ? v1::REQUEST_MODE_FULL
+                                  : v1::REQUEST_MODE_REPEAT);
+  } else if (!status_.initialized() && !status_.has_open_request()) {
+    call.set_mode(without_data_ ? v1::REQUEST_MODE_INIT_NO_DATA
                                 : v1::REQUEST_MODE_INIT);
-  } else if (world_.Chance(3 * mishaps)) {
-    open.set_max_luws(world_.Below(3));
-    open.set_max_records(world_.Below(5));
+  } else if (dice.Chance(3 * mishaps)) {
+    call.set_max_luws(dice.Below(3));
+    call.set_max_records(dice.Below(5));
   }
-  Open(open);
+  full_requests_ += call.mode() == v1::REQUEST_MODE_FULL ? 1 : 0;
+  return call;
 }
 
 void Loader::Open(const v1::OpenRequest& call) {
-  opening_ = true;
-  world_.rig.engine->Open(
-      call, [this, mode = call.mode()](const auto& response) {
-        if (mode == v1::REQUEST_MODE_INIT && !response.ok() &&
-            !IsRetryable(response.status())) {
-          without_data_ = true;
-        }
-        Opened(response);
-      });
+  opening_ = {call.mode(), PredictOpen(call.mode()), world_.forced_purges,
+              std::nullopt};
+  world_.engine().Open(call,
+                       [this](const auto& reply) { opening_->reply = reply; });
 }
 
-void Loader::Opened(const absl::StatusOr<v1::OpenResponse>& response) {
-  opening_ = false;
-  caught_up_ = response.ok() && !response->has_request();
-  if (!response.ok()) {
-    Tolerate(response.status());
-  } else if (response->has_request()) {
-    load_ = {response->request()};
+void Loader::TakeReply() {
+  if (!opening_ || !opening_->reply) {
+    return;
+  }
+  Opening opening = *std::exchange(opening_, std::nullopt);
+  const absl::StatusOr<v1::OpenResponse>& reply = *opening.reply;
+  if (IsRetryable(reply.status())) {
+    return;
+  }
+  if (!opening.prediction.Allows(server::Outcome(reply))) {
+    // The call may have waited, and been decided only now.
+    ReadStatus();
+    opening.prediction.AddAlternative(PredictOpen(opening.mode));
+    opening.prediction.MayRefuseIf(
+        opening.forced_purges != world_.forced_purges &&
+            !status_.cut_off().empty(),
+        "REQUEST_CLOSED");
+  }
+  world_.Expect("open", reply.status(), opening.prediction);
+  if (!reply.ok()) {
+    without_data_ = without_data_ || opening.mode == v1::REQUEST_MODE_INIT;
+    return;
+  }
+  caught_up_ = reply->request().id() == 0;
+  if (!caught_up_) {
+    CheckViews(reply->request());
+    reading_ = {reply->request(), {}};
+    encoding_ =
+        world_.dice.Chance(50) ? v1::ENCODING_ROWS : v1::ENCODING_COLUMNS;
     cursor_.clear();
   }
 }
 
-void Loader::ReadOn(int mishaps) {
+void Loader::CheckViews(const v1::Request& request) {
+  const auto [first, is_new] = opened_.emplace(request.id(), request);
+  ASSERT_EQ(request.sources_size(), static_cast<int>(parts().size()));
+  for (int i = 0; i < request.sources_size(); ++i) {
+    const v1::SourceView& view = request.sources(i);
+    EXPECT_EQ(view.SerializeAsString(),
+              first->second.sources(i).SerializeAsString())
+        << "a repeat has other fields than its request";
+    const Subscribed& part = parts()[i];
+    const auto is_predicted = [&](const SimulatedSource::Version& version) {
+      v1::SourceView predicted = part.View(version.definition);
+      // The Auditor checks this.
+      predicted.set_has_state(view.has_state());
+      return predicted.SerializeAsString() == view.SerializeAsString();
+    };
+    const auto& versions = world_.sources.at(part.source).versions;
+    EXPECT_TRUE(!is_new ||
+                std::any_of(versions.begin() + oldest_versions_[part.source],
+                            versions.end(), is_predicted))
+        << "the request has " << view.ShortDebugString() << ", not "
+        << part.View(versions.back().definition).ShortDebugString();
+  }
+}
+
+void Loader::Rewind() {
+  v1::RewindRequest call;
+  call.set_subscription(subscription_);
+  *call.mutable_checkpoint() = checkpoint();
+  const Prediction prediction = PredictRewind();
+  const absl::Status status = world_.engine().Rewind(call).status();
+  world_.Expect("rewind", status, prediction);
+  if (!status.ok() && !IsRetryable(status)) {
+    Reset();
+  }
+}
+
+void Loader::Reset() {
+  v1::ResetRequest call;
+  call.set_subscription(subscription_);
+  world_.Expect("reset", world_.engine().Reset(call).status());
+}
+
+void Loader::Read(int mishaps) {
+  const v1::Request& request = reading_->request;
   absl::Status status;
-  if (!delivery_ || world_.Chance(mishaps)) {
+  // After a broken stream, reading resumes at the cursor.
+  if (!delivery_ || world_.dice.Chance(mishaps)) {
     v1::ReadRequest call;
-    call.set_subscription(name_);
-    call.set_request(load_->request.id());
-    call.set_attempt(load_->request.attempt());
+    call.set_subscription(subscription_);
+    call.set_request(request.id());
+    call.set_attempt(request.attempt());
+    call.set_encoding(encoding_);
     call.set_cursor(cursor_);
-    auto delivery = world_.rig.engine->Read(call);
+    auto delivery = world_.engine().Read(call);
     status = delivery.status();
     delivery_ = delivery.ok() ? *std::move(delivery) : nullptr;
   }
   const auto package = status.ok() ? delivery_->Next() : status;
+  ExpectOfRequest("read", package.status(), request);
   if (!package.ok()) {
     delivery_.reset();
-    Tolerate(package.status());
-    if (!IsRetryable(package.status()) || world_.Chance(50)) {
-      load_.reset();
+    if (!IsRetryable(package.status()) || world_.dice.Chance(50)) {
+      reading_.reset();
     }
   } else if (*package) {
-    server::Lines& lines = load_->lines[(*package)->records().source()];
-    const server::Lines more = server::ToLines((*package)->records().rows());
-    lines.insert(lines.end(), more.begin(), more.end());
+    const v1::Records& records = (*package)->records();
+    EXPECT_EQ(records.has_columns(), encoding_ == v1::ENCODING_COLUMNS);
+    world_.Count(records.has_columns() ? "columns read" : "rows read");
+    const auto view = std::ranges::find(request.sources(), records.source(),
+                                        &v1::SourceView::source);
+    ASSERT_TRUE(view != request.sources().end()) << records.source();
+    std::ranges::move(DecodeLines(records, *view),
+                      std::back_inserter(reading_->lines[records.source()]));
     cursor_ = (*package)->cursor();
   } else {
-    Finish(mishaps);
+    Commit(mishaps);
   }
 }
 
-void Loader::Finish(int mishaps) {
-  const Load load = *std::exchange(load_, std::nullopt);
+void Loader::Commit(int mishaps) {
+  const Load load = *std::exchange(reading_, std::nullopt);
   const v1::Request& request = load.request;
   delivery_.reset();
   const auto [first, is_new] = loads_.emplace(request.id(), load);
   if (is_new) {
-    unaudited_.push_back(request.id());
+    new_loads_.push_back(load);
   }
   EXPECT_EQ(load.lines, first->second.lines) << "a repeat differs";
-  ++(*world_.seen)[is_new ? v1::RequestMode_Name(request.mode()) : "repeat"];
+  world_.Count(is_new ? v1::RequestMode_Name(request.mode()) : "repeat");
+  // The loader may die before the target's commit, or after it.
   if (request.state() == v1::REQUEST_STATE_CONFIRMED ||
-      world_.Chance(mishaps)) {
+      world_.dice.Chance(mishaps)) {
     return;
   }
   if (request.mode() == v1::REQUEST_MODE_DELTA) {
     ASSERT_EQ(request.start().SerializeAsString(),
-              checkpoints_.back().SerializeAsString());
+              checkpoint().SerializeAsString());
     checkpoints_.push_back(request.end());
+    committed_ = request;
   } else if (request.mode() != v1::REQUEST_MODE_FULL) {
     checkpoints_ = {request.end()};
-    without_data_ = world_.Chance(10);
+    committed_ = request;
+    without_data_ = world_.dice.Chance(10);
   }
-  if (!world_.Chance(mishaps)) {
+  if (!world_.dice.Chance(mishaps)) {
     Acknowledge(request);
   }
 }
 
 void Loader::Acknowledge(const v1::Request& request) {
   v1::AcknowledgeRequest call;
-  call.set_subscription(name_);
+  call.set_subscription(subscription_);
   call.set_request(request.id());
   call.set_attempt(request.attempt());
-  Tolerate(world_.rig.engine->Acknowledge(call).status());
+  ExpectOfRequest("acknowledge", world_.engine().Acknowledge(call).status(),
+                  request);
 }
 
-void Loader::Reset() {
-  v1::ResetRequest call;
-  call.set_subscription(name_);
-  Tolerate(world_.rig.engine->Reset(call).status());
-}
-
-void Loader::Tolerate(const absl::Status& status) {
-  if (!status.ok() && !IsRetryable(status)) {
-    EXPECT_THAT(server::Outcome(status),
-                testing::AnyOf("PURGED", "CUT_OFF", "AWAITS_SETUP",
-                               "UNKNOWN_REQUEST", "REQUEST_CLOSED",
-                               "IMPOSSIBLE_SUBSCRIPTION", "LIMIT_EXCEEDED"))
-        << status;
+v1::Standing Loader::ReadStatus() {
+  v1::DescribeSubscriptionRequest call;
+  call.set_subscription(subscription_);
+  if (!checkpoints_.empty()) {
+    *call.mutable_checkpoint() = checkpoint();
   }
+  v1::DescribeSubscriptionResponse response = world_.ReadSubscription(call);
+  status_ = std::move(*response.mutable_status());
+  forced_purges_at_status_ = world_.forced_purges;
+  if (status_.initialized() &&
+      status_.pointer() == committed_.end().position()) {
+    last_confirmed_ = committed_;
+  } else if (last_confirmed_ &&
+             (!status_.initialized() ||
+              status_.pointer() != last_confirmed_->end().position())) {
+    last_confirmed_.reset();
+  }
+  EXPECT_EQ(response.standing(), PredictStanding())
+      << call.ShortDebugString() << " against " << status_.ShortDebugString();
+  return response.standing();
 }
 
-void Loader::Audit() {
-  for (const uint64_t id : std::exchange(unaudited_, {})) {
-    auto& [request, lines] = loads_.at(id);
-    for (const v1::SourceView& view : request.sources()) {
-      const Book& book = world_.origins.at(view.source()).book;
-      const Filter& filter = filters_.at(view.source());
-      const Table& at_end = book.At(request.end().position());
-      Target target(view, filter,
-                    request.has_start() ? book.At(request.start().position())
-                    : request.mode() == v1::REQUEST_MODE_INIT_NO_DATA
-                        ? at_end
-                        : Table());
-      const server::Lines delivered = lines.contains(view.source())
-                                          ? lines.at(view.source())
-                                          : server::Lines();
-      const std::string fault = target.Apply(delivered);
-      if (!fault.empty() ||
-          target.content() != Target(view, filter, at_end).content()) {
-        ADD_FAILURE() << fault << testing::PrintToString(delivered) << " gives "
-                      << testing::PrintToString(target.content()) << ", not "
-                      << testing::PrintToString(
-                             Target(view, filter, at_end).content())
-                      << "\n"
-                      << view.ShortDebugString() << "\n"
-                      << request.end().ShortDebugString() << " from "
-                      << request.start().position();
-      }
+v1::Standing Loader::PredictStanding() const {
+  if (checkpoints_.empty()) {
+    return v1::STANDING_UNSPECIFIED;
+  }
+  const v1::Checkpoint& open_end = status_.open_request().end();
+  if (open_end.init() == checkpoint().init() &&
+      open_end.position() == checkpoint().position()) {
+    return v1::STANDING_AT_OPEN_REQUEST;
+  }
+  if (!status_.initialized()) {
+    return v1::STANDING_OTHER_INIT;
+  }
+  return checkpoint().position() == status_.pointer() ? v1::STANDING_AT_POINTER
+                                                      : v1::STANDING_BEHIND;
+}
+
+Prediction Loader::PredictSettle(v1::Standing standing) {
+  Prediction prediction =
+      standing == v1::STANDING_BEHIND ? PredictRewind() : Prediction();
+  prediction.RefuseIf(IsTargetLost(), "CHECKPOINT_CONFLICT");
+  return prediction;
+}
+
+Prediction Loader::PredictRewind() {
+  Prediction prediction;
+  prediction.RefuseIf(!status_.cut_off().empty(), "CUT_OFF");
+  for (const Subscribed& part : parts()) {
+    prediction.RefuseIf(world_.ReadSourceStatus(part.source).purged_through() >
+                            checkpoint().position(),
+                        "PURGED");
+  }
+  return prediction;
+}
+
+Prediction Loader::PredictOpen(v1::RequestMode mode) {
+  if (mode != v1::REQUEST_MODE_UNSPECIFIED && mode != v1::REQUEST_MODE_REPEAT) {
+    return PredictWholeContent(mode);
+  }
+  Prediction prediction;
+  if (status_.has_open_request()) {
+    return prediction;
+  }
+  const bool cut_off = !status_.cut_off().empty();
+  prediction.RefuseIf(cut_off, "CUT_OFF");
+  if (mode == v1::REQUEST_MODE_REPEAT && !cut_off) {
+    prediction.RefuseIf(!last_confirmed_, "UNKNOWN_REQUEST");
+    prediction.MayRefuseIf(last_confirmed_ && MayBePurged(*last_confirmed_),
+                           "PURGED");
+  }
+  return prediction;
+}
+
+// For an init, an init without data or a full request.
+Prediction Loader::PredictWholeContent(v1::RequestMode mode) {
+  Prediction prediction;
+  for (const Subscribed& part : parts()) {
+    const v1::DataSource& definition =
+        world_.sources.at(part.source).definition();
+    const v1::SourceStatus queue = world_.ReadSourceStatus(part.source);
+    if (mode == v1::REQUEST_MODE_INIT_NO_DATA) {
+      prediction.RefuseIf(
+          queue.unfilled() && !part.IsPossible(definition, /*has_state=*/false),
+          "IMPOSSIBLE_SUBSCRIPTION");
+    } else {
+      prediction.RefuseIf(queue.unfilled(), "AWAITS_SETUP");
+      prediction.RefuseIf(
+          !definition.keep_state() && queue.purged_through() != 0, "PURGED");
     }
   }
+  prediction.MayRefuseIf(
+      mode == v1::REQUEST_MODE_FULL &&
+          full_requests_ > world_.rig.limits.max_full_requests,
+      "LIMIT_EXCEEDED");
+  return prediction;
 }
 
-void Loader::AuditFinal() const {
-  ASSERT_FALSE(checkpoints_.empty());
-  v1::DescribeSubscriptionRequest call;
-  call.set_subscription(name_);
-  const auto described = world_.rig.engine->DescribeSubscription(call).value();
-  EXPECT_EQ(described.status().pending().records(), 0);
-  for (const v1::SourceView& view : described.sources()) {
-    const Book& book = world_.origins.at(view.source()).book;
-    const Filter& filter = filters_.at(view.source());
-    EXPECT_EQ(
-        Target(view, filter, book.At(checkpoints_.back().position())).content(),
-        Target(view, filter, book.latest()).content());
+// Whether clean-up may have removed records of a confirmed or a full request.
+// If the engine delivers them all the same, the Auditor checks them.
+bool Loader::MayBePurged(const v1::Request& request) {
+  return request.mode() != v1::REQUEST_MODE_INIT_NO_DATA &&
+         std::ranges::any_of(request.sources(), [&](const auto& view) {
+           const bool copies_state =
+               view.has_state() && request.mode() != v1::REQUEST_MODE_DELTA;
+           return copies_state
+                      ? request.mode() == v1::REQUEST_MODE_INIT &&
+                            world_.clean_ups != 0
+                      : world_.ReadSourceStatus(view.source())
+                                .purged_through() > request.start().position();
+         });
+}
+
+void Loader::ExpectOfRequest(const std::string& call,
+                             const absl::Status& status,
+                             const v1::Request& request) {
+  // Nothing but a forced purge takes an unconfirmed request from its consumer.
+  if (IsRetryable(status) ||
+      (status.ok() && forced_purges_at_status_ == world_.forced_purges)) {
+    return;
   }
+  ReadStatus();
+  const bool reads = call == "read";
+  Prediction prediction;
+  if (request.mode() == v1::REQUEST_MODE_FULL) {
+    prediction.MayRefuseIf(world_.rig.now - FromWire(request.open_time()) >=
+                               world_.rig.limits.full_request_lifetime,
+                           reads ? "UNKNOWN_REQUEST" : "REQUEST_CLOSED");
+  } else if (request.id() == status_.open_request().id()) {
+    return world_.Expect(call, status);
+  } else {
+    prediction.RefuseIf(!status_.cut_off().empty(),
+                        reads ? "UNKNOWN_REQUEST" : "CUT_OFF");
+  }
+  prediction.MayRefuseIf(reads && MayBePurged(request), "PURGED");
+  world_.Expect(call, status, prediction);
 }
 
 }  // namespace deltaq::simulation

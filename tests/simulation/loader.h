@@ -1,62 +1,125 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "tests/simulation/world.h"
 
 namespace deltaq::simulation {
 
+// A request that was read to its end.
+struct Load {
+  v1::Request request;
+  // The records as text, by DataSource.
+  std::map<std::string, std::vector<std::string>> lines;
+};
+
 // A consumer that follows the loader's protocol, and meets every mishap: lost
-// acknowledgements, broken streams, a target restored from a backup.
+// acknowledgements, broken streams, a target restored from a backup. It
+// predicts the answer to each call, and keeps what it read for the Auditor.
 class Loader {
  public:
-  // `filters` are by DataSource.
-  Loader(World& world, std::string name, std::map<std::string, Filter> filters);
+  Loader(World& world, std::string subscription);
 
-  // `mishaps` is a percentage.
+  // Makes the next call. `mishaps` is a percentage.
   void Step(int mishaps);
+  // Takes the reply to an Open, if one has arrived.
+  // REQUIRES: no call of the engine is running.
+  void TakeReply();
 
-  // Holds each request that was read since the last call against the books:
-  // what the target held before, with the request applied, is what the source
-  // held then.
-  void Audit();
+  const std::string& subscription() const { return subscription_; }
+  // The requests that were read for the first time since the last call.
+  std::vector<Load> TakeNewLoads() { return std::exchange(new_loads_, {}); }
+  // What the target holds.
+  // REQUIRES: it has been loaded.
+  const v1::Checkpoint& checkpoint() const { return checkpoints_.back(); }
 
-  // It has loaded something, and has since been told that there is nothing new.
+  // Whether the engine has said, since ExpectNews, that there is nothing new.
   bool caught_up() const { return caught_up_; }
-  void Rouse() { caught_up_ = false; }
-  // The target equals the source.
-  void AuditFinal() const;
+  void ExpectNews() { caught_up_ = false; }
 
  private:
-  struct Load {
-    v1::Request request;
-    std::map<std::string, server::Lines> lines;
+  // An Open whose reply is outstanding.
+  struct Opening {
+    v1::RequestMode mode = v1::REQUEST_MODE_UNSPECIFIED;
+    Prediction prediction;
+    int forced_purges = 0;
+    std::optional<absl::StatusOr<v1::OpenResponse>> reply;
   };
 
+  // Compares the target's checkpoint with the subscription, and acts on that.
   void Begin(int mishaps);
+  // Returns whether the pointer now stands at the checkpoint.
+  bool Settle(v1::Standing standing);
+  // Offers the checkpoint of a target that another subscription has loaded.
+  // REQUIRES: the target is loaded, and the subscription has an init.
+  void SettleWrongTarget();
+  v1::OpenRequest DrawOpen(int mishaps);
   void Open(const v1::OpenRequest& call);
-  void Opened(const absl::StatusOr<v1::OpenResponse>& response);
-  void ReadOn(int mishaps);
-  void Finish(int mishaps);
-  void Acknowledge(const v1::Request& request);
+  void Rewind();
   void Reset();
-  // Fails the test unless the error is one that a loader must expect.
-  void Tolerate(const absl::Status& status);
+  void Read(int mishaps);
+  // Commits the request in the target, and acknowledges it.
+  void Commit(int mishaps);
+  void Acknowledge(const v1::Request& request);
+
+  // Updates `status_` and `last_confirmed_`, and checks the standing.
+  v1::Standing ReadStatus();
+  v1::Standing PredictStanding() const;
+  // Whether the target has lost all that the subscription has confirmed.
+  bool IsTargetLost() const {
+    return checkpoints_.empty() && status_.initialized();
+  }
+  // These predict from `status_`.
+  Prediction PredictSettle(v1::Standing standing);
+  Prediction PredictRewind();
+  Prediction PredictOpen(v1::RequestMode mode);
+  Prediction PredictWholeContent(v1::RequestMode mode);
+  bool MayBePurged(const v1::Request& request);
+  // Checks the outcome of reading or acknowledging `request`.
+  void ExpectOfRequest(const std::string& call, const absl::Status& status,
+                       const v1::Request& request);
+  // Checks the fields and forms of a request that is seen for the first time.
+  void CheckViews(const v1::Request& request);
+  const std::vector<Subscribed>& parts() const {
+    return world_.subscriptions.at(subscription_);
+  }
 
   World& world_;
-  std::string name_;
-  std::map<std::string, Filter> filters_;
+  const std::string subscription_;
 
-  // What the target has held, latest last.
+  // The checkpoints that the target has held since its init, latest last.
   std::vector<v1::Checkpoint> checkpoints_;
-  bool opening_ = false;
+  // The latest request that the target committed.
+  v1::Request committed_;
+  // The next init is one without data.
   bool without_data_ = false;
   bool caught_up_ = false;
-  std::optional<Load> load_;
+
+  // As of the last ReadStatus.
+  v1::SubscriptionStatus status_;
+  int forced_purges_at_status_ = 0;
+  // What a repeat gets while no request is open.
+  std::optional<v1::Request> last_confirmed_;
+  // For each DataSource, the oldest version of its definition that a request
+  // not yet seen can have been opened with.
+  std::map<std::string, size_t> oldest_versions_;
+  size_t full_requests_ = 0;
+
+  std::optional<Opening> opening_;
+  std::optional<Load> reading_;
   std::unique_ptr<server::Delivery> delivery_;
+  v1::Encoding encoding_ = v1::ENCODING_ROWS;
   std::string cursor_;
+
+  // The next two are by request id.
+  std::map<uint64_t, v1::Request> opened_;
   std::map<uint64_t, Load> loads_;
-  std::vector<uint64_t> unaudited_;
+  std::vector<Load> new_loads_;
 };
 
 }  // namespace deltaq::simulation

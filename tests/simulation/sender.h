@@ -1,50 +1,95 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "tests/simulation/world.h"
 
 namespace deltaq::simulation {
 
-Row RandomRow(World& world, int64_t key, bool with_extra);
-
-// One random LUW, which its producer sends again and again until it has an
-// answer.
+// Sends one LUW until it has an answer, and sometimes again after that. It
+// checks that all answers agree, and keeps them for the Auditor.
 class Sender {
  public:
-  Sender(World& world, int number, bool may_reverse);
+  // An answer of the engine, and the circumstances in which it was decided.
+  struct Answer {
+    absl::Status status;
+    // The engine decided when its head was in this range.
+    uint64_t earliest_head = 0;
+    uint64_t latest_head = 0;
+    // By DataSource.
+    std::map<std::string, SourceModel::Purged> purged;
+  };
 
-  // Does the next thing, if it is not waiting for a reply.
+  // `number` is unique in the run.
+  Sender(World& world, int number, Luw luw);
+
+  // Makes the next call, unless a reply is outstanding or the sender is done.
   void Step();
-  // A step that cannot block, for use within a commit.
+  // The same, if that is a small push. Safe to call during a commit.
   void StepIfSmall();
+  // Completes a refusal that has arrived since the last call.
+  // REQUIRES: no call of the engine is running.
+  void NoteCircumstances();
 
-  bool done() const { return done_; }
-  bool reverses() const { return reversal_.has_value(); }
-  // Of a stored LUW. A reversal has no receipt, so it may never learn its own.
-  std::optional<uint64_t> position() const { return position_; }
-  const std::map<std::string, Posting>& postings() const { return postings_; }
+  bool done() const { return done_ && !unnoted_refusal_; }
+  // Whether the engine must remember its answer for a late copy of the LUW.
+  bool has_receipt() const;
+  // REQUIRES: done() and has_receipt().
+  void SendLateCopy();
+
+  const Luw& luw() const { return luw_; }
+  // "push", "snapshot" and so on.
+  std::string kind() const;
+  // Present once the LUW is known to be stored. A reversal has no receipt, so
+  // its sender may never learn that.
+  const std::optional<v1::PushResponse>& stored() const { return stored_; }
+  // How far each queue was cleaned up when the stored reversal was sent.
+  const std::map<std::string, SourceModel::Purged>& purged_when_stored() const {
+    return purged_when_stored_;
+  }
+  // The refusals since the last call, without those that a receipt repeated.
+  std::vector<Answer> TakeRefusals() { return std::exchange(refusals_, {}); }
+
+  // The base of a snapshot or a setup that the engine decided at this head.
+  uint64_t BaseAt(uint64_t head) const;
 
  private:
-  void PlanChanges(const std::string& source);
-  void PlanContent(const std::string& source);
-  void PlanReversal();
-  void AddRecords(const std::string& source, const server::Lines& lines);
+  void PrepareMessages();
+  void Reverse();
+  void Push();
   void StepUpload();
-  void Answer(const absl::StatusOr<uint64_t>& answer);
+  void TakeReply(const absl::StatusOr<v1::PushResponse>& reply);
+  void TakeStored(v1::PushResponse response);
+  void TakeRefusal(const absl::Status& status);
 
   World& world_;
-  std::map<std::string, Posting> postings_;
+  const Luw luw_;
+  const absl::Time created_;
   v1::UploadHeader header_;
-  std::vector<v1::Records> records_;
-  std::optional<v1::ReverseRequest> reversal_;
+  std::vector<v1::Records> messages_;
+  // The LUW goes as an upload, not as a small push.
   bool streamed_;
 
   std::unique_ptr<server::Upload> upload_;
-  size_t uploaded_ = 0;
+  size_t uploaded_messages_ = 0;
+  // The head at the beginning of each upload.
+  std::vector<uint64_t> upload_heads_;
   bool waiting_ = false;
   bool done_ = false;
-  std::optional<uint64_t> position_;
+
+  // What is known so far about the next refusal.
+  Answer answer_;
+  bool unnoted_refusal_ = false;
+  std::vector<Answer> refusals_;
+  // The refusal that the receipt of a numbered LUW holds.
+  std::optional<absl::Status> first_refusal_;
+  std::optional<v1::PushResponse> stored_;
+  std::map<std::string, SourceModel::Purged> purged_when_stored_;
 };
 
 }  // namespace deltaq::simulation

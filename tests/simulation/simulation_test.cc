@@ -1,30 +1,39 @@
-// Runs producers, loaders and an operator against one engine, with every
+// Runs producers, loaders and an administrator against one engine, with every
 // interleaving and every fault of the store drawn from a seed.
 //
-//   DELTAQ_SEEDS=100000 runs more of them, and DELTAQ_SEED=42 replays one.
+// A run has several rounds. In each, an Application for each DataSource draws
+// LUWs, Senders send them, Loaders read requests, and the Administrator alters
+// definitions and cleans up. Then the Auditor compares what they all got with
+// the SourceModels. In the last round each source is exported once more, after
+// which every target must equal its source's true table.
+//
+// DELTAQ_SEEDS=100000 runs more seeds. DELTAQ_SEED=42 replays one, and prints
+// its LUWs.
 
+#include <algorithm>
 #include <cstdlib>
 #include <list>
 
-#include "deltaq/process.h"
 #include "fmt/format.h"
-#include "server/format/keys.h"
 #include "tests/server/engine/fixture.h"
-#include "tests/simulation/loader.h"
-#include "tests/simulation/sender.h"
+#include "tests/simulation/administrator.h"
+#include "tests/simulation/auditor.h"
 
 namespace deltaq::simulation {
 namespace {
 
-using server::FromText;
+bool HasFailed() { return testing::Test::HasFailure(); }
 
 class Simulation {
  public:
-  Simulation(uint64_t seed, std::map<std::string, int>& seen) : world_(seed) {
-    world_.seen = &seen;
+  Simulation(uint64_t seed, bool verbose, EventCounts& counts)
+      : world_(seed, counts) {
     static const std::vector<size_t> kStepBytes = {32, 128, 4096, 1 << 20};
-    rig_.limits.step_bytes = world_.Pick(kStepBytes);
+    static const std::vector<int> kSnapshotPercents = {10, 25, 70};
+    world_.verbose = verbose;
+    rig_.limits.step_bytes = dice_.Pick(kStepBytes);
     rig_.limits.request_history = 3;
+    snapshot_percent_ = dice_.Pick(kSnapshotPercents);
   }
 
   ~Simulation() {
@@ -33,297 +42,242 @@ class Simulation {
   }
 
   void Run() {
+    constexpr int kRounds = 5;
     ASSERT_TRUE(rig_.Load().ok());
-    CreateSource("a");
-    CreateSource("b");
+    for (const char* name : {"a", "b"}) {
+      administrator_.CreateSource(name);
+    }
     for (const char* name : {"x", "y"}) {
-      CreateLoader(name);
+      administrator_.CreateSubscription(name);
+      loaders_.emplace_back(world_, name);
     }
     InjectFaults();
-    for (int round = 0; round < 6 && !testing::Test::HasFailure(); ++round) {
-      fault_percent_ = world_.Chance(50) ? 6 : 0;
+    for (int round = 0; round < kRounds && !HasFailed(); ++round) {
+      PlanRound();
       RunRound();
-      fault_percent_ = 0;
-      Settle();
     }
-    if (!testing::Test::HasFailure()) {
-      CatchUp();
-      CheckNothingIsLeft();
+    for (const auto stage : {&Simulation::ExportTrueTables,
+                             &Simulation::CatchUp, &Simulation::DeleteAll}) {
+      if (!HasFailed()) {
+        std::invoke(stage, this);
+      }
     }
   }
 
  private:
-  void CreateSource(const std::string& name) {
-    const auto processes = Processes();
-    const Process& process = world_.Pick(processes);
-    const bool additive = process.images == Process::Images::kAdditive;
-    const bool state = process.always_keeps_state || world_.Chance(60);
-    const bool setup =
-        state && !additive && !process.modes.empty() && world_.Chance(25);
-    const bool inversion =
-        process.Accepts(RecordMode::kNegativeAfter) && world_.Chance(60);
-    const bool correct = world_.Chance(50);
-    static const auto kFields = FromText<v1::DataSource>(
-        R"pb(fields { name: "K" type: "int" key: true }
-             fields { name: "C" type: "text(2)" selection: true }
-             fields { name: "Q" type: "decimal(9,0)" key_figure: true })pb");
-    v1::DataSource source = kFields;
-    source.set_name(name);
-    source.set_process(std::string(process.name));
-    source.mutable_fields(2)->set_inversion(inversion);
-    source.set_keep_state(state);
-    source.set_awaits_setup(setup);
-    source.set_on_mismatch(correct ? v1::ON_MISMATCH_CORRECT
-                                   : v1::ON_MISMATCH_REFUSE);
-    source.set_update_mode(world_.Chance(20) ? v1::UPDATE_MODE_QUEUED
-                                             : v1::UPDATE_MODE_DIRECT);
-    source.mutable_retention()->set_seconds(world_.Chance(50) ? 0 : 7200);
-    Table history;
-    for (int key = 0; setup && key < 4; ++key) {
-      history[key] = RandomRow(world_, key, false);
-    }
-    const Book::Rules rules{
-        .additive = additive,
-        .bookings = additive && !state,
-        .strict = !correct && process.Accepts(RecordMode::kNew)};
-    world_.origins.emplace(
-        name, Origin{source, std::string(process.modes), inversion, false,
-                     Book(rules, history, state && !setup)});
-    ASSERT_EQ(Apply(source), absl::OkStatus());
-  }
-
-  absl::Status Apply(const v1::DataSource& source) {
-    v1::ApplySourceRequest call;
-    *call.mutable_source() = source;
-    return rig_.engine->ApplySource(call).status();
-  }
-
-  // Draws subscriptions until one is possible.
-  void CreateLoader(const std::string& name) {
-    while (true) {
-      v1::CreateSubscriptionRequest call;
-      call.mutable_subscription()->set_name(name);
-      std::map<std::string, Filter> filters;
-      const std::string& surely = world_.Pick(world_.origins).first;
-      for (const auto& [source, origin] : world_.origins) {
-        if (source != surely && world_.Chance(50)) {
-          continue;
-        }
-        v1::SubscribedSource& subscribed =
-            *call.mutable_subscription()->add_sources();
-        const Choice& choice =
-            world_.Chance(30) ? Choices()[0] : world_.Pick(Choices());
-        subscribed.set_source(source);
-        subscribed.set_images(static_cast<v1::ImageForm>(1 + world_.Below(4)));
-        subscribed.mutable_selections()->Assign(choice.ranges.begin(),
-                                                choice.ranges.end());
-        if (world_.Chance(25)) {
-          subscribed.add_fields("Q");
-          subscribed.add_fields("K");
-        }
-        filters[source] = choice.passes;
-      }
-      const absl::Status status =
-          rig_.engine->CreateSubscription(call).status();
-      if (status.ok()) {
-        loaders_.emplace_back(world_, name, filters);
-        return;
-      }
-      ASSERT_EQ(server::Outcome(status), "IMPOSSIBLE_SUBSCRIPTION") << status;
-    }
-  }
-
   void InjectFaults() {
     using Fault = storage::MemoryStore::Fault;
     rig_.store.set_commit_hook([this](const storage::WriteBatch&) {
       // Pushes that arrive during a commit make the next one a group.
-      if (rig_.engine && !in_commit_ && world_.Chance(30)) {
+      if (rig_.engine && !in_commit_ && dice_.Chance(30)) {
         in_commit_ = true;
-        std::ranges::for_each(senders_, &Sender::StepIfSmall);
+        std::ranges::for_each(sending_, &Sender::StepIfSmall);
         in_commit_ = false;
       }
-      return world_.Chance(fault_percent_)
-                 ? static_cast<Fault>(1 + world_.Below(3))
+      return dice_.Chance(world_.fault_percent)
+                 ? static_cast<Fault>(1 + dice_.Below(3))
                  : Fault::kNone;
     });
     rig_.store.set_read_hook([this] {
-      return world_.Chance(fault_percent_ / 3)
+      return dice_.Chance(world_.fault_percent / 3)
                  ? Error(Reason::kUnavailable, "no read")
                  : absl::OkStatus();
     });
   }
 
-  void RunRound() {
-    for (auto& [name, origin] : world_.origins) {
-      origin.busy_keys.clear();
-      if (origin.definition.keep_state()) {
-        origin.exports[world_.settled] = origin.book.latest();
+  void PlanRound() {
+    for (auto& [name, source] : world_.sources) {
+      source.application.BeginRound(source.definition(), auditor_.position());
+    }
+    // By now, a LUW that was refused might well be accepted.
+    for (Sender& earlier : senders_) {
+      if (earlier.has_receipt() && dice_.Chance(earlier.stored() ? 3 : 25)) {
+        earlier.SendLateCopy();
+        sending_.push_back(&earlier);
       }
     }
-    for (int count = 1 + world_.Below(4); count > 0; --count) {
-      const bool may_reverse =
-          std::ranges::none_of(senders_, &Sender::reverses);
-      senders_.emplace_back(world_, ++luws_, may_reverse);
+    // With one reversal a round, a position that nobody knows of is that one's.
+    if (auditor_.position() != 0 && dice_.Chance(28)) {
+      Send(DrawReversal());
     }
-    if (world_.Chance(20)) {
-      PlanChange();
+    for (int count = 1 + dice_.Below(4); count > 0; --count) {
+      Send(DrawLuw());
     }
-    for (int step = 0;
-         step < 20 || change_ || !std::ranges::all_of(senders_, &Sender::done);
+    if (dice_.Chance(35)) {
+      administrator_.DrawAlteration();
+    }
+  }
+
+  void Send(Luw luw) {
+    const int number = static_cast<int>(senders_.size());
+    sending_.push_back(&senders_.emplace_back(world_, number, std::move(luw)));
+  }
+
+  Luw DrawReversal() {
+    const uint64_t head = auditor_.position();
+    return {.kind = Luw::Kind::kReversal,
+            .source = dice_.Pick(world_.sources).first,
+            .reversed = head - dice_.Below(std::min<uint64_t>(head, 3))};
+  }
+
+  Luw DrawLuw() {
+    auto& [name, source] = dice_.Pick(world_.sources);
+    const v1::DataSource& definition = source.definition();
+    const bool only_snapshots = ProcessOf(definition).modes.empty();
+    Luw luw;
+    if (source.application.has_setup() && dice_.Chance(25)) {
+      luw = source.application.DrawSetup(definition);
+    } else if (source.application.has_snapshot() &&
+               (only_snapshots ||
+                dice_.Chance(source.model.has_state() ? snapshot_percent_
+                                                      : 4))) {
+      luw = source.application.DrawSnapshot(definition);
+      if (dice_.Chance(10)) {
+        luw.base.reset();
+      }
+    } else {
+      luw.changes = DrawChanges(name);
+    }
+    luw.has_invalid_record =
+        (!luw.source.empty() || !luw.changes.empty()) && dice_.Chance(4);
+    return luw;
+  }
+
+  // Changes of this DataSource, and sometimes of the others too.
+  std::map<std::string, std::vector<Change>> DrawChanges(
+      const std::string& first) {
+    std::map<std::string, std::vector<Change>> changes;
+    for (auto& [name, source] : world_.sources) {
+      if (!ProcessOf(source.definition()).modes.empty() &&
+          (name == first || dice_.Chance(30))) {
+        changes[name] = source.application.DrawChanges(
+            source.definition(), dice_.Chance(30) ? 8 : 3);
+      }
+    }
+    return changes;
+  }
+
+  void RunRound() {
+    world_.fault_percent = dice_.Chance(50) ? 6 : 0;
+    for (int step = 0; step < 20 || administrator_.has_alteration() ||
+                       !std::ranges::all_of(sending_, &Sender::done);
          ++step) {
       ASSERT_LT(step, 100'000) << "no progress";
       Step();
+      if (HasFailed()) {
+        return;
+      }
     }
-  }
-
-  // A new field in the middle, a wider key figure, and perhaps state.
-  void PlanChange() {
-    const Origin& origin = world_.Pick(world_.origins).second;
-    change_ = origin.definition;
-    if (!origin.has_extra) {
-      change_->mutable_fields(2)->set_type("decimal(20,0)");
-      *change_->add_fields() = FromText<v1::Field>("name: 'E' type: 'text'");
-      change_->mutable_fields()->SwapElements(2, 3);
+    world_.fault_percent = 0;
+    auditor_.AuditSenders(std::exchange(sending_, {}));
+    for (Loader& loader : loaders_) {
+      if (!HasFailed()) {
+        auditor_.AuditLoads(loader);
+      }
     }
-    change_->set_keep_state(change_->keep_state() ||
-                            (origin.modes != "A" && world_.Chance(50)));
   }
 
   void Step() {
-    KeepLoaded();
-    const int draw = world_.Below(100);
-    if (draw < 30 && !rig_.tasks.empty()) {
-      rig_.RunTask(world_.Below(rig_.tasks.size()));
-    } else if (draw < 55) {
-      world_.Pick(senders_).Step();
-    } else if (draw < 94) {
-      world_.Pick(loaders_).Step(8);
-    } else {
-      Operate();
-    }
-  }
-
-  void KeepLoaded() {
-    while (!rig_.engine || rig_.engine->closed()) {
-      ++(*world_.seen)["reload"];
-      const absl::Status status = rig_.Load();
-      ASSERT_TRUE(status.ok() || IsRetryable(status)) << status;
-    }
-  }
-
-  void Operate() {
-    const std::string& source = world_.Pick(world_.origins).first;
-    absl::Status status;
-    if (change_) {
-      status = Apply(*change_);
-      if (status.ok()) {
-        Origin& origin = world_.origins.at(change_->name());
-        origin.definition = *std::exchange(change_, std::nullopt);
-        origin.has_extra = true;
-        ++(*world_.seen)["schema change"];
-      }
-    } else if (const int draw = world_.Below(100); draw < 30) {
-      rig_.now += absl::Minutes(world_.Below(200));
-      status = rig_.engine->Tick();
-    } else if (draw < 60) {
-      status = Collect(source);
-    } else if (draw < 88) {
-      v1::PurgeRequest call;
-      call.set_source(source);
-      call.set_force(world_.Chance(12));
-      const auto purged = rig_.engine->Purge(call);
-      status = purged.status();
-      (*world_.seen)["purge"] +=
-          purged.ok() && purged->removed().luws() != 0 ? 1 : 0;
-    } else if (draw < 94) {
+    world_.KeepLoaded();
+    const int draw = dice_.Below(1000);
+    if (draw < 300 && !rig_.tasks.empty()) {
+      rig_.RunTask(dice_.Below(rig_.tasks.size()));
+    } else if (draw < 580 && !sending_.empty()) {
+      StepSender();
+    } else if (draw < 935) {
+      dice_.Pick(loaders_).Step(/*mishaps=*/8);
+    } else if (draw < 993) {
+      administrator_.Step();
+    } else if (draw < 997) {
       rig_.Crash();
     } else {
       // Another owner takes over, while the old one's tasks run on.
       const auto deposed = rig_.engine;
       rig_.Load().IgnoreError();
     }
-    EXPECT_TRUE(status.ok() || IsRetryable(status)) << status;
+    std::ranges::for_each(sending_, &Sender::NoteCircumstances);
+    std::ranges::for_each(loaders_, &Loader::TakeReply);
   }
 
-  absl::Status Collect(const std::string& source) {
-    v1::CollectRequest call;
-    call.set_source(source);
-    return rig_.engine->Collect(call).status();
+  void StepSender() {
+    std::vector<Sender*> unfinished = sending_;
+    std::erase_if(unfinished, std::mem_fn(&Sender::done));
+    if (!unfinished.empty()) {
+      dice_.Pick(unfinished)->Step();
+    }
   }
 
-  // Every position up to the head belongs to exactly one LUW.
-  void Settle() {
-    KeepLoaded();
-    static const auto kDescribe =
-        FromText<v1::DescribeSourceRequest>("source: 'a'");
-    const uint64_t head = rig_.engine->DescribeSource(kDescribe).value().head();
-    std::map<uint64_t, const Sender*> stored;
-    const Sender* unsure = nullptr;
-    for (const Sender& sender : senders_) {
-      if (sender.position()) {
-        ASSERT_TRUE(stored.emplace(*sender.position(), &sender).second);
-      } else if (sender.reverses()) {
-        unsure = &sender;
+  // Whatever came before, and whichever older exports still arrive, all parts
+  // of a fresh export must add up to the true table.
+  void ExportTrueTables() {
+    std::vector<const SimulatedSource*> exported;
+    for (auto& [name, source] : world_.sources) {
+      Application& application = source.application;
+      if (!source.model.has_state() || dice_.Chance(30)) {
+        continue;
+      }
+      exported.push_back(&source);
+      for (Luw& part : application.TakeLastExport(source.definition(),
+                                                  auditor_.position())) {
+        Send(std::move(part));
+      }
+      if (application.has_snapshot()) {
+        Send(application.DrawSnapshot(source.definition()));
       }
     }
-    while (world_.settled < head) {
-      const auto known = stored.extract(++world_.settled);
-      const Sender* sender =
-          known ? known.mapped() : std::exchange(unsure, nullptr);
-      ASSERT_NE(sender, nullptr)
-          << "nobody was given position " << world_.settled;
-      for (const auto& [source, posting] : sender->postings()) {
-        Origin& origin = world_.origins.at(source);
-        origin.book.Post(world_.settled, posting);
-        if (posting.kind == Posting::Kind::kSetup) {
-          origin.exports.clear();
-        }
-      }
+    RunRound();
+    for (const SimulatedSource* source : exported) {
+      world_.Count("true table compared");
+      EXPECT_TRUE(HasFailed() ||
+                  source->model.content() == source->application.table())
+          << source->definition().name() << " differs from its true table";
     }
-    ASSERT_TRUE(stored.empty()) << "an acknowledged LUW is lost";
-    senders_.clear();
-    std::ranges::for_each(loaders_, &Loader::Audit);
   }
 
   void CatchUp() {
     rig_.RunTasks();
-    KeepLoaded();
     bool all_filled = true;
-    const auto listed = rig_.engine->ListSources({}).value();
-    for (const v1::SourceStatus& status : listed.sources()) {
-      const Book& book = world_.origins.at(status.source().name()).book;
+    for (const auto& [name, source] : world_.sources) {
+      const v1::SourceStatus status = world_.ReadSourceStatus(name);
+      EXPECT_EQ(status.unfilled(),
+                source.definition().keep_state() && !source.model.has_state());
       all_filled = all_filled && !status.unfilled();
-      EXPECT_TRUE(!book.has_state() ||
-                  status.state_rows() == book.latest().size());
-      ASSERT_TRUE(Collect(status.source().name()).ok());
+      if (source.model.has_state()) {
+        EXPECT_EQ(status.state_rows(), source.model.content().size());
+      }
+      administrator_.Collect(name);
     }
     for (Loader& loader : loaders_) {
-      loader.Rouse();
-      for (int step = 0; step < 500 && !loader.caught_up(); ++step) {
-        loader.Step(0);
-        rig_.RunTasks();
-      }
-      loader.Audit();
+      loader.TakeReply();
+      loader.ExpectNews();
       // A subscription that needs state cannot start while that is unfilled.
+      const int steps = all_filled ? 500 : 40;
+      for (int step = 0; step < steps && !loader.caught_up(); ++step) {
+        loader.Step(/*mishaps=*/0);
+        rig_.RunTasks();
+        loader.TakeReply();
+      }
+      auditor_.AuditLoads(loader);
       ASSERT_TRUE(loader.caught_up() || !all_filled);
       if (loader.caught_up()) {
-        loader.AuditFinal();
+        auditor_.AuditTarget(loader);
       }
     }
   }
 
-  void CheckNothingIsLeft() {
+  // Deleting every subscription and DataSource must free all that they held.
+  void DeleteAll() {
     loaders_.clear();
     ASSERT_TRUE(rig_.Load().ok());
-    for (const char* name : {"x", "y"}) {
+    for (const auto& [name, parts] : world_.subscriptions) {
       v1::DeleteSubscriptionRequest call;
       call.set_subscription(name);
-      ASSERT_TRUE(rig_.engine->DeleteSubscription(call).ok());
+      ASSERT_TRUE(world_.engine().DeleteSubscription(call).ok());
     }
-    for (const auto& [name, origin] : world_.origins) {
+    for (const auto& [name, source] : world_.sources) {
       v1::DeleteSourceRequest call;
       call.set_source(name);
-      ASSERT_TRUE(rig_.engine->DeleteSource(call).ok());
+      ASSERT_TRUE(world_.engine().DeleteSource(call).ok());
     }
     for (const char* area : {"c", "l", "r"}) {
       for (const std::string& key : rig_.KeysUnder(area)) {
@@ -336,36 +290,88 @@ class Simulation {
 
   World world_;
   server::Rig& rig_ = world_.rig;
+  Dice& dice_ = world_.dice;
+  Administrator administrator_{world_};
+  Auditor auditor_{world_};
   std::list<Loader> loaders_;
+  // Every sender of the run, and those of this round.
   std::list<Sender> senders_;
-  std::optional<v1::DataSource> change_;
-  int luws_ = 0;
-  int fault_percent_ = 0;
+  std::vector<Sender*> sending_;
+  // The share of snapshots among the LUWs of a DataSource with state.
+  int snapshot_percent_ = 0;
   bool in_commit_ = false;
 };
 
-uint64_t Setting(const char* name, uint64_t otherwise) {
+uint64_t NumberFromEnvironment(const char* name, uint64_t otherwise) {
   const char* text = std::getenv(name);
   return text == nullptr ? otherwise : std::stoull(text);
 }
 
-TEST(SimulationTest, EveryRequestLeadsFromTheBooksAtItsStartToThoseAtItsEnd) {
-  const uint64_t first = Setting("DELTAQ_SEED", 1);
+// A check that no run reaches proves nothing, so each of these must happen.
+constexpr const char* kRequiredEvents[] = {
+    "push OK",
+    "push MISMATCH",
+    "push INVALID_RECORD",
+    "upload OK",
+    "upload MISMATCH",
+    "upload INVALID_RECORD",
+    "corrected mismatch",
+    "snapshot OK",
+    "snapshot STALE_SNAPSHOT",
+    "partial snapshot OK",
+    "partial snapshot STALE_SNAPSHOT",
+    "partial snapshot MASS_DELETION",
+    "overridden row",
+    "true table compared",
+    "setup OK",
+    "reversal OK",
+    "reversal NOT_REVERSIBLE",
+    "reversal ALREADY_REVERSED",
+    "reversal UNKNOWN_LUW",
+    "refused push sent again",
+    "refused upload sent again",
+    "refused partial snapshot sent again",
+    "stored upload sent again",
+    "REQUEST_MODE_INIT",
+    "REQUEST_MODE_INIT_NO_DATA",
+    "REQUEST_MODE_DELTA",
+    "REQUEST_MODE_FULL",
+    "repeat",
+    "rows read",
+    "columns read",
+    "open AWAITS_SETUP",
+    "open PURGED",
+    "rewind OK",
+    "settle that acknowledged",
+    "settle that rewound",
+    "settle PURGED",
+    "settle CHECKPOINT_CONFLICT",
+    "settle wrong target CHECKPOINT_CONFLICT",
+    "subscribe IMPOSSIBLE_SUBSCRIPTION",
+    "alter OK",
+    "alter INCOMPATIBLE_CHANGE",
+    "show field OK",
+    "show field INCOMPATIBLE_CHANGE",
+    "purge that removed LUWs",
+    "reload",
+};
+
+TEST(SimulationTest, EveryAnswerAndEveryRequestAgreesWithTheModel) {
+  const bool replays = std::getenv("DELTAQ_SEED") != nullptr;
+  const uint64_t first = NumberFromEnvironment("DELTAQ_SEED", 1);
   const uint64_t count =
-      Setting("DELTAQ_SEEDS", std::getenv("DELTAQ_SEED") ? 1 : 3000);
-  std::map<std::string, int> seen;
+      NumberFromEnvironment("DELTAQ_SEEDS", replays ? 1 : 3000);
+  EventCounts counts;
   for (uint64_t seed = first; seed < first + count; ++seed) {
-    Simulation(seed, seen).Run();
+    EXPECT_NO_THROW(Simulation(seed, /*verbose=*/count == 1, counts).Run());
     ASSERT_FALSE(HasFailure()) << "replay it with DELTAQ_SEED=" << seed;
   }
-  for (const char* event :
-       {"push OK", "push MISMATCH", "upload OK", "snapshot OK",
-        "snapshot STALE_SNAPSHOT", "setup OK", "reversal OK",
-        "reversal NOT_REVERSIBLE", "REQUEST_MODE_INIT",
-        "REQUEST_MODE_INIT_NO_DATA", "REQUEST_MODE_DELTA", "REQUEST_MODE_FULL",
-        "repeat", "rewind OK", "schema change", "purge", "reload"}) {
-    EXPECT_TRUE(count < 200 || seen[event] > 0) << "no run had " << event;
-    fmt::print("{:>10} {}\n", seen[event], event);
+  for (const auto& [event, times] : counts) {
+    fmt::print("{:>10} {}\n", times, event);
+  }
+  for (const char* event : kRequiredEvents) {
+    EXPECT_TRUE(count < 200 || counts.contains(event))
+        << "no run had " << event;
   }
 }
 

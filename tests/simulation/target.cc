@@ -11,30 +11,27 @@ Target::Target(const v1::SourceView& view, const Filter& filter,
     fields_ += field.name();
   }
   for (const auto& [number, row] : table) {
-    if (filter(row)) {
+    if (filter.passes(row)) {
       Add(row);
     }
   }
 }
 
-std::string Target::Cell(const Row& row) const {
-  const auto has = [this](char field) {
-    return fields_.find(field) != std::string::npos;
-  };
-  return std::to_string(row.key) + "|" + (has('C') ? row.characteristic : "") +
-         "|" + (has('E') ? row.extra : "");
+std::string Target::Characteristics(const Row& row) const {
+  return std::to_string(row.key) + "|" + (Has('C') ? row.characteristic : "") +
+         "|" + (Has('E') ? row.extra : "");
 }
 
 void Target::Add(const Row& row) {
-  content_[Cell(row)] += row.figure;
-  if (content_[Cell(row)] == 0 && form_ == v1::IMAGE_FORM_ADDITIVE) {
-    content_.erase(Cell(row));
+  content_[Characteristics(row)] += Has('Q') ? row.figure : 0;
+  if (content_[Characteristics(row)] == 0 && form_ == v1::IMAGE_FORM_ADDITIVE) {
+    content_.erase(Characteristics(row));
   }
 }
 
-std::string Target::Apply(const server::Lines& lines) {
+std::string Target::Apply(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) {
-    const server::Lines cells = absl::StrSplit(line, ',');
+    const std::vector<std::string> cells = absl::StrSplit(line, ',');
     const auto value = [&](char field) {
       const size_t index = fields_.find(field);
       return index == std::string::npos ? "" : cells[index + 1];
@@ -42,10 +39,10 @@ std::string Target::Apply(const server::Lines& lines) {
     const Row row{std::stoll(value('K')), value('C'),
                   value('Q').empty() ? 0 : std::stoll(value('Q')), value('E')};
     if (!Apply(cells[0].empty() ? ' ' : cells[0][0], row)) {
-      return line + " does not fit in ";
+      return line + " does not fit";
     }
   }
-  return unpaired_.empty() ? "" : "a before image is unpaired in ";
+  return unpaired_.empty() ? "" : "a before image is unpaired";
 }
 
 bool Target::Apply(char mode, const Row& row) {
@@ -71,7 +68,7 @@ bool Target::Apply(char mode, const Row& row) {
     unpaired_.insert(row.key);
   }
   if (mode == 'X' || mode == 'R') {
-    return held == std::pair(Cell(row), -row.figure);
+    return held == std::pair(Characteristics(row), -row.figure);
   }
   return !held && (mode == ' ' || (mode == 'N' && !paired));
 }

@@ -1,27 +1,83 @@
 #include "tests/simulation/world.h"
 
+#include <utility>
+
 #include "tests/server/engine/fixture.h"
 
 namespace deltaq::simulation {
 
-const std::vector<Choice>& Choices() {
-  const auto range = server::FromText<v1::Range>;
-  static const std::vector<Choice> kChoices = {
-      {{}, [](const Row&) { return true; }},
-      {{range("field: 'K' option: OPTION_BT low: '1' high: '3'")},
-       [](const Row& row) { return row.key >= 1 && row.key <= 3; }},
-      {{range("field: 'K' sign: SIGN_EXCLUDE option: OPTION_LE low: '1'")},
-       [](const Row& row) { return row.key > 1; }},
-      {{range("field: 'C' low: 'ab'"), range("field: 'C' low: 'c'")},
-       [](const Row& row) { return row.characteristic != "aa"; }},
-      {{range("field: 'C' option: OPTION_CP low: 'a*'"),
-        range("field: 'C' sign: SIGN_EXCLUDE low: 'ab'"),
-        range("field: 'K' option: OPTION_NE low: '2'")},
-       [](const Row& row) {
-         return row.characteristic == "aa" && row.key != 2;
-       }},
-  };
-  return kChoices;
+SimulatedSource::SimulatedSource(Dice& dice, const v1::DataSource& definition,
+                                 Table history)
+    : versions{{0, definition}},
+      model(definition, std::move(history)),
+      application(dice, model) {}
+
+World::World(uint64_t seed, EventCounts& counts)
+    : rig(seed), dice(~seed), counts_(counts) {}
+
+void World::KeepLoaded() {
+  while (!rig.engine || rig.engine->closed()) {
+    Count("reload");
+    const absl::Status status = rig.Load();
+    if (!status.ok() && !IsRetryable(status)) {
+      throw absl::BadStatusOrAccess(status);
+    }
+  }
+}
+
+template <typename Call>
+auto World::WithoutFaults(Call call) {
+  KeepLoaded();
+  const int percent = std::exchange(fault_percent, 0);
+  auto response = call().value();
+  fault_percent = percent;
+  return response;
+}
+
+uint64_t World::ReadHead() {
+  v1::DescribeSourceRequest call;
+  call.set_source(sources.begin()->first);
+  const uint64_t head =
+      WithoutFaults([&] { return engine().DescribeSource(call); }).head();
+  EXPECT_GE(head, known_head) << "the head went back";
+  known_head = head;
+  return head;
+}
+
+v1::DataSource World::ReadDefinition(const std::string& source) {
+  v1::DescribeSourceRequest call;
+  call.set_source(source);
+  return WithoutFaults([&] { return engine().DescribeSource(call); }).source();
+}
+
+v1::SourceStatus World::ReadSourceStatus(const std::string& source) {
+  v1::ListSourcesRequest call;
+  call.set_source(source);
+  call.set_omit_fields(true);
+  return WithoutFaults([&] { return engine().ListSources(call); }).sources(0);
+}
+
+v1::DescribeSubscriptionResponse World::ReadSubscription(
+    const v1::DescribeSubscriptionRequest& call) {
+  return WithoutFaults([&] { return engine().DescribeSubscription(call); });
+}
+
+v1::SubscriptionStatus World::ReadSubscriptionStatus(const std::string& name) {
+  v1::DescribeSubscriptionRequest call;
+  call.set_subscription(name);
+  return ReadSubscription(call).status();
+}
+
+void World::Expect(const std::string& call, const absl::Status& status,
+                   const Prediction& prediction) {
+  if (IsRetryable(status)) {
+    return;
+  }
+  const std::string outcome = server::Outcome(status);
+  Count(call + " " + outcome);
+  EXPECT_TRUE(prediction.Allows(outcome))
+      << call << " got " << outcome << ", not " << prediction.ToString() << ": "
+      << status.message();
 }
 
 }  // namespace deltaq::simulation

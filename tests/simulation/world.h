@@ -1,57 +1,93 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "tests/server/engine/rig.h"
-#include "tests/simulation/books.h"
+#include "tests/simulation/application.h"
+#include "tests/simulation/dice.h"
+#include "tests/simulation/prediction.h"
+#include "tests/simulation/source_model.h"
+#include "tests/simulation/view_model.h"
 
 namespace deltaq::simulation {
 
-// A DataSource as its producer knows it.
-struct Origin {
-  bool accepts(char mode) const {
-    return modes.find(mode) != std::string::npos;
+// How often each kind of event happened.
+using EventCounts = std::map<std::string, int>;
+
+// Everything that the simulation knows about one DataSource.
+struct SimulatedSource {
+  struct Version {
+    // The head when the definition took effect.
+    uint64_t head = 0;
+    v1::DataSource definition;
+  };
+
+  SimulatedSource(Dice& dice, const v1::DataSource& definition, Table history);
+  SimulatedSource(const SimulatedSource&) = delete;
+
+  const v1::DataSource& definition() const {
+    return versions.back().definition;
   }
 
-  v1::DataSource definition;
-  std::string modes;
-  bool inversion = false;
-  bool has_extra = false;
-  Book book;
-  // Exports from earlier rounds, by position, for snapshots and setups.
-  std::map<uint64_t, Table> exports;
-  // Without state nobody can tell a wrong before image, so LUWs take turns.
-  std::set<int64_t> busy_keys;
+  // Oldest first. The last is the one that the engine has now.
+  std::vector<Version> versions;
+  // It lags behind the engine during a round, and catches up at the round's
+  // end, when the position of every LUW is known.
+  SourceModel model;
+  Application application;
 };
-
-// A selection, as the wire has it and as the model understands it.
-struct Choice {
-  std::vector<v1::Range> ranges;
-  Filter passes;
-};
-const std::vector<Choice>& Choices();
 
 // What the actors of one run share.
-struct World {
-  explicit World(uint64_t seed) : rig(seed), dice(~seed) {}
+class World {
+ public:
+  World(uint64_t seed, EventCounts& counts);
 
-  int Below(size_t count) { return static_cast<int>(dice() % count); }
-  bool Chance(int percent) { return Below(100) < percent; }
-  template <typename Container>
-  auto& Pick(Container& all) {
-    return *std::next(all.begin(), Below(all.size()));
-  }
+  server::Engine& engine() { return *rig.engine; }
+  // Loads a new engine if the last one has crashed or closed.
+  void KeepLoaded();
+
+  // These ask the engine, with the store's faults turned off. They supply what
+  // depends on timing, and so is an input of the predictions.
+  // REQUIRES: no call of the engine is running.
+  uint64_t ReadHead();
+  v1::DataSource ReadDefinition(const std::string& source);
+  v1::SourceStatus ReadSourceStatus(const std::string& source);
+  v1::DescribeSubscriptionResponse ReadSubscription(
+      const v1::DescribeSubscriptionRequest& call);
+  v1::SubscriptionStatus ReadSubscriptionStatus(const std::string& name);
+
+  void Count(const std::string& event) { ++counts_[event]; }
+
+  // Fails the test unless `status` was predicted, and counts the outcome. An
+  // error that invites a retry is no outcome.
+  void Expect(const std::string& call, const absl::Status& status,
+              const Prediction& prediction = {});
 
   server::Rig rig;
-  std::mt19937_64 dice;
-  std::map<std::string, Origin> origins;
-  // The books are posted through here.
-  uint64_t settled = 0;
-  // Over all runs, to show that each kind of event does happen.
-  std::map<std::string, int>* seen = nullptr;
+  Dice dice;
+  std::map<std::string, SimulatedSource> sources;
+  // By the subscription's name.
+  std::map<std::string, std::vector<Subscribed>> subscriptions;
+
+  // The share of the store's commits that fail.
+  int fault_percent = 0;
+  // The engine's head is at least this.
+  uint64_t known_head = 0;
+  // How many calls may have cleaned up, and how many of them were forced.
+  int clean_ups = 0;
+  int forced_purges = 0;
+
+  // Prints each LUW and change of a definition, and its outcome.
+  bool verbose = false;
+
+ private:
+  template <typename Call>
+  auto WithoutFaults(Call call);
+
+  EventCounts& counts_;
 };
 
 }  // namespace deltaq::simulation

@@ -1,0 +1,230 @@
+#include "tests/simulation/auditor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_split.h"
+#include "fmt/format.h"
+#include "tests/server/engine/fixture.h"
+#include "tests/simulation/target.h"
+
+namespace deltaq::simulation {
+namespace {
+
+std::string Describe(const std::optional<Row>& row) {
+  return row ? fmt::format("({},{},{},{})", row->key, row->characteristic,
+                           row->figure, row->extra)
+             : "none";
+}
+
+std::string Describe(const Sender& sender, uint64_t base) {
+  const Luw& luw = sender.luw();
+  std::string text = sender.kind() + " " + luw.source;
+  for (const auto& [source, changes] : luw.changes) {
+    text += " " + source + ":";
+    for (const Change& change : changes) {
+      text += " " + Describe(change.before) + ">" + Describe(change.after);
+    }
+  }
+  for (const Row& row : luw.rows) {
+    text += " " + Describe(row);
+  }
+  if (luw.kind == Luw::Kind::kReversal) {
+    text += fmt::format(" of {}", luw.reversed);
+  } else if (luw.kind != Luw::Kind::kChanges) {
+    text += fmt::format(" with base {}", base);
+  }
+  if (luw.filter != nullptr) {
+    for (const v1::Range& range : luw.filter->ranges) {
+      text += " where " + range.ShortDebugString();
+    }
+  }
+  return text;
+}
+
+// Only the order of each key's records is defined.
+std::map<std::string, std::vector<std::string>> LinesByKey(
+    const std::vector<std::string>& lines, const v1::SourceView& view) {
+  const auto key_field =
+      std::ranges::find(view.fields(), true, &v1::Field::key);
+  std::map<std::string, std::vector<std::string>> by_key;
+  for (const std::string& line : lines) {
+    const std::vector<std::string> cells = absl::StrSplit(line, ',');
+    by_key[cells.at(1 + (key_field - view.fields().begin()))].push_back(line);
+  }
+  return by_key;
+}
+
+}  // namespace
+
+void Auditor::AuditSenders(const std::vector<Sender*>& senders) {
+  std::map<uint64_t, const Sender*> stored;
+  // A reversal may be stored although its sender never heard so.
+  const Sender* unanswered_reversal = nullptr;
+  std::vector<Refusal> refusals;
+  for (Sender* sender : senders) {
+    if (sender->stored() && sender->stored()->position() > position_) {
+      ASSERT_TRUE(stored.emplace(sender->stored()->position(), sender).second)
+          << "two LUWs were given one position";
+    } else if (sender->luw().kind == Luw::Kind::kReversal) {
+      unanswered_reversal = sender;
+    }
+    for (Sender::Answer& answer : sender->TakeRefusals()) {
+      refusals.push_back({sender, std::move(answer), std::nullopt});
+    }
+  }
+  PredictRefusals(refusals);
+  for (const uint64_t head = world_.ReadHead(); position_ < head;) {
+    const auto known = stored.extract(position_ + 1);
+    const Sender* sender =
+        known ? known.mapped() : std::exchange(unanswered_reversal, nullptr);
+    ASSERT_NE(sender, nullptr) << "nobody was given position " << position_ + 1;
+    ApplyNext(*sender);
+    if (testing::Test::HasFailure()) {
+      return;
+    }
+    PredictRefusals(refusals);
+  }
+  ASSERT_TRUE(stored.empty()) << "an acknowledged LUW is lost";
+  for (const auto& [sender, answer, prediction] : refusals) {
+    if (world_.verbose) {
+      fmt::print("{}: {}\n", server::Outcome(answer.status),
+                 Describe(*sender, sender->BaseAt(answer.latest_head)));
+    }
+    world_.Expect(sender->kind(), answer.status, prediction.value());
+  }
+}
+
+Prediction Auditor::Predict(
+    const Luw& luw, uint64_t base,
+    std::map<std::string, SourceModel::Purged> purged) const {
+  Prediction prediction;
+  for (const auto& [name, source] : world_.sources) {
+    prediction.Combine(source.model.Predict(luw, base, purged[name]));
+  }
+  return prediction;
+}
+
+void Auditor::PredictRefusals(std::vector<Refusal>& refusals) {
+  const auto predict_all = [&] {
+    for (auto& [sender, answer, prediction] : refusals) {
+      if (position_ < answer.earliest_head || position_ > answer.latest_head) {
+        continue;
+      }
+      const Prediction now =
+          Predict(sender->luw(), sender->BaseAt(position_), answer.purged);
+      prediction = prediction.value_or(now);
+      prediction->AddAlternative(now);
+    }
+  };
+  predict_all();
+  for (auto& [name, source] : world_.sources) {
+    size_t& applied = redefinitions_[name];
+    while (applied + 1 < source.versions.size() &&
+           source.versions[applied + 1].head == position_) {
+      source.model.Redefine(source.versions[++applied].definition);
+      predict_all();
+    }
+  }
+}
+
+void Auditor::ApplyNext(const Sender& sender) {
+  const Luw& luw = sender.luw();
+  const uint64_t base = sender.BaseAt(position_++);
+  if (world_.verbose) {
+    fmt::print("{}: {}\n", position_, Describe(sender, base));
+  }
+  world_.Expect(sender.kind(), absl::OkStatus(),
+                Predict(luw, base, sender.purged_when_stored()));
+  if (testing::Test::HasFailure()) {
+    return;
+  }
+  SourceModel::Counts counts;
+  for (auto& [name, source] : world_.sources) {
+    source.model.Apply(luw, base, position_, counts);
+    if (luw.changes.contains(name)) {
+      source.application.Commit(luw.changes.at(name));
+    } else if (luw.kind == Luw::Kind::kReversal) {
+      source.application.Commit(source.model.Queued(position_ - 1, position_));
+    }
+  }
+  if (const auto& response = sender.stored()) {
+    EXPECT_EQ(response->queued_records(), counts.queued_records)
+        << "LUW " << position_ << ": " << Describe(sender, base);
+    EXPECT_EQ(response->corrected_mismatches(), counts.corrected_mismatches);
+    EXPECT_EQ(response->overridden_rows(), counts.overridden_rows);
+  }
+  if (counts.corrected_mismatches != 0) {
+    world_.Count("corrected mismatch");
+  }
+  if (counts.overridden_rows != 0) {
+    world_.Count("overridden row");
+  }
+}
+
+void Auditor::AuditLoads(Loader& loader) {
+  const auto& parts = world_.subscriptions.at(loader.subscription());
+  for (Load& load : loader.TakeNewLoads()) {
+    for (int i = 0; i < load.request.sources_size(); ++i) {
+      AuditRecords(load.request, parts[i], load.request.sources(i),
+                   load.lines[parts[i].source]);
+    }
+  }
+}
+
+void Auditor::AuditRecords(const v1::Request& request, const Subscribed& part,
+                           const v1::SourceView& view,
+                           const std::vector<std::string>& delivered) const {
+  const SourceModel& model = world_.sources.at(part.source).model;
+  const uint64_t start = request.start().position();
+  const uint64_t end = request.end().position();
+  const auto context = [&] {
+    return fmt::format("{} from {} to {} of {}",
+                       v1::RequestMode_Name(request.mode()), start, end,
+                       view.ShortDebugString());
+  };
+  // What the target holds before the request, and what the request must carry.
+  Table held;
+  std::vector<Change> changes;
+  if (request.mode() == v1::REQUEST_MODE_DELTA) {
+    held = model.ContentAt(start);
+    changes = model.Queued(start, end);
+  } else if (request.mode() == v1::REQUEST_MODE_INIT_NO_DATA) {
+    held = model.ContentAt(end);
+  } else if (model.HasStateAt(end)) {
+    for (const auto& [key, row] : model.ContentAt(end)) {
+      changes.push_back({.after = row, .marked_new = true});
+    }
+  } else {
+    changes = model.Queued(0, end);
+  }
+  // A delta may be opened after a setup, and end before it.
+  EXPECT_TRUE(view.has_state() == model.HasStateAt(end) ||
+              (request.has_start() && view.has_state() && model.has_state()))
+      << context();
+  EXPECT_EQ(LinesByKey(delivered, view),
+            LinesByKey(part.Deliver(changes, view), view))
+      << context();
+
+  // Whichever the records are, they must lead the target to the content.
+  Target target(view, *part.filter, held);
+  EXPECT_EQ(target.Apply(delivered), "") << context();
+  EXPECT_EQ(target.content(),
+            Target(view, *part.filter, model.ContentAt(end)).content())
+      << context();
+}
+
+void Auditor::AuditTarget(const Loader& loader) {
+  const std::string& name = loader.subscription();
+  EXPECT_EQ(world_.ReadSubscriptionStatus(name).pending().records(), 0);
+  for (const Subscribed& part : world_.subscriptions.at(name)) {
+    const SimulatedSource& source = world_.sources.at(part.source);
+    const v1::SourceView view = part.View(source.definition());
+    const Table& loaded =
+        source.model.ContentAt(loader.checkpoint().position());
+    EXPECT_EQ(Target(view, *part.filter, loaded).content(),
+              Target(view, *part.filter, source.model.content()).content());
+  }
+}
+
+}  // namespace deltaq::simulation
