@@ -85,6 +85,27 @@ absl::Status NotCreatedByUs(const Layout& layout) {
   return NotOurs(layout.name, "was not created by this subscription");
 }
 
+// Returns whether the loader could have created `actual` for `column`.
+bool LooksLikeOurs(const sql::Dialect& dialect, const TableColumn& column,
+                   const sql::ResultColumn* actual) {
+  if (actual == nullptr) {
+    // The DataSource may have gained the field since.
+    return !column.key && column.content == TableColumn::Content::kField;
+  }
+  if (!actual->type) {
+    // The database reports the type under a name that we do not know.
+    return true;
+  }
+  // A driver may report longer text as having no limit.
+  constexpr uint32_t kLongestReportedLength = 255;
+  const FieldType wanted =
+      *sql::DeclaredColumn("", dialect.TypeName(column)).type;
+  const bool needs_length =
+      wanted.length > 0 && wanted.length <= kLongestReportedLength;
+  return actual->type->kind == wanted.kind &&
+         (!needs_length || actual->type->length > 0);
+}
+
 // In a database that needs a probe, the first release left its tables unmarked.
 // Such a table was never probed, and has the types that we would declare.
 absl::StatusOr<bool> IsFromFirstRelease(sql::Connection& db,
@@ -95,22 +116,11 @@ absl::StatusOr<bool> IsFromFirstRelease(sql::Connection& db,
     return false;
   }
   DQ_ASSIGN(const auto probed, FindProbedTypes(db, layout.name));
-  return !probed &&
-         std::ranges::all_of(layout.columns, [&](const TableColumn& column) {
-           const sql::ResultColumn* found =
-               FindColumn(dialect, info.columns, column.name);
-           if (found == nullptr) {
-             // The DataSource may have gained the field since.
-             return !column.key &&
-                    column.content == TableColumn::Content::kField;
-           }
-           // The database may report a type under a name that we do not know.
-           const FieldType wanted =
-               *sql::DeclaredColumn("", dialect.TypeName(column)).type;
-           const std::optional<FieldType>& has = found->type;
-           return !has || (has->kind == wanted.kind &&
-                           (has->length == 0) == (wanted.length == 0));
-         });
+  const auto looks_like_ours = [&](const TableColumn& column) {
+    return LooksLikeOurs(dialect, column,
+                         FindColumn(dialect, info.columns, column.name));
+  };
+  return !probed && std::ranges::all_of(layout.columns, looks_like_ours);
 }
 
 // Runs `change`, which leaves the table marked. If the dialect needs a probe

@@ -30,7 +30,8 @@ def replace_table(pipeline, columns):
 
 
 @pytest.mark.parametrize("kind", ["dso", "dso-sum", "cube"])
-def test_a_database_that_passes_the_probe_is_loaded(pipeline, kind):
+@pytest.mark.parametrize("from_first_release", [False, True])
+def test_a_database_that_passes_the_probe_is_loaded(pipeline, kind, from_first_release):
     values = {"text": "Grüße 😀", "numc(4)": "0012", "float": "0.5", "bool": "true",
               "date": "2026-03-01", "time": "12:30:00", "timestamp": "2026-03-01T00:00:00.0000001Z",
               "bytes": "00ff"}
@@ -40,6 +41,8 @@ def test_a_database_that_passes_the_probe_is_loaded(pipeline, kind):
                                          for name, type in zip(names, values)])
     pipeline.push(f"1,a,1.25,{rest}", f"2,b,2,{rest}", header=header)
     pipeline.load(kind)
+    if from_first_release:
+        make_like_the_first_release(pipeline)
     pipeline.push(f",1,ä,3.5,{rest}", f"D,2,,,{rest}", header="RECORDMODE," + header)
     pipeline.verify(kind)
     assert pipeline.warehouse.total() == 3.5
