@@ -1,136 +1,113 @@
+#include "absl/strings/str_split.h"
 #include "base/try.h"
+#include "client/extract/installation.h"
 #include "client/extract/row_copy.h"
 #include "client/extract/run.h"
-#include "client/extract/triggers.h"
-#include "client/sql/dialect.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
 
-// Reads "notes 3fa9c2d1 41..42": the installation, and its count of clearings
-// before and after the run removes its notes. Any other count shows that the
-// database or the server was restored, or that the notes have a second reader.
+// The job's pointer, such as "notes 3fa9c2d1 41..42 5e0c7a11b2d4 09ab3c55e1f0".
 struct NotesPointer {
-  static std::optional<NotesPointer> Parse(std::string_view text,
+  // Returns nullopt for any other text, and for another installation's pointer.
+  static std::optional<NotesPointer> Parse(const std::string& text,
                                            const std::string& installation) {
-    if (!text::Consume(text, fmt::format("notes {} ", installation))) {
+    std::vector<std::string> words =
+        absl::StrSplit(text, absl::ByAnyChar(" ."), absl::SkipEmpty());
+    // The first release wrote no hashes. Empty ones match no catalog.
+    words.resize(6);
+    const auto before = text::ToInteger<int64_t>(words[2]);
+    const auto after = text::ToInteger<int64_t>(words[3]);
+    if (words[0] != "notes" || words[1] != installation || !before || !after) {
       return std::nullopt;
     }
-    const auto before = text::ToInteger<int64_t>(text::ConsumeDigits(text));
-    text::Consume(text, "..");
-    const auto after = text::ToInteger<int64_t>(text);
-    return before && after ? std::optional(NotesPointer{*before, *after})
-                           : std::nullopt;
+    return NotesPointer{*before, *after, {words[4], words[5]}};
   }
 
   std::string Format(const std::string& installation) const {
-    return fmt::format("notes {} {}..{}", installation, before, after);
+    return fmt::format("notes {} {}..{} {} {}", installation, before, after,
+                       catalog.definitions, catalog.partitions);
   }
 
+  // Installation::cleared before and after the run removed its notes. If the
+  // next run finds any other count, the database or the server was restored, or
+  // somebody else reads the notes.
   int64_t before = 0;
   int64_t after = 0;
+  CatalogHashes catalog;
 };
 
-struct Notes {
-  // The first and last of each run of consecutive ids. A gap may be a note that
-  // commits later, so no "up to" would do.
-  sql::Parameters id_ranges;
-  bool incomplete = false;
-  bool truncated = false;
-};
+// Hashes the catalog, together with the parts of the job that decide which
+// values the rows get.
+absl::StatusOr<CatalogHashes> HashCatalogAndJob(
+    const Run& run, sql::Connection& database, const Installation& installation,
+    const Relation& relation, const std::vector<FieldColumn>& matches) {
+  std::string job = relation.expression;
+  std::vector<std::string> columns;
+  for (const FieldColumn& match : matches) {
+    columns.push_back(database.Quote(match.column.name));
+    job += fmt::format("\n{}={}", (*run.source().schema)[match.field].name,
+                       columns.back());
+  }
+  for (const auto& [setting, value] : run.job().file) {
+    job += fmt::format("\n{}:{}", setting, value);
+  }
+  DQ_ASSIGN(CatalogHashes hashes,
+            installation.dialect->HashCatalog(database, installation.watch,
+                                              relation, columns));
+  hashes.definitions = ShortHash(hashes.definitions + job);
+  return hashes;
+}
 
-absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
-                                const Triggers& triggers) {
-  DQ_ASSIGN(const auto rows,
-            database.Query(fmt::format("SELECT id, missed FROM {} ORDER BY id",
-                                       triggers.notes),
-                           {}));
-  Notes notes;
-  for (;;) {
-    DQ_ASSIGN(const bool more, rows->Next());
-    if (!more) {
-      return notes;
-    }
-    const int64_t id = text::ToInteger<int64_t>(*rows->cell(0)).value();
-    notes.incomplete |= rows->cell(1).has_value();
-    notes.truncated |= rows->cell(1) == kMissedTruncation;
-    sql::Parameters& ranges = notes.id_ranges;
-    if (!ranges.empty() && std::get<int64_t>(ranges.back()) == id - 1) {
-      ranges.back() = id;
-    } else {
-      ranges.insert(ranges.end(), {id, id});
-    }
+// Whether the notes name every row that has changed since the last run.
+bool NotesSuffice(const Installation& installation, const Notes& notes,
+                  const std::optional<NotesPointer>& last,
+                  const CatalogHashes& catalog) {
+  // The last run may have died before it removed its notes.
+  return last && installation.cleared <= last->after &&
+         installation.cleared >= (notes.any ? last->before : last->after) &&
+         last->catalog.definitions == catalog.definitions &&
+         last->catalog.partitions == catalog.partitions && !notes.incomplete &&
+         installation.status.blind_spots.empty();
+}
+
+void WarnOfOutdatedTriggers(const Context& context,
+                            const Installation& installation) {
+  if (installation.legacy) {
+    context.NoticeOnce(fmt::format(
+        "warning: the triggers on {} are from an earlier release. They change "
+        "what lastval() returns to the application, and can miss a change to "
+        "a float; run deltaq extract with --install to replace them",
+        installation.watch.table.name));
+  }
+  for (const BlindSpot& spot : installation.status.blind_spots) {
+    context.NoticeOnce(fmt::format(
+        "warning: {}, so every run is a snapshot{}", spot.description,
+        spot.fixed_by_install ? "; run deltaq extract with --install" : ""));
   }
 }
 
-// Deletions come first: a deleted key and a new one may be the same once they
-// are read as fields, as '7' and '007' are.
 absl::Status CopyNotedRows(Run& run, sql::Connection& database,
-                           const Triggers& triggers, const Relation& relation) {
+                           const Installation& installation,
+                           const Relation& relation) {
   const Schema& schema = *run.source().schema;
-  const bool sqlite = database.dialect().product() == sql::Product::kSqlite;
-  std::vector<sql::ResultColumn> keys;
-  std::vector<std::string> renamed;
-  std::vector<std::string> present;
-  std::vector<std::string> names;
+  std::vector<std::string> keys;
   for (const size_t field : schema.keys()) {
-    const std::string note_key = NoteKey(keys.size());
-    DQ_ASSIGN(keys.emplace_back(), relation.Get(schema[field].name, schema));
-    names.push_back(database.Quote(keys.back().name));
-    renamed.push_back(fmt::format(
-        "{}{} AS {}", note_key, sqlite ? " COLLATE BINARY" : "", names.back()));
-    present.push_back(note_key + " IS NOT NULL");
+    DQ_ASSIGN(const auto column, relation.Get(schema[field].name, schema));
+    keys.push_back(database.Quote(column.name));
   }
-  const std::string noted =
-      fmt::format("(SELECT DISTINCT {} FROM {} WHERE {})", ListOf(renamed, ""),
-                  triggers.notes, fmt::join(present, " AND "));
-  // In SQLite the first comparison finds the index, and the second tells 'a'
-  // from 'A'.
-  const auto same_key = [&](std::string_view row, std::string_view note) {
-    std::string same =
-        fmt::format("({}) = ({})", ListOf(names, row), ListOf(names, note));
-    if (sqlite) {
-      for (const std::string& name : names) {
-        same += fmt::format(" AND +{1}{0} COLLATE BINARY = {2}{0}", name, row,
-                            note);
-      }
-    }
-    return same;
-  };
-  DQ_TRY(RowCopy::OfDeletions(run, keys).From(
-      database,
-      fmt::format("{} r WHERE NOT EXISTS (SELECT 1 FROM {} t WHERE {})", noted,
-                  relation.expression, same_key("t.", "r."))));
-  DQ_ASSIGN(RowCopy rows, RowCopy::OfRows(run, relation));
-  return rows.From(
-      database, fmt::format("{} n JOIN {} r ON {}", noted, relation.expression,
-                            same_key("r.", "n.")));
-}
-
-absl::Status ClearNotes(sql::Connection& database,
-                        const Installation& installation, const Notes& notes,
-                        int64_t cleared) {
-  DQ_ASSIGN(sql::Transaction transaction,
-            sql::Transaction::Begin(database, sql::Access::kWrite));
-  DQ_ASSIGN(const int64_t current,
-            database.Execute(
-                fmt::format("UPDATE {} SET cleared = {} WHERE cleared < {} AND "
-                            "installation = {}",
-                            installation.triggers.state, cleared, cleared,
-                            database.Placeholder(1)),
-                {std::string_view(installation.id)}));
-  // Otherwise a later run has cleared these notes, or the ids are another
-  // installation's.
-  if (current == 1 && !notes.id_ranges.empty()) {
-    DQ_TRY(database.ExecuteMany(
-        fmt::format("DELETE FROM {} WHERE id BETWEEN {} AND {}",
-                    installation.triggers.notes, database.Placeholder(1),
-                    database.Placeholder(2)),
-        2, notes.id_ranges));
-  }
-  return transaction.Commit();
+  DQ_ASSIGN(const NotedRows noted,
+            installation.dialect->SelectNotedRows(
+                database, installation.watch, installation.status.notes_table,
+                relation, keys));
+  // Deletions come first, because a deleted key and a new one may be the same
+  // once they are read as fields. '7' and '007' are the same numc.
+  DQ_ASSIGN(RowCopy deletions, RowCopy::OfDeletions(run, database, relation));
+  DQ_TRY(deletions.From(noted.deleted));
+  DQ_ASSIGN(RowCopy rows, RowCopy::OfRows(run, database, relation));
+  return rows.From(noted.present);
 }
 
 }  // namespace
@@ -140,37 +117,45 @@ absl::Status RunChangePointers(Run& run) {
   DQ_ASSIGN(const auto database, OpenDatabase(job));
   DQ_ASSIGN(sql::Transaction read,
             sql::Transaction::Begin(*database, sql::Access::kConsistentRead));
-  DQ_ASSIGN(const Installation installation,
-            FindInstallation(*database, run.context(), run.source()));
-  DQ_ASSIGN(const Notes notes, ReadNotes(*database, installation.triggers));
   DQ_ASSIGN(const Relation relation,
             Relation::Of(*database, job.table, job.query));
+  DQ_ASSIGN(const auto matches,
+            MatchColumns(job, *run.source().schema, relation));
+  DQ_ASSIGN(const Installation installation,
+            FindInstallation(*database, run.context(), run.source()));
+  WarnOfOutdatedTriggers(run.context(), installation);
+  DQ_ASSIGN(const Notes notes, installation.dialect->ReadNotes(
+                                   *database, installation.status.notes_table,
+                                   installation.legacy));
+  DQ_ASSIGN(const CatalogHashes catalog,
+            HashCatalogAndJob(run, *database, installation, relation, matches));
 
-  const int64_t cleared = installation.cleared;
   const std::optional<NotesPointer> last =
       NotesPointer::Parse(run.pointer().value_or(""), installation.id);
-  const bool idle = notes.id_ranges.empty();
-  const bool in_step = last && cleared <= last->after &&
-                       cleared >= (idle ? last->after : last->before);
-  if (!in_step || notes.incomplete) {
-    // A TRUNCATE is as deliberate as a DELETE of every row.
-    run.MakeSnapshot(/*allow_mass_delete=*/notes.truncated);
+  if (!NotesSuffice(installation, notes, last, catalog)) {
+    // Truncating a table or dropping a partition is as deliberate as a DELETE.
+    const bool partitions_changed =
+        last && !last->catalog.partitions.empty() &&
+        last->catalog.partitions != catalog.partitions;
+    run.MakeSnapshot(
+        /*allow_mass_delete=*/notes.truncated || partitions_changed);
   }
   DQ_TRY(run.Begin());
   if (run.snapshot()) {
-    DQ_ASSIGN(RowCopy rows, RowCopy::OfRows(run, relation));
-    DQ_TRY(rows.From(*database, relation.expression + " r"));
-  } else if (!idle) {
-    DQ_TRY(CopyNotedRows(run, *database, installation.triggers, relation));
+    DQ_ASSIGN(RowCopy rows, RowCopy::OfRows(run, *database, relation));
+    DQ_TRY(rows.From(relation.expression + " r"));
+  } else if (notes.any) {
+    DQ_TRY(CopyNotedRows(run, *database, installation, relation));
   }
   DQ_TRY(read.Commit());
 
-  NotesPointer next{cleared, cleared};
-  if (!idle || run.snapshot()) {
-    next.after = std::max(cleared, last ? last->after : 0) + 1;
+  NotesPointer next{installation.cleared, installation.cleared, catalog};
+  if (notes.any || run.snapshot()) {
+    next.after = std::max(installation.cleared, last ? last->after : 0) + 1;
   }
   DQ_TRY(run.Commit(next.Format(installation.id)));
-  if (next.after > cleared) {
+  // A concurrent run has moved no pointer, so the job still needs the notes.
+  if (next.after > next.before && !run.concurrent()) {
     const absl::Status status =
         ClearNotes(*database, installation, notes, next.after);
     if (!status.ok()) {

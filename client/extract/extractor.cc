@@ -1,32 +1,34 @@
 #include "client/extract/extractor.h"
 
 #include <condition_variable>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "base/try.h"
+#include "client/extract/installation.h"
 #include "client/extract/run.h"
-#include "client/extract/triggers.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
 namespace {
 
-// The interval runs from start to start, and a late run is not made up for.
+// Calls `run` until `stop`. The interval is measured from one start to the
+// next. Starts that were missed because a run took longer are not made up for.
 void Repeat(absl::Duration interval, const std::stop_token& stop,
             const std::function<void()>& run) {
-  std::mutex mutex;
+  // The mutex guards nothing. A wait that a stop token can end needs one.
+  Mutex mutex;
   std::condition_variable_any stopped;
   while (!stop.stop_requested()) {
     const auto next =
         std::chrono::steady_clock::now() + absl::ToChronoMilliseconds(interval);
     run();
-    std::unique_lock lock(mutex);
-    stopped.wait_until(lock, stop, next, [] { return false; });
+    const MutexLock lock(mutex);
+    stopped.wait_until(mutex, stop, next, [] { return false; });
   }
 }
 
-absl::Status Noticed(const Context& context, absl::Status status) {
+absl::Status ReportFailure(const Context& context, absl::Status status) {
   if (!status.ok()) {
     context.options.on_notice(
         fmt::format("the run failed: {}", MessageOf(status)));
@@ -62,19 +64,26 @@ std::string RunReport::Summary() const {
   return text;
 }
 
+void Context::NoticeOnce(const std::string& text) const {
+  if (given_notices.insert(text).second) {
+    options.on_notice(text);
+  }
+}
+
 Extractor::Extractor(const Client& client, Job job, ExtractorOptions options)
     : context_{std::move(job), std::move(options), Producer(client),
                Admin(client)},
       inbox_(context_.job) {}
 
 absl::Status Extractor::RunOnce() {
-  // Losing to another run is no failure of the job, but that run may have read
-  // the source before this one was asked for.
-  absl::Status status = TryRun();
+  // If another run commits first, this one is tried again, because the other
+  // may have read the source before this one was asked for. The job has not
+  // failed.
+  absl::Status status = TryRun(/*after_conflict=*/false);
   for (int tries = 1; tries < 5 && (ReasonOf(status) == Reason::kPointerMoved ||
                                     sql::IsBusy(status));
        ++tries) {
-    status = TryRun();
+    status = TryRun(ReasonOf(status) == Reason::kPointerMoved);
   }
   if (!status.ok() && ReasonOf(status) != Reason::kPointerMoved &&
       !IsUnreachable(status)) {
@@ -86,12 +95,15 @@ absl::Status Extractor::RunOnce() {
   return status;
 }
 
-absl::Status Extractor::TryRun() {
+absl::Status Extractor::TryRun(bool after_conflict) {
   const Job& job = context_.job;
   if (job.origin == Job::Origin::kFiles) {
     return RunFiles(context_, inbox_);
   }
   DQ_ASSIGN(Run run, Run::Start(context_));
+  if (after_conflict) {
+    run.PreferConcurrent();
+  }
   if (job.origin == Job::Origin::kCommand) {
     return RunCommand(run);
   }
@@ -101,16 +113,17 @@ absl::Status Extractor::TryRun() {
 absl::Status Extractor::Follow(const std::stop_token& stop) {
   DQ_TRY(context_.producer.Describe(context_.job.source).status());
   Repeat(context_.job.every.value_or(absl::Minutes(1)), stop,
-         [this] { Noticed(context_, RunOnce()).IgnoreError(); });
+         [this] { ReportFailure(context_, RunOnce()).IgnoreError(); });
   return absl::OkStatus();
 }
 
 absl::Status Extractor::Serve(const std::stop_token& stop) {
   const Job& job = context_.job;
-  std::mutex running;
+  // The timer and the requests take turns with context_ and inbox_.
+  Mutex running;
   const auto run = [&] {
-    const std::scoped_lock lock(running);
-    return Noticed(context_, RunOnce());
+    const MutexLock lock(running);
+    return ReportFailure(context_, RunOnce());
   };
   std::jthread timer;
   if (job.every) {

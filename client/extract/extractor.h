@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -16,16 +17,18 @@
 
 namespace deltaq::extract {
 
-// One LUW of an extractor.
+// What one run read and queued.
 struct RunReport {
-  // One line, as `status` shows it.
+  // Returns the line that `deltaq status` shows for the run.
   std::string Summary() const;
 
   bool snapshot = false;
+  // The name of the file that the run loaded, if it loaded one.
   std::string file;
   // The window of a generic delta.
   std::optional<std::string> after;
   std::optional<std::string> through;
+  // The job's new pointer, if the run set one.
   std::optional<std::string> pointer;
   uint64_t read = 0;
   uint64_t selected = 0;
@@ -37,24 +40,28 @@ struct RunReport {
 };
 
 struct ExtractorOptions {
-  // The client's. It keeps the triggers of two source systems apart.
+  // The client's source system. Each system has triggers of its own.
   std::string system = "default";
-  // Stands in for the source's clock.
+  // Is used in place of the source's current time.
   std::optional<absl::Time> as_of;
   // Makes every run a snapshot.
   bool snapshot = false;
   bool allow_mass_delete = false;
   std::function<void(const RunReport&)> on_commit = [](const RunReport&) {};
-  // For operators: warnings, and the errors that Follow and Serve outlive.
+  // Receives warnings, and the errors after which Follow and Serve go on.
   std::function<void(std::string_view)> on_notice = [](std::string_view) {};
 };
 
-// What a job's runs share.
+// What the runs of one job share. Only one run uses it at a time.
 struct Context {
+  // Passes `text` to on_notice, unless it has done so before.
+  void NoticeOnce(const std::string& text) const;
+
   Job job;
   ExtractorOptions options;
   Producer producer;
   Admin admin;
+  mutable std::set<std::string> given_notices;
 };
 
 // Runs one job. Any number of processes may run the same job at once. Not
@@ -63,8 +70,8 @@ class Extractor {
  public:
   Extractor(const Client& client, Job job, ExtractorOptions options);
 
-  // Pushes what is new as one LUW, or one for each new file. A failure is also
-  // noted on the server.
+  // Pushes what is new as one LUW, or as one LUW for each new file. A failure
+  // is also recorded on the server, where `deltaq status` shows it.
   absl::Status RunOnce();
 
   // Runs now and at the job's interval, until `stop`. It fails only if it
@@ -74,15 +81,18 @@ class Extractor {
   // has one, until `stop`.
   absl::Status Serve(const std::stop_token& stop);
 
-  // "never" makes the next run a first one. Returns the pointer as it is kept.
+  // Moves the job's pointer, and returns it as the server stores it. The text
+  // "never" removes the pointer, so that the next run is a first run.
   absl::StatusOr<std::optional<std::string>> SetPointer(std::string_view text);
 
-  // The triggers of change pointers. Both return whether they changed anything.
+  // These install and remove the triggers of change pointers. They return
+  // whether they changed anything.
   absl::StatusOr<bool> Install();
   absl::StatusOr<bool> Uninstall();
 
  private:
-  absl::Status TryRun();
+  // `after_conflict` says that the last try lost to another run of the job.
+  absl::Status TryRun(bool after_conflict);
 
   const Context context_;
   Inbox inbox_;

@@ -44,7 +44,8 @@ absl::StatusOr<std::optional<int64_t>> ReadInterval(const TomlTable& table,
 }
 
 absl::StatusOr<GenericDelta> ReadGenericDelta(const TomlTable& table) {
-  DQ_TRY(table.AllowOnly({"field", "type", "lower", "upper", "time_zone"}));
+  DQ_TRY(table.AllowOnly(
+      {"field", "type", "lower", "upper", "time_zone", "allow_lag"}));
   GenericDelta delta;
   DQ_ASSIGN(delta.field, table.Text("field"));
   DQ_ASSIGN(const size_t type,
@@ -61,6 +62,7 @@ absl::StatusOr<GenericDelta> ReadGenericDelta(const TomlTable& table) {
                     text::Excerpt(name)));
   }
   delta.time_zone = *zone;
+  DQ_ASSIGN(delta.allow_lag, table.Switch("allow_lag"));
   return delta;
 }
 
@@ -85,6 +87,7 @@ absl::Status ReadOrigin(const TomlTable& table, Job& job) {
   DQ_ASSIGN(job.from, table.Text("from", ""));
   DQ_ASSIGN(job.table, table.Text("table", ""));
   DQ_ASSIGN(job.query, table.Text("query", ""));
+  DQ_ASSIGN(job.allow_row_security, table.Switch("allow_row_security"));
   DQ_ASSIGN(job.command, table.Texts("command"));
   DQ_ASSIGN(job.timeout, table.Duration("timeout", job.timeout));
   DQ_ASSIGN(job.done_dir, table.Text("done_dir", ""));
@@ -103,6 +106,7 @@ absl::Status ReadOrigin(const TomlTable& table, Job& job) {
   for (const OwnKey& own :
        {OwnKey{"table", Job::Origin::kDatabase, "a database"},
         OwnKey{"query", Job::Origin::kDatabase, "a database"},
+        OwnKey{"allow_row_security", Job::Origin::kDatabase, "a database"},
         OwnKey{"done_dir", Job::Origin::kFiles, "files"},
         OwnKey{"settle", Job::Origin::kFiles, "files"},
         OwnKey{"timeout", Job::Origin::kCommand, "a command"}}) {
@@ -154,10 +158,10 @@ absl::Status ReadMethod(const TomlTable& table, Job& job) {
 
 absl::StatusOr<Job> ReadJob(const std::string& path) {
   DQ_ASSIGN(const TomlTable table, TomlTable::Read(path));
-  DQ_TRY(table.AllowOnly({"source", "name", "from", "table", "query", "command",
-                          "timeout", "done_dir", "settle", "every",
-                          "snapshot_every", "file", "generic_delta",
-                          "change_pointers", "snapshot"}));
+  DQ_TRY(table.AllowOnly(
+      {"source", "name", "from", "table", "query", "command", "timeout",
+       "done_dir", "settle", "every", "snapshot_every", "file", "generic_delta",
+       "change_pointers", "snapshot", "allow_row_security"}));
   Job job;
   job.folder = std::filesystem::path(path).parent_path();
   DQ_ASSIGN(job.source, table.Text("source"));

@@ -12,30 +12,36 @@
 
 namespace deltaq::extract {
 
+// The job file's [generic_delta]: rows are selected by the time, day or number
+// of their last change.
 struct GenericDelta {
   enum class Type : uint8_t { kTimestamp, kDay, kNumber };
 
   std::string field;
   Type type = Type::kTimestamp;
-  // The safety intervals, in milliseconds, days or ones. Absent: the defaults.
+  // The safety intervals: milliseconds for a timestamp, days for a day, and a
+  // plain difference for a number. Where one is absent, its default applies.
   std::optional<int64_t> lower;
   std::optional<int64_t> upper;
   absl::TimeZone time_zone = absl::UTCTimeZone();
+  // The user vouches that the intervals cover the lag of a replica.
+  bool allow_lag = false;
 };
 
+// The job file's [change_pointers]: triggers note the keys of changed rows.
 struct ChangePointers {
-  // Empty: every field that the table has.
+  // The columns whose changes count. If empty, those of all fields do.
   std::vector<std::string> watch;
   std::string watch_table;
 };
 
-// A job file. See docs/extractors.md.
+// A job file. docs/extractors.md describes each key.
 struct Job {
   enum class Origin : uint8_t { kDatabase, kFiles, kCommand };
 
   std::string source;
   std::string name;
-  // The job file's, where relative paths start.
+  // The folder of the job file. Relative paths start there.
   std::filesystem::path folder;
 
   Origin origin = Origin::kDatabase;
@@ -43,13 +49,14 @@ struct Job {
   std::string from;
   std::string table;
   std::string query;
+  bool allow_row_security = false;
   std::vector<std::string> command;
   absl::Duration timeout = absl::Hours(1);
   std::string done_dir;
   absl::Duration settle = absl::Seconds(2);
   files::FileSettings file;
 
-  // At most one of these three.
+  // The job's method. At most one of these three is set.
   std::optional<GenericDelta> generic_delta;
   std::optional<ChangePointers> change_pointers;
   bool snapshot = false;
@@ -58,8 +65,8 @@ struct Job {
   std::optional<absl::Duration> snapshot_every;
 };
 
-// Refuses a job that contradicts itself. Whether it suits its DataSource shows
-// when it runs.
+// Reads a job file, and refuses one that contradicts itself. Whether the job
+// suits its DataSource is checked when it runs.
 absl::StatusOr<Job> ReadJob(const std::string& path);
 
 }  // namespace deltaq::extract

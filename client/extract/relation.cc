@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/sql/dialect.h"
+#include "client/extract/source_dialect.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
@@ -11,35 +11,29 @@
 namespace deltaq::extract {
 namespace {
 
-absl::StatusOr<std::string> TableExpression(sql::Connection& database,
-                                            std::string_view table) {
-  const size_t point = table.find('.');
-  const std::string quoted = point == std::string_view::npos ||
-                                     !database.dialect().traits().has_schemas
-                                 ? database.Quote(table)
-                                 : database.Quote(table.substr(0, point)) +
-                                       "." +
-                                       database.Quote(table.substr(point + 1));
-  if (database.dialect().product() != sql::Product::kPostgres) {
-    return quoted;
+// PostgreSQL's own message does not say why we refuse, or what to do.
+absl::Status ExplainRowSecurity(const absl::Status& status) {
+  if (MessageOf(status).find("row-level security") == std::string::npos) {
+    return status;
   }
-  DQ_ASSIGN(const auto found,
-            database.Fetch(
-                fmt::format("SELECT CAST(COALESCE(to_regclass({}), "
-                            "to_regclass(lower({}))) AS text)",
-                            database.Placeholder(1), database.Placeholder(2)),
-                {std::string_view(quoted), std::string_view(quoted)}));
-  return found.at(0).at(0).value_or(quoted);
+  return Error(Reason::kExtractorFailed,
+               fmt::format("{}. Rows that a policy hides would count as "
+                           "deleted. Give the job's role BYPASSRLS, or set "
+                           "allow_row_security = true in the job to extract "
+                           "only the rows that the role can see",
+                           MessageOf(status)));
 }
 
 absl::StatusOr<Relation> WithColumns(sql::Connection& database,
                                      Relation relation) {
-  DQ_ASSIGN(const auto rows,
-            database.Query(fmt::format("SELECT * FROM {} r WHERE 1 = 0",
-                                       relation.expression),
-                           {}));
-  relation.columns = rows->columns();
-  DQ_TRY(rows->Next().status());
+  {
+    const auto rows = database.Query(
+        fmt::format("SELECT * FROM {} r WHERE 1 = 0", relation.expression), {});
+    DQ_TRY(ExplainRowSecurity(rows.status()));
+    relation.columns = (*rows)->columns();
+    DQ_TRY((*rows)->Next().status());
+  }
+  DQ_TRY(SourceDialect::Of(database).CorrectTypes(database, relation));
   return relation;
 }
 
@@ -49,12 +43,17 @@ absl::StatusOr<std::unique_ptr<sql::Connection>> OpenDatabase(const Job& job) {
   if (job.origin != Job::Origin::kDatabase) {
     return Error(Reason::kInvalidArgument, "the job reads no database");
   }
-  return sql::Open(job.from, {.base = job.folder});
+  DQ_ASSIGN(auto database, sql::Open(job.from, {.base = job.folder}));
+  if (!job.allow_row_security) {
+    DQ_TRY(SourceDialect::Of(*database).ForbidHiddenRows(*database));
+  }
+  return database;
 }
 
 absl::StatusOr<Relation> Relation::OfTable(sql::Connection& database,
                                            std::string_view table) {
-  DQ_ASSIGN(std::string expression, TableExpression(database, table));
+  DQ_ASSIGN(std::string expression,
+            SourceDialect::Of(database).TableExpression(database, table));
   return WithColumns(database, {std::string(table), std::move(expression)});
 }
 
@@ -65,8 +64,9 @@ absl::StatusOr<Relation> Relation::Of(sql::Connection& database,
     return OfTable(database, table);
   }
   query = query.substr(0, query.find_last_not_of("; \t\r\n") + 1);
-  // The line break ends a comment.
-  return WithColumns(database, {"the query", fmt::format("({}\n)", query)});
+  // The line break ends a comment on the query's last line.
+  return WithColumns(
+      database, {"the query", fmt::format("({}\n)", query), /*is_query=*/true});
 }
 
 const sql::ResultColumn* Relation::Find(std::string_view title,

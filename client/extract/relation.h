@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,35 +12,38 @@
 
 namespace deltaq::extract {
 
+// Connects to the job's database. Unless the job allows row-level security, a
+// query from which a policy would hide rows fails.
 absl::StatusOr<std::unique_ptr<sql::Connection>> OpenDatabase(const Job& job);
 
-// A table, a view or a query.
+// A table, a view or a query of a source database, with its columns.
 struct Relation {
-  // "schema.table" names a schema, except in SQLite. In PostgreSQL, a name that
-  // does not exist as it is spelled is tried in lower case.
+  // Looks up a table or a view. "schema.table" names a schema, except in
+  // SQLite.
   static absl::StatusOr<Relation> OfTable(sql::Connection& database,
                                           std::string_view table);
-  // Of whichever is not empty.
+  // Looks up `table`, or `query` if `table` is empty.
   static absl::StatusOr<Relation> Of(sql::Connection& database,
                                      std::string_view table,
                                      std::string_view query);
 
-  // The column of that title or, failing that, of the field of that name. Null
-  // if there is none.
+  // Returns the column called `title`, or null. If `title` is a field of
+  // `schema`, the field's aliases are tried too.
   const sql::ResultColumn* Find(std::string_view title,
                                 const Schema& schema) const;
-  // The same, or an error that lists the columns.
+  // Like Find, but a missing column is an error that lists the columns.
   absl::StatusOr<sql::ResultColumn> Get(std::string_view title,
                                         const Schema& schema) const;
 
-  // For messages.
+  // What messages call the relation.
   std::string name;
-  // For FROM, to be followed by an alias.
+  // What a FROM clause calls it. An alias must follow.
   std::string expression;
+  bool is_query = false;
   std::vector<sql::ResultColumn> columns;
 };
 
-// Whether the database gives this column's timestamps in UTC.
+// Whether the column holds instants, which the database returns in UTC.
 bool HasTimeZone(const sql::ResultColumn& column);
 
 }  // namespace deltaq::extract

@@ -6,77 +6,87 @@
 
 namespace deltaq::extract {
 
-RowCopy::RowCopy(Run& run, std::string name)
+absl::StatusOr<std::vector<FieldColumn>> MatchColumns(
+    const Job& job, const Schema& schema, const Relation& relation) {
+  DQ_ASSIGN(const files::FileFormat format, files::ParseFileFormat(job.file));
+  std::vector<FieldColumn> matches;
+  for (size_t field = 0; field < schema.size(); ++field) {
+    const auto column = relation.Get(schema[field].name, schema);
+    if (column.ok()) {
+      matches.push_back({field, *column});
+    } else if (!format.allow_missing_columns) {
+      return column.status();
+    }
+  }
+  return matches;
+}
+
+RowCopy::RowCopy(Run& run, sql::Connection& database, std::string name)
     : run_(&run),
+      database_(&database),
       name_(std::move(name)),
       format_(files::ParseFileFormat(run.job().file).value()),
-      values_(run.source().schema->size()),
-      buffers_(values_.size()) {
+      values_(run.source().schema->size()) {
   if (run.job().generic_delta && !run.job().file.contains("time_zone")) {
     format_.spelling.time_zone = run.job().generic_delta->time_zone;
   }
 }
 
-absl::StatusOr<RowCopy> RowCopy::OfRows(Run& run, const Relation& relation) {
+absl::StatusOr<RowCopy> RowCopy::OfRows(Run& run, sql::Connection& database,
+                                        const Relation& relation) {
   const Schema& schema = *run.source().schema;
-  RowCopy copy(run, relation.name);
-  for (size_t field = 0; field < schema.size(); ++field) {
-    const auto column = relation.Get(schema[field].name, schema);
-    if (column.ok()) {
-      copy.AddField(field, *column);
-    } else if (!copy.format_.allow_missing_columns) {
-      return column.status();
-    }
+  RowCopy copy(run, database, relation.name);
+  DQ_ASSIGN(const auto matches, MatchColumns(run.job(), schema, relation));
+  for (const FieldColumn& match : matches) {
+    copy.AddField(match);
   }
-  const auto append = [&](const sql::ResultColumn& column) {
-    copy.columns_.push_back({column, text::Spelling::WithPoints()});
-    return copy.columns_.size() - 1;
-  };
   for (const sql::ResultColumn& column : relation.columns) {
     if (text::IsModeTitle(column.name) && !copy.mode_column_) {
-      copy.mode_column_ = append(column);
+      copy.mode_column_ = copy.AddColumn(column, {FieldType::Kind::kText});
     }
   }
   if (const std::optional<GenericDelta>& delta = run.job().generic_delta) {
     DQ_ASSIGN(const sql::ResultColumn column,
               relation.Get(delta->field, schema));
-    copy.delta_column_ = append(column);
+    copy.delta_column_ = copy.AddColumn(column, {FieldType::Kind::kText});
   }
   return copy;
 }
 
-RowCopy RowCopy::OfDeletions(Run& run,
-                             const std::vector<sql::ResultColumn>& columns) {
-  RowCopy copy(run, "a deleted row");
+absl::StatusOr<RowCopy> RowCopy::OfDeletions(Run& run,
+                                             sql::Connection& database,
+                                             const Relation& relation) {
+  const Schema& schema = *run.source().schema;
+  RowCopy copy(run, database, "a deleted row");
   copy.mode_ = RecordMode::kDelete;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    copy.AddField(run.source().schema->keys()[i], columns[i]);
+  for (const size_t field : schema.keys()) {
+    DQ_ASSIGN(const sql::ResultColumn column,
+              relation.Get(schema[field].name, schema));
+    copy.AddField({field, column});
   }
   return copy;
 }
 
-void RowCopy::AddField(size_t field, const sql::ResultColumn& column) {
-  files::FileFormat format = format_;
-  if (!column.type || column.type->kind != FieldType::Kind::kText ||
-      !format.spelling.decimal_separator) {
-    format.spelling.decimal_separator = '.';
-  }
-  if (HasTimeZone(column)) {
-    format.spelling.time_zone = absl::UTCTimeZone();
-  }
-  fields_.push_back(field);
-  columns_.push_back({column, text::Spelling(format.spelling)});
+size_t RowCopy::AddColumn(const sql::ResultColumn& column,
+                          const FieldType& type) {
+  columns_.emplace_back(*database_, column, type, format_.spelling);
+  return columns_.size() - 1;
 }
 
-absl::Status RowCopy::From(sql::Connection& database, std::string_view rest) {
+void RowCopy::AddField(const FieldColumn& match) {
+  fields_.push_back(match.field);
+  AddColumn(match.column, (*run_->source().schema)[match.field].type);
+}
+
+absl::Status RowCopy::From(std::string_view rest) {
   std::vector<std::string> list;
   list.reserve(columns_.size());
-  for (const Column& column : columns_) {
-    list.push_back("r." + database.Quote(column.declared.name));
+  for (const ColumnReader& column : columns_) {
+    list.push_back(column.expression());
   }
   DQ_ASSIGN(
       const auto rows,
-      database.Query(
+      database_->Query(
           fmt::format("SELECT {} FROM {}", fmt::join(list, ", "), rest), {}));
   RecordBatch batch(run_->source().schema);
   for (;;) {
@@ -93,10 +103,13 @@ absl::Status RowCopy::From(sql::Connection& database, std::string_view rest) {
 }
 
 absl::Status RowCopy::AddRow(const sql::Rows& rows, RecordBatch& batch) {
+  const auto text_at = [&](size_t column) {
+    return columns_[column].ReadText(rows, column);
+  };
   const absl::StatusOr<bool> selected =
       delta_column_
-          ? run_->Admit(rows.cell(*delta_column_),
-                        HasTimeZone(columns_[*delta_column_].declared))
+          ? run_->Admit(text_at(*delta_column_),
+                        HasTimeZone(columns_[*delta_column_].column()))
           : run_->Admit(std::nullopt, /*utc=*/false);
   if (!selected.ok()) {
     return RowError(rows, *delta_column_, selected.status());
@@ -105,24 +118,14 @@ absl::Status RowCopy::AddRow(const sql::Rows& rows, RecordBatch& batch) {
     return absl::OkStatus();
   }
   for (size_t column = 0; column < fields_.size(); ++column) {
-    const size_t field = fields_[column];
-    const FieldType& type = batch.schema()[field].type;
-    const std::optional<std::string_view> text = rows.cell(column);
-    // A comma comes from a person, not from the database, and may mean either.
-    const bool typed = text && type.kind != FieldType::Kind::kText &&
-                       text->find(',') != std::string_view::npos;
-    const absl::StatusOr<Value> value =
-        !text   ? Value()
-        : typed ? text::Spelling(format_.spelling)
-                      .Read(type, *text, buffers_[field])
-                : columns_[column].spelling.Read(type, *text, buffers_[field]);
+    const absl::StatusOr<Value> value = columns_[column].Read(rows, column);
     if (!value.ok()) {
       return RowError(rows, column, value.status());
     }
-    values_[field] = *value;
+    values_[fields_[column]] = *value;
   }
   const absl::StatusOr<RecordMode> mode =
-      mode_column_ ? text::ReadMode(rows.cell(*mode_column_).value_or(""))
+      mode_column_ ? text::ReadMode(text_at(*mode_column_).value_or(""))
                    : mode_;
   if (!mode.ok()) {
     return RowError(rows, *mode_column_, mode.status());
@@ -132,12 +135,13 @@ absl::Status RowCopy::AddRow(const sql::Rows& rows, RecordBatch& batch) {
 }
 
 absl::Status RowCopy::RowError(const sql::Rows& rows, size_t column,
-                               const absl::Status& error) const {
+                               const absl::Status& error) {
   std::vector<std::string> key;
   for (size_t i = 0; i < fields_.size(); ++i) {
     if ((*run_->source().schema)[fields_[i]].key) {
-      key.push_back(fmt::format("{}={}", columns_[i].declared.name,
-                                rows.cell(i).value_or("null")));
+      key.push_back(
+          fmt::format("{}={}", columns_[i].column().name,
+                      columns_[i].ReadText(rows, i).value_or("null")));
     }
   }
   if (key.empty()) {
@@ -146,7 +150,7 @@ absl::Status RowCopy::RowError(const sql::Rows& rows, size_t column,
   return Error(
       Reason::kInvalidRecord,
       fmt::format("{}, row {}, column {}: {}", name_, fmt::join(key, " "),
-                  columns_[column].declared.name, MessageOf(error)));
+                  columns_[column].column().name, MessageOf(error)));
 }
 
 }  // namespace deltaq::extract

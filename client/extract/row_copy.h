@@ -6,49 +6,64 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/extract/column_reader.h"
 #include "client/extract/relation.h"
 #include "client/extract/run.h"
-#include "model/text/spelling.h"
 
 namespace deltaq::extract {
 
+// A field of a DataSource, and the column that fills it.
+struct FieldColumn {
+  size_t field;
+  sql::ResultColumn column;
+};
+
+// Finds the column for each field. A field without one is an error, unless the
+// job allows missing columns.
+absl::StatusOr<std::vector<FieldColumn>> MatchColumns(const Job& job,
+                                                      const Schema& schema,
+                                                      const Relation& relation);
+
 // Selects the columns that a run needs, and adds the rows to it as records.
+// The run and the connection must outlive it.
 class RowCopy {
  public:
-  // Every field, the record mode if the relation has it, and the delta field.
-  static absl::StatusOr<RowCopy> OfRows(Run& run, const Relation& relation);
-  // The keys alone, as deletions. `columns` are in the order of the key fields.
-  static RowCopy OfDeletions(Run& run,
-                             const std::vector<sql::ResultColumn>& columns);
+  // Copies whole rows. If the relation has a column for the record mode, that
+  // gives each record its mode.
+  static absl::StatusOr<RowCopy> OfRows(Run& run, sql::Connection& database,
+                                        const Relation& relation);
+  // Copies the key columns of `relation` alone, as deletions.
+  static absl::StatusOr<RowCopy> OfDeletions(Run& run,
+                                             sql::Connection& database,
+                                             const Relation& relation);
 
-  // `rest` is a statement from its FROM on, in which the columns are those of
-  // the alias r.
-  absl::Status From(sql::Connection& database, std::string_view rest);
+  // Runs "SELECT <columns> FROM <rest>", and adds the selected rows to the run.
+  // REQUIRES: `rest` gives the rows the alias r, and the run has begun.
+  absl::Status From(std::string_view rest);
 
  private:
-  struct Column {
-    sql::ResultColumn declared;
-    text::Spelling spelling;
-  };
+  RowCopy(Run& run, sql::Connection& database, std::string name);
 
-  RowCopy(Run& run, std::string name);
-
-  void AddField(size_t field, const sql::ResultColumn& column);
+  // Returns the column's index in the statement's result.
+  size_t AddColumn(const sql::ResultColumn& column, const FieldType& type);
+  void AddField(const FieldColumn& match);
   absl::Status AddRow(const sql::Rows& rows, RecordBatch& batch);
   absl::Status RowError(const sql::Rows& rows, size_t column,
-                        const absl::Status& error) const;
+                        const absl::Status& error);
 
   Run* run_;
+  sql::Connection* database_;
+  // What messages call the rows.
   std::string name_;
   files::FileFormat format_;
-  // First those of `fields_`, then the other two.
-  std::vector<Column> columns_;
+  // columns_[i] fills fields_[i]. The mode and delta columns come after those.
+  std::vector<ColumnReader> columns_;
   std::vector<size_t> fields_;
   std::optional<size_t> mode_column_;
   std::optional<size_t> delta_column_;
+  // The mode of all records if there is no mode column.
   RecordMode mode_ = RecordMode::kAfter;
   std::vector<Value> values_;
-  std::vector<std::string> buffers_;
 };
 
 }  // namespace deltaq::extract

@@ -14,7 +14,7 @@ absl::StatusOr<Run> Run::Start(const Context& context,
             context.producer.GetExtractor(
                 job.source, job.name,
                 std::span(&ledger_entry, ledger_entry.empty() ? 0 : 1)));
-  // After the pointer, so that the head covers the run that set it.
+  // The head is fetched second, so that it covers the run that set the pointer.
   DQ_ASSIGN(run.source_, context.producer.Describe(job.source));
   const v1::ExtractorStatus& status = known.extractor();
   run.revision_ = status.revision();
@@ -28,8 +28,11 @@ absl::StatusOr<Run> Run::Start(const Context& context,
       job.snapshot_every &&
       absl::Now() - absl::FromUnixSeconds(status.snapshot_time().seconds()) >=
           *job.snapshot_every;
-  run.report_.snapshot = job.snapshot || context.options.snapshot || due ||
+  const bool requested = job.snapshot || context.options.snapshot ||
                          (process != nullptr && process->modes.empty());
+  run.report_.snapshot = requested || due;
+  // Only the revision keeps two runs from loading the same file.
+  run.may_be_concurrent_ = requested && job.origin != Job::Origin::kFiles;
   return run;
 }
 
@@ -82,8 +85,8 @@ absl::Status Run::Begin() {
   LuwOptions options;
   if (snapshot()) {
     DQ_TRY(CheckSnapshotFits());
-    // An empty source may start an empty state. Where our role may not ask, the
-    // server's guard decides.
+    // An empty snapshot is harmless while the state is empty too. If our role
+    // may not ask for the state's size, the server's guard applies as usual.
     const auto status = context_->admin.GetSource(job().source);
     options.content = Snapshot{
         .sources = {job().source},
@@ -103,7 +106,14 @@ absl::Status Run::Add(const RecordBatch& records) {
 
 absl::Status Run::Commit(const std::optional<std::string>& pointer,
                          const std::string& ledger_entry) {
-  report_.pointer = window_ ? window_->NextPointer() : pointer;
+  if (may_be_concurrent_ && !concurrent_) {
+    DQ_ASSIGN(const v1::GetExtractorResponse known,
+              context_->producer.GetExtractor(job().source, job().name, {}));
+    concurrent_ = known.extractor().revision() != revision_;
+  }
+  if (!concurrent_) {
+    report_.pointer = window_ ? window_->NextPointer() : pointer;
+  }
   if (window_ && !snapshot()) {
     report_.after = window_->after();
     report_.through = window_->through();
@@ -117,12 +127,20 @@ absl::Status Run::Commit(const std::optional<std::string>& pointer,
   run.set_source(job().source);
   run.set_job(job().name);
   run.set_revision(revision_);
+  run.set_concurrent(concurrent_);
   if (report_.pointer) {
     run.set_pointer(*report_.pointer);
   }
   run.set_ledger_entry(ledger_entry);
   run.set_summary(report_.Summary());
   DQ_ASSIGN(report_.receipt, writer_->Commit(run));
+  if (const uint64_t repeats = report_.receipt.overridden_rows; repeats > 0) {
+    context_->options.on_notice(fmt::format(
+        "warning: the key of {} is not unique in this snapshot: {} {} "
+        "overridden by a later row with the same key. To refuse such a "
+        "snapshot, set on_repeated_key = \"refuse\" in the definition",
+        job().source, repeats, repeats == 1 ? "row was" : "rows were"));
+  }
   context_->options.on_commit(report_);
   return absl::OkStatus();
 }

@@ -1,30 +1,32 @@
+#include "absl/time/clock.h"
 #include "base/try.h"
 #include "client/extract/row_copy.h"
 #include "client/extract/run.h"
 #include "client/extract/window_sql.h"
-#include "client/sql/dialect.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
 
-// In PostgreSQL this is the start of the transaction, which precedes its view
-// of the data.
-absl::StatusOr<absl::Time> DatabaseTime(sql::Connection& database,
-                                        absl::TimeZone local) {
-  const sql::DialectTraits& traits = database.dialect().traits();
-  DQ_ASSIGN(const auto rows, database.Fetch(traits.current_time_query));
-  DQ_ASSIGN(const std::optional<text::Moment> now,
-            text::ReadMoment(rows.at(0).at(0).value_or(""), {}));
-  if (!now) {
-    return Error(Reason::kUnsupported, "the database does not tell its time");
+// The pointer would pass rows that have not reached the copy yet, and no later
+// run would select them.
+absl::Status CheckDataIsCurrent(sql::Connection& database) {
+  DQ_ASSIGN(const std::string reason,
+            SourceDialect::Of(database).WhyDataMayLag(database));
+  if (reason.empty()) {
+    return absl::OkStatus();
   }
-  return now->In(traits.session_in_utc ? absl::UTCTimeZone() : local);
+  return Error(Reason::kUnsupported,
+               fmt::format("{}, so its rows may arrive after their window has "
+                           "passed. Read from the original, or make upper "
+                           "longer than the lag can be and set allow_lag = "
+                           "true under [generic_delta]",
+                           reason));
 }
 
 // Values such as 1772355600 or 01.03.2026 sort before every window, so no run
-// would ever read them and notice.
+// would select them. The column's least value reveals them.
 absl::Status CheckLeastValue(sql::Connection& database,
                              const Relation& relation, const Window& window,
                              const DeltaColumn& column) {
@@ -40,21 +42,21 @@ absl::Status CheckLeastValue(sql::Connection& database,
                                  column.declared.name, MessageOf(status)));
 }
 
-// What follows the relation in the statement. It also counts the rows that no
-// window can select.
+// Returns the WHERE and ORDER BY clauses of a generic delta. It also reports
+// the number of rows that no window can select.
 absl::StatusOr<std::string> WindowClauses(Run& run, sql::Connection& database,
                                           const Relation& relation) {
   const Window& window = *run.window();
   DQ_ASSIGN(const sql::ResultColumn declared,
             relation.Get(window.delta().field, *run.source().schema));
-  const DeltaColumn column{database.dialect(),
+  const DeltaColumn column{&SourceDialect::Of(database),
                            "r." + database.Quote(declared.name), declared};
   // Where a key has several rows, the latest must come last.
-  std::string order = " ORDER BY " + column.expression;
-  if (window.first_run()) {
+  std::string order = " ORDER BY " + SortOrder(window.delta(), column);
+  if (window.first_run() || run.snapshot()) {
     return order;
   }
-  if (SpellsTimes(window.delta(), column)) {
+  if (HasEncodedTimes(window.delta(), column)) {
     DQ_TRY(CheckLeastValue(database, relation, window, column));
   }
   DQ_ASSIGN(const auto count,
@@ -71,22 +73,32 @@ absl::StatusOr<std::string> WindowClauses(Run& run, sql::Connection& database,
 absl::Status RunTable(Run& run) {
   const Job& job = run.job();
   DQ_ASSIGN(const auto database, OpenDatabase(job));
-  DQ_ASSIGN(sql::Transaction read,
-            sql::Transaction::Begin(*database, sql::Access::kConsistentRead));
-  if (job.generic_delta) {
-    DQ_ASSIGN(const absl::Time now,
-              DatabaseTime(*database, job.generic_delta->time_zone));
+  const std::optional<GenericDelta>& delta = job.generic_delta;
+  const bool by_time = delta && delta->type != GenericDelta::Type::kNumber;
+  if (delta) {
+    // The time is taken before the read begins, so that the read covers it. A
+    // window over numbers does not depend on it.
+    absl::Time now = absl::Now();
+    if (by_time) {
+      DQ_ASSIGN(now, SourceDialect::Of(*database).DataTime(*database,
+                                                           delta->time_zone));
+    }
     DQ_TRY(run.OpenWindow({now, now}));
   }
+  DQ_ASSIGN(sql::Transaction read,
+            sql::Transaction::Begin(*database, sql::Access::kConsistentRead));
   DQ_ASSIGN(const Relation relation,
             Relation::Of(*database, job.table, job.query));
-  DQ_ASSIGN(RowCopy copy, RowCopy::OfRows(run, relation));
+  if (by_time && !delta->allow_lag) {
+    DQ_TRY(CheckDataIsCurrent(*database));
+  }
+  DQ_ASSIGN(RowCopy copy, RowCopy::OfRows(run, *database, relation));
   std::string clauses;
-  if (run.window() && !run.snapshot()) {
+  if (delta) {
     DQ_ASSIGN(clauses, WindowClauses(run, *database, relation));
   }
   DQ_TRY(run.Begin());
-  DQ_TRY(copy.From(*database, relation.expression + " r" + clauses));
+  DQ_TRY(copy.From(relation.expression + " r" + clauses));
   DQ_TRY(read.Commit());
   return run.Commit();
 }

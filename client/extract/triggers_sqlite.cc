@@ -1,15 +1,16 @@
 #include <map>
 
 #include "base/try.h"
+#include "client/extract/source_dialect.h"
 #include "client/extract/triggers.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
 namespace {
 
-// INSERT OR REPLACE and UPDATE OR REPLACE evict the rows that they collide with
-// and fire no trigger for that. Returns a condition for each way to collide
-// with NEW.
+// INSERT OR REPLACE and UPDATE OR REPLACE delete the rows that they collide
+// with, and fire no trigger for that. This returns, for each unique index, the
+// condition under which the row r collides with NEW.
 absl::StatusOr<std::vector<std::string>> FindCollisions(
     sql::Connection& database, const std::string& table,
     std::vector<std::string>& warnings) {
@@ -46,7 +47,7 @@ absl::StatusOr<std::vector<std::string>> FindCollisions(
   return collisions;
 }
 
-// A column's own collation may take 'a' for 'A'.
+// Compares bytes, because a column's own collation may take 'a' for 'A'.
 std::string SqliteDiffers(const std::vector<std::string>& columns,
                           std::string_view one, std::string_view other) {
   return fmt::format("({}) IS NOT ({})",
@@ -54,34 +55,28 @@ std::string SqliteDiffers(const std::vector<std::string>& columns,
                      ListOf(columns, other));
 }
 
-}  // namespace
-
-absl::StatusOr<Triggers> SqliteTriggers(sql::Connection& database,
-                                        const WatchedTable& watch) {
-  Triggers triggers{.notes = watch.prefix, .state = watch.prefix + "_state"};
+// Returns the statement that creates the notes, and one for each trigger.
+// Installations hold a hash of this text, so a change to it invalidates them.
+absl::StatusOr<std::vector<std::string>> SqliteStatements(
+    sql::Connection& database, const WatchedTable& watch,
+    std::vector<std::string>& warnings) {
   const std::string& table = watch.table.expression;
-  DQ_ASSIGN(const auto views,
-            database.Fetch("SELECT 1 FROM sqlite_master WHERE type = 'view' "
-                           "AND name = ? COLLATE NOCASE",
-                           {std::string_view(watch.table.name)}));
-  if (!views.empty()) {
-    return NotATable(watch);
-  }
   DQ_ASSIGN(const auto collisions,
-            FindCollisions(database, watch.table.name, triggers.warnings));
+            FindCollisions(database, watch.table.name, warnings));
   // Without a type, the key columns keep values exactly as the table has them.
-  const std::string note_keys = NoteKeys(watch.keys.size());
-  triggers.statements = {
+  // SQLite restores the application's last_insert_rowid() after a trigger.
+  const std::string note_keys = ListOf(NoteKeys(watch), "");
+  std::vector<std::string> statements = {
       fmt::format("CREATE TABLE {} (id INTEGER PRIMARY KEY AUTOINCREMENT, "
                   "missed INTEGER, {})",
-                  triggers.notes, note_keys)};
+                  watch.prefix, note_keys)};
   const auto note = [&](std::string_view row, std::string_view rest = {}) {
-    return fmt::format("INSERT INTO {} ({}) SELECT {}{}; ", triggers.notes,
+    return fmt::format("INSERT INTO {} ({}) SELECT {}{}; ", watch.prefix,
                        note_keys, ListOf(watch.keys, row), rest);
   };
   const auto add = [&](std::string_view suffix, std::string_view event,
                        std::string_view when, std::string_view body) {
-    triggers.statements.push_back(
+    statements.push_back(
         fmt::format("CREATE TRIGGER {}_{} {} ON {}{} BEGIN {}END", watch.prefix,
                     suffix, event, table, when, body));
   };
@@ -104,30 +99,123 @@ absl::StatusOr<Triggers> SqliteTriggers(sql::Connection& database,
     add("evict_insert", "BEFORE INSERT", "", note_evicted("NEW."));
     add("evict_update", "BEFORE UPDATE", "", note_evicted("OLD."));
   }
-  DQ_ASSIGN(const auto found,
-            database.Fetch("SELECT name FROM sqlite_master WHERE type = "
-                           "'trigger' AND name GLOB ? || '_*' AND tbl_name = ? "
-                           "COLLATE NOCASE",
-                           {std::string_view(watch.prefix),
-                            std::string_view(watch.table.name)}));
-  triggers.in_place = found.size() == triggers.statements.size() - 1;
-  return triggers;
+  return statements;
 }
 
-absl::StatusOr<std::vector<std::string>> SqliteRemovals(
-    sql::Connection& database, const std::string& prefix) {
-  DQ_ASSIGN(const auto objects,
-            database.Fetch("SELECT type, name FROM sqlite_master WHERE type IN "
-                           "('trigger', 'table') AND name GLOB ? || '*' ORDER "
-                           "BY type DESC",
-                           {std::string_view(prefix)}));
-  std::vector<std::string> statements;
-  statements.reserve(objects.size());
-  for (const sql::Connection::Row& object : objects) {
-    statements.push_back(
-        fmt::format("DROP {} {}", *object[0], database.Quote(*object[1])));
+class SqliteTriggerDialect final : public TriggerDialect {
+ public:
+  // A commit that waits for readers keeps everybody else out meanwhile.
+  absl::Status LimitLockWait(sql::Connection& database) const override {
+    return database.Run(fmt::format("PRAGMA busy_timeout = {}",
+                                    absl::ToInt64Milliseconds(kLockWait)));
   }
-  return statements;
+
+  absl::StatusOr<TriggerStatus> Inspect(
+      sql::Connection& database, const WatchedTable& watch) const override {
+    const std::string_view table = watch.table.name;
+    DQ_ASSIGN(const auto views,
+              database.Fetch("SELECT 1 FROM sqlite_master WHERE type = 'view' "
+                             "AND name = ? COLLATE NOCASE",
+                             {table}));
+    if (!views.empty()) {
+      return NotATable(watch);
+    }
+    TriggerStatus status{.notes_table = watch.prefix,
+                         .state_table = watch.prefix + "_state"};
+    DQ_ASSIGN(const auto statements,
+              SqliteStatements(database, watch, status.warnings));
+    DQ_ASSIGN(const auto found,
+              database.Fetch("SELECT 1 FROM sqlite_master WHERE name GLOB ? || "
+                             "'*' AND (type = 'table' OR (type = 'trigger' AND "
+                             "tbl_name = ? COLLATE NOCASE))",
+                             {std::string_view(watch.prefix), table}));
+    // The state table has no statement in the list.
+    status.enabled = found.size() == statements.size() + 1;
+    status.design = HashDesign(statements, "");
+    return status;
+  }
+
+  absl::Status Create(sql::Connection& database,
+                      const WatchedTable& watch) const override {
+    DQ_ASSIGN(TriggerStatus status, Inspect(database, watch));
+    DQ_ASSIGN(const auto statements,
+              SqliteStatements(database, watch, status.warnings));
+    for (const std::string& statement : statements) {
+      DQ_TRY(database.Run(statement));
+    }
+    return CreateStateTable(database, status);
+  }
+
+  absl::StatusOr<std::vector<std::string>> DropStatements(
+      sql::Connection& database, const std::string& prefix) const override {
+    return FetchColumn(database,
+                       "SELECT printf('DROP %s \"%w\"', type, name) FROM "
+                       "sqlite_master WHERE type IN ('trigger', 'table') AND "
+                       "name GLOB ? || '*' ORDER BY type DESC",
+                       {std::string_view(prefix)});
+  }
+
+  absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
+                                  const std::string& notes_table,
+                                  bool /*legacy*/) const override {
+    return ReadNumberedNotes(database, notes_table);
+  }
+
+  absl::StatusOr<NotedRows> SelectNotedRows(
+      sql::Connection& /*database*/, const WatchedTable& watch,
+      const std::string& notes_table, const Relation& rows,
+      const std::vector<std::string>& keys) const override {
+    std::vector<std::string> columns = NoteKeys(watch);
+    for (size_t i = 0; i < keys.size(); ++i) {
+      columns[i] += " COLLATE BINARY AS " + keys[i];
+    }
+    const std::string noted =
+        fmt::format("(SELECT DISTINCT {} FROM {} WHERE {})",
+                    ListOf(columns, ""), notes_table, NoteHasKey(watch));
+    // The first comparison uses the index, and the others tell 'a' from 'A'.
+    const auto same_key = [&](std::string_view row, std::string_view note) {
+      std::string same =
+          fmt::format("({}) = ({})", ListOf(keys, row), ListOf(keys, note));
+      for (const std::string& key : keys) {
+        same +=
+            fmt::format(" AND +{1}{0} COLLATE BINARY = {2}{0}", key, row, note);
+      }
+      return same;
+    };
+    return NotedRows{
+        .deleted =
+            fmt::format("{} r WHERE NOT EXISTS (SELECT 1 FROM {} t WHERE {})",
+                        noted, rows.expression, same_key("t.", "r.")),
+        .present = fmt::format("{} n JOIN {} r ON {}", noted, rows.expression,
+                               same_key("r.", "n."))};
+  }
+
+  // A migration changes a table by rebuilding it, and then creates its triggers
+  // again from their saved text. That shows in their rowids or its root page.
+  absl::StatusOr<CatalogHashes> HashCatalog(
+      sql::Connection& database, const WatchedTable& watch,
+      const Relation& rows,
+      const std::vector<std::string>& /*columns*/) const override {
+    // A view or a query may compute its values from any table and any view.
+    const int64_t computed = rows.expression != watch.table.expression ? 1 : 0;
+    DQ_ASSIGN(const auto entries,
+              FetchColumn(database,
+                          "SELECT rowid || ' ' || rootpage || ' ' || sql FROM "
+                          "sqlite_master WHERE name GLOB ? || '*' OR (type IN "
+                          "('table', 'view') AND (name = ? COLLATE NOCASE OR "
+                          "(? AND name NOT GLOB 'deltaq_*' AND name NOT GLOB "
+                          "'sqlite_*'))) ORDER BY name",
+                          {std::string_view(watch.prefix),
+                           std::string_view(watch.table.name), computed}));
+    return CatalogHashes{ShortHash(ListOf(entries, "")), ShortHash("")};
+  }
+};
+
+}  // namespace
+
+const TriggerDialect& SqliteTriggers() {
+  static const SqliteTriggerDialect dialect;
+  return dialect;
 }
 
 }  // namespace deltaq::extract

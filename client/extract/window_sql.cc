@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "client/sql/dialect.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
@@ -18,7 +17,7 @@ enum class Storage : uint8_t {
 
 Storage StorageOf(const DeltaColumn& column) {
   using Kind = FieldType::Kind;
-  if (column.dialect.product() == sql::Product::kSqlite) {
+  if (!column.dialect->enforces_types()) {
     return Storage::kNumericOrText;
   }
   if (!column.declared.type) {
@@ -33,24 +32,19 @@ Storage StorageOf(const DeltaColumn& column) {
                                                          : Storage::kNumeric;
 }
 
-std::string NearNumber(const Window& window, const DeltaColumn& column) {
+// Returns the column as a number. As text, 99 would sort after 100.
+std::string AsNumber(const DeltaColumn& column) {
   const std::string& field = column.expression;
-  const std::optional<std::string> after = window.after();
-  if (!after) {
-    return field + " IS NOT NULL";
-  }
-  // As text, 99 would sort after 100.
   const Storage storage = StorageOf(column);
   if (storage == Storage::kText) {
-    return fmt::format("CAST(NULLIF(TRIM({}), '') AS DECIMAL(38,9)) >= {}",
-                       field, *after);
+    return fmt::format("CAST(NULLIF(TRIM({}), '') AS DECIMAL(38,9))", field);
   }
   const bool declared_numeric =
       column.declared.type &&
       column.declared.type->kind != FieldType::Kind::kText;
   return storage == Storage::kNumeric || declared_numeric
-             ? fmt::format("{} >= {}", field, *after)
-             : fmt::format("CAST({} AS NUMERIC) >= {}", field, *after);
+             ? field
+             : fmt::format("CAST({} AS NUMERIC)", field);
 }
 
 std::string NearTime(const Window& window, const DeltaColumn& column) {
@@ -88,21 +82,29 @@ std::string NearTime(const Window& window, const DeltaColumn& column) {
     case Storage::kTemporal:
       break;
   }
-  const std::string literal = spell("'%E4Y-%m-%d %H:%M:%S'");
-  return column.dialect.product() == sql::Product::kUnknown
-             ? fmt::format("{} >= {{ts {}}}", field, literal)
-             : fmt::format("{} >= {}", field, literal);
+  return fmt::format(
+      "{} >= {}", field,
+      column.dialect->TimestampLiteral(spell("%E4Y-%m-%d %H:%M:%S")));
 }
 
 }  // namespace
 
 std::string NearWindow(const Window& window, const DeltaColumn& column) {
-  return window.delta().type == GenericDelta::Type::kNumber || !window.after()
-             ? NearNumber(window, column)
+  const std::optional<std::string> after = window.after();
+  if (!after) {
+    return column.expression + " IS NOT NULL";
+  }
+  return window.delta().type == GenericDelta::Type::kNumber
+             ? fmt::format("{} >= {}", AsNumber(column), *after)
              : NearTime(window, column);
 }
 
-bool SpellsTimes(const GenericDelta& delta, const DeltaColumn& column) {
+std::string SortOrder(const GenericDelta& delta, const DeltaColumn& column) {
+  return delta.type == GenericDelta::Type::kNumber ? AsNumber(column)
+                                                   : column.expression;
+}
+
+bool HasEncodedTimes(const GenericDelta& delta, const DeltaColumn& column) {
   return delta.type != GenericDelta::Type::kNumber &&
          StorageOf(column) != Storage::kTemporal;
 }
@@ -112,9 +114,7 @@ std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column) {
   std::string_view initial;
   switch (StorageOf(column)) {
     case Storage::kTemporal:
-      initial = column.dialect.product() == sql::Product::kMariadb
-                    ? " OR {0} = 0"
-                    : "";
+      initial = column.dialect->has_zero_dates() ? " OR {0} = 0" : "";
       break;
     case Storage::kNumeric:
       initial = number ? "" : " OR {0} = 0";

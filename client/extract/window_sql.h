@@ -1,32 +1,36 @@
 #pragma once
 
-// The database narrows the rows down, in a way that an index on the delta field
-// serves and that holds for every spelling of its values. Window::Admit
-// decides.
+// The SQL of a generic delta. The database only narrows the rows down, with a
+// condition that can use an index and holds however the values are spelled.
+// Window::Admit then decides on each row.
 
 #include <string>
-#include <string_view>
 
+#include "client/extract/source_dialect.h"
 #include "client/extract/window.h"
-#include "client/sql/connection.h"
-#include "client/sql/dialect.h"
 
 namespace deltaq::extract {
 
+// The column of the delta field.
 struct DeltaColumn {
-  const sql::Dialect& dialect;
-  // As a statement names it.
+  const SourceDialect* dialect;
+  // What the statement calls the column.
   std::string expression;
   sql::ResultColumn declared;
 };
 
-// Holds for all rows that a later run than the first selects, and for few more.
+// Returns a condition that holds for every row in the window, and few others.
+// REQUIRES: this is not the job's first run.
 std::string NearWindow(const Window& window, const DeltaColumn& column);
 
-// Whether it holds times or days as text or numbers, in some spelling.
-bool SpellsTimes(const GenericDelta& delta, const DeltaColumn& column);
+// Returns what ORDER BY needs to put rows with later values last.
+std::string SortOrder(const GenericDelta& delta, const DeltaColumn& column);
 
-// Holds for the rows whose delta field is null, blank or initial.
+// Whether the column may hold its times or days as text or as numbers.
+bool HasEncodedTimes(const GenericDelta& delta, const DeltaColumn& column);
+
+// Returns a condition that holds where the column is null, blank or SAP's
+// initial value.
 std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column);
 
 }  // namespace deltaq::extract

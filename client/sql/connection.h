@@ -56,6 +56,10 @@ class Rows {
   // "2026-03-01 12:30:00[.fraction]"; one with a zone is in UTC and may end in
   // "+00".
   virtual std::optional<std::string_view> cell(size_t column) const = 0;
+
+  // Whether the current cell is a blob of SQLite, where any column can hold
+  // one. In other databases the column's type decides, and this is false.
+  virtual bool is_blob(size_t /*column*/) const { return false; }
 };
 
 // PostgreSQL's COPY FROM STDIN. The database works on what has been put while

@@ -19,7 +19,7 @@ constexpr std::array<std::pair<Kind, std::string_view>, 9> kTypeNames = {{
      "clob nclob tinytext mediumtext longtext name uuid json jsonb enum "},
     {Kind::kInt,
      " int integer bigint smallint tinyint mediumint int2 int4 int8 serial "
-     "bigserial "},
+     "bigserial year "},
     {Kind::kDecimal, " decimal numeric number "},
     {Kind::kFloat, " float double real float4 float8 "},
     {Kind::kBool, " bool boolean "},
@@ -50,12 +50,16 @@ std::optional<FieldType> FieldTypeOf(std::string_view type) {
     return std::nullopt;
   }
   const Kind kind = named->first;
+  if (kind == Kind::kTime && type.ends_with("with time zone")) {
+    return std::nullopt;
+  }
   const uint32_t length = NumberAfter(type, '(');
   if (kind != Kind::kDecimal) {
     return FieldType{.kind = kind, .length = kind == Kind::kText ? length : 0};
   }
   const uint32_t scale = NumberAfter(type, ',');
-  if (length == 0 || length > 38 || scale > length) {
+  const bool negative_scale = type.find('-') != std::string_view::npos;
+  if (length == 0 || length > 38 || scale > length || negative_scale) {
     return std::nullopt;
   }
   return FieldType{kind, length, static_cast<uint8_t>(scale)};

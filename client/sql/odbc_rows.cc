@@ -75,8 +75,15 @@ class OdbcRows final : public Rows {
     if (type == SQL_DECIMAL || type == SQL_NUMERIC) {
       declared += fmt::format("({},{})", size, scale);
     } else if (type == SQL_CHAR || type == SQL_VARCHAR || type == SQL_WCHAR ||
-               type == SQL_WVARCHAR) {
+               type == SQL_WVARCHAR || declared == "bit") {
       declared += fmt::format("({})", size);
+    } else if (type == SQL_BIGINT) {
+      // Its upper half does not fit a signed integer of 64 bits.
+      SQLLEN is_unsigned = SQL_FALSE;
+      DQ_TRY(statement_.Check(SQLColAttributeW(statement_.get(), number,
+                                               SQL_DESC_UNSIGNED, nullptr, 0,
+                                               nullptr, &is_unsigned)));
+      declared += is_unsigned == SQL_TRUE ? " unsigned" : "";
     }
     columns_.push_back(DeclaredColumn(std::move(title), declared));
     types_.push_back(type);

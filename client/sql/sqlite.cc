@@ -116,6 +116,11 @@ class SqliteRows final : public Rows {
     return spelled;
   }
 
+  bool is_blob(size_t column) const override {
+    return sqlite3_column_type(statement_.get(), static_cast<int>(column)) ==
+           SQLITE_BLOB;
+  }
+
  private:
   absl::StatusOr<bool> Step() {
     const int code = sqlite3_step(statement_.get());

@@ -1,0 +1,13 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE items (id integer PRIMARY KEY, qty integer, note text UNIQUE);
+CREATE TABLE deltaq_items_a3b282ee15b6 (id INTEGER PRIMARY KEY AUTOINCREMENT, missed INTEGER, k1);
+CREATE TABLE deltaq_items_a3b282ee15b6_state (installation text, design text, cleared bigint);
+INSERT INTO deltaq_items_a3b282ee15b6_state VALUES('ce2cf7e0','db117df212e7',0);
+DELETE FROM sqlite_sequence;
+CREATE TRIGGER deltaq_items_a3b282ee15b6_insert AFTER INSERT ON `items` BEGIN INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT NEW.`id`; END;
+CREATE TRIGGER deltaq_items_a3b282ee15b6_delete AFTER DELETE ON `items` BEGIN INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT OLD.`id`; END;
+CREATE TRIGGER deltaq_items_a3b282ee15b6_update AFTER UPDATE ON `items` WHEN (OLD.`id` COLLATE BINARY, OLD.`note` COLLATE BINARY, OLD.`qty` COLLATE BINARY) IS NOT (NEW.`id`, NEW.`note`, NEW.`qty`) BEGIN INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT NEW.`id`; INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT OLD.`id` WHERE (OLD.`id` COLLATE BINARY) IS NOT (NEW.`id`); END;
+CREATE TRIGGER deltaq_items_a3b282ee15b6_evict_insert BEFORE INSERT ON `items` BEGIN INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT r.`id` FROM `items` r WHERE r.`id` = NEW.`id` COLLATE `BINARY` AND (r.`id` COLLATE BINARY) IS NOT (NEW.`id`); INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT r.`id` FROM `items` r WHERE r.`note` = NEW.`note` COLLATE `BINARY` AND (r.`id` COLLATE BINARY) IS NOT (NEW.`id`); END;
+CREATE TRIGGER deltaq_items_a3b282ee15b6_evict_update BEFORE UPDATE ON `items` BEGIN INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT r.`id` FROM `items` r WHERE r.`id` = NEW.`id` COLLATE `BINARY` AND (r.`id` COLLATE BINARY) IS NOT (OLD.`id`); INSERT INTO deltaq_items_a3b282ee15b6 (k1) SELECT r.`id` FROM `items` r WHERE r.`note` = NEW.`note` COLLATE `BINARY` AND (r.`id` COLLATE BINARY) IS NOT (OLD.`id`); END;
+COMMIT;
