@@ -78,8 +78,9 @@ void WarnOfOutdatedTriggers(const Context& context,
   if (installation.legacy) {
     context.NoticeOnce(fmt::format(
         "warning: the triggers on {} are from an earlier release. They change "
-        "what lastval() returns to the application, and can miss a change to "
-        "a float; run deltaq extract with --install to replace them",
+        "what lastval() returns to the application, can fail its TRUNCATE, "
+        "and can miss a change to a float; run deltaq extract with --install "
+        "to replace them",
         installation.watch.table.name));
   }
   for (const BlindSpot& spot : installation.status.blind_spots) {

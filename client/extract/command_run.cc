@@ -52,7 +52,7 @@ std::vector<char*> NullTerminated(std::vector<std::string>& words) {
   return pointers;
 }
 
-// A running command. Dropping it kills it.
+// A running command. The destructor kills it.
 class Child {
  public:
   explicit Child(const Job& job)
@@ -95,7 +95,7 @@ class Child {
     if (!job_.folder.empty()) {
       posix_spawn_file_actions_addchdir_np(&actions, job_.folder.c_str());
     }
-    // Signals that we block or ignore are not the command's business.
+    // The command must not inherit the signals that we block or ignore.
     sigset_t signals;
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
@@ -115,7 +115,7 @@ class Child {
     return absl::OkStatus();
   }
 
-  // Its standard output, once it has succeeded.
+  // Waits for the command to succeed, and returns its standard output.
   absl::StatusOr<files::InputFile> Finish() {
     DQ_ASSIGN(files::InputFile output,
               files::InputFile::Temporary("the output of " + job_.command[0]));
@@ -142,7 +142,7 @@ class Child {
     return output;
   }
 
-  // The end of its standard error.
+  // Returns the last bytes of its standard error.
   std::string errors() const {
     return std::string(absl::StripAsciiWhitespace(errors_));
   }
@@ -152,7 +152,7 @@ class Child {
     return streams_[0].fd >= 0 || streams_[1].fd >= 0;
   }
 
-  // Valid until the next call.
+  // Reads what the stream has ready. The result is valid until the next call.
   std::string_view Drain(pollfd& stream) {
     if (stream.revents == 0) {
       return {};

@@ -10,8 +10,7 @@
 namespace deltaq::extract {
 namespace {
 
-// Passes on the records within a run's window, and can tell afterwards which of
-// the file's they were.
+// Selects the records that lie within a run's window.
 class WindowFilter {
  public:
   WindowFilter(Run& run, size_t field) : run_(run), field_(field) {}
@@ -19,8 +18,8 @@ class WindowFilter {
   // Calls `keep(record)` for each that is selected. `earlier` records of the
   // file came before these.
   template <typename Keep>
-  absl::Status Sift(const RecordBatch& batch, uint64_t earlier,
-                    const Keep& keep) {
+  absl::Status Select(const RecordBatch& batch, uint64_t earlier,
+                      const Keep& keep) {
     for (size_t record = 0; record < batch.size(); ++record) {
       const absl::StatusOr<bool> selected =
           run_.Admit(Spell(batch, record), /*utc=*/false);
@@ -81,14 +80,16 @@ class FileCopy {
         continue;
       }
       RecordBatch selected(batch->schema_ptr());
-      DQ_TRY(reader_.Locate(filter_->Sift(*batch, earlier, [&](size_t record) {
-        selected.Append(*batch, record, record + 1);
-      })));
+      DQ_TRY(
+          reader_.Locate(filter_->Select(*batch, earlier, [&](size_t record) {
+            selected.Append(*batch, record, record + 1);
+          })));
       DQ_TRY(Locate(run_.Add(selected)));
     }
   }
 
-  // The server counts only the records that were selected.
+  // Adds the file's line to an error about a record. The server numbers only
+  // the selected records, so this reads the file again to find the line.
   absl::Status Locate(const absl::Status& error) {
     std::optional<RecordPlace> place = PlaceOf(error);
     if (!place || !filter_) {
@@ -101,7 +102,7 @@ class FileCopy {
       if (!batch.ok() || !*batch) {
         return error;
       }
-      DQ_TRY(filter_->Sift(**batch, earlier, [&](size_t record) {
+      DQ_TRY(filter_->Select(**batch, earlier, [&](size_t record) {
         if (left > 0 && --left == 0) {
           place->record = earlier + record + 1;
         }
@@ -117,7 +118,7 @@ class FileCopy {
   std::optional<WindowFilter> filter_;
 };
 
-// Nullopt if the records are not filtered.
+// Returns nullopt if the records are not filtered.
 absl::StatusOr<std::optional<size_t>> FindDeltaField(const Run& run) {
   const std::optional<GenericDelta>& delta = run.job().generic_delta;
   if (!delta) {
@@ -127,7 +128,8 @@ absl::StatusOr<std::optional<size_t>> FindDeltaField(const Run& run) {
   if (field < run.source().schema->size()) {
     return field;
   }
-  // A command is told the window, and a time needs no value to move on.
+  // A command applies the window itself, and a pointer that is a time moves
+  // without any row's value.
   if (run.job().origin == Job::Origin::kCommand &&
       delta->type != GenericDelta::Type::kNumber) {
     return std::nullopt;

@@ -8,8 +8,9 @@
 
 namespace deltaq::extract {
 
-// Adds the selected records of a file, or of a command's output, to a run whose
-// window is open, and commits it. `ledger_entry` is asked once all are read.
+// Begins the run, adds the selected records of a file or of a command's output,
+// and commits. `ledger_entry` is called after the last record has been read.
+// REQUIRES: Run::OpenWindow has been called.
 absl::Status CopyFile(Run& run, files::InputFile file,
                       const std::function<std::string()>& ledger_entry);
 

@@ -16,7 +16,8 @@ bool OverwritesSnapshot(std::string_view entry, std::string_view pointer) {
          pointer.starts_with(entry.substr(0, entry.rfind(':') + 1));
 }
 
-// Those that are yet to load. The others are put away.
+// Returns the files that have not been loaded, and moves the others to
+// done_dir.
 absl::StatusOr<std::vector<InboxFile>> FindNewFiles(const Context& context,
                                                     Inbox& inbox) {
   constexpr size_t kEntriesPerCall = 500;
@@ -42,7 +43,7 @@ absl::StatusOr<std::vector<InboxFile>> FindNewFiles(const Context& context,
     for (int i = 0; i < std::ssize(asked); ++i) {
       if (i < known.in_ledger_size() && known.in_ledger(i) &&
           !OverwritesSnapshot(entries[i], known.extractor().pointer())) {
-        DQ_TRY(inbox.PutAway(*asked[i]));
+        DQ_TRY(inbox.MoveToDone(*asked[i]));
       } else {
         fresh.push_back(*asked[i]);
       }
@@ -61,7 +62,7 @@ absl::Status LoadFile(const Context& context, const Inbox& inbox,
   if (run.in_ledger() &&
       !(run.snapshot() &&
         OverwritesSnapshot(entry, run.pointer().value_or("")))) {
-    return inbox.PutAway(file);
+    return inbox.MoveToDone(file);
   }
   run.report().file = file.name;
   const absl::Time now = absl::Now();
@@ -76,7 +77,7 @@ absl::Status LoadFile(const Context& context, const Inbox& inbox,
   };
   DQ_TRY(
       CopyFile(run, std::move(content), [&] { return done() ? entry : ""; }));
-  return done() ? inbox.PutAway(file) : absl::OkStatus();
+  return done() ? inbox.MoveToDone(file) : absl::OkStatus();
 }
 
 }  // namespace

@@ -25,8 +25,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Nullopt unless it is a regular file.
-std::optional<InboxFile> LookAt(const fs::path& path, std::string name) {
+// Returns nullopt unless `path` is a regular file.
+std::optional<InboxFile> StatFile(const fs::path& path, std::string name) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
     return std::nullopt;
@@ -36,8 +36,9 @@ std::optional<InboxFile> LookAt(const fs::path& path, std::string name) {
                    absl::TimeFromTimespec(status.st_ctim)};
 }
 
-// What programs call a file while they write it, and Excel's lock files.
-bool IsScratchName(const fs::path& path) {
+// Whether this is the name of a file that is still being written, or of one of
+// Excel's lock files.
+bool IsTemporaryName(const fs::path& path) {
   return path.filename().native().starts_with("~$") ||
          text::IsOneOf(path.extension().native(),
                        {".part", ".filepart", ".tmp", ".crdownload"});
@@ -101,7 +102,7 @@ absl::StatusOr<std::vector<InboxFile>> Inbox::List() {
   const size_t wildcard = pattern.native().find_first_of("*?[");
   const fs::path fixed = folder / pattern.native().substr(0, wildcard);
   const fs::path root = fixed.parent_path();
-  // A single file is gone once it has been put away.
+  // A single file is gone once it has been moved to done_dir.
   const fs::path& needed =
       wildcard == std::string::npos && job_->done_dir.empty() ? fixed : root;
   if (access(needed.c_str(), R_OK) != 0) {
@@ -111,15 +112,15 @@ absl::StatusOr<std::vector<InboxFile>> Inbox::List() {
   DQ_ASSIGN(const std::vector<std::string> paths, Glob(folder, pattern));
   std::vector<InboxFile> found;
   for (const fs::path path : paths) {
-    const bool put_away =
+    const bool in_done_dir =
         !job_->done_dir.empty() &&
         fs::equivalent(path.parent_path(), folder / job_->done_dir, ignored);
-    const auto file = LookAt(path.native().starts_with("./")
-                                 ? fs::path(path.native().substr(2))
-                                 : path,
-                             LedgerName(path, root));
-    if (file && !put_away &&
-        (wildcard == std::string::npos || !IsScratchName(path))) {
+    const auto file = StatFile(path.native().starts_with("./")
+                                   ? fs::path(path.native().substr(2))
+                                   : path,
+                               LedgerName(path, root));
+    if (file && !in_done_dir &&
+        (wildcard == std::string::npos || !IsTemporaryName(path))) {
       found.push_back(*file);
     }
   }
@@ -138,7 +139,7 @@ absl::StatusOr<std::vector<InboxFile>> Inbox::List() {
 bool Inbox::IsComplete(const InboxFile& file) const {
   // Another machine's clock may be ahead of ours.
   absl::SleepFor(std::min(file.modified, listed_) + job_->settle - absl::Now());
-  return !IsOpenForWriting(file.path) && LookAt(file.path, file.name) == file;
+  return !IsOpenForWriting(file.path) && StatFile(file.path, file.name) == file;
 }
 
 absl::StatusOr<std::string> Inbox::EntryOf(const InboxFile& file) {
@@ -152,8 +153,8 @@ absl::StatusOr<std::string> Inbox::EntryOf(const InboxFile& file) {
   return entry;
 }
 
-absl::Status Inbox::PutAway(const InboxFile& file) const {
-  if (job_->done_dir.empty() || LookAt(file.path, file.name) != file) {
+absl::Status Inbox::MoveToDone(const InboxFile& file) const {
+  if (job_->done_dir.empty() || StatFile(file.path, file.name) != file) {
     return absl::OkStatus();
   }
   const fs::path folder = job_->folder / job_->done_dir;

@@ -13,37 +13,38 @@
 
 namespace deltaq::extract {
 
-// A file as it was at one moment.
+// A file's metadata at one moment. If two are equal, the file has not changed.
 struct InboxFile {
   bool operator==(const InboxFile&) const = default;
 
   std::filesystem::path path;
-  // From the pattern's folder on, as valid UTF-8.
+  // The path relative to the pattern's folder, as valid UTF-8.
   std::string name;
   uint64_t size = 0;
   absl::Time modified;
-  // Of its inode, which no copy can preserve.
+  // When its inode last changed. Unlike `modified`, no program can set this.
   absl::Time changed;
 };
 
 // The files that a job's pattern matches.
 class Inbox {
  public:
-  // `job` must outlive it.
+  // `job` must outlive the inbox.
   explicit Inbox(const Job& job) : job_(&job) {}
 
-  // Oldest first.
+  // Returns the files, oldest first.
   absl::StatusOr<std::vector<InboxFile>> List();
 
-  // Whether nobody is writing it. Waits until it has been quiet for the job's
-  // `settle`.
+  // Waits until the file is as old as the job's `settle`. Then returns whether
+  // it is unchanged and no program has it open for writing.
   bool IsComplete(const InboxFile& file) const;
 
-  // Its ledger entry, read again only if the file has changed.
+  // Returns the file's ledger entry. It is cached until the file changes.
   absl::StatusOr<std::string> EntryOf(const InboxFile& file);
 
-  // Moves it to the job's done_dir, if there is one and the file is unchanged.
-  absl::Status PutAway(const InboxFile& file) const;
+  // Moves the file to the job's done_dir. Does nothing if the job has none, or
+  // if the file has changed.
+  absl::Status MoveToDone(const InboxFile& file) const;
 
  private:
   const Job* job_;
@@ -51,7 +52,8 @@ class Inbox {
   std::map<std::filesystem::path, std::pair<InboxFile, std::string>> entries_;
 };
 
-// Reads "orders.csv xxh128:<32 hex digits>". Ledgers keep these for good.
+// Returns text such as "orders.csv xxh128:<32 hex digits>". The server stores
+// these entries, so the format must not change.
 absl::StatusOr<std::string> LedgerEntry(const std::string& name,
                                         const files::InputFile& content);
 

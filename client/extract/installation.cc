@@ -7,7 +7,7 @@
 #include "absl/time/clock.h"
 #include "base/try.h"
 #include "client/extract/row_copy.h"
-#include "client/sql/dialect.h"
+#include "client/extract/source_dialect.h"
 #include "deltaq/process.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
@@ -36,19 +36,22 @@ absl::StatusOr<const TriggerDialect*> FindTriggerDialect(
     return Error(Reason::kInvalidArgument,
                  "only a job with [change_pointers] has triggers");
   }
-  switch (database.dialect().product()) {
-    case sql::Product::kSqlite:
-      return &SqliteTriggers();
-    case sql::Product::kPostgres:
-      return &PostgresTriggers();
-    default:
-      return Error(Reason::kUnsupported,
-                   "change pointers work in SQLite and PostgreSQL; use "
-                   "[generic_delta] or [snapshot] here");
+  const TriggerDialect* triggers = SourceDialect::Of(database).triggers();
+  if (triggers == nullptr) {
+    return Error(Reason::kUnsupported,
+                 "change pointers work in SQLite and PostgreSQL; use "
+                 "[generic_delta] or [snapshot] here");
   }
+  return triggers;
 }
 
 absl::Status CheckProcessTakesPointers(const DataSource& source) {
+  if (std::ranges::none_of(source.fields, &Field::key)) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("{} has no key, and change pointers need one. Set "
+                             "key = true on the fields that identify a row",
+                             source.name));
+  }
   if (source.keep_state) {
     const Process* process = FindProcess(source.process);
     if (process != nullptr && process->Accepts(RecordMode::kDelete)) {

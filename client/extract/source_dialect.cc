@@ -1,6 +1,7 @@
 #include "client/extract/source_dialect.h"
 
 #include "base/try.h"
+#include "client/extract/triggers.h"
 #include "client/sql/dialect.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -11,6 +12,8 @@ namespace {
 
 class SqliteSourceDialect final : public SourceDialect {
  public:
+  const TriggerDialect* triggers() const override { return &SqliteTriggers(); }
+
   bool enforces_types() const override { return false; }
 
   absl::StatusOr<std::vector<std::string>> PrimaryKey(
@@ -52,11 +55,25 @@ class MariadbSourceDialect final : public SourceDialect {
     return key;
   }
 
+  std::optional<FieldType> FieldTypeOf(
+      const sql::ResultColumn& column) const override {
+    using Kind = FieldType::Kind;
+    const std::string& type = column.declared_type;
+    // These two reach 2^64 - 1, which an int cannot hold.
+    if (type == "bigint unsigned" || type == "bit(64)") {
+      return FieldType{Kind::kDecimal, 20, 0};
+    }
+    if (type.starts_with("bit(")) {
+      return FieldType{type == "bit(1)" ? Kind::kBool : Kind::kInt};
+    }
+    return column.type;
+  }
+
   ExactSelection SelectExactly(const std::string& name,
                                const sql::ResultColumn& column,
                                FieldType::Kind target) const override {
     // As text, a FLOAT has only six digits.
-    if (column.declared_type == "float") {
+    if (column.declared_type.starts_with("float")) {
       return {name + " + 0e0", /*widened_float=*/true};
     }
     // A BIT(n) arrives as bytes. The driver reads a BIT(1) as a boolean, and a

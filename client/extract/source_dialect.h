@@ -1,9 +1,9 @@
 #pragma once
 
 // What reading a source needs to know about each kind of database. The SQL for
-// writing is in client/sql/dialect.h, and that of change pointers in
-// triggers.h.
+// writing to a target is in client/sql/dialect.h.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +14,8 @@
 #include "client/sql/connection.h"
 
 namespace deltaq::extract {
+
+class TriggerDialect;
 
 // How to select a column so that no driver rounds or reformats it.
 struct ExactSelection {
@@ -29,6 +31,9 @@ class SourceDialect {
   static const SourceDialect& Of(const sql::Connection& database);
 
   virtual ~SourceDialect() = default;
+
+  // Returns the SQL of change pointers, or null if they do not work here.
+  virtual const TriggerDialect* triggers() const { return nullptr; }
 
   // Whether a column holds only values of its declared type. In SQLite each
   // cell has a type of its own.
@@ -53,6 +58,13 @@ class SourceDialect {
   // REQUIRES: `table` is not a query.
   virtual absl::StatusOr<std::vector<std::string>> PrimaryKey(
       sql::Connection& database, const Relation& table) const;
+
+  // Returns the field type that matches the column's declared type, if any
+  // does.
+  virtual std::optional<FieldType> FieldTypeOf(
+      const sql::ResultColumn& column) const {
+    return column.type;
+  }
 
   // Returns how to select `column`, which a statement calls `name`, for a field
   // of the kind `target`.

@@ -2,6 +2,7 @@
 
 #include "base/try.h"
 #include "client/extract/source_dialect.h"
+#include "client/extract/triggers.h"
 #include "client/sql/declared_type.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -40,6 +41,10 @@ absl::Status CorrectQueryTypes(sql::Connection& database, Relation& query) {
 
 class PostgresSourceDialect final : public SourceDialect {
  public:
+  const TriggerDialect* triggers() const override {
+    return &PostgresTriggers();
+  }
+
   absl::Status ForbidHiddenRows(sql::Connection& database) const override {
     return database.Run("SET row_security = off");
   }
@@ -87,14 +92,24 @@ class PostgresSourceDialect final : public SourceDialect {
         {std::string_view(table.expression)});
   }
 
+  // Money is a count of cents in 64 bits.
+  std::optional<FieldType> FieldTypeOf(
+      const sql::ResultColumn& column) const override {
+    return column.declared_type == "money"
+               ? FieldType{FieldType::Kind::kDecimal, 19, 2}
+               : column.type;
+  }
+
   ExactSelection SelectExactly(const std::string& name,
                                const sql::ResultColumn& column,
                                FieldType::Kind target) const override {
     using Kind = FieldType::Kind;
     const std::string& type = column.declared_type;
-    // psqlODBC turns infinity into zeros, and drops the "BC" of a date.
-    if (column.type && (column.type->kind == Kind::kDate ||
-                        column.type->kind == Kind::kTimestamp)) {
+    // psqlODBC turns infinity into zeros, and drops the "BC" of a date and the
+    // fraction of a time.
+    if (column.type &&
+        (column.type->kind == Kind::kDate || column.type->kind == Kind::kTime ||
+         column.type->kind == Kind::kTimestamp)) {
       return {fmt::format("CAST({} AS text)", name)};
     }
     const bool numeric = target == Kind::kInt || target == Kind::kDecimal ||

@@ -19,56 +19,57 @@ constexpr FieldType kNumberType{FieldType::Kind::kDecimal, 38, 9};
 constexpr std::string_view kNoValueYet = "none";
 
 // In the repeated hour of autumn, a local timestamp stands for two instants.
-struct Marks {
-  Mark earlier;
-  Mark later;
+struct PossibleValues {
+  DeltaValue earlier;
+  DeltaValue later;
 };
 
-Mark InstantMark(absl::Time time) {
+DeltaValue InstantValue(absl::Time time) {
   const int64_t seconds = absl::ToUnixSeconds(time);
-  return Mark{seconds} * kBillion +
+  return DeltaValue{seconds} * kBillion +
          absl::ToInt64Nanoseconds(time - absl::FromUnixSeconds(seconds));
 }
 
-absl::Time InstantOf(Mark mark) {
-  return absl::FromUnixSeconds(static_cast<int64_t>(mark / kBillion)) +
-         absl::Nanoseconds(static_cast<int64_t>(mark % kBillion));
+absl::Time InstantOf(DeltaValue number) {
+  return absl::FromUnixSeconds(static_cast<int64_t>(number / kBillion)) +
+         absl::Nanoseconds(static_cast<int64_t>(number % kBillion));
 }
 
-Mark DayMark(absl::Time time, absl::TimeZone zone) {
+DeltaValue DayValue(absl::Time time, absl::TimeZone zone) {
   return absl::ToCivilDay(time, zone) - absl::CivilDay();
 }
 
-// How many marks make one unit of the job's intervals.
-Mark IntervalUnit(DeltaType type) {
+// Returns the DeltaValue of one unit of the job's intervals.
+DeltaValue IntervalUnit(DeltaType type) {
   return type == DeltaType::kTimestamp ? 1'000'000
          : type == DeltaType::kDay     ? 1
                                        : kBillion;
 }
 
-std::string FormatMark(DeltaType type, Mark mark) {
+std::string FormatDeltaValue(DeltaType type, DeltaValue number) {
   if (type == DeltaType::kTimestamp) {
-    return absl::FormatTime("%E4Y-%m-%dT%H:%M:%E*SZ", InstantOf(mark),
+    return absl::FormatTime("%E4Y-%m-%dT%H:%M:%E*SZ", InstantOf(number),
                             absl::UTCTimeZone());
   }
   if (type == DeltaType::kDay) {
-    return absl::FormatTime("%E4Y-%m-%d", InstantOf(mark * 86'400 * kBillion),
+    return absl::FormatTime("%E4Y-%m-%d", InstantOf(number * 86'400 * kBillion),
                             absl::UTCTimeZone());
   }
-  std::string text = FormatValue(kNumberType, mark);
+  std::string text = FormatValue(kNumberType, number);
   text.erase(text.find_last_not_of('0') + 1);
   text.erase(text.find_last_not_of('.') + 1);
   return text;
 }
 
-absl::StatusOr<std::optional<Marks>> ReadNumberMarks(std::string_view text) {
+absl::StatusOr<std::optional<PossibleValues>> ReadNumberValue(
+    std::string_view text) {
   static const text::Spelling spelling = text::Spelling::WithPoints();
   std::string unused;
   DQ_ASSIGN(const Value value, spelling.Read(kNumberType, text, unused));
-  return Marks{std::get<Int128>(value), std::get<Int128>(value)};
+  return PossibleValues{std::get<Int128>(value), std::get<Int128>(value)};
 }
 
-// Only spellings that sort by time will do, since databases select on them.
+// Databases compare such text to select rows, so it must sort in time order.
 bool SortsByTime(std::string_view text) {
   return text.size() >= 8 &&
          (text::AllDigits(text.substr(0, 8)) ||
@@ -77,16 +78,15 @@ bool SortsByTime(std::string_view text) {
            text::AllDigits(text.substr(8, 2))));
 }
 
-// Nullopt for a blank or initial value.
-absl::StatusOr<std::optional<Marks>> ReadMarks(const GenericDelta& delta,
-                                               std::string_view text,
-                                               bool utc) {
+// Returns nullopt for a blank or initial value.
+absl::StatusOr<std::optional<PossibleValues>> ReadDeltaValue(
+    const GenericDelta& delta, std::string_view text, bool utc) {
   text = text::Trim(text);
   if (text.empty()) {
     return std::nullopt;
   }
   if (delta.type == DeltaType::kNumber) {
-    return ReadNumberMarks(text);
+    return ReadNumberValue(text);
   }
   const auto read = text::ReadMoment(text, {});
   if (read.ok() && !*read) {
@@ -103,33 +103,34 @@ absl::StatusOr<std::optional<Marks>> ReadMarks(const GenericDelta& delta,
   const text::Moment& moment = **read;
   if (moment.has_time && (utc || moment.offset_seconds)) {
     const absl::Time time = moment.In(absl::UTCTimeZone());
-    const Mark mark = day ? DayMark(time, delta.time_zone) : InstantMark(time);
-    return Marks{mark, mark};
+    const DeltaValue number =
+        day ? DayValue(time, delta.time_zone) : InstantValue(time);
+    return PossibleValues{number, number};
   }
   if (day) {
-    return Marks{moment.days, moment.days};
+    return PossibleValues{moment.days, moment.days};
   }
   const absl::TimeZone::TimeInfo local = delta.time_zone.At(moment.civil());
-  return Marks{
-      InstantMark(std::min(local.pre, local.post)) + moment.nanoseconds,
-      InstantMark(std::max(local.pre, local.post)) + moment.nanoseconds};
+  return PossibleValues{
+      InstantValue(std::min(local.pre, local.post)) + moment.nanoseconds,
+      InstantValue(std::max(local.pre, local.post)) + moment.nanoseconds};
 }
 
-// Nullopt for kNoValueYet.
-absl::StatusOr<std::optional<Mark>> ReadPointer(const GenericDelta& delta,
-                                                const std::string& pointer) {
+// Returns nullopt for kNoValueYet.
+absl::StatusOr<std::optional<DeltaValue>> ReadPointer(
+    const GenericDelta& delta, const std::string& pointer) {
   if (pointer == kNoValueYet) {
     return std::nullopt;
   }
-  const auto marks = ReadMarks(delta, pointer, /*utc=*/true);
-  if (!marks.ok() || !*marks ||
-      FormatMark(delta.type, (*marks)->earlier) != pointer) {
+  const auto values = ReadDeltaValue(delta, pointer, /*utc=*/true);
+  if (!values.ok() || !*values ||
+      FormatDeltaValue(delta.type, (*values)->earlier) != pointer) {
     return Error(Reason::kInvalidArgument,
                  fmt::format("the job's pointer is {}, which does not suit the "
                              "type of its delta; move it with --set-pointer",
                              text::Excerpt(pointer)));
   }
-  return (*marks)->earlier;
+  return (*values)->earlier;
 }
 
 // Whether a row that is selected again leaves every total as it is.
@@ -154,23 +155,23 @@ bool MayReadTwice(const GenericDelta& delta, const DataSource& source) {
 absl::StatusOr<std::string> ParsePointer(const GenericDelta& delta,
                                          std::string_view text,
                                          absl::Time now) {
-  DQ_ASSIGN(const std::optional<Marks> marks,
-            ReadMarks(delta, text, /*utc=*/false));
-  if (!marks) {
+  DQ_ASSIGN(const std::optional<PossibleValues> values,
+            ReadDeltaValue(delta, text, /*utc=*/false));
+  if (!values) {
     return Error(
         Reason::kInvalidArgument,
-        fmt::format("{} is no pointer; to start again, set it to never",
+        fmt::format("{} is not a pointer; to start again, set it to never",
                     text::Excerpt(text)));
   }
   if (delta.type != DeltaType::kNumber &&
-      marks->earlier > (delta.type == DeltaType::kDay
-                            ? DayMark(now, delta.time_zone)
-                            : InstantMark(now))) {
+      values->earlier > (delta.type == DeltaType::kDay
+                             ? DayValue(now, delta.time_zone)
+                             : InstantValue(now))) {
     return Error(Reason::kInvalidArgument,
                  fmt::format("{} is in the future, so rows would be skipped",
                              text::Excerpt(text)));
   }
-  return FormatMark(delta.type, marks->earlier);
+  return FormatDeltaValue(delta.type, values->earlier);
 }
 
 absl::StatusOr<Window> Window::Open(const GenericDelta& delta,
@@ -188,8 +189,9 @@ absl::StatusOr<Window> Window::Open(const GenericDelta& delta,
   }
   const bool rereads_by_default = window.may_read_twice_ && source.keep_state &&
                                   delta.type == DeltaType::kTimestamp;
-  const Mark lower = delta.lower.value_or(rereads_by_default ? 300'000 : 0) *
-                     IntervalUnit(delta.type);
+  const DeltaValue lower =
+      delta.lower.value_or(rereads_by_default ? 300'000 : 0) *
+      IntervalUnit(delta.type);
   if (pointer) {
     window.first_run_ = false;
     DQ_ASSIGN(window.pointer_, ReadPointer(delta, *pointer));
@@ -203,16 +205,16 @@ absl::StatusOr<Window> Window::Open(const GenericDelta& delta,
   return window;
 }
 
-void Window::SetUpperBound(Clock clock, Mark lower) {
+void Window::SetUpperBound(Clock clock, DeltaValue lower) {
   // The last value of the last day or second that can receive no more rows.
-  Mark closed = 0;
+  DeltaValue closed = 0;
   if (delta_.type == DeltaType::kDay) {
-    through_ = DayMark(clock.now, delta_.time_zone) - delta_.upper.value_or(1);
-    closed = DayMark(clock.open_from, delta_.time_zone) - 1;
+    through_ = DayValue(clock.now, delta_.time_zone) - delta_.upper.value_or(1);
+    closed = DayValue(clock.open_from, delta_.time_zone) - 1;
   } else {
-    through_ = InstantMark(clock.now -
-                           absl::Milliseconds(delta_.upper.value_or(300'000)));
-    closed = Mark{absl::ToUnixSeconds(clock.open_from)} * kBillion - 100;
+    through_ = InstantValue(clock.now -
+                            absl::Milliseconds(delta_.upper.value_or(300'000)));
+    closed = DeltaValue{absl::ToUnixSeconds(clock.open_from)} * kBillion - 100;
   }
   next_pointer_ = std::min(*through_, closed + lower);
   if (!may_read_twice_) {
@@ -222,37 +224,37 @@ void Window::SetUpperBound(Clock clock, Mark lower) {
 
 absl::StatusOr<bool> Window::Admit(std::optional<std::string_view> value,
                                    bool utc) {
-  DQ_ASSIGN(const std::optional<Marks> marks,
-            ReadMarks(delta_, value.value_or(""), utc));
-  if (!marks) {
+  DQ_ASSIGN(const std::optional<PossibleValues> values,
+            ReadDeltaValue(delta_, value.value_or(""), utc));
+  if (!values) {
     ++without_value_;
     return first_run_;
   }
-  const auto within = [&](Mark mark) {
-    return (!after_ || mark > *after_) && (!through_ || mark <= *through_);
+  const auto within = [&](DeltaValue number) {
+    return (!after_ || number > *after_) && (!through_ || number <= *through_);
   };
   // A row exists by the later of its instants, so that one alone loses nothing.
-  const bool by_later = within(marks->later);
-  if (by_later || (may_read_twice_ && within(marks->earlier))) {
+  const bool by_later = within(values->later);
+  if (by_later || (may_read_twice_ && within(values->earlier))) {
     largest_ = std::max(
-        largest_, std::optional(by_later ? marks->later : marks->earlier));
+        largest_, std::optional(by_later ? values->later : values->earlier));
     return true;
   }
-  held_back_ += through_ && marks->later > *through_ ? 1 : 0;
+  held_back_ += through_ && values->later > *through_ ? 1 : 0;
   return false;
 }
 
 absl::Status Window::CheckValue(std::string_view value) const {
-  return ReadMarks(delta_, value, /*utc=*/false).status();
+  return ReadDeltaValue(delta_, value, /*utc=*/false).status();
 }
 
 std::optional<std::string> Window::after() const {
-  return after_ ? std::optional(FormatMark(delta_.type, *after_))
+  return after_ ? std::optional(FormatDeltaValue(delta_.type, *after_))
                 : std::nullopt;
 }
 
 std::optional<std::string> Window::through() const {
-  return through_ ? std::optional(FormatMark(delta_.type, *through_))
+  return through_ ? std::optional(FormatDeltaValue(delta_.type, *through_))
                   : std::nullopt;
 }
 
@@ -265,13 +267,13 @@ absl::Time Window::earliest() const {
 }
 
 std::string Window::NextPointer() const {
-  // Nullopt is less than any mark.
-  std::optional<Mark> next = next_pointer_ ? next_pointer_ : largest_;
+  // Nullopt is less than any value.
+  std::optional<DeltaValue> next = next_pointer_ ? next_pointer_ : largest_;
   if (stop_at_largest_) {
     next = std::min(next, largest_);
   }
   next = std::max(next, pointer_);
-  return next ? FormatMark(delta_.type, *next) : std::string(kNoValueYet);
+  return next ? FormatDeltaValue(delta_.type, *next) : std::string(kNoValueYet);
 }
 
 }  // namespace deltaq::extract

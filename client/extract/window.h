@@ -12,22 +12,23 @@
 
 namespace deltaq::extract {
 
-// A value of a delta field: nanoseconds or days since 1970, or billionths.
-using Mark = Int128;
+// A value of a delta field as an integer: nanoseconds since 1970 for a
+// timestamp, days since 1970 for a day, and billionths for a number.
+using DeltaValue = Int128;
 
-// What an operator typed, as the server keeps it: "2026-03-01T12:28:00Z",
-// "2026-03-01" or "702". Refuses a time after `now`.
+// Converts a pointer that a user typed to the form that the server stores, such
+// as "2026-03-01T12:28:00Z", "2026-03-01" or "702". Refuses a time after `now`.
 absl::StatusOr<std::string> ParsePointer(const GenericDelta& delta,
                                          std::string_view text, absl::Time now);
 
-// One run of a generic delta: which rows it selects, and where that leaves the
-// pointer. It does no I/O.
+// Decides which rows one run of a generic delta selects, and what the job's
+// next pointer is. It does no I/O.
 class Window {
  public:
   struct Clock {
     absl::Time now;
-    // Rows may still come for this time and later. For a database it is `now`;
-    // for a file, the time at which that was written.
+    // Rows with this time or a later one may still arrive. For a database this
+    // is `now`. For a file it is the time at which the file was written.
     absl::Time open_from;
   };
 
@@ -37,8 +38,9 @@ class Window {
                                      const std::optional<std::string>& pointer,
                                      Clock clock);
 
-  // Whether the row with this value of the delta field is selected. With `utc`,
-  // a timestamp without an offset is not a local one.
+  // Returns whether the row with this value of the delta field is selected, and
+  // counts it. A timestamp without an offset is in the job's zone, unless
+  // `utc`.
   absl::StatusOr<bool> Admit(std::optional<std::string_view> value, bool utc);
 
   // Fails as Admit would, and counts nothing.
@@ -47,36 +49,38 @@ class Window {
   const GenericDelta& delta() const { return delta_; }
   bool first_run() const { return first_run_; }
 
-  // The bounds, spelled like pointers. Absent: there is none.
+  // The window's bounds, written like pointers. Nullopt means no bound.
   std::optional<std::string> after() const;
   std::optional<std::string> through() const;
-  // No selected timestamp or day begins before this. Needs a lower bound.
+  // No selected timestamp or day begins before this time.
+  // REQUIRES: after() has a value.
   absl::Time earliest() const;
 
-  // Of the rows given to Admit.
+  // How many of the rows given to Admit had no value, and how many lay after
+  // the window.
   uint64_t without_value() const { return without_value_; }
   uint64_t held_back() const { return held_back_; }
 
   // Keeps the next pointer from passing the largest value selected.
   void StopAtLargest() { stop_at_largest_ = true; }
-  // Once every row has been given to Admit. A number of which there has been
-  // none yet is "none".
+  // Returns the job's new pointer. For a number it is "none" until a run has
+  // seen a value. REQUIRES: every row has been given to Admit.
   std::string NextPointer() const;
 
  private:
   explicit Window(GenericDelta delta) : delta_(std::move(delta)) {}
 
-  void SetUpperBound(Clock clock, Mark lower);
+  void SetUpperBound(Clock clock, DeltaValue lower);
 
   GenericDelta delta_;
   bool first_run_ = true;
   bool may_read_twice_ = false;
   bool stop_at_largest_ = false;
-  std::optional<Mark> pointer_;
-  std::optional<Mark> after_;
-  std::optional<Mark> through_;
-  std::optional<Mark> next_pointer_;
-  std::optional<Mark> largest_;
+  std::optional<DeltaValue> pointer_;
+  std::optional<DeltaValue> after_;
+  std::optional<DeltaValue> through_;
+  std::optional<DeltaValue> next_pointer_;
+  std::optional<DeltaValue> largest_;
   uint64_t without_value_ = 0;
   uint64_t held_back_ = 0;
 };
