@@ -77,6 +77,15 @@ class Postgres:
         self.stop(mode)
         self.start()
 
+    def follow(self, primary):
+        """Starts as a standby of `primary`, in place of its own data."""
+        config = (self.folder / "postgresql.conf").read_text()
+        shutil.rmtree(self.folder)
+        self._run("pg_basebackup", "--host=127.0.0.1", f"--port={primary.port}", "--no-sync",
+                  "--username=postgres", "--write-recovery-conf", "--checkpoint=fast")
+        (self.folder / "postgresql.conf").write_text(config)
+        self.start()
+
     def create_database(self):
         name = f"test_{next(self._numbers)}"
         Database(self.start().port, "postgres").sql(f"CREATE DATABASE {name}")
