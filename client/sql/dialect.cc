@@ -190,6 +190,11 @@ absl::Status Dialect::CreateTable(Connection& db, const TableDef& table) const {
   return db.Run(CreateStatement(db, table, true));
 }
 
+absl::Status Dialect::DeleteAllRows(Connection& db,
+                                    const std::string& table) const {
+  return db.Run("DELETE FROM " + db.Quote(table));
+}
+
 absl::Status Dialect::AddColumn(Connection& db, const std::string& table,
                                 const ColumnDef& column) const {
   return db.Run(fmt::format("ALTER TABLE {} ADD {}", db.Quote(table),

@@ -168,6 +168,10 @@ class Dialect {
   // Creates the table with a mark, which a dump keeps and DROP TABLE removes.
   virtual absl::Status CreateTable(Connection& db, const TableDef& table) const;
 
+  // Unlike TRUNCATE, this leaves readers the old rows until the commit.
+  virtual absl::Status DeleteAllRows(Connection& db,
+                                     const std::string& table) const;
+
   absl::Status AddColumn(Connection& db, const std::string& table,
                          const ColumnDef& column) const;
 

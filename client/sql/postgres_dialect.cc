@@ -109,6 +109,25 @@ class Postgres final : public Dialect {
         table);
   }
 
+  // A published table without a primary key, such as a cube, refuses every
+  // DELETE until it has a replica identity.
+  absl::Status DeleteAllRows(Connection& db,
+                             const std::string& table) const override {
+    const std::string query = fmt::format(
+        "SELECT 1 FROM pg_class t JOIN pg_publication_tables p ON p.tablename "
+        "= t.relname AND p.schemaname = current_schema() WHERE t.oid = {} AND "
+        "t.relreplident = 'd' AND NOT EXISTS (SELECT 1 FROM pg_index WHERE "
+        "indrelid = t.oid AND indisprimary)",
+        kPostgresTableOid);
+    DQ_ASSIGN(const auto published,
+              db.Fetch(WithPlaceholders(db, query), {table}));
+    if (!published.empty()) {
+      DQ_TRY(db.Run(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL",
+                                db.Quote(table))));
+    }
+    return Dialect::DeleteAllRows(db, table);
+  }
+
  private:
   absl::Status InspectExisting(Connection& db, const TableDef& table,
                                TableInfo& info) const override {

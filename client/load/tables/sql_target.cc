@@ -169,9 +169,8 @@ absl::Status SqlTarget::Start(const v1::Request& request) {
     DQ_TRY(Recheck(layout).status());
     DQ_TRY(StoreTableEntry(*db_, layout.name,
                            EntryFor(subscriber_, source, layout, init)));
-    // Unlike TRUNCATE, this leaves readers the old rows until we commit.
     if (request.mode() == v1::REQUEST_MODE_INIT) {
-      DQ_TRY(db_->Run("DELETE FROM " + db_->Quote(layout.name)));
+      DQ_TRY(db_->dialect().DeleteAllRows(*db_, layout.name));
     }
   }
   return absl::OkStatus();
