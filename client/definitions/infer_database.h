@@ -7,7 +7,9 @@
 
 namespace deltaq::definitions {
 
-// Proposes a definition for whichever of `table` and `query` is not empty.
+// Proposes a definition for whichever of `table` and `query` is not empty. Its
+// types hold every value that is there now. Unless `proposal` names a key, the
+// table's primary key is used.
 absl::StatusOr<DataSource> InferFromDatabase(const Proposal& proposal,
                                              std::string_view url,
                                              std::string_view table,

@@ -22,12 +22,6 @@ bool TitleHas(const std::string& title,
   });
 }
 
-bool NamesMoney(const std::string& title) {
-  return TitleHas(title,
-                  {"amount", "price", "cost", "revenue", "balance", "betrag",
-                   "preis", "umsatz", "netwr", "dmbtr", "wrbtr"});
-}
-
 // Whole amounts get room for cents, unless that would make text of them in
 // SQLite.
 FieldType TypeOfWholeAmounts(const ColumnGuess& guess) {
@@ -43,7 +37,7 @@ FieldType TypeOf(const SeenColumn& column, bool key) {
   const ColumnGuess& guess = column.guess;
   const FieldType guessed = guess.type();
   const bool money = !key && NamesMoney(column.title);
-  if (column.declared && column.declared->kind != FieldKind::kFloat) {
+  if (column.declared) {
     return *column.declared;
   }
   if (guessed.kind == FieldKind::kFloat && (key || money)) {
@@ -51,23 +45,12 @@ FieldType TypeOf(const SeenColumn& column, bool key) {
   }
   const bool whole = guessed.kind == FieldKind::kInt ||
                      (guessed.kind == FieldKind::kText && guess.all_numbers());
-  if (!column.declared) {
-    return money && whole ? TypeOfWholeAmounts(guess) : guessed;
-  }
-  // Money is often kept in floats. Only many places show a measurement.
-  if (guessed.kind == FieldKind::kDecimal) {
-    return guessed.scale > 9 && !money && !key ? *column.declared : guessed;
-  }
-  if (guessed.kind == FieldKind::kInt) {
-    return TypeOfWholeAmounts(guess);
-  }
-  return money && !guess.has_values()
-             ? FieldType{FieldKind::kDecimal, kPortableDigits, 2}
-             : *column.declared;
+  return money && whole ? TypeOfWholeAmounts(guess) : guessed;
 }
 
 bool IsKeyFigure(const SeenColumn& column, const FieldType& type) {
-  if (type.kind == FieldKind::kDecimal && (type.scale > 0 || column.declared)) {
+  if (type.kind == FieldKind::kDecimal &&
+      (type.scale > 0 || (column.declared && !column.declared_integer))) {
     return true;
   }
   return (type.kind == FieldKind::kInt || type.kind == FieldKind::kDecimal) &&
@@ -142,6 +125,12 @@ std::string ProcessFor(std::string_view modes, bool keyed) {
 }
 
 }  // namespace
+
+bool NamesMoney(const std::string& title) {
+  return TitleHas(title,
+                  {"amount", "price", "cost", "revenue", "balance", "betrag",
+                   "preis", "umsatz", "netwr", "dmbtr", "wrbtr"});
+}
 
 void Classify(SeenColumn& column, std::string_view text, bool is_number) {
   if (!text::IsModeTitle(column.title)) {

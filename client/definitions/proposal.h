@@ -25,12 +25,17 @@ struct Proposal {
 
 struct SeenColumn {
   std::string title;
-  // The type that a database declares for the column, if we have its like.
+  // The field's type, for a column of a database. It overrides `guess`.
   std::optional<FieldType> declared;
+  // The database declares an integer, though `declared` may be a decimal.
+  bool declared_integer = false;
   ColumnGuess guess;
   // The distinct letters in the column, if it holds record modes.
   std::string modes;
 };
+
+// Whether a column with this title probably holds amounts of money.
+bool NamesMoney(const std::string& title);
 
 // Gives one value to the column's guess, or notes it as a record mode.
 void Classify(SeenColumn& column, std::string_view text,

@@ -234,8 +234,8 @@ def test_infer_takes_every_postgres_column_that_it_read(feed, erp):
 @on_mariadb
 def test_infer_takes_every_mariadb_column_that_it_read(feed, erp):
     erp.sql("CREATE TABLE items (id bigint unsigned PRIMARY KEY, parent bigint unsigned, "
-            "flags bit(8), open bit(1), span time, made year, level float);"
-            "INSERT INTO items VALUES (18446744073709551615, 1, 16, 1, '100:00:00', 2026, 12345.67)")
+            "flags bit(8), open bit(1), span time, made year, level float)")
+    erp.insert((2 ** 64 - 1, 1, 16, 1, "100:00:00", 2026, 12345.67))
     fields, types, _ = infer(feed, erp)
     assert types == ["decimal(20,0)", "decimal(20,0)", "int", "bool", "text", "int", "float"]
     assert not any(field.get("key_figure") for field in fields)
