@@ -52,6 +52,7 @@ constexpr auto kReasons = std::to_array<ReasonRow>({
     {Reason::kNotDelivered,           "NOT_DELIVERED",           Code::kFailedPrecondition},
     {Reason::kCutOff,                 "CUT_OFF",                 Code::kFailedPrecondition},
     {Reason::kCheckpointConflict,     "CHECKPOINT_CONFLICT",     Code::kFailedPrecondition},
+    {Reason::kSubscriptionChanged,    "SUBSCRIPTION_CHANGED",    Code::kFailedPrecondition},
     {Reason::kExtractorFailed,        "EXTRACTOR_FAILED",        Code::kFailedPrecondition},
     {Reason::kUnsupported,            "UNSUPPORTED",             Code::kFailedPrecondition},
     {Reason::kPurged,                 "PURGED",                  Code::kOutOfRange},

@@ -59,8 +59,16 @@ Admin::Admin(const Client& client) : pool_(client.pool_) {}
 
 absl::StatusOr<v1::ApplySourceResponse> Admin::ApplySource(
     const DataSource& source) const {
+  return ApplySource(source, {});
+}
+
+absl::StatusOr<v1::ApplySourceResponse> Admin::ApplySource(
+    const DataSource& source, const ApplyOptions& options) const {
   v1::ApplySourceRequest request;
   *request.mutable_source() = ToWire(source);
+  request.mutable_drop_fields()->Add(options.drop_fields.begin(),
+                                     options.drop_fields.end());
+  request.set_allow_refill(options.allow_refill);
   return Call(*pool_, &AdminStub::ApplySource, request);
 }
 
@@ -76,6 +84,14 @@ absl::StatusOr<v1::CreateSubscriptionResponse> Admin::CreateSubscription(
   v1::CreateSubscriptionRequest request;
   *request.mutable_subscription() = ToWire(subscription);
   return Call(*pool_, &AdminStub::CreateSubscription, request);
+}
+
+absl::StatusOr<v1::AlterSubscriptionResponse> Admin::AlterSubscription(
+    const Subscription& subscription, bool without_data) const {
+  v1::AlterSubscriptionRequest request;
+  *request.mutable_subscription() = ToWire(subscription);
+  request.set_without_data(without_data);
+  return Call(*pool_, &AdminStub::AlterSubscription, request);
 }
 
 absl::Status Admin::DeleteSubscription(std::string_view subscription) const {

@@ -141,77 +141,6 @@ std::string UnknownProcess(std::string_view name) {
                      fmt::join(names, ", "));
 }
 
-bool IsWidening(const FieldType& from, const FieldType& to) {
-  if (from.kind != to.kind || from.scale != to.scale) {
-    return false;
-  }
-  if (from.kind == Kind::kText) {
-    return to.length == 0 || (from.length != 0 && to.length >= from.length);
-  }
-  // A longer numc would pad, and so change, the values that targets hold.
-  return from.kind == Kind::kDecimal ? to.length >= from.length
-                                     : to.length == from.length;
-}
-
-std::string WhyFieldCannotChange(const Field& from, const Schema& schema) {
-  const std::optional<size_t> index = schema.Find(from.name);
-  if (!index || schema[*index].name != from.name) {
-    return "cannot be dropped or renamed; keep it, with hidden = true if "
-           "consumers should not get it";
-  }
-  const Field& to = schema[*index];
-  if (!IsWidening(from.type, to.type)) {
-    return fmt::format(
-        "cannot change from {} to {}; only text can grow longer and a decimal "
-        "gain integer digits, so add a new field",
-        from.type.ToString(), to.type.ToString());
-  }
-  if (from.key != to.key || from.key_figure != to.key_figure ||
-      from.inversion != to.inversion || from.unit != to.unit) {
-    return "cannot change its key, key_figure, inversion or unit, which "
-           "queued records and targets rely on; add a new field";
-  }
-  return {};
-}
-
-std::vector<std::string> KeyNames(const DataSource& source) {
-  std::vector<std::string> names;
-  for (const Field& field : source.fields) {
-    if (field.key) {
-      names.push_back(field.name);
-    }
-  }
-  return names;
-}
-
-std::string WhyNoChange(const DataSource& from, const DataSource& to) {
-  if (from.process != to.process) {
-    return fmt::format(
-        "the process cannot change from {} to {}; create a new DataSource",
-        from.process, to.process);
-  }
-  if (from.keep_state && !to.keep_state) {
-    return "keep_state cannot be turned off; create a new DataSource";
-  }
-  if (!from.keep_state && to.keep_state &&
-      FindProcess(to.process)->images == Process::Images::kAdditive) {
-    return "an additive process cannot gain state later, since no setup can "
-           "fill it; create a new DataSource";
-  }
-  if (KeyNames(from) != KeyNames(to)) {
-    return fmt::format(
-        "the key cannot change from ({}) to ({}); create a new DataSource",
-        fmt::join(KeyNames(from), ", "), fmt::join(KeyNames(to), ", "));
-  }
-  const Schema schema(to.fields);
-  for (const Field& field : from.fields) {
-    if (const auto why = WhyFieldCannotChange(field, schema); !why.empty()) {
-      return fmt::format("field {} {}", field.name, why);
-    }
-  }
-  return {};
-}
-
 absl::Status RefuseDefinition(Reason reason, const DataSource& source,
                               const std::string& why) {
   return why.empty() ? absl::OkStatus()
@@ -243,11 +172,6 @@ absl::StatusOr<DataSource> CheckDefinition(DataSource source) {
     }
   }
   return source;
-}
-
-absl::Status CheckChange(const DataSource& from, const DataSource& to) {
-  return RefuseDefinition(Reason::kIncompatibleChange, to,
-                          WhyNoChange(from, to));
 }
 
 }  // namespace deltaq

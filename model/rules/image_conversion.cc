@@ -142,8 +142,12 @@ void ConvertImages(const ImageConversion& conversion, RecordBatch& out) {
     Internals::modes(out).push_back(pick.mode);
   }
   for (size_t i = 0; i < conversion.fields.size(); ++i) {
-    GatherField(conversion.records, conversion.fields[i], picks,
-                Internals::columns(out)[i]);
+    Column& column = Internals::columns(out)[i];
+    if (std::ranges::count(conversion.withheld, conversion.fields[i]) != 0) {
+      Internals::AddNulls(column, picks.size());
+    } else {
+      GatherField(conversion.records, conversion.fields[i], picks, column);
+    }
   }
 }
 

@@ -20,6 +20,8 @@ struct ImageConversion {
   const Selection& selection;
   // The fields to deliver.
   std::span<const size_t> fields;
+  // Those of them that are delivered as null.
+  std::span<const size_t> withheld;
 };
 
 // Appends the records that pass the selection, in the form asked for. An image

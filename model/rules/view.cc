@@ -93,6 +93,8 @@ absl::Status CheckSelectable(const SubscribedSource& subscribed,
   return absl::OkStatus();
 }
 
+}  // namespace
+
 std::vector<size_t> DeliveredFields(const SubscribedSource& subscribed,
                                     const Schema& schema) {
   std::vector<size_t> fields;
@@ -116,8 +118,6 @@ std::vector<size_t> DeliveredFields(const SubscribedSource& subscribed,
   }
   return fields;
 }
-
-}  // namespace
 
 absl::Status CheckSubscribed(const SubscribedSource& subscribed,
                              const Schema& schema, const Process& process,
@@ -170,10 +170,16 @@ absl::StatusOr<View> View::Make(const SubscribedSource& subscribed,
   return view;
 }
 
+void View::Withhold(size_t field) {
+  withheld_.push_back(field);
+  verbatim_ = false;
+}
+
 void View::Convert(RecordBatch queued, bool completed, RecordBatch& out) const {
   ApplyFactors(queued);
-  ConvertImages({queued, completed, native_, images_, selection_, origins_},
-                out);
+  ConvertImages(
+      {queued, completed, native_, images_, selection_, origins_, withheld_},
+      out);
 }
 
 bool View::PassesThrough(bool completed, bool has_deletes) const {

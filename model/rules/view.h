@@ -18,8 +18,12 @@ absl::Status CheckSubscribed(const SubscribedSource& subscribed,
                              const Schema& schema, const Process& process,
                              bool has_state);
 
+// The indexes of the fields that a subscriber receives, in their order.
+std::vector<size_t> DeliveredFields(const SubscribedSource& subscribed,
+                                    const Schema& schema);
+
 // What one subscription receives of one DataSource: its fields, selections and
-// image form. Immutable.
+// image form.
 class View {
  public:
   // `subscribed` has passed CheckSubscribed under this or an earlier schema. A
@@ -36,6 +40,13 @@ class View {
   bool whole_key() const { return whole_key_; }
   const Selection& selection() const { return selection_; }
 
+  // For each delivered field, its index in the schema given to Make.
+  const std::vector<size_t>& origins() const { return origins_; }
+
+  // Delivers null in this field of that schema. Selections still see its
+  // values.
+  void Withhold(size_t field);
+
   // Converts queued records, as pushed and under the schema given to Make, and
   // appends the result to `out`. No pair of images is split across batches.
   // `completed` says that they came through the state, and so are N, X + blank
@@ -50,8 +61,8 @@ class View {
   View() = default;
 
   SchemaPtr schema_;
-  // For each delivered field, its index in the queued records.
   std::vector<size_t> origins_;
+  std::vector<size_t> withheld_;
   Selection selection_;
   ImageForm images_ = ImageForm::kFull;
   // What kNative means for the process.

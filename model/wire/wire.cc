@@ -36,6 +36,8 @@ v1::Field ToWire(const Field& field) {
   wire.set_unit(field.unit);
   wire.mutable_aliases()->Add(field.aliases.begin(), field.aliases.end());
   wire.set_description(field.description);
+  wire.set_renamed_from(field.renamed_from);
+  wire.set_native_type(field.native_type);
   return wire;
 }
 
@@ -58,7 +60,9 @@ absl::StatusOr<std::vector<Field>> FromWire(
                       .inversion = wire.inversion(),
                       .unit = wire.unit(),
                       .aliases = {wire.aliases().begin(), wire.aliases().end()},
-                      .description = wire.description()});
+                      .description = wire.description(),
+                      .renamed_from = wire.renamed_from(),
+                      .native_type = wire.native_type()});
   }
   return result;
 }

@@ -87,6 +87,18 @@ void KeepInScope(const Scope& scope,
   items.erase(std::remove_if(items.begin(), items.end(), outside), items.end());
 }
 
+// A subscription gives access to its DataSources, so whoever defines it needs
+// them all.
+absl::Status CheckMayDefine(const Caller& caller, const std::string& system,
+                            const v1::Subscription& subscription) {
+  AccessCheck check(caller, {kAdmin});
+  check.InSystem(system).Subscription(subscription.name());
+  for (const v1::SubscribedSource& source : subscription.sources()) {
+    check.Source(source.source());
+  }
+  return check;
+}
+
 }  // namespace
 
 absl::Status RequireRole(const Caller& caller,
@@ -192,6 +204,10 @@ absl::Status Authorize(const Caller& caller, const v1::ResetRequest& request) {
   return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
 }
 
+absl::Status Authorize(const Caller& caller, const v1::ReloadRequest& request) {
+  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+}
+
 absl::Status Authorize(const Caller& caller,
                        const v1::ApplySourceRequest& request) {
   return AccessCheck(caller, {kAdmin})
@@ -204,16 +220,14 @@ absl::Status Authorize(const Caller& caller,
   return AccessCheck(caller, {kAdmin}).SourceOf(request);
 }
 
-// A subscription gives access to its DataSources, so its creator needs them
-// all.
 absl::Status Authorize(const Caller& caller,
                        const v1::CreateSubscriptionRequest& request) {
-  AccessCheck check(caller, {kAdmin});
-  check.InSystem(request.system()).Subscription(request.subscription().name());
-  for (const v1::SubscribedSource& source : request.subscription().sources()) {
-    check.Source(source.source());
-  }
-  return check;
+  return CheckMayDefine(caller, request.system(), request.subscription());
+}
+
+absl::Status Authorize(const Caller& caller,
+                       const v1::AlterSubscriptionRequest& request) {
+  return CheckMayDefine(caller, request.system(), request.subscription());
 }
 
 absl::Status Authorize(const Caller& caller,

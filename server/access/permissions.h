@@ -33,10 +33,12 @@ absl::Status Authorize(const Caller&, const v1::AcknowledgeRequest&);
 absl::Status Authorize(const Caller&, const v1::FailRequest&);
 absl::Status Authorize(const Caller&, const v1::RewindRequest&);
 absl::Status Authorize(const Caller&, const v1::ResetRequest&);
+absl::Status Authorize(const Caller&, const v1::ReloadRequest&);
 
 absl::Status Authorize(const Caller&, const v1::ApplySourceRequest&);
 absl::Status Authorize(const Caller&, const v1::DeleteSourceRequest&);
 absl::Status Authorize(const Caller&, const v1::CreateSubscriptionRequest&);
+absl::Status Authorize(const Caller&, const v1::AlterSubscriptionRequest&);
 absl::Status Authorize(const Caller&, const v1::DeleteSubscriptionRequest&);
 absl::Status Authorize(const Caller&, const v1::CollectRequest&);
 absl::Status Authorize(const Caller&, const v1::ReverseRequest&);

@@ -6,6 +6,7 @@
 #include "model/wire/wire.h"
 #include "server/admin/calls.h"
 #include "server/commit/holders.h"
+#include "server/commit/view_changes.h"
 #include "server/format/paging.h"
 #include "server/format/reports.h"
 #include "server/log/pieces.h"
@@ -145,8 +146,10 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(
     source = *found;
     const Holders holders = FindHolders(catalog)[request.source()];
     for (const std::string& name : holders.subscriptions) {
-      pointers[name] =
-          Position{catalog.subscribers.at(name).pointer.position()};
+      const stored::Pointer& pointer = catalog.subscribers.at(name).pointer;
+      if (FindConfirmedView(pointer, *source.definition) != nullptr) {
+        pointers[name] = Position{pointer.position()};
+      }
     }
     return absl::OkStatus();
   }));
@@ -177,7 +180,7 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(
     std::optional<size_t> stop = 0;
     if (read_bytes < kStepsPerPage * limits.step_bytes) {
       DQ_ASSIGN(const RecordBatch records,
-                piece->Decode(definition, definition.schema()));
+                piece->Decode(definition, definition.version()));
       read_bytes += records.bytes();
       stop = page.Add(*piece, records, token[2]);
     }

@@ -19,6 +19,8 @@ absl::StatusOr<v1::DeleteSourceResponse> DeleteSource(
 // subscriptions.cc
 absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
     System& system, const v1::CreateSubscriptionRequest& request);
+absl::StatusOr<v1::AlterSubscriptionResponse> AlterSubscription(
+    System& system, const v1::AlterSubscriptionRequest& request);
 absl::StatusOr<v1::DeleteSubscriptionResponse> DeleteSubscription(
     System& system, const v1::DeleteSubscriptionRequest& request);
 

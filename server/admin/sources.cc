@@ -1,5 +1,6 @@
 // Creates, alters and deletes DataSources.
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
@@ -7,20 +8,40 @@
 #include "model/wire/wire.h"
 #include "server/admin/calls.h"
 #include "server/commit/holders.h"
+#include "server/delivery/request_plan.h"
 #include "server/log/entries.h"
+#include "server/state/partial_snapshots.h"
 
 namespace deltaq::server {
 namespace {
 
-void PutDefinition(Definition definition, Transaction& transaction) {
-  const std::string name = definition.name();
-  if (definition.schemas.empty() ||
-      definition.schema()->fields() != definition.source.fields) {
-    definition.schemas.push_back(
-        std::make_shared<const Schema>(definition.source.fields));
-  }
-  transaction.sources.Edit(name).definition =
-      std::make_shared<const Definition>(std::move(definition));
+SourceId NewSourceId(Transaction& transaction) {
+  stored::System& system = transaction.EditSystem();
+  system.set_last_id(system.last_id() + 1);
+  return SourceId{system.last_id()};
+}
+
+// Gives the DataSource an empty queue and an empty state.
+Source& PutEmptySource(Definition definition, Transaction& transaction) {
+  definition.id = NewSourceId(transaction);
+  Source& source = transaction.sources.Edit(definition.name());
+  source = {std::make_shared<const Definition>(std::move(definition))};
+  source.queue.set_checksum(0);
+  return source;
+}
+
+absl::Status DeleteContent(System& system, const Source& source,
+                           Transaction& transaction) {
+  const Definition& definition = *source.definition;
+  stored::Queue queue = source.queue;
+  storage::WriteBatch writes;
+  DQ_TRY(PurgeEntries(system.store(), definition, keys::kNoEnd, queue, writes));
+  writes.DeleteRange(keys::Under(keys::RowPrefix(definition.id)));
+  writes.DeleteRange(keys::Under(keys::LedgerPrefix(definition.id)));
+  writes.Delete(keys::PartialSnapshots(definition.id));
+  transaction.Write(std::move(writes));
+  transaction.confirmations.Erase(definition.name());
+  return absl::OkStatus();
 }
 
 absl::Status CreateSource(const DataSource& source, Transaction& transaction) {
@@ -30,94 +51,201 @@ absl::Status CreateSource(const DataSource& source, Transaction& transaction) {
         Reason::kLimitExceeded,
         fmt::format("a source system may have at most {} DataSources", most));
   }
-  stored::System& system = transaction.EditSystem();
-  system.set_last_id(system.last_id() + 1);
-  PutDefinition(
-      {SourceId{system.last_id()}, source, FindProcess(source.process)},
-      transaction);
-  stored::Queue& queue = transaction.sources.Edit(source.name).queue;
-  queue.set_unfilled(source.awaits_setup);
-  queue.set_checksum(0);
+  Definition definition{.source = source,
+                        .process = FindProcess(source.process)};
+  definition.AddSchema(source.fields, FieldMatches(source.fields.size()));
+  PutEmptySource(std::move(definition), transaction)
+      .queue.set_unfilled(source.awaits_setup);
   return absl::OkStatus();
 }
 
-absl::Status CheckSubscribersSurvive(const DataSource& source,
-                                     const Catalog& catalog) {
-  const auto schema = std::make_shared<const Schema>(source.fields);
-  const Process& process = *FindProcess(source.process);
-  for (const auto& [name, subscriber] : catalog.subscribers) {
-    for (SubscribedSource subscribed : subscriber.subscription->sources) {
-      if (subscribed.source != source.name) {
+// One change of an existing DataSource, in a commit of its own.
+class SourceChange {
+ public:
+  SourceChange(System& system, Transaction& transaction, const Source& present,
+               const DataSource& wanted, FieldMatches matches)
+      : system_(system),
+        transaction_(transaction),
+        present_(present),
+        old_schema_(*present.definition->schema()),
+        wanted_(wanted),
+        matches_(std::move(matches)),
+        definition_(*present.definition) {
+    definition_.source = wanted;
+    definition_.process = FindProcess(wanted.process);
+  }
+
+  // The stored records and rows stay as they are, and are converted when read.
+  absl::Status KeepContent() {
+    if (old_schema_.fields() != wanted_.fields) {
+      definition_.AddSchema(wanted_.fields, matches_);
+    }
+    Source& source = transaction_.sources.Edit(wanted_.name);
+    source.definition = std::make_shared<const Definition>(definition_);
+    if (wanted_.keep_state && !present_.definition->source.keep_state) {
+      source.queue.set_unfilled(true);
+    }
+    if (wanted_.update_mode == UpdateMode::kDirect) {
+      CollectWaitingLuws(source.queue);
+    }
+    if (!KeepsNamesAndTypes()) {
+      // Their selections speak of the old fields.
+      DQ_ASSIGN(const PartialSnapshots snapshots,
+                PartialSnapshots::Read(system_.store(), *present_.definition));
+      storage::WriteBatch writes;
+      snapshots.Forget(source.queue, writes);
+      transaction_.Write(std::move(writes));
+    }
+    return FollowInSubscriptions(source);
+  }
+
+  absl::Status EmptyForRefill() {
+    if (!present_.copies.empty()) {
+      return Error(
+          Reason::kUnavailable,
+          fmt::format("a request is copying the state of {}; try again",
+                      wanted_.name));
+    }
+    DQ_TRY(DeleteContent(system_, present_, transaction_));
+    definition_.replaced_schemas = definition_.version();
+    definition_.AddSchema(wanted_.fields, matches_);
+    Source& source = PutEmptySource(definition_, transaction_);
+    // An additive process has no setup. Its history is pushed as any records.
+    const bool awaits_content =
+        wanted_.keep_state &&
+        definition_.process->images != Process::Images::kAdditive;
+    source.queue.set_unfilled(awaits_content);
+    source.queue.set_refilling(awaits_content);
+    // An older snapshot would lack the pushes that have just been discarded.
+    source.queue.set_oldest_base(Number(transaction_.head()));
+    for (const auto& [job, extractor] : transaction_.committed().extractors) {
+      if (extractor.source() == wanted_.name) {
+        stored::Extractor& restarted = transaction_.extractors.Edit(job);
+        restarted.set_revision(restarted.revision() + 1);
+        restarted.clear_pointer();
+      }
+    }
+    return FollowInSubscriptions(source);
+  }
+
+ private:
+  bool KeepsNamesAndTypes() const {
+    size_t kept = 0;
+    for (size_t i = 0; i < matches_.size(); ++i) {
+      if (const std::optional<size_t> old = matches_[i]) {
+        const Field& before = old_schema_[*old];
+        const Field& after = wanted_.fields[i];
+        const bool same =
+            before.name == after.name &&
+            ChangeOfType(before.type, after.type) <= TypeChange::kWider;
+        kept += same ? 1 : 0;
+      }
+    }
+    return kept == old_schema_.size();
+  }
+
+  // Returns the new name of an old field, or nullopt if it is dropped.
+  std::optional<std::string> NewName(const std::string& name) const {
+    const std::optional<size_t> old = old_schema_.Find(name);
+    const auto match = std::ranges::find(matches_, old);
+    if (!old || match == matches_.end()) {
+      return std::nullopt;
+    }
+    const std::string& now = wanted_.fields[match - matches_.begin()].name;
+    return absl::EqualsIgnoreCase(name, now) ? name : now;
+  }
+
+  absl::Status FollowRenamesAndDrops(SubscribedSource& subscribed) const {
+    std::vector<std::string> fields;
+    for (const std::string& field : subscribed.fields) {
+      if (std::optional<std::string> name = NewName(field)) {
+        fields.push_back(*std::move(name));
+      }
+    }
+    if (fields.empty() && !subscribed.fields.empty()) {
+      return Error(Reason::kImpossibleSubscription,
+                   "all fields that it lists are dropped");
+    }
+    subscribed.fields = std::move(fields);
+    for (Range& range : subscribed.selections) {
+      std::optional<std::string> name = NewName(range.field);
+      if (!name) {
+        return Error(Reason::kImpossibleSubscription,
+                     "it selects on the dropped field " + range.field);
+      }
+      range.field = *std::move(name);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckSurvives(const stored::Pointer& pointer,
+                             const SubscribedSource& subscribed,
+                             const Source& source) const {
+    // A listed field may be hidden. It is then left out.
+    SubscribedSource without_list = subscribed;
+    without_list.fields.clear();
+    DQ_TRY(CheckSubscribed(without_list, *definition_.schema(),
+                           *definition_.process, wanted_.keep_state));
+    return CheckCanFollowChange(pointer, subscribed, source);
+  }
+
+  absl::Status FollowInSubscriptions(const Source& source) {
+    for (const auto& [name, subscriber] :
+         transaction_.committed().subscribers) {
+      Subscription subscription = *subscriber.subscription;
+      const auto subscribed = std::ranges::find(
+          subscription.sources, wanted_.name, &SubscribedSource::source);
+      if (subscribed == subscription.sources.end()) {
         continue;
       }
-      absl::Status status = View::Make(subscribed, schema, process).status();
-      // A listed field may be hidden; it is then left out.
-      subscribed.fields.clear();
-      status.Update(
-          CheckSubscribed(subscribed, *schema, process, source.keep_state));
+      absl::Status status = FollowRenamesAndDrops(*subscribed);
+      if (status.ok()) {
+        status = CheckSurvives(subscriber.pointer, *subscribed, source);
+      }
       if (!status.ok()) {
         return Error(
             Reason::kIncompatibleChange,
             fmt::format("subscription {} would not survive the change ({}); "
-                        "remove it first, or leave that field as it is",
+                        "alter, reset or remove it first, or leave that field "
+                        "as it is",
                         name, MessageOf(status)));
       }
-    }
-  }
-  return absl::OkStatus();
-}
-
-// A target has missed what happened to a field while it was hidden. Later
-// before images would take values out of it that it never got.
-absl::Status CheckShownFields(const Source& present, const DataSource& source,
-                              const Catalog& catalog) {
-  if (present.queue.head() == 0 && present.queue.rows() == 0) {
-    return absl::OkStatus();
-  }
-  const Schema& schema = *present.definition->schema();
-  for (const Field& field : source.fields) {
-    const std::optional<size_t> before = schema.Find(field.name);
-    if (field.hidden || !before || !schema[*before].hidden) {
-      continue;
-    }
-    for (const auto& [name, subscriber] : catalog.subscribers) {
-      const auto receives_field = [&](const SubscribedSource& subscribed) {
-        return subscribed.source == source.name &&
-               (subscribed.fields.empty() ||
-                std::ranges::count(subscribed.fields, field.name) != 0);
-      };
-      if ((subscriber.pointer.init() != 0 || subscriber.pointer.has_open()) &&
-          std::ranges::any_of(subscriber.subscription->sources,
-                              receives_field)) {
-        return Error(
-            Reason::kIncompatibleChange,
-            fmt::format("field {} cannot be shown: the target of subscription "
-                        "{} has missed its values while it was hidden. Reset "
-                        "that subscription, make the change, and load a new "
-                        "init",
-                        field.name, name));
+      if (subscription != *subscriber.subscription) {
+        transaction_.subscribers.Edit(name).subscription =
+            std::make_shared<const Subscription>(std::move(subscription));
       }
     }
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
-}
 
-absl::Status AlterSource(const Source& found, const DataSource& source,
-                         Transaction& transaction) {
-  const Definition& present = *found.definition;
-  DQ_TRY(CheckChange(present.source, source));
-  DQ_TRY(CheckShownFields(found, source, transaction.committed()));
-  DQ_TRY(CheckSubscribersSurvive(source, transaction.committed()));
-  PutDefinition({present.id, source, present.process, present.schemas},
-                transaction);
-  stored::Queue& queue = transaction.sources.Edit(source.name).queue;
-  if (source.keep_state && !present.source.keep_state) {
-    queue.set_unfilled(true);
+  System& system_;
+  Transaction& transaction_;
+  // As it is committed.
+  const Source& present_;
+  const Schema& old_schema_;
+  const DataSource& wanted_;
+  const FieldMatches matches_;
+  Definition definition_;
+};
+
+// Returns whether the DataSource had to be emptied.
+absl::StatusOr<bool> AlterSource(System& system, Transaction& transaction,
+                                 const DataSource& wanted,
+                                 const v1::ApplySourceRequest& request) {
+  DQ_TRY(system.CheckUnlocked(wanted.name));
+  const Source& present = transaction.committed().sources.at(wanted.name);
+  const DataSource& before = present.definition->source;
+  const std::vector<std::string> dropped(request.drop_fields().begin(),
+                                         request.drop_fields().end());
+  DQ_ASSIGN(FieldMatches matches, MatchFields(before, wanted, dropped));
+  SourceChange change(system, transaction, present, wanted, std::move(matches));
+  const absl::Status survives = CheckChange(before, wanted, dropped);
+  if (survives.ok()) {
+    DQ_TRY(change.KeepContent());
+    return false;
   }
-  if (source.update_mode == UpdateMode::kDirect) {
-    CollectWaitingLuws(queue);
-  }
-  return absl::OkStatus();
+  DQ_TRY(request.allow_refill() ? change.EmptyForRefill() : survives);
+  return true;
 }
 
 }  // namespace
@@ -146,8 +274,9 @@ absl::StatusOr<v1::ApplySourceResponse> ApplySource(
       response.set_outcome(Response::OUTCOME_UNCHANGED);
     } else {
       response.set_outcome(Response::OUTCOME_ALTERED);
-      DQ_TRY(system.CheckUnlocked(source.name));
-      DQ_TRY(AlterSource(*present, source, transaction));
+      DQ_ASSIGN(const bool emptied,
+                AlterSource(system, transaction, source, request));
+      response.set_emptied(emptied);
     }
     response.set_unfilled(
         transaction.sources.Find(source.name)->queue.unfilled());
@@ -166,24 +295,16 @@ absl::StatusOr<v1::DeleteSourceResponse> DeleteSource(
     if (!holders.subscriptions.empty()) {
       return Error(
           Reason::kSourceInUse,
-          fmt::format("{} has subscriptions; unsubscribe them first: {}", name,
-                      absl::StrJoin(holders.subscriptions, ", ")));
+          fmt::format("{} has subscriptions; unsubscribe them first: {}. One "
+                      "that was altered keeps it until the change is loaded",
+                      name, absl::StrJoin(holders.subscriptions, ", ")));
     }
-    const Definition& definition = *source->definition;
-    stored::Queue queue = source->queue;
-    storage::WriteBatch writes;
-    DQ_TRY(
-        PurgeEntries(system.store(), definition, keys::kNoEnd, queue, writes));
-    writes.DeleteRange(keys::Under(keys::RowPrefix(definition.id)));
-    writes.DeleteRange(keys::Under(keys::LedgerPrefix(definition.id)));
-    writes.Delete(keys::PartialSnapshots(definition.id));
-    transaction.Write(std::move(writes));
+    DQ_TRY(DeleteContent(system, *source, transaction));
     for (const auto& [job, extractor] : transaction.committed().extractors) {
       if (extractor.source() == name) {
         transaction.extractors.Erase(job);
       }
     }
-    transaction.confirmations.Erase(name);
     transaction.sources.Erase(name);
     return absl::OkStatus();
   }));

@@ -1,4 +1,4 @@
-// Creates and deletes subscriptions.
+// Creates, alters and deletes subscriptions.
 
 #include <set>
 
@@ -7,20 +7,16 @@
 #include "model/rules/view.h"
 #include "model/wire/wire.h"
 #include "server/admin/calls.h"
+#include "server/commit/view_changes.h"
+#include "server/delivery/request_plan.h"
 #include "server/delivery/transitions.h"
 
 namespace deltaq::server {
 namespace {
 
-absl::Status CheckNewSubscription(const Subscription& subscription,
-                                  const Transaction& transaction) {
+absl::Status CheckSubscription(const Subscription& subscription,
+                               const Transaction& transaction) {
   const Limits& limits = transaction.limits();
-  if (transaction.committed().subscribers.size() >= limits.max_subscriptions) {
-    return Error(
-        Reason::kLimitExceeded,
-        fmt::format("a source system may have at most {} subscriptions",
-                    limits.max_subscriptions));
-  }
   if (subscription.sources.empty()) {
     return Error(Reason::kInvalidArgument,
                  "a subscription needs at least one DataSource");
@@ -47,6 +43,28 @@ absl::Status CheckNewSubscription(const Subscription& subscription,
   return absl::OkStatus();
 }
 
+// Has the next change request move no rows, or takes such an instruction back.
+absl::Status SetWithoutData(const Subscription& subscription, bool without_data,
+                            Transaction& transaction) {
+  return ChangePointer(
+      transaction, subscription.name, [&](Transitions& transitions) {
+        const auto& instructions = transitions.pointer().instructions();
+        for (const SubscribedSource& wanted : subscription.sources) {
+          const auto earlier = instructions.find(wanted.source);
+          if (without_data) {
+            transitions.Instruct(wanted.source)
+                .set_without_data_version(
+                    transaction.sources.Find(wanted.source)
+                        ->definition->version());
+          } else if (earlier != instructions.end() &&
+                     earlier->second.without_data_version() != 0) {
+            transitions.Instruct(wanted.source).set_without_data_version(0);
+          }
+        }
+        return absl::OkStatus();
+      });
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
@@ -62,11 +80,20 @@ absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
                  : Error(Reason::kSubscriptionExists,
                          fmt::format(
                              "subscription {} exists with other DataSources, "
-                             "fields, selections or images; unsubscribe it "
+                             "fields, selections or images; alter it, "
+                             "unsubscribe it "
                              "first, or choose another name",
                              name));
     }
-    DQ_TRY(CheckNewSubscription(subscription, transaction));
+    const Limits& limits = transaction.limits();
+    if (transaction.committed().subscribers.size() >=
+        limits.max_subscriptions) {
+      return Error(
+          Reason::kLimitExceeded,
+          fmt::format("a source system may have at most {} subscriptions",
+                      limits.max_subscriptions));
+    }
+    DQ_TRY(CheckSubscription(subscription, transaction));
     const uint32_t id = transaction.system().last_id() + 1;
     transaction.EditSystem().set_last_id(id);
     Subscriber& subscriber = transaction.subscribers.Edit(name);
@@ -77,6 +104,34 @@ absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
     response.set_created(true);
     return absl::OkStatus();
   }));
+  return response;
+}
+
+absl::StatusOr<v1::AlterSubscriptionResponse> AlterSubscription(
+    System& system, const v1::AlterSubscriptionRequest& request) {
+  DQ_ASSIGN(const Subscription subscription, FromWire(request.subscription()));
+  const std::string& name = subscription.name;
+  v1::AlterSubscriptionResponse response;
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
+    DQ_ASSIGN(const Subscriber* present, transaction.FindSubscriber(name));
+    response.set_altered(*present->subscription != subscription);
+    if (response.altered()) {
+      DQ_TRY(CheckSubscription(subscription, transaction));
+      transaction.subscribers.Edit(name).subscription =
+          std::make_shared<const Subscription>(subscription);
+    }
+    DQ_TRY(SetWithoutData(subscription, request.without_data(), transaction));
+    const Subscriber& altered = *transaction.subscribers.Find(name);
+    for (const SubscribedSource& wanted : subscription.sources) {
+      DQ_TRY(CheckCanFollowChange(altered.pointer, wanted,
+                                  *transaction.sources.Find(wanted.source)));
+    }
+    return absl::OkStatus();
+  }));
+  DQ_ASSIGN(const auto subscriber, system.FindSubscriber(name));
+  for (std::string& changed : ChangedSources(subscriber)) {
+    response.add_changed_sources(std::move(changed));
+  }
   return response;
 }
 

@@ -32,10 +32,41 @@ absl::StatusOr<ByName<Message>> LoadAll(storage::ClaimedStore& store,
 
 }  // namespace
 
+std::vector<const stored::Request*> LiveRequests(
+    const stored::Pointer& pointer) {
+  std::vector<const stored::Request*> requests;
+  if (pointer.has_open()) {
+    requests.push_back(&pointer.open());
+  }
+  if (pointer.has_last_confirmed()) {
+    requests.push_back(&pointer.last_confirmed());
+  }
+  for (const stored::Request& full : pointer.fulls()) {
+    requests.push_back(&full);
+  }
+  return requests;
+}
+
 std::vector<std::string> Subscriber::SourceNames() const {
   std::vector<std::string> names;
   for (const SubscribedSource& subscribed : subscription->sources) {
     names.push_back(subscribed.source);
+  }
+  return names;
+}
+
+std::set<std::string> Subscriber::UsedSources() const {
+  std::set<std::string> names;
+  for (const SubscribedSource& subscribed : subscription->sources) {
+    names.insert(subscribed.source);
+  }
+  for (const auto& [source, view] : pointer.views()) {
+    names.insert(source);
+  }
+  for (const stored::Request* request : LiveRequests(pointer)) {
+    for (const stored::Request::Part& part : request->parts()) {
+      names.insert(part.subscribed().source());
+    }
   }
   return names;
 }
@@ -99,9 +130,9 @@ absl::StatusOr<SubscriberWithSources> Catalog::CopySubscriber(
     const std::string& name) const {
   DQ_ASSIGN(const Subscriber* subscriber, FindSubscriber(name));
   SubscriberWithSources copy{*subscriber, {}, Position{system.head()}};
-  for (const SubscribedSource& subscribed : subscriber->subscription->sources) {
-    DQ_ASSIGN(const Source* source, FindSource(subscribed.source));
-    copy.sources.push_back(*source);
+  for (const std::string& used : subscriber->UsedSources()) {
+    DQ_ASSIGN(const Source* source, FindSource(used));
+    copy.sources.emplace_hint(copy.sources.end(), used, *source);
   }
   return copy;
 }
@@ -120,7 +151,8 @@ absl::StatusOr<const Source*> CheckNotDeleted(const Definition& definition,
                                               const Source* found) {
   if (found == nullptr || found->definition->id != definition.id) {
     return Error(Reason::kUnknownSource,
-                 "DataSource " + definition.name() + " was deleted meanwhile");
+                 "DataSource " + definition.name() +
+                     " was deleted meanwhile, or emptied for a refill");
   }
   return found;
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,19 +28,31 @@ struct Source {
   std::vector<RunningCopy> copies;
 };
 
+// The requests that can still be read: the unconfirmed one, the last confirmed
+// one, and the open full ones.
+std::vector<const stored::Request*> LiveRequests(
+    const stored::Pointer& pointer);
+
 // A subscription with its progress.
 struct Subscriber {
   const std::string& name() const { return subscription->name; }
   std::vector<std::string> SourceNames() const;
+  // Those, and the DataSources that an alteration has taken out of the
+  // subscription but its pointer or a request still has.
+  std::set<std::string> UsedSources() const;
 
   std::shared_ptr<const Subscription> subscription;
   stored::Pointer pointer;
 };
 
-// A subscriber, its DataSources in the subscription's order, and the source
-// system's head, all copied from the catalog at one moment.
+// A subscriber, the DataSources that it uses, and the source system's head, all
+// copied from the catalog at one moment.
 struct SubscriberWithSources : Subscriber {
-  std::vector<Source> sources;
+  const Source& SourceOf(const stored::Request::Part& part) const {
+    return sources.at(part.subscribed().source());
+  }
+
+  ByName<Source> sources;
   Position head{};
 };
 

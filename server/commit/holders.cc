@@ -3,27 +3,53 @@
 #include <algorithm>
 
 #include "fmt/format.h"
+#include "server/commit/view_changes.h"
 #include "server/format/totals.h"
 
 namespace deltaq::server {
 
-void Holders::Add(const Subscriber& subscriber, int index) {
+namespace {
+
+// The DataSources whose queues the subscriber reads, or will read, from their
+// very start.
+std::set<std::string> WholeQueuesOf(const Subscriber& subscriber,
+                                    const Catalog& catalog) {
   const stored::Pointer& pointer = subscriber.pointer;
-  subscriptions.push_back(subscriber.subscription->name);
-  const bool reads_all =
-      std::any_of(pointer.fulls().begin(), pointer.fulls().end(),
-                  [index](const stored::Request& full) {
-                    return !full.parts(index).has_copy();
-                  });
-  if (!pointer.cut_off().empty() && !pointer.has_open() && !reads_all) {
+  std::set<std::string> names;
+  for (const stored::Request* request : LiveRequests(pointer)) {
+    const bool is_full = request->mode() == stored::Request::FULL;
+    for (const stored::Request::Part& part : request->parts()) {
+      if (request->state() != stored::Request::CONFIRMED && ReadsQueue(part) &&
+          (is_full || part.change().replaces_rows())) {
+        names.insert(part.subscribed().source());
+      }
+    }
+  }
+  for (const SubscribedSource& wanted : subscriber.subscription->sources) {
+    if (NeedsWholeQueue(pointer, wanted, catalog.sources.at(wanted.source))) {
+      names.insert(wanted.source);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+void Holders::Add(const Subscriber& subscriber, const Source& source,
+                  bool reads_whole_queue) {
+  const stored::Pointer& pointer = subscriber.pointer;
+  subscriptions.push_back(subscriber.name());
+  if (!pointer.cut_off().empty() && !pointer.has_open() && !reads_whole_queue) {
     return;
   }
-  const bool from_start = reads_all || pointer.init() == 0;
+  const bool from_start = reads_whole_queue || pointer.init() == 0;
   const Position position{from_start ? 0 : pointer.position()};
   if (slowest.empty() || position < confirmed.position) {
-    slowest = subscriber.subscription->name;
+    slowest = subscriber.name();
     confirmed.position = position;
-    totals = from_start ? stored::Totals() : pointer.confirmed(index);
+    const stored::ConfirmedView* view =
+        from_start ? nullptr : FindConfirmedView(pointer, *source.definition);
+    totals = view == nullptr ? stored::Totals() : view->totals();
   }
   confirmed.time =
       std::max(confirmed.time, absl::FromUnixMicros(pointer.confirm_time()));
@@ -39,10 +65,10 @@ stored::Totals Holders::Held(const stored::Queue& queue) const {
 ByName<Holders> FindHolders(const Catalog& catalog) {
   ByName<Holders> holders;
   for (const auto& [name, subscriber] : catalog.subscribers) {
-    int index = 0;
-    for (const SubscribedSource& subscribed :
-         subscriber.subscription->sources) {
-      holders[subscribed.source].Add(subscriber, index++);
+    const std::set<std::string> whole = WholeQueuesOf(subscriber, catalog);
+    for (const std::string& used : subscriber.UsedSources()) {
+      holders[used].Add(subscriber, catalog.sources.at(used),
+                        whole.contains(used));
     }
   }
   return holders;

@@ -12,8 +12,8 @@ namespace deltaq::server {
 
 // The subscriptions of one DataSource.
 struct Holders {
-  // `index` is the place of this DataSource in the subscriber's list.
-  void Add(const Subscriber& subscriber, int index);
+  void Add(const Subscriber& subscriber, const Source& source,
+           bool reads_whole_queue);
 
   // What the slowest has not confirmed or, without one, all that is retained.
   stored::Totals Held(const stored::Queue& queue) const;

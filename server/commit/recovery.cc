@@ -1,10 +1,8 @@
 #include "server/commit/recovery.h"
 
-#include <algorithm>
-
+#include "server/commit/upgrade.h"
 #include "server/format/parse.h"
 #include "server/log/segment.h"
-#include "server/state/figures.h"
 #include "server/state/staged_rows.h"
 
 namespace deltaq::server {
@@ -23,25 +21,6 @@ void BeginEpoch(Position head, uint64_t random, stored::Epochs& epochs) {
   epoch.set_first_position(Number(head) + 1);
 }
 
-// Format 1 kept no checksum of the state. It also dated a snapshot's rows by
-// their commit, so a snapshot whose base lies before that cannot be merged.
-absl::Status UpgradeState(storage::ClaimedStore& store, size_t step_bytes,
-                          Source& source, storage::WriteBatch& out) {
-  StateFigures found;
-  Position latest{source.queue.oldest_base()};
-  DQ_TRY(ForEachRow(store, source.definition->id, step_bytes,
-                    [&](const std::string& key, const StoredRow& row) {
-                      found.Add(key, row);
-                      latest = std::max(latest, row.as_of);
-                    }));
-  DQ_TRY(found.CheckAgainst(source.queue, source.definition->name()));
-  source.queue.set_checksum(found.checksum);
-  source.queue.set_oldest_base(Number(latest));
-  out.Put(keys::Named(keys::kQueues, source.definition->name()),
-          source.queue.SerializeAsString());
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
@@ -52,19 +31,7 @@ absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
   storage::WriteBatch batch;
   DQ_TRY(RecoverStagedRows(store, step_bytes, batch));
   DQ_TRY(DropAllUnpublished(store, batch));
-
-  for (auto& [name, source] : recovered.catalog.sources) {
-    if (source.queue.has_checksum()) {
-      continue;
-    }
-    // A damaged state stays as it is. Each whole read of it will report the
-    // damage, and the other DataSources go on working.
-    const absl::Status upgraded =
-        UpgradeState(store, step_bytes, source, batch);
-    if (!upgraded.ok() && ReasonOf(upgraded) != Reason::kDamaged) {
-      return upgraded;
-    }
-  }
+  DQ_TRY(UpgradeCatalog(store, step_bytes, recovered.catalog, batch));
 
   const std::string epochs_key(keys::kEpochs);
   DQ_ASSIGN(const auto epochs, store.GetOne(epochs_key));

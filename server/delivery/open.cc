@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fmt/format.h"
+#include "server/commit/view_changes.h"
 #include "server/delivery/calls.h"
 #include "server/delivery/checkpoints.h"
 #include "server/delivery/open_rules.h"
@@ -30,7 +31,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       reply_(std::move(status));
       return;
     }
-    if (mode_ == stored::Request::DELTA && !request_) {
+    if (finds_nothing_new()) {
       reply_(v1::OpenResponse());
       return;
     }
@@ -51,8 +52,11 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
 
  private:
   bool at_head() const {
-    return mode_ != stored::Request::MODE_UNSPECIFIED &&
-           mode_ != stored::Request::DELTA;
+    return changes_ || (mode_ != stored::Request::MODE_UNSPECIFIED &&
+                        mode_ != stored::Request::DELTA);
+  }
+  bool finds_nothing_new() const {
+    return mode_ == stored::Request::DELTA && !changes_ && !request_;
   }
 
   absl::StatusOr<Opening> Decide(const stored::Pointer& pointer,
@@ -83,14 +87,20 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     if (opening.ok()) {
       mode_ = opening->mode;
     }
+    absl::Status status = opening.status();
     if (mode_ == stored::Request::DELTA) {
-      DQ_ASSIGN(request_, PlanDelta(system_->store(), subscriber_, call_));
+      changes_ = !ChangedSources(subscriber_).empty();
+      if (changes_) {
+        status = CheckAcceptsChanges(call_);
+      } else {
+        DQ_ASSIGN(request_, PlanDelta(system_->store(), subscriber_, call_));
+      }
     }
     // Only the owner knows that there is nothing new, or that a call must fail.
-    if (!opening.ok() || (mode_ == stored::Request::DELTA && !request_)) {
+    if (!status.ok() || finds_nothing_new()) {
       DQ_TRY(system_->store().CheckClaim());
     }
-    return opening.status();
+    return status;
   }
 
   absl::Status Apply(Transaction& transaction) {
@@ -109,6 +119,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       return Repeat(*opening.request, transaction);
     }
     if (opening.mode != mode_ ||
+        subscriber->subscription != subscriber_.subscription ||
         (!at_head() && (pointer.init() != request_->init() ||
                         pointer.position() != request_->start()))) {
       return ChangedMeanwhile();
@@ -125,7 +136,10 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
 
   absl::Status Repeat(const stored::Request& request,
                       Transaction& transaction) {
-    DQ_TRY(CheckRepeatable(request, subscriber_.sources));
+    if (request.number() > subscriber_.pointer.requests()) {
+      return ChangedMeanwhile();
+    }
+    DQ_TRY(CheckRepeatable(request, subscriber_));
     const RequestId id{request.id()};
     return ChangePointer(transaction, call_.subscription(),
                          [&](Transitions& transitions) {
@@ -146,15 +160,18 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
                       "the limit; acknowledge or fail one of them",
                       call_.subscription(), most));
     }
-    DQ_ASSIGN(request_,
-              PlanAtHead(subscriber_, call_, mode_, transaction.limits()));
-    for (int i = 0; i < request_->parts_size(); ++i) {
-      Source& source =
-          transaction.sources.Edit(subscriber_.sources[i].definition->name());
+    if (changes_ && ChangedSources(subscriber_).empty()) {
+      return ChangedMeanwhile();
+    }
+    DQ_ASSIGN(request_, changes_ ? PlanChange(subscriber_, call_)
+                                 : PlanAtHead(subscriber_, call_, mode_,
+                                              transaction.limits()));
+    for (stored::Request::Part& part : *request_->mutable_parts()) {
+      Source& source = transaction.sources.Edit(part.subscribed().source());
       CollectWaitingLuws(source.queue);
-      if (request_->parts(i).has_copy()) {
+      if (part.has_copy()) {
         const StagingId id = staging_.NewId();
-        request_->mutable_parts(i)->mutable_copy()->set_id(Number(id));
+        part.mutable_copy()->set_id(Number(id));
         source.copies.push_back({id, subscriber_.head});
         preparing_ = true;
       }
@@ -195,6 +212,8 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
   SubscriberWithSources subscriber_;
   // The mode of the new request that the first decision foresaw, if any.
   stored::Request::Mode mode_ = stored::Request::MODE_UNSPECIFIED;
+  // That delta is a change request.
+  bool changes_ = false;
   std::optional<stored::Request> request_;
   bool preparing_ = false;
 };

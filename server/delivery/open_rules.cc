@@ -57,6 +57,9 @@ absl::StatusOr<Opening> DecideRepeat(const v1::OpenRequest& call,
   const Request& request =
       pointer.has_open() ? pointer.open() : pointer.last_confirmed();
   DQ_TRY(CheckNotAhead(call, pointer, conditions.standing));
+  if (request.start_init() != 0) {
+    DQ_TRY(CheckAcceptsChanges(call));
+  }
   const bool preparing = request.state() == Request::PREPARING;
   if (preparing ||
       (conditions.being_read && call.mode() != v1::REQUEST_MODE_REPEAT)) {
@@ -99,6 +102,18 @@ absl::StatusOr<Opening> DecideNew(const v1::OpenRequest& call,
 }
 
 }  // namespace
+
+absl::Status CheckAcceptsChanges(const v1::OpenRequest& call) {
+  if (call.accepts_changes()) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kSubscriptionChanged,
+      fmt::format("subscription {} or one of its DataSources has changed, and "
+                  "this consumer has not said that it follows changes; use one "
+                  "that does, or reset the subscription and load a new init",
+                  call.subscription()));
+}
 
 absl::StatusOr<Opening> DecideOpening(const v1::OpenRequest& call,
                                       const stored::Pointer& pointer,

@@ -30,6 +30,9 @@ struct OpenConditions {
   bool being_read = false;
 };
 
+// Keeps a change request from a consumer who would take it for a plain delta.
+absl::Status CheckAcceptsChanges(const v1::OpenRequest& call);
+
 absl::StatusOr<Opening> DecideOpening(const v1::OpenRequest& call,
                                       const stored::Pointer& pointer,
                                       OpenConditions conditions);

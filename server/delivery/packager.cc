@@ -77,10 +77,15 @@ void Packager::Pop() {
 
 std::optional<size_t> Packager::UnchangedBytes() const {
   const stored::Chunk& chunk = piece_->chunk;
-  const auto schema = options_.definition->SchemaOf(chunk.schema_version());
+  const Definition& definition = *options_.definition;
+  const uint32_t version = chunk.schema_version();
+  const auto schema = definition.SchemaOf(version);
   const auto size = MeasurePackage(chunk.package());
+  // Equal names and types are not enough: a field may have been replaced.
   if (place_.records != 0 || !piece_->whole() || !schema.ok() || !size.ok() ||
       (*schema)->id() != view_.schema()->id() ||
+      definition.field_ids[version - 1] !=
+          definition.field_ids[options_.schema_version - 1] ||
       !view_.PassesThrough(piece_->entry->completed(), chunk.has_deletes())) {
     return std::nullopt;
   }
@@ -90,7 +95,7 @@ std::optional<size_t> Packager::UnchangedBytes() const {
 absl::Status Packager::Fill(RecordBatch& package) {
   if (!converted_) {
     DQ_ASSIGN(RecordBatch queued,
-              piece_->Decode(*options_.definition, options_.schema));
+              piece_->Decode(*options_.definition, options_.schema_version));
     view_.Convert(std::move(queued), piece_->entry->completed(),
                   converted_.emplace(view_.schema()));
   }

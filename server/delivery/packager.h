@@ -25,8 +25,8 @@ class Packager {
 
   struct Options {
     DefinitionPtr definition;
-    // The frozen schema, to which `view` is bound.
-    SchemaPtr schema;
+    // Of the request's frozen schema, to which `view` is bound.
+    uint32_t schema_version = 0;
     bool columns = false;
     size_t package_bytes = 0;
     uint64_t end_luws = 0;

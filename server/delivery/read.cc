@@ -3,6 +3,7 @@
 #include "server/delivery/read.h"
 
 #include "fmt/format.h"
+#include "server/commit/view_changes.h"
 #include "server/delivery/packager.h"
 #include "server/delivery/reports.h"
 #include "server/delivery/request_plan.h"
@@ -11,28 +12,73 @@
 
 namespace deltaq::server {
 
+namespace {
+
+// The view for one section of a part. With an adjustment, the queue's records
+// come as the consumer's old view would have had them. The images of the copy
+// are already selected, and some of them lie outside the new selection.
+absl::StatusOr<View> ViewOfSection(const Definition& definition,
+                                   stored::Request::Part part, bool is_copy) {
+  if (!part.change().has_adjustment()) {
+    return ViewOf(definition, part);
+  }
+  const stored::ViewChange::Adjustment& adjustment = part.change().adjustment();
+  *part.mutable_subscribed()->mutable_selections() =
+      is_copy ? StoredRanges() : adjustment.old_selections();
+  DQ_ASSIGN(View view, ViewOf(definition, part));
+  for (size_t i = 0; !is_copy && i < view.origins().size(); ++i) {
+    if (std::ranges::count(adjustment.resent_fields(),
+                           (*view.schema())[i].name) != 0) {
+      view.Withhold(view.origins()[i]);
+    }
+  }
+  return view;
+}
+
+}  // namespace
+
 struct Delivery::Reader {
-  // The request, the part, and the four numbers of a Packager::Place.
+  // A stretch of the request that comes from one queue or from one copy.
+  struct Section {
+    const stored::Request::Part* part;
+    bool is_copy;
+  };
+  // The request, the section, and the four numbers of a Packager::Place.
   using Cursor = Token<6>;
 
   const std::string& name() const { return subscriber.name(); }
 
+  void ListSections();
   absl::Status Resume(const std::string& text);
-  absl::Status BeginPart(std::optional<Packager::Place> from);
+  absl::Status BeginSection(std::optional<Packager::Place> from);
   // Whether the request is marked as delivered. Fails once this reader is
   // fenced.
   absl::StatusOr<bool> CheckAttempt() const;
+  // Whether a refill has discarded the present section's records.
+  bool SectionWasDiscarded() const;
   absl::StatusOr<std::optional<v1::ReadResponse>> Next();
 
   std::shared_ptr<System> system;
   SubscriberWithSources subscriber;
   stored::Request request;
+  std::vector<Section> sections;
   bool columns = false;
   std::shared_ptr<void> reading;
 
-  int part = 0;
+  size_t section = 0;
   std::optional<Packager> packager;
 };
+
+void Delivery::Reader::ListSections() {
+  for (const stored::Request::Part& part : request.parts()) {
+    if (ReadsQueue(part)) {
+      sections.push_back({&part, false});
+    }
+    if (part.has_copy()) {
+      sections.push_back({&part, true});
+    }
+  }
+}
 
 absl::Status Delivery::Reader::Resume(const std::string& text) {
   if (text.empty()) {
@@ -40,40 +86,41 @@ absl::Status Delivery::Reader::Resume(const std::string& text) {
   }
   DQ_ASSIGN(const Cursor cursor, ParseToken<6>(text, {}));
   const auto [id, index, after, chunks, luws, records] = cursor;
-  if (id != request.id() ||
-      std::cmp_greater_equal(index, request.parts_size())) {
+  if (id != request.id() || index >= sections.size()) {
     return BadToken();
   }
-  part = static_cast<int>(index);
-  return BeginPart(Packager::Place{
+  section = index;
+  return BeginSection(Packager::Place{
       {Position{after}, static_cast<uint32_t>(chunks)}, luws, records});
 }
 
-absl::Status Delivery::Reader::BeginPart(std::optional<Packager::Place> from) {
-  const stored::Request::Part& frozen = request.parts(part);
-  const DefinitionPtr& definition = subscriber.sources[part].definition;
-  DQ_ASSIGN(View view, ViewOf(subscriber.subscription->sources[part],
-                              *definition, frozen));
+absl::Status Delivery::Reader::BeginSection(
+    std::optional<Packager::Place> from) {
+  const stored::Request::Part& part = *sections[section].part;
+  const bool is_copy = sections[section].is_copy;
+  const DefinitionPtr& definition = subscriber.SourceOf(part).definition;
+  DQ_ASSIGN(View view, ViewOfSection(*definition, part, is_copy));
   const size_t step_bytes = system->limits().step_bytes;
   // As text, a package can grow to four times its size.
   Packager::Options options{
       .definition = definition,
-      .schema = *definition->SchemaOf(frozen.schema_version()),
+      .schema_version = part.schema_version(),
       .columns = columns,
       .package_bytes = columns ? step_bytes : step_bytes / 2};
-  if (frozen.has_copy()) {
-    options.end_luws = frozen.copy().chunks() == 0 ? 0 : 1;
+  if (is_copy) {
+    options.end_luws = part.copy().chunks() == 0 ? 0 : 1;
     const Packager::Place place = from.value_or(Packager::Place{});
-    packager.emplace(PieceReader(system->store(), frozen.copy(), place.log),
+    packager.emplace(PieceReader(system->store(), part.copy(), place.log),
                      std::move(view), std::move(options), place);
     return absl::OkStatus();
   }
-  options.end_luws = frozen.end().luws();
+  options.end_luws = part.end().luws();
   const Packager::Place place = from.value_or(
-      Packager::Place{{Position{request.start()}}, frozen.start().luws()});
-  packager.emplace(PieceReader(system->store(), definition->id, place.log,
-                               Position{request.end()}, step_bytes / 2),
-                   std::move(view), std::move(options), place);
+      Packager::Place{{QueueStart(request, part)}, part.start().luws()});
+  packager.emplace(
+      PieceReader(system->store(), SourceId{part.source_id()}, place.log,
+                  Position{request.end()}, step_bytes / 2),
+      std::move(view), std::move(options), place);
   return absl::OkStatus();
 }
 
@@ -88,20 +135,33 @@ absl::StatusOr<bool> Delivery::Reader::CheckAttempt() const {
       });
 }
 
+bool Delivery::Reader::SectionWasDiscarded() const {
+  const stored::Request::Part& part = *sections[section].part;
+  return request.mode() != stored::Request::FULL &&
+         system->ReadCatalog([&part](const Catalog& catalog) {
+           const auto source = catalog.FindSource(part.subscribed().source());
+           return source.ok() && WasDiscarded(part, **source);
+         });
+}
+
 absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
   DQ_ASSIGN(const bool delivered, CheckAttempt());
-  for (; part < request.parts_size(); ++part, packager.reset()) {
+  for (; section < sections.size(); ++section, packager.reset()) {
     if (!packager) {
-      DQ_TRY(BeginPart(std::nullopt));
+      DQ_TRY(BeginSection(std::nullopt));
     }
-    DQ_ASSIGN(std::optional<v1::Records> records, packager->Next());
+    absl::StatusOr<std::optional<v1::Records>> next = packager->Next();
+    if (SectionWasDiscarded()) {
+      continue;
+    }
+    DQ_ASSIGN(std::optional<v1::Records> records, std::move(next));
     if (records) {
       const Packager::Place& place = packager->place();
       v1::ReadResponse response;
       *response.mutable_records() = *std::move(records);
-      response.set_cursor(FormatToken(Cursor{
-          request.id(), static_cast<uint64_t>(part), Number(place.log.after),
-          place.log.chunks, place.luws, place.records}));
+      response.set_cursor(
+          FormatToken(Cursor{request.id(), section, Number(place.log.after),
+                             place.log.chunks, place.luws, place.records}));
       return response;
     }
   }
@@ -145,7 +205,8 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
                  fmt::format("request {} is still being prepared; try again",
                              Number(id)));
   }
-  DQ_TRY(CheckRepeatable(reader->request, reader->subscriber.sources));
+  DQ_TRY(CheckRepeatable(reader->request, reader->subscriber));
+  reader->ListSections();
   reader->columns = request.encoding() == v1::ENCODING_COLUMNS;
   reader->reading = system.BeginReading(id);
   DQ_TRY(reader->Resume(request.cursor()));

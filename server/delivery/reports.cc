@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/wire/wire.h"
+#include "server/commit/view_changes.h"
 #include "server/delivery/checkpoints.h"
 #include "server/delivery/transitions.h"
 #include "server/format/reports.h"
@@ -39,10 +40,18 @@ v1::RequestState ReportState(stored::Request::State state) {
   }
 }
 
-absl::StatusOr<v1::SourceView> ReportView(const SubscribedSource& subscribed,
-                                          const Definition& definition,
+v1::ViewChange ReportChange(const stored::ViewChange& change) {
+  v1::ViewChange report;
+  *report.mutable_removed_fields() = change.removed_fields();
+  *report.mutable_renamed_fields() = change.renamed_fields();
+  *report.mutable_cleared_fields() = change.cleared_fields();
+  report.set_replaces_rows(change.replaces_rows());
+  return report;
+}
+
+absl::StatusOr<v1::SourceView> ReportView(const Definition& definition,
                                           const stored::Request::Part& part) {
-  DQ_ASSIGN(const View view, ViewOf(subscribed, definition, part));
+  DQ_ASSIGN(const View view, ViewOf(definition, part));
   v1::SourceView report;
   report.set_source(definition.name());
   report.set_process(definition.source.process);
@@ -52,29 +61,35 @@ absl::StatusOr<v1::SourceView> ReportView(const SubscribedSource& subscribed,
   report.set_images(static_cast<v1::ImageForm>(view.images()));
   report.set_whole_key(view.whole_key());
   report.set_has_state(part.has_state());
+  for (const size_t field : view.origins()) {
+    report.add_field_ids(
+        definition.field_ids[part.schema_version() - 1][field]);
+  }
+  if (part.has_change()) {
+    *report.mutable_change() = ReportChange(part.change());
+  }
   return report;
 }
 
 }  // namespace
 
-absl::StatusOr<View> ViewOf(const SubscribedSource& subscribed,
-                            const Definition& definition,
+absl::StatusOr<View> ViewOf(const Definition& definition,
                             const stored::Request::Part& part) {
   DQ_ASSIGN(SchemaPtr schema, definition.SchemaOf(part.schema_version()));
-  return View::Make(subscribed, std::move(schema), *definition.process,
-                    FromStored(part.selections()));
+  return View::Make(FromStored(part.subscribed()), std::move(schema),
+                    *definition.process, FromStored(part.selections()));
 }
 
 absl::StatusOr<google::protobuf::RepeatedPtrField<v1::SourceView>>
 ReportPresentViews(const SubscriberWithSources& subscriber) {
   google::protobuf::RepeatedPtrField<v1::SourceView> views;
-  for (const Source& source : subscriber.sources) {
+  for (const SubscribedSource& subscribed : subscriber.subscription->sources) {
+    const Source& source = subscriber.sources.at(subscribed.source);
     stored::Request::Part part;
+    *part.mutable_subscribed() = ToStored(subscribed);
     part.set_schema_version(source.definition->version());
     part.set_has_state(source.has_state());
-    const SubscribedSource& subscribed =
-        subscriber.subscription->sources[views.size()];
-    DQ_ASSIGN(*views.Add(), ReportView(subscribed, *source.definition, part));
+    DQ_ASSIGN(*views.Add(), ReportView(*source.definition, part));
   }
   return views;
 }
@@ -90,13 +105,15 @@ v1::Request ReportRequest(const stored::Request& request,
   report.set_attempt(request.attempt());
   const RequestId init{request.init()};
   if (request.mode() == stored::Request::DELTA) {
-    *report.mutable_start() =
-        MakeCheckpoint(epochs, subscription, init, Position{request.start()});
+    *report.mutable_start() = MakeCheckpoint(
+        epochs, subscription, InitAtStart(request), Position{request.start()});
   }
   *report.mutable_end() =
       MakeCheckpoint(epochs, subscription, init, Position{request.end()});
   *report.mutable_totals() = ReportTotals(request.totals());
   report.set_delivered(request.delivered());
+  report.set_changes(request.start_init() != 0);
+  *report.mutable_removed_sources() = request.removed_sources();
   report.set_message(request.message());
   report.set_allocated_open_time(ReportTime(request.open_time()));
   report.set_allocated_update_time(ReportTime(request.update_time()));
@@ -112,10 +129,14 @@ absl::StatusOr<v1::OpenResponse> ReportOpened(System& system,
   v1::OpenResponse response;
   v1::Request& report = *response.mutable_request();
   report = ReportRequest(request, subscription, system.epochs());
-  for (int i = 0; i < request.parts_size(); ++i) {
+  for (const stored::Request::Part& part : request.parts()) {
+    // The request may have expired meanwhile, and its DataSources have gone.
+    const auto source = subscriber.sources.find(part.subscribed().source());
+    if (source == subscriber.sources.end()) {
+      return UnknownSource(part.subscribed().source());
+    }
     DQ_ASSIGN(*report.add_sources(),
-              ReportView(subscriber.subscription->sources[i],
-                         *subscriber.sources[i].definition, request.parts(i)));
+              ReportView(*source->second.definition, part));
   }
   return response;
 }
@@ -135,14 +156,18 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
   }
   status.set_allocated_confirm_time(ReportTime(pointer.confirm_time()));
 
+  for (std::string& changed : ChangedSources(subscriber)) {
+    status.add_changed_sources(std::move(changed));
+  }
+
   const std::vector<std::string> names = subscriber.SourceNames();
   stored::Totals pending;
   absl::Time oldest = absl::InfiniteFuture();
-  for (size_t i = 0; i < names.size(); ++i) {
-    const Source& source = subscriber.sources[i];
-    AddBetween(
-        pointer.init() != 0 ? pointer.confirmed(i) : source.queue.purged(),
-        source.queue.queued(), pending, names);
+  for (const std::string& name : names) {
+    const Source& source = subscriber.sources.at(name);
+    const auto* view = FindConfirmedView(pointer, *source.definition);
+    AddBetween(view != nullptr ? view->totals() : source.queue.purged(),
+               source.queue.queued(), pending, names);
     const Position after{
         std::max(pointer.position(), source.queue.purged_through())};
     if (source.queue.head() > Number(after)) {

@@ -10,9 +10,8 @@
 
 namespace deltaq::server {
 
-// What a request's part delivers.
-absl::StatusOr<View> ViewOf(const SubscribedSource& subscribed,
-                            const Definition& definition,
+// What a request's part delivers, apart from an adjustment.
+absl::StatusOr<View> ViewOf(const Definition& definition,
                             const stored::Request::Part& part);
 
 // What a request that opened now would deliver of each DataSource.

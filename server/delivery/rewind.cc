@@ -1,10 +1,12 @@
-// Moves a subscription's pointer back: Rewind to an earlier request, or Reset
-// to before its init.
+// Has records delivered again: Rewind to an earlier request, Reset to before
+// the init, or Reload of single DataSources.
 
 #include "fmt/format.h"
+#include "server/commit/view_changes.h"
 #include "server/delivery/calls.h"
 #include "server/delivery/checkpoints.h"
 #include "server/delivery/reports.h"
+#include "server/delivery/request_plan.h"
 #include "server/delivery/transitions.h"
 #include "server/log/entries.h"
 
@@ -42,18 +44,20 @@ absl::Status CheckRewind(const v1::Checkpoint& target,
     return Error(
         Reason::kCheckpointConflict,
         fmt::format("subscription {} has not passed that point since its "
-                    "present init, so it cannot go back there; reset it "
+                    "present init or latest change, so it cannot go back "
+                    "there; reset it "
                     "and load a new init",
                     subscriber.name()));
   }
-  for (const Source& source : subscriber.sources) {
+  for (const auto& [name, source] : subscriber.sources) {
     const uint64_t purged = source.queue.purged_through();
-    if (purged > target.position()) {
+    if (purged > target.position() &&
+        FindConfirmedView(pointer, *source.definition) != nullptr) {
       return Error(
           Reason::kPurged,
           fmt::format("cannot go back to position {}: {} is cleaned up "
                       "through {}; reset the subscription and load a new init",
-                      target.position(), source.definition->name(), purged));
+                      target.position(), name, purged));
     }
   }
   return absl::OkStatus();
@@ -66,11 +70,12 @@ absl::Status RewindTo(const v1::Checkpoint& target,
                       Transaction& transaction) {
   DQ_TRY(CheckRewind(target, subscriber, system.epochs()));
   const Position position{target.position()};
-  std::vector<stored::Totals> totals;
-  for (const Source& source : subscriber.sources) {
-    DQ_ASSIGN(
-        totals.emplace_back(),
-        TotalsAt(system.store(), *source.definition, source.queue, position));
+  ByName<stored::Totals> totals;
+  for (const auto& [name, source] : subscriber.sources) {
+    if (FindConfirmedView(subscriber.pointer, *source.definition) != nullptr) {
+      DQ_ASSIGN(totals[name], TotalsAt(system.store(), *source.definition,
+                                       source.queue, position));
+    }
   }
   RestartRetention(subscriber, position, transaction);
   return ChangePointer(transaction, subscriber.name(),
@@ -107,6 +112,31 @@ absl::StatusOr<v1::ResetResponse> Reset(System& system,
                          });
   }));
   return v1::ResetResponse();
+}
+
+absl::StatusOr<v1::ReloadResponse> Reload(System& system,
+                                          const v1::ReloadRequest& request) {
+  if (request.sources().empty()) {
+    return Error(Reason::kInvalidArgument, "name the DataSources to reload");
+  }
+  const std::string& name = request.subscription();
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
+    DQ_ASSIGN(const auto subscriber,
+              transaction.committed().CopySubscriber(name));
+    DQ_TRY(CheckNotCutOff(name, subscriber.pointer));
+    return ChangePointer(
+        transaction, name, [&](Transitions& transitions) -> absl::Status {
+          for (const std::string& source : request.sources()) {
+            DQ_ASSIGN(const SubscribedSource* wanted,
+                      FindSubscribed(*subscriber.subscription, source));
+            transitions.Instruct(source).set_reload(true);
+            DQ_TRY(CheckCanFollowChange(transitions.pointer(), *wanted,
+                                        subscriber.sources.at(source)));
+          }
+          return absl::OkStatus();
+        });
+  }));
+  return v1::ReloadResponse();
 }
 
 }  // namespace deltaq::server

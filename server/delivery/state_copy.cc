@@ -1,5 +1,6 @@
 #include "server/delivery/state_copy.h"
 
+#include "server/delivery/adjustment.h"
 #include "server/delivery/reports.h"
 #include "server/delivery/transitions.h"
 #include "server/log/segment.h"
@@ -38,22 +39,17 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
       ++current_;
       return absl::OkStatus();
     }
-    const DefinitionPtr& definition = subscriber_.sources[current_].definition;
+    const Source& source = subscriber_.SourceOf(part);
     if (!reader_) {
-      DQ_ASSIGN(const View view,
-                ViewOf(subscriber_.subscription->sources[current_], *definition,
-                       part));
-      const StagingId id{part.copy().id()};
-      reader_.emplace(system_->store(), definition,
-                      subscriber_.sources[current_].queue,
-                      RunningCopy{id, Position{request_.end()}},
-                      view.selection(), system_->limits().step_bytes);
-      segment_.emplace(id);
+      DQ_TRY(BeginPart(part, source));
     }
-    DQ_ASSIGN(const std::optional<RecordBatch> rows, reader_->Next());
+    DQ_ASSIGN(std::optional<RecordBatch> rows, reader_->Next());
     if (rows) {
+      if (adjustment_) {
+        rows = adjustment_->ImagesFor(*rows);
+      }
       storage::WriteBatch batch;
-      segment_->Add(*rows, definition->version(), batch);
+      segment_->Add(*rows, source.definition->version(), batch);
       return staging_.Write(batch);
     }
     *part.mutable_copy() = segment_->segment();
@@ -62,6 +58,25 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
     totals.set_bytes(totals.bytes() + segment_->bytes());
     reader_.reset();
     ++current_;
+    return absl::OkStatus();
+  }
+
+  absl::Status BeginPart(const stored::Request::Part& part,
+                         const Source& source) {
+    Selection selection;
+    adjustment_.reset();
+    if (part.change().has_adjustment()) {
+      DQ_ASSIGN(adjustment_,
+                Adjustment::Make(part, *source.definition->schema()));
+    } else {
+      DQ_ASSIGN(const View view, ViewOf(*source.definition, part));
+      selection = view.selection();
+    }
+    const StagingId id{part.copy().id()};
+    reader_.emplace(system_->store(), source.definition, source.queue,
+                    RunningCopy{id, Position{request_.end()}},
+                    std::move(selection), system_->limits().step_bytes);
+    segment_.emplace(id);
     return absl::OkStatus();
   }
 
@@ -81,9 +96,9 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   }
 
   void EndCopies(Transaction& transaction) const {
-    for (int i = 0; i < request_.parts_size(); ++i) {
-      const Definition& definition = *subscriber_.sources[i].definition;
-      const StagingId id{request_.parts(i).copy().id()};
+    for (const stored::Request::Part& part : request_.parts()) {
+      const Definition& definition = *subscriber_.SourceOf(part).definition;
+      const StagingId id{part.copy().id()};
       if (transaction.FindSource(definition).ok()) {
         std::erase_if(transaction.sources.Edit(definition.name()).copies,
                       [id](const RunningCopy& copy) { return copy.id == id; });
@@ -130,6 +145,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
 
   int current_ = 0;
   std::optional<StateReader> reader_;
+  std::optional<Adjustment> adjustment_;
   std::optional<SegmentWriter> segment_;
   absl::Status failure_;
 };

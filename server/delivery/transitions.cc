@@ -14,19 +14,16 @@ namespace deltaq::server {
 
 using stored::Request;
 
-std::vector<const Request*> LiveRequests(const stored::Pointer& pointer) {
-  std::vector<const Request*> requests;
-  if (pointer.has_open()) {
-    requests.push_back(&pointer.open());
-  }
-  if (pointer.has_last_confirmed()) {
-    requests.push_back(&pointer.last_confirmed());
-  }
-  for (const Request& full : pointer.fulls()) {
-    requests.push_back(&full);
-  }
-  return requests;
+namespace {
+
+// A change request counts as an init of its own. Otherwise a checkpoint could
+// not tell whether a target has a change that came without new records.
+bool BeginsInit(const Request& request) {
+  return request.mode() == Request::INIT ||
+         request.mode() == Request::INIT_NO_DATA || request.start_init() != 0;
 }
+
+}  // namespace
 
 absl::StatusOr<const Request*> FindRequest(const stored::Pointer& pointer,
                                            RequestId id, uint32_t attempt) {
@@ -47,6 +44,11 @@ absl::StatusOr<const Request*> FindRequest(const stored::Pointer& pointer,
   return Error(
       Reason::kUnknownRequest,
       fmt::format("the subscription has no open request {}", Number(id)));
+}
+
+RequestId InitAtStart(const Request& request) {
+  return RequestId{request.start_init() != 0 ? request.start_init()
+                                             : request.init()};
 }
 
 absl::StatusOr<stored::Request> FindInHistory(storage::ClaimedStore& store,
@@ -95,10 +97,7 @@ const Request& Transitions::Begin(Request request, bool preparing) {
   request.set_number(pointer_.requests());
   request.set_attempt(1);
   request.set_open_time(now_);
-  request.set_init(request.mode() == Request::INIT ||
-                           request.mode() == Request::INIT_NO_DATA
-                       ? request.id()
-                       : pointer_.init());
+  request.set_init(BeginsInit(request) ? request.id() : pointer_.init());
   request.set_delivered(request.mode() == Request::INIT_NO_DATA);
   if (request.number() > history_length_) {
     writes_.Delete(keys::History(SubscriptionId{pointer_.id()},
@@ -158,23 +157,48 @@ absl::Status Transitions::Acknowledge(RequestId id, uint32_t attempt) {
     return absl::OkStatus();
   }
   if (request->mode() == Request::DELTA) {
-    DQ_CHECK(request->init() == pointer_.init() &&
+    DQ_CHECK(InitAtStart(*request) == RequestId{pointer_.init()} &&
                  request->start() == pointer_.position(),
              "a delta begins where the pointer stands");
-  } else {
+  }
+  if (BeginsInit(*request)) {
     pointer_.set_init(request->id());
     pointer_.set_init_position(request->end());
     pointer_.clear_cut_off();
   }
   pointer_.set_position(request->end());
   pointer_.set_confirm_time(now_);
-  pointer_.clear_confirmed();
-  for (const Request::Part& part : request->parts()) {
-    *pointer_.add_confirmed() = part.end();
-  }
+  ConfirmViews(*request);
   Retire(RequestId{pointer_.last_confirmed().id()});
   pointer_.set_allocated_last_confirmed(pointer_.release_open());
   return absl::OkStatus();
+}
+
+void Transitions::ConfirmViews(const Request& request) {
+  pointer_.clear_views();
+  for (const Request::Part& part : request.parts()) {
+    stored::ConfirmedView& view =
+        (*pointer_.mutable_views())[part.subscribed().source()];
+    *view.mutable_subscribed() = part.subscribed();
+    view.set_source_id(part.source_id());
+    view.set_schema_version(part.schema_version());
+    *view.mutable_totals() = part.end();
+  }
+  if (!BeginsInit(request)) {
+    return;
+  }
+  auto& instructions = *pointer_.mutable_instructions();
+  for (auto next = instructions.begin(); next != instructions.end();) {
+    const bool is_done = next->second.earlier_requests() < request.number();
+    next = is_done ? instructions.erase(next) : std::next(next);
+  }
+}
+
+stored::Instruction& Transitions::Instruct(const std::string& source) {
+  stored::Instruction& instruction = (*pointer_.mutable_instructions())[source];
+  instruction.set_earlier_requests(pointer_.requests());
+  changed_ = true;
+  return instruction;
 }
 
 absl::Status Transitions::Fail(RequestId id, uint32_t attempt,
@@ -218,12 +242,14 @@ void Transitions::ExpireLastConfirmed() {
 }
 
 void Transitions::Rewind(Position position,
-                         const std::vector<stored::Totals>& totals) {
+                         const ByName<stored::Totals>& totals) {
   Cancel(RequestId{pointer_.open().id()});
   if (Number(position) != pointer_.position()) {
     Retire(RequestId{pointer_.last_confirmed().id()});
     pointer_.set_position(Number(position));
-    pointer_.mutable_confirmed()->Assign(totals.begin(), totals.end());
+    for (const auto& [source, at_position] : totals) {
+      *pointer_.mutable_views()->at(source).mutable_totals() = at_position;
+    }
     changed_ = true;
   }
 }
@@ -234,7 +260,8 @@ void Transitions::Reset() {
   pointer_.clear_init();
   pointer_.clear_init_position();
   pointer_.clear_position();
-  pointer_.clear_confirmed();
+  pointer_.clear_views();
+  pointer_.clear_instructions();
   pointer_.clear_cut_off();
   changed_ = true;
 }

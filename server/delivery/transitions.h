@@ -14,14 +14,12 @@
 
 namespace deltaq::server {
 
-// The requests that can still be read: the unconfirmed one, the last confirmed
-// one, and the open full ones.
-std::vector<const stored::Request*> LiveRequests(
-    const stored::Pointer& pointer);
-
 // Returns a live request. Refuses a stale attempt; attempt 0 is never stale.
 absl::StatusOr<const stored::Request*> FindRequest(
     const stored::Pointer& pointer, RequestId id, uint32_t attempt);
+
+// The init that a target holds before a delta.
+RequestId InitAtStart(const stored::Request& request);
 
 // Returns one of the subscription's latest requests, without its parts.
 absl::StatusOr<stored::Request> FindInHistory(storage::ClaimedStore& store,
@@ -59,14 +57,20 @@ class Transitions {
   // The last confirmed request can no longer be repeated.
   void ExpireLastConfirmed();
 
-  // `totals` are those at `position`, which lies within the present init.
-  void Rewind(Position position, const std::vector<stored::Totals>& totals);
+  // Returns the instruction for a DataSource, which lasts until a change
+  // request or an init that opens after this call is confirmed.
+  stored::Instruction& Instruct(const std::string& source);
+
+  // `totals` are those of the confirmed DataSources at `position`, which lies
+  // within the present init.
+  void Rewind(Position position, const ByName<stored::Totals>& totals);
   void Reset();
   void CutOff(const std::string& why);
 
  private:
   absl::StatusOr<stored::Request*> Edit(RequestId id, uint32_t attempt);
   void SetState(stored::Request& request, stored::Request::State state);
+  void ConfirmViews(const stored::Request& request);
   void DropParts(stored::Request& request);
   // Takes a request out of the pointer.
   void Retire(RequestId id);

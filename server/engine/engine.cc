@@ -107,6 +107,11 @@ absl::StatusOr<v1::ResetResponse> Engine::Reset(
   return server::Reset(*system_, request);
 }
 
+absl::StatusOr<v1::ReloadResponse> Engine::Reload(
+    const v1::ReloadRequest& request) {
+  return server::Reload(*system_, request);
+}
+
 absl::StatusOr<v1::ApplySourceResponse> Engine::ApplySource(
     const v1::ApplySourceRequest& request) {
   return server::ApplySource(*system_, request);
@@ -120,6 +125,11 @@ absl::StatusOr<v1::DeleteSourceResponse> Engine::DeleteSource(
 absl::StatusOr<v1::CreateSubscriptionResponse> Engine::CreateSubscription(
     const v1::CreateSubscriptionRequest& request) {
   return server::CreateSubscription(*system_, request);
+}
+
+absl::StatusOr<v1::AlterSubscriptionResponse> Engine::AlterSubscription(
+    const v1::AlterSubscriptionRequest& request) {
+  return server::AlterSubscription(*system_, request);
 }
 
 absl::StatusOr<v1::DeleteSubscriptionResponse> Engine::DeleteSubscription(

@@ -79,6 +79,7 @@ class Engine {
   absl::StatusOr<v1::FailResponse> Fail(const v1::FailRequest& request);
   absl::StatusOr<v1::RewindResponse> Rewind(const v1::RewindRequest& request);
   absl::StatusOr<v1::ResetResponse> Reset(const v1::ResetRequest& request);
+  absl::StatusOr<v1::ReloadResponse> Reload(const v1::ReloadRequest& request);
 
   // Operators.
   absl::StatusOr<v1::ApplySourceResponse> ApplySource(
@@ -87,6 +88,8 @@ class Engine {
       const v1::DeleteSourceRequest& request);
   absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
       const v1::CreateSubscriptionRequest& request);
+  absl::StatusOr<v1::AlterSubscriptionResponse> AlterSubscription(
+      const v1::AlterSubscriptionRequest& request);
   absl::StatusOr<v1::DeleteSubscriptionResponse> DeleteSubscription(
       const v1::DeleteSubscriptionRequest& request);
   absl::StatusOr<v1::CollectResponse> Collect(

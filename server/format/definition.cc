@@ -1,13 +1,18 @@
 #include "server/format/definition.h"
 
+#include <algorithm>
+#include <map>
+
+#include "base/check.h"
 #include "base/try.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
 namespace {
 
-stored::Field FieldToStored(const Field& field) {
+stored::Field FieldToStored(const Field& field, uint32_t id) {
   stored::Field stored;
+  stored.set_id(id);
   stored.set_name(field.name);
   stored.set_type(field.type.ToString());
   stored.set_key(field.key);
@@ -18,6 +23,8 @@ stored::Field FieldToStored(const Field& field) {
   stored.set_unit(field.unit);
   stored.mutable_aliases()->Assign(field.aliases.begin(), field.aliases.end());
   stored.set_description(field.description);
+  stored.set_renamed_from(field.renamed_from);
+  stored.set_native_type(field.native_type);
   return stored;
 }
 
@@ -36,9 +43,29 @@ absl::StatusOr<SchemaPtr> SchemaFromStored(
          .inversion = field.inversion(),
          .unit = field.unit(),
          .aliases = {field.aliases().begin(), field.aliases().end()},
-         .description = field.description()});
+         .description = field.description(),
+         .renamed_from = field.renamed_from(),
+         .native_type = field.native_type()});
   }
   return std::make_shared<const Schema>(std::move(fields));
+}
+
+// Format 1 could not rename, so it numbers fields as their names first appear.
+std::vector<std::vector<uint32_t>> FieldIdsOf(
+    const stored::Definition& stored) {
+  std::map<std::string, uint32_t> id_of_name;
+  std::vector<std::vector<uint32_t>> ids;
+  for (const stored::Definition::Schema& version : stored.schemas()) {
+    ids.emplace_back();
+    for (const stored::Field& field : version.fields()) {
+      ids.back().push_back(
+          field.id() != 0
+              ? field.id()
+              : id_of_name.emplace(field.name(), id_of_name.size() + 1)
+                    .first->second);
+    }
+  }
+  return ids;
 }
 
 }  // namespace
@@ -50,6 +77,57 @@ absl::StatusOr<SchemaPtr> Definition::SchemaOf(uint32_t schema_version) const {
   return schemas[schema_version - 1];
 }
 
+std::vector<FieldOrigin> Definition::Origins(uint32_t from, uint32_t to) const {
+  DQ_CHECK(0 < from && from <= to && to <= version(),
+           "fields are traced back to an earlier schema");
+  const std::vector<uint32_t>& wanted = field_ids[to - 1];
+  std::map<uint32_t, size_t> index_of_id;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    index_of_id[wanted[i]] = i;
+  }
+  std::vector<FieldOrigin> origins(wanted.size());
+  for (uint32_t step = from; step <= to; ++step) {
+    const Schema& fields = *schemas[step - 1];
+    for (size_t i = 0; i < fields.size(); ++i) {
+      const auto found = index_of_id.find(field_ids[step - 1][i]);
+      if (found == index_of_id.end()) {
+        continue;
+      }
+      FieldOrigin& origin = origins[found->second];
+      if (step == from) {
+        origin = {.index = i, .types = {fields[i].type}};
+      } else if (origin.index && origin.types.back() != fields[i].type) {
+        origin.types.push_back(fields[i].type);
+      }
+    }
+  }
+  return origins;
+}
+
+RecordBatch Definition::Convert(RecordBatch records, uint32_t from,
+                                uint32_t to) const {
+  if (from == to) {
+    return records;
+  }
+  DQ_CHECK(from > replaced_schemas || to <= replaced_schemas,
+           "no record outlives a refill");
+  return Conform(std::move(records), schemas[to - 1], Origins(from, to));
+}
+
+void Definition::AddSchema(const std::vector<Field>& fields,
+                           const FieldMatches& matches) {
+  uint32_t last_id = 0;
+  for (const std::vector<uint32_t>& ids : field_ids) {
+    last_id = std::max(last_id, std::ranges::max(ids));
+  }
+  std::vector<uint32_t> ids;
+  for (const std::optional<size_t>& match : matches) {
+    ids.push_back(match ? field_ids.back()[*match] : ++last_id);
+  }
+  schemas.push_back(std::make_shared<const Schema>(fields));
+  field_ids.push_back(std::move(ids));
+}
+
 stored::Definition ToStored(const Definition& definition) {
   const DataSource& source = definition.source;
   stored::Definition stored;
@@ -58,12 +136,15 @@ stored::Definition ToStored(const Definition& definition) {
   stored.set_description(source.description);
   stored.set_kind(Number(source.kind));
   stored.set_process(source.process);
-  for (const SchemaPtr& schema : definition.schemas) {
-    stored::Definition::Schema& version = *stored.add_schemas();
-    for (const Field& field : schema->fields()) {
-      *version.add_fields() = FieldToStored(field);
+  for (size_t version = 0; version < definition.schemas.size(); ++version) {
+    const Schema& schema = *definition.schemas[version];
+    stored::Definition::Schema& fields = *stored.add_schemas();
+    for (size_t i = 0; i < schema.size(); ++i) {
+      *fields.add_fields() =
+          FieldToStored(schema[i], definition.field_ids[version][i]);
     }
   }
+  stored.set_replaced_schemas(definition.replaced_schemas);
   stored.set_keep_state(source.keep_state);
   stored.set_awaits_setup(source.awaits_setup);
   stored.set_update_mode(Number(source.update_mode));
@@ -79,7 +160,9 @@ stored::Definition ToStored(const Definition& definition) {
 
 absl::StatusOr<DefinitionPtr> FromStored(const stored::Definition& stored) {
   Definition definition{.id = SourceId{stored.id()},
-                        .process = FindProcess(stored.process())};
+                        .process = FindProcess(stored.process()),
+                        .field_ids = FieldIdsOf(stored),
+                        .replaced_schemas = stored.replaced_schemas()};
   for (const stored::Definition::Schema& version : stored.schemas()) {
     DQ_ASSIGN(definition.schemas.emplace_back(), SchemaFromStored(version));
   }
@@ -130,27 +213,36 @@ std::vector<Range> FromStored(const StoredRanges& stored) {
   return ranges;
 }
 
+stored::Subscription::Source ToStored(const SubscribedSource& subscribed) {
+  stored::Subscription::Source stored;
+  stored.set_source(subscribed.source);
+  stored.set_images(Number(subscribed.images));
+  stored.mutable_fields()->Assign(subscribed.fields.begin(),
+                                  subscribed.fields.end());
+  *stored.mutable_selections() = ToStored(subscribed.selections);
+  return stored;
+}
+
+SubscribedSource FromStored(const stored::Subscription::Source& stored) {
+  return {.source = stored.source(),
+          .images = static_cast<ImageForm>(stored.images()),
+          .fields = {stored.fields().begin(), stored.fields().end()},
+          .selections = FromStored(stored.selections())};
+}
+
 stored::Subscription ToStored(const Subscription& subscription) {
   stored::Subscription stored;
   stored.set_name(subscription.name);
-  for (const SubscribedSource& source : subscription.sources) {
-    stored::Subscription::Source& part = *stored.add_sources();
-    part.set_source(source.source);
-    part.set_images(Number(source.images));
-    part.mutable_fields()->Assign(source.fields.begin(), source.fields.end());
-    *part.mutable_selections() = ToStored(source.selections);
+  for (const SubscribedSource& subscribed : subscription.sources) {
+    *stored.add_sources() = ToStored(subscribed);
   }
   return stored;
 }
 
 Subscription FromStored(const stored::Subscription& stored) {
   Subscription subscription{.name = stored.name()};
-  for (const stored::Subscription::Source& part : stored.sources()) {
-    subscription.sources.push_back(
-        {.source = part.source(),
-         .images = static_cast<ImageForm>(part.images()),
-         .fields = {part.fields().begin(), part.fields().end()},
-         .selections = FromStored(part.selections())});
+  for (const stored::Subscription::Source& subscribed : stored.sources()) {
+    subscription.sources.push_back(FromStored(subscribed));
   }
   return subscription;
 }

@@ -123,35 +123,55 @@ void EncodeValues(std::span<const Value> values, std::string& out) {
 }
 
 RowDecoder::RowDecoder(DefinitionPtr definition)
-    : definition_(std::move(definition)), places_(definition_->version() + 1) {}
+    : definition_(std::move(definition)),
+      versions_(definition_->version() + 1) {}
+
+absl::Status RowDecoder::LearnVersion(uint32_t version) {
+  DQ_ASSIGN(const SchemaPtr schema, definition_->SchemaOf(version));
+  if (version <= definition_->replaced_schemas) {
+    return Damaged("a row of " + definition_->name() + " predates its refill");
+  }
+  std::vector<StoredField>& fields = versions_[version];
+  for (const Field& field : schema->fields()) {
+    fields.push_back({.kind = field.type.kind});
+  }
+  const std::vector<FieldOrigin> origins =
+      definition_->Origins(version, definition_->version());
+  for (size_t place = 0; place < origins.size(); ++place) {
+    if (const std::optional<size_t> index = origins[place].index) {
+      fields[*index].place = place;
+      fields[*index].origin = origins[place];
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::Status RowDecoder::Decode(const StoredRow& row,
                                 std::vector<Value>& values) {
-  const Schema& latest = *definition_->schema();
-  if (row.schema_version >= places_.size() ||
-      places_[row.schema_version].empty()) {
-    DQ_ASSIGN(const SchemaPtr schema,
-              definition_->SchemaOf(row.schema_version));
-    for (size_t i = 0; i < schema->size(); ++i) {
-      places_[row.schema_version].push_back(
-          schema.get() == &latest ? i : *latest.Find((*schema)[i].name));
-    }
+  if (row.schema_version >= versions_.size() ||
+      versions_[row.schema_version].empty()) {
+    DQ_TRY(LearnVersion(row.schema_version));
   }
-  values.assign(latest.size(), Null{});
+  values.assign(definition_->schema()->size(), Null{});
   std::string_view rest = row.values;
-  for (const size_t place : places_[row.schema_version]) {
-    const std::optional<Value> value = TakeValue(latest[place].type.kind, rest);
+  for (StoredField& field : versions_[row.schema_version]) {
+    const std::optional<Value> value = TakeValue(field.kind, rest);
     if (!value) {
       return Damaged("a row of " + definition_->name() + " is cut short");
     }
-    values[place] = *value;
+    if (field.place) {
+      values[*field.place] = field.origin.types.size() == 1
+                                 ? *value
+                                 : field.origin.Convert(*value, field.buffer);
+    }
   }
   return absl::OkStatus();
 }
 
 bool RowDecoder::Knows(const StoredRow& row, size_t field) const {
-  const std::vector<size_t>& places = places_[row.schema_version];
-  return std::ranges::find(places, field) != places.end();
+  return std::ranges::any_of(
+      versions_[row.schema_version],
+      [field](const StoredField& stored) { return stored.place == field; });
 }
 
 }  // namespace deltaq::server

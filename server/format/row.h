@@ -42,7 +42,8 @@ class RowDecoder {
  public:
   explicit RowDecoder(DefinitionPtr definition);
 
-  // The values point into the row. Fields that are newer than it are null.
+  // The values point into the row or, until the next call, into this decoder.
+  // Fields that are newer than the row are null.
   // REQUIRES: the row is live.
   absl::Status Decode(const StoredRow& row, std::vector<Value>& values);
 
@@ -51,9 +52,21 @@ class RowDecoder {
   bool Knows(const StoredRow& row, size_t field) const;
 
  private:
+  // What becomes of one value of a stored row.
+  struct StoredField {
+    FieldType::Kind kind;
+    // Its place in the latest schema. Absent if the field has been dropped.
+    std::optional<size_t> place;
+    FieldOrigin origin;
+    // Holds the value if it has to be converted.
+    std::string buffer;
+  };
+
+  absl::Status LearnVersion(uint32_t version);
+
   DefinitionPtr definition_;
-  // For each version met so far, where its fields are in the latest one.
-  std::vector<std::vector<size_t>> places_;
+  // For each version met so far, its fields.
+  std::vector<std::vector<StoredField>> versions_;
 };
 
 }  // namespace deltaq::server

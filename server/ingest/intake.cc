@@ -8,7 +8,6 @@
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/codec/package.h"
-#include "model/rules/definition_rules.h"
 #include "model/wire/wire.h"
 #include "server/format/row.h"
 
@@ -85,22 +84,24 @@ absl::StatusOr<Intake::Checked> Intake::Decode(v1::Records records) const {
     return Checked{std::move(batch)};
   }
   v1::Columns& columns = *records.mutable_columns();
-  const auto schema =
-      std::find_if(definition_->schemas.rbegin(), definition_->schemas.rend(),
-                   [&](const SchemaPtr& known) {
-                     return known->id() == columns.schema_id();
-                   });
-  if (schema == definition_->schemas.rend()) {
+  uint32_t version = definition_->version();
+  while (version > definition_->replaced_schemas &&
+         definition_->schemas[version - 1]->id() != columns.schema_id()) {
+    --version;
+  }
+  if (version == definition_->replaced_schemas) {
     return Error(
         Reason::kUnknownSchema,
-        fmt::format("the records have other fields than {} has ever had; "
+        fmt::format("the records have fields that {} has never had, or had "
+                    "before a refill; "
                     "describe the DataSource again, and build them anew",
                     definition_->name()));
   }
-  RecordBatch batch(*schema);
+  RecordBatch batch(definition_->schemas[version - 1]);
   DQ_TRY(DecodePackage(columns.package(), batch));
-  if (*schema != latest) {
-    return Checked{Conform(std::move(batch), latest)};
+  if (version != definition_->version()) {
+    return Checked{definition_->Convert(std::move(batch), version,
+                                        definition_->version())};
   }
   return Checked{std::move(batch), std::move(*columns.mutable_package())};
 }

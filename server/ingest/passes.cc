@@ -27,7 +27,7 @@ class CompleteChunks final : public Pass {
       return Damaged("an uploaded package is missing");
     }
     DQ_ASSIGN(RecordBatch batch,
-              DecodeChunk(*chunk, *definition_, definition_->schema()));
+              DecodeChunk(*chunk, *definition_, definition_->version()));
     DQ_ASSIGN(const auto row_keys,
               RowKeys(*definition_, batch, earlier_records_));
     DQ_ASSIGN(const auto fetched,
@@ -77,6 +77,7 @@ class MergeContent final : public Pass {
   void Publish(stored::Queue& queue, storage::WriteBatch& out) override {
     earlier_.Record(selections_, rules_.base, queue, out);
     queue.set_unfilled(false);
+    queue.set_refilling(false);
   }
 
  private:
@@ -114,7 +115,9 @@ PlannedPass SnapshotPass(System& system, const Source& source,
                          const v1::Snapshot& snapshot) {
   const Definition& definition = *source.definition;
   DQ_TRY(CheckKeepsState(source, "snapshot"));
-  if (source.queue.unfilled()) {
+  const bool refills =
+      source.queue.refilling() && snapshot.selections().empty();
+  if (source.queue.unfilled() && !refills) {
     return Error(
         Reason::kAwaitsSetup,
         fmt::format("{} awaits its setup, so a snapshot has nothing to be "
@@ -131,7 +134,8 @@ PlannedPass SnapshotPass(System& system, const Source& source,
                     source.queue.oldest_base()));
   }
   DQ_ASSIGN(std::vector<Range> ranges, FromWire(snapshot.selections()));
-  MergeRules rules{.base = base,
+  MergeRules rules{.fills_state = refills,
+                   .base = base,
                    .allow_mass_delete = snapshot.allow_mass_delete()};
   DQ_ASSIGN(rules.selection, Selection::Compile(*definition.schema(), ranges));
   return std::make_unique<MergeContent>(system, source, content,
@@ -149,7 +153,8 @@ PlannedPass SetupPass(System& system, const Source& source,
                     source.definition->name()));
   }
   return std::make_unique<MergeContent>(
-      system, source, content, MergeRules{.is_setup = true, .base = base},
+      system, source, content,
+      MergeRules{.is_setup = true, .fills_state = true, .base = base},
       std::vector<Range>());
 }
 

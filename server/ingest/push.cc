@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/wire_error.h"
-#include "model/rules/definition_rules.h"
 #include "server/ingest/calls.h"
 #include "server/ingest/intake.h"
 #include "server/ingest/luw.h"
@@ -28,8 +27,10 @@ struct SmallPart {
     if (source->definition == definition) {
       return absl::OkStatus();
     }
+    const uint32_t version = definition->version();
     definition = source->definition;
-    checked = {Conform(std::move(checked.records), definition->schema())};
+    checked = {definition->Convert(std::move(checked.records), version,
+                                   definition->version())};
     return FindRowKeys();
   }
 

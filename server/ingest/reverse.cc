@@ -57,7 +57,7 @@ absl::StatusOr<Changes> UndoChunk(storage::ClaimedStore& store,
     return NotRetained(*definition, position);
   }
   DQ_ASSIGN(RecordBatch queued,
-            piece->Decode(*definition, definition->schema()));
+            piece->Decode(*definition, definition->version()));
   if (!definition->source.keep_state) {
     return Changes{Opposite(queued)};
   }

@@ -2,7 +2,6 @@
 
 #include "base/try.h"
 #include "model/codec/package.h"
-#include "model/rules/definition_rules.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
@@ -21,16 +20,13 @@ stored::Chunk MakeChunk(const RecordBatch& batch, uint32_t schema_version,
 
 absl::StatusOr<RecordBatch> DecodeChunk(const stored::Chunk& chunk,
                                         const Definition& definition,
-                                        const SchemaPtr& schema) {
+                                        uint32_t version) {
   DQ_ASSIGN(const SchemaPtr own, definition.SchemaOf(chunk.schema_version()));
   RecordBatch batch(own);
   if (!DecodePackage(chunk.package(), batch).ok()) {
     return Damaged("records of " + definition.name() + " cannot be read");
   }
-  if (own == schema) {
-    return batch;
-  }
-  return Conform(std::move(batch), schema);
+  return definition.Convert(std::move(batch), chunk.schema_version(), version);
 }
 
 }  // namespace deltaq::server

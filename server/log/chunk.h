@@ -12,9 +12,9 @@ namespace deltaq::server {
 stored::Chunk MakeChunk(const RecordBatch& batch, uint32_t schema_version,
                         std::string package = {});
 
-// The chunk's records under `schema`, which is of its version or a later one.
+// The chunk's records under the schema of their own or a later version.
 absl::StatusOr<RecordBatch> DecodeChunk(const stored::Chunk& chunk,
                                         const Definition& definition,
-                                        const SchemaPtr& schema);
+                                        uint32_t version);
 
 }  // namespace deltaq::server

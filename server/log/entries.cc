@@ -68,14 +68,15 @@ absl::Status CheckRecordsReadable(storage::ClaimedStore& store,
                                   const Definition& definition,
                                   const stored::Entry& entry) {
   if (!entry.has_segment()) {
-    return DecodeChunk(entry.chunk(), definition, definition.schema()).status();
+    return DecodeChunk(entry.chunk(), definition, definition.version())
+        .status();
   }
   for (uint32_t i = 0; i < entry.segment().chunks(); ++i) {
     DQ_ASSIGN(const auto chunk, ReadChunk(store, entry.segment(), i));
     if (!chunk) {
       return Damaged("a package of " + definition.name() + " is missing");
     }
-    DQ_TRY(DecodeChunk(*chunk, definition, definition.schema()).status());
+    DQ_TRY(DecodeChunk(*chunk, definition, definition.version()).status());
   }
   return absl::OkStatus();
 }

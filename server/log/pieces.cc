@@ -15,8 +15,8 @@ uint64_t Piece::luws_after() const {
 }
 
 absl::StatusOr<RecordBatch> Piece::Decode(const Definition& definition,
-                                          const SchemaPtr& schema) const {
-  DQ_ASSIGN(RecordBatch all, DecodeChunk(chunk, definition, schema));
+                                          uint32_t version) const {
+  DQ_ASSIGN(RecordBatch all, DecodeChunk(chunk, definition, version));
   if (whole()) {
     return all;
   }
@@ -29,7 +29,7 @@ absl::StatusOr<RecordBatch> Piece::Decode(const Definition& definition,
   if (end_record > all.size()) {
     return Damaged("an entry of " + definition.name() + " lacks records");
   }
-  RecordBatch records(schema);
+  RecordBatch records(all.schema_ptr());
   records.Append(all, first_record, end_record);
   return records;
 }

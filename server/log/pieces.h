@@ -24,9 +24,9 @@ struct Piece {
   uint64_t luws_before() const;
   uint64_t luws_after() const;
 
-  // Returns the records under `schema`, which is theirs or a later one.
+  // Returns the records under the schema of their own or a later version.
   absl::StatusOr<RecordBatch> Decode(const Definition& definition,
-                                     const SchemaPtr& schema) const;
+                                     uint32_t version) const;
 
   // The entry's own chunk has been moved to `chunk`.
   std::shared_ptr<const stored::Entry> entry;

@@ -109,10 +109,12 @@ std::vector<Route> ListRoutes() {
       {"Fail",                 Unary(kChange, &Engine::Fail)},
       {"Rewind",               Audited(&Engine::Rewind)},
       {"Reset",                Audited(&Engine::Reset)},
+      {"Reload",               Audited(&Engine::Reload)},
 
       {"ApplySource",          Audited(ApplySource)},
       {"DeleteSource",         Audited(&Engine::DeleteSource)},
       {"CreateSubscription",   Audited(&Engine::CreateSubscription)},
+      {"AlterSubscription",    Audited(&Engine::AlterSubscription)},
       {"DeleteSubscription",   Audited(&Engine::DeleteSubscription)},
       {"Collect",              Audited(&Engine::Collect)},
       {"Reverse",              Audited(&Engine::Reverse)},

@@ -84,4 +84,11 @@ void PartialSnapshots::Record(const std::vector<Range>& selections,
   }
 }
 
+void PartialSnapshots::Forget(stored::Queue& queue,
+                              storage::WriteBatch& out) const {
+  if (!list_.snapshots().empty()) {
+    Record({}, Position{list_.snapshots(0).base()}, queue, out);
+  }
+}
+
 }  // namespace deltaq::server

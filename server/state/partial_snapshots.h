@@ -31,6 +31,9 @@ class PartialSnapshots {
   void Record(const std::vector<Range>& selections, Position base,
               stored::Queue& queue, storage::WriteBatch& out) const;
 
+  // Drops the list, and so refuses every snapshot that is older than one of it.
+  void Forget(stored::Queue& queue, storage::WriteBatch& out) const;
+
  private:
   SourceId source_{};
   // The latest base comes first.

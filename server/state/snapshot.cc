@@ -82,7 +82,7 @@ absl::StatusOr<std::optional<Changes>> ContentMerge::Next() {
   }
   Changes changes = std::move(editor).Finish();
   changes.overridden_rows = overridden_rows;
-  if (rules_.is_setup) {
+  if (rules_.fills_state) {
     changes.images.Clear();
   }
   return changes;

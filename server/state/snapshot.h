@@ -31,9 +31,10 @@ struct StagedContent {
 };
 
 struct MergeRules {
-  // A setup only adds the rows of keys that no push has named, and queues
-  // nothing.
+  // A setup only adds the rows of keys that no push has named.
   bool is_setup = false;
+  // The state is unfilled, so there are no differences to queue.
+  bool fills_state = false;
   Position base{};
   // It is bound to the latest schema.
   Selection selection;

@@ -4,6 +4,7 @@
 
 #include "fmt/format.h"
 #include "server/commit/holders.h"
+#include "server/commit/view_changes.h"
 #include "server/delivery/transitions.h"
 #include "server/format/reports.h"
 #include "server/format/totals.h"
@@ -94,11 +95,10 @@ class CleanUp {
     };
     const stored::Request& last = subscriber.pointer.last_confirmed();
     bool drop_copy = false;
-    for (int i = 0; i < last.parts_size(); ++i) {
-      const Source& source =
-          catalog_.sources.at(subscriber.subscription->sources[i].source);
+    for (const stored::Request::Part& part : last.parts()) {
+      const Source& source = catalog_.sources.at(part.subscribed().source());
       drop_copy = drop_copy ||
-                  (last.parts(i).has_copy() &&
+                  (part.has_copy() &&
                    idle_for(last, system_.SpaceIsLow()
                                       ? absl::ZeroDuration()
                                       : source.definition->source.retention));
@@ -127,17 +127,22 @@ class CleanUp {
  private:
   static bool StillNeeds(const Subscriber& subscriber, const Source& source) {
     const stored::Pointer& pointer = subscriber.pointer;
-    if (pointer.init() != 0) {
-      return pointer.position() < source.queue.head();
-    }
-    const stored::Request& init = pointer.open();
-    const std::vector<std::string> names = subscriber.SourceNames();
-    const auto index =
-        std::ranges::find(names, source.definition->name()) - names.begin();
-    return pointer.has_open() && (init.end() < source.queue.head() ||
-                                  (!init.parts(index).has_copy() &&
-                                   init.parts(index).start().luws() !=
-                                       init.parts(index).end().luws()));
+    const std::string& name = source.definition->name();
+    const uint64_t head = source.queue.head();
+    const auto needs_for_change = [&](const SubscribedSource& wanted) {
+      return wanted.source == name && head != 0 &&
+             NeedsWholeQueue(pointer, wanted, source);
+    };
+    const auto needs_for_request = [&](const stored::Request::Part& part) {
+      return part.source_id() == Number(source.definition->id) &&
+             (pointer.open().end() < head ||
+              (ReadsQueue(part) && part.start().luws() != part.end().luws()));
+    };
+    return (FindConfirmedView(pointer, *source.definition) != nullptr &&
+            pointer.position() < head) ||
+           std::ranges::any_of(subscriber.subscription->sources,
+                               needs_for_change) ||
+           std::ranges::any_of(pointer.open().parts(), needs_for_request);
   }
 
   absl::Status Remove(const Source& source, Position through) {

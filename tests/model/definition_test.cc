@@ -1,4 +1,5 @@
 #include "model/batch/key.h"
+#include "model/rules/definition_changes.h"
 #include "model/rules/definition_rules.h"
 #include "tests/model/tables.h"
 
@@ -74,9 +75,14 @@ TEST(CheckChange, AllowsOnlyWhatOldRecordsSurvive) {
       {"A text(4)",      "A text hidden alias=B",       "OK"},
       {"A decimal(5,2)", "A decimal(30,2)",             "OK"},
       {"A text",         "A text(9)",                   "cannot change from text to text(9)"},
-      {"A decimal(5,2)", "A decimal(6,3)",              "cannot change from"},
+      {"A decimal(5,2)", "A decimal(6,3)",              "OK"},
+      {"A decimal(5,2)", "A decimal(5,3)",              "as decimal(6,3) would"},
       {"A decimal(5,2)", "A decimal(4,2)",              "cannot change from"},
-      {"A numc(4)",      "A numc(5)",                   "cannot change from"},
+      {"A numc(4)",      "A numc(5)",                   "OK"},
+      {"A numc(4) key",  "A numc(5) key",               "it is a key"},
+      {"A int",          "A text(20)",                  "OK"},
+      {"A int",          "A text(19)",                  "cannot change from"},
+      {"A text(3)",      "A int",                       "allow a refill"},
       {"A int",          "A float",                     "cannot change from"},
       {"A int",          "",                            "hidden = true"},
       {"A int",          "a int",                       "renamed"},
@@ -108,15 +114,39 @@ TEST(CheckChange, StateCanBeGainedButNotLost) {
   }
 }
 
+RecordBatch ConformByName(const RecordBatch& batch, const SchemaPtr& schema) {
+  std::vector<FieldOrigin> origins;
+  for (const Field& field : schema->fields()) {
+    FieldOrigin& origin = origins.emplace_back();
+    if (const auto index = batch.schema().Find(field.name)) {
+      origin = {index, {batch.schema()[*index].type, field.type}};
+    }
+  }
+  return Conform(batch, schema, origins);
+}
+
+TEST(Conform, ConvertsEachValueToItsNewType) {
+  const RecordBatch old = BatchOf(
+      SchemaFrom("A decimal(5,2); B int; C numc(3); D numc(3); E date; F bool; "
+                 "G decimal(4,1); H decimal(18,0)"),
+      "N|-1.50|-7|012|012|2026-03-01|true|0.5|42 N|~|~|~|~|~|~|~|~");
+  const SchemaPtr schema = SchemaFrom(
+      "A decimal(30,4); B decimal(21,2); C numc(5); D int; E timestamp; F int; "
+      "G text; H int");
+  EXPECT_EQ(TextOf(ConformByName(old, schema)),
+            "N|-1.5000|-7.00|00012|12|2026-03-01T00:00:00Z|1|0.5|42 "
+            "N|~|~|~|~|~|~|~|~");
+}
+
 TEST(Conform, KeepsValuesAndKeysUnderAWiderSchema) {
   const RecordBatch old =
       BatchOf(SchemaFrom("K decimal(5,2) key; T text(2) key; Q decimal(5,0)"),
               "N|-1.50|ab|7 R|2.00|c|~");
-  const RecordBatch wider = Conform(
+  const RecordBatch wider = ConformByName(
       old,
       SchemaFrom("N text; K decimal(30,2) key; Q decimal(19,0); T text key"));
   EXPECT_EQ(TextOf(wider), "N|~|-1.50|7|ab R|~|2.00|~|c");
-  EXPECT_EQ(TextOf(Conform(wider, old.schema_ptr())), TextOf(old));
+  EXPECT_EQ(TextOf(ConformByName(wider, old.schema_ptr())), TextOf(old));
 
   std::string old_key;
   std::string wider_key;

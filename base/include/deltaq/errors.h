@@ -73,6 +73,9 @@ enum class Reason : uint8_t {
   kUnauthenticated,
   kForbidden,
   kDamaged,
+
+  // FAILED_PRECONDITION
+  kSubscriptionChanged,
 };
 
 // The message says what happened and what to do.

@@ -26,6 +26,8 @@ struct Field {
   std::string unit;
   std::vector<std::string> aliases;
   std::string description;
+  std::string renamed_from;
+  std::string native_type;
 };
 
 // An immutable list of fields.

@@ -83,22 +83,6 @@ TEST_F(StateTest, ABeforeImageMayCarryAFieldThatIsNewerThanItsRow) {
   EXPECT_EQ(Outcome(Push("s", {"R,1,a,-6,f"})), "MISMATCH");
 }
 
-TEST_F(StateTest, AFieldIsShownAgainOnlyToATargetThatStartsAfresh) {
-  Create("AIM");
-  ASSERT_TRUE(Push("s", {",1,a,100"}).ok());
-  ASSERT_THAT(Pull("dwh"), ElementsAre("N,1,a,100"));
-  ASSERT_TRUE(Apply("s", "AIM", "keep_state: true", "hidden: true").ok());
-  ASSERT_TRUE(Push("s", {",1,a,500"}).ok());
-  ASSERT_THAT(Pull("dwh"), ElementsAre("X,1,a", ",1,a"));
-  // The target holds 100, and the next before image would take out 500.
-  EXPECT_EQ(Outcome(Apply("s", "AIM", "keep_state: true")),
-            "INCOMPATIBLE_CHANGE");
-  ASSERT_TRUE(
-      engine().Reset(FromText<v1::ResetRequest>("subscription: 'dwh'")).ok());
-  ASSERT_TRUE(Apply("s", "AIM", "keep_state: true").ok());
-  EXPECT_THAT(Pull("dwh"), ElementsAre("N,1,a,500"));
-}
-
 TEST_F(StateTest, AnInitHoldsOnePositionWhilePushesChangeItsRows) {
   Create("AIMD");
   ASSERT_TRUE(Push("s", NumberedRows(40)).ok());

@@ -16,6 +16,12 @@
 
 namespace deltaq {
 
+// See ApplySourceRequest in admin.proto.
+struct ApplyOptions {
+  std::vector<std::string> drop_fields;
+  bool allow_refill = false;
+};
+
 // The calls of admin.proto, which describes them. Thread-safe.
 //
 // If the answer to a deletion, a reversal or a backup is lost, its retry finds
@@ -30,9 +36,13 @@ class Admin {
 
   absl::StatusOr<v1::ApplySourceResponse> ApplySource(
       const DataSource& source) const;
+  absl::StatusOr<v1::ApplySourceResponse> ApplySource(
+      const DataSource& source, const ApplyOptions& options) const;
   absl::Status DeleteSource(std::string_view source) const;
   absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
       const Subscription& subscription) const;
+  absl::StatusOr<v1::AlterSubscriptionResponse> AlterSubscription(
+      const Subscription& subscription, bool without_data = false) const;
   absl::Status DeleteSubscription(std::string_view subscription) const;
 
   absl::StatusOr<v1::CollectResponse> Collect(std::string_view source) const;
