@@ -21,7 +21,7 @@ MAY_USE = {
     "base": ["messages"],
     "model": ["messages"],
     "storage": ["store", "rocksdb", "base/postgres"],
-    "server/format": ["model", "store"],
+    "server/format": ["model", "messages", "store"],
     "server/log": RULES,
     "server/state": RULES,
     "server/commit": [*RULES, "server/log", "server/state"],

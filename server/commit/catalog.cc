@@ -30,6 +30,41 @@ absl::StatusOr<ByName<Message>> LoadAll(storage::ClaimedStore& store,
   return all;
 }
 
+// A definition and its counters are written in one commit, and so are a
+// subscription and its pointer.
+template <typename Message>
+Message TakePartner(ByName<Message>& all, const std::string& name,
+                    std::set<std::string>& holes) {
+  auto node = all.extract(name);
+  if (!node) {
+    holes.insert(name);
+    return {};
+  }
+  return std::move(node.mapped());
+}
+
+absl::Status CheckComplete(const Catalog& catalog,
+                           std::set<std::string> holes) {
+  for (const auto& [name, subscriber] : catalog.subscribers) {
+    for (const std::string& source : subscriber.SourceNames()) {
+      if (!catalog.sources.contains(source)) {
+        holes.insert(source);
+      }
+    }
+  }
+  if (!holes.empty()) {
+    return Damaged("the catalog has lost a part of " + *holes.begin());
+  }
+  for (const auto& [name, source] : catalog.sources) {
+    if (source.queue.head() > catalog.system.head() ||
+        Number(source.definition->id) > catalog.system.last_id()) {
+      return Damaged("the source system's counters lie behind those of " +
+                     name);
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<const stored::Request*> LiveRequests(
@@ -71,7 +106,8 @@ std::set<std::string> Subscriber::UsedSources() const {
   return names;
 }
 
-absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store) {
+absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store,
+                                      bool allow_holes) {
   Catalog catalog;
   DQ_ASSIGN(auto system, LoadAll<stored::System>(store, keys::kSystem));
   DQ_ASSIGN(auto queues, LoadAll<stored::Queue>(store, keys::kQueues));
@@ -81,13 +117,15 @@ absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store) {
   DQ_ASSIGN(catalog.extractors,
             LoadAll<stored::Extractor>(store, keys::kExtractors));
   catalog.system = system[""];
+  // The names of which the store has only a part.
+  std::set<std::string> holes;
   DQ_TRY(LoadEach<stored::Definition>(
       store, keys::kDefinitions,
       [&](const std::string& name,
           const stored::Definition& stored) -> absl::Status {
         DQ_ASSIGN(DefinitionPtr definition, FromStored(stored));
         catalog.sources[name] = {std::move(definition),
-                                 std::move(queues[name])};
+                                 TakePartner(queues, name, holes)};
         return absl::OkStatus();
       }));
   DQ_TRY(LoadEach<stored::Subscription>(
@@ -95,9 +133,16 @@ absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store) {
       [&](const std::string& name, const stored::Subscription& stored) {
         catalog.subscribers[name] = {
             std::make_shared<const Subscription>(FromStored(stored)),
-            std::move(pointers[name])};
+            TakePartner(pointers, name, holes)};
         return absl::OkStatus();
       }));
+  for (const auto& [name, queue] : queues) {
+    holes.insert(name);
+  }
+  for (const auto& [name, pointer] : pointers) {
+    holes.insert(name);
+  }
+  DQ_TRY(allow_holes ? absl::OkStatus() : CheckComplete(catalog, holes));
   return catalog;
 }
 

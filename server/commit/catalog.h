@@ -58,7 +58,10 @@ struct SubscriberWithSources : Subscriber {
 
 // What an engine keeps in memory: the small, committed part of its store.
 struct Catalog {
-  static absl::StatusOr<Catalog> Load(storage::ClaimedStore& store);
+  // Returns kDamaged if a part of the catalog is missing, unless that is
+  // allowed.
+  static absl::StatusOr<Catalog> Load(storage::ClaimedStore& store,
+                                      bool allow_holes = false);
 
   absl::StatusOr<const Source*> FindSource(const std::string& name) const;
   // Refuses a DataSource that was deleted, even if its name is in use again.

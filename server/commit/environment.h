@@ -49,6 +49,8 @@ struct Environment {
   // Runs a task later, on a thread that may block.
   std::function<void(std::function<void()>)> post;
   Limits limits;
+  // The engine is loaded only to be salvaged, so its catalog may have holes.
+  bool for_salvage = false;
 };
 
 }  // namespace deltaq::server

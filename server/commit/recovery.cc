@@ -27,7 +27,7 @@ absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
                                   const Environment& environment) {
   const size_t step_bytes = environment.limits.step_bytes;
   Recovered recovered;
-  DQ_ASSIGN(recovered.catalog, Catalog::Load(store));
+  DQ_ASSIGN(recovered.catalog, Catalog::Load(store, environment.for_salvage));
   storage::WriteBatch batch;
   DQ_TRY(RecoverStagedRows(store, step_bytes, batch));
   DQ_TRY(DropAllUnpublished(store, batch));

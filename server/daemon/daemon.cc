@@ -164,9 +164,9 @@ absl::Status CutOffSubscriptions(const Config& config, storage::Store& store) {
   Threads threads(1);
   DQ_ASSIGN(const auto systems, store.ListSystems());
   for (const std::string& system : systems) {
-    DQ_ASSIGN(
-        const auto engine,
-        Engine::Load(EnvironmentOf(config, store, budget, threads), system));
+    Environment environment = EnvironmentOf(config, store, budget, threads);
+    environment.for_salvage = true;
+    DQ_ASSIGN(const auto engine, Engine::Load(std::move(environment), system));
     DQ_ASSIGN(const v1::PurgeResponse salvaged, engine->Salvage());
     for (const std::string& subscription : salvaged.cut_off_subscriptions()) {
       spdlog::warn(

@@ -1,7 +1,7 @@
 #include "server/delivery/adjustment.h"
 
 #include "base/try.h"
-#include "model/rules/inversion.h"
+#include "model/rules/images.h"
 #include "server/state/row_editor.h"
 
 namespace deltaq::server {

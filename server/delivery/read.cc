@@ -138,7 +138,7 @@ absl::StatusOr<bool> Delivery::Reader::CheckAttempt() const {
 bool Delivery::Reader::SectionWasDiscarded() const {
   const stored::Request::Part& part = *sections[section].part;
   return request.mode() != stored::Request::FULL &&
-         system->ReadCatalog([&part](const Catalog& catalog) {
+         system->group_commit().ReadCatalog([&part](const Catalog& catalog) {
            const auto source = catalog.FindSource(part.subscribed().source());
            return source.ok() && WasDiscarded(part, **source);
          });

@@ -77,6 +77,21 @@ absl::Status SalvageState(System& system, const Definition& definition,
   return absl::OkStatus();
 }
 
+// Drops the counters or pointers whose DataSource or subscription is lost.
+template <typename Owner>
+absl::Status DropOrphans(System& system, std::string_view prefix,
+                         const ByName<Owner>& owners,
+                         storage::WriteBatch& out) {
+  return storage::RangeCursor(system.store(), keys::Under(prefix),
+                              system.limits().step_bytes)
+      .ForEach([&](const std::string& key, const std::string&) {
+        if (!owners.contains(key.substr(prefix.size()))) {
+          out.Delete(key);
+        }
+        return absl::OkStatus();
+      });
+}
+
 absl::Status CutOffForSalvage(const std::string& name,
                               const Subscriber& subscriber,
                               Transaction& transaction) {
@@ -106,6 +121,8 @@ absl::StatusOr<v1::PurgeResponse> Salvage(System& system) {
       DQ_TRY(SalvageQueue(system, *source.definition, queue, writes));
       DQ_TRY(SalvageState(system, *source.definition, queue, writes));
     }
+    DQ_TRY(DropOrphans(system, keys::kQueues, catalog.sources, writes));
+    DQ_TRY(DropOrphans(system, keys::kPointers, catalog.subscribers, writes));
     transaction.Write(std::move(writes));
     stored::System& counters = transaction.EditSystem();
     stored::Totals removed;
@@ -120,6 +137,10 @@ absl::StatusOr<v1::PurgeResponse> Salvage(System& system) {
     counters.set_last_id(counters.last_id() + kIdGap);
     *response.mutable_removed() = ReportTotals(removed);
     for (const auto& [name, subscriber] : catalog.subscribers) {
+      if (subscriber.pointer.id() == 0) {
+        counters.set_last_id(counters.last_id() + 1);
+        transaction.subscribers.Edit(name).pointer.set_id(counters.last_id());
+      }
       response.add_cut_off_subscriptions(name);
       DQ_TRY(CutOffForSalvage(name, subscriber, transaction));
     }

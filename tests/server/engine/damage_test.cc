@@ -87,6 +87,24 @@ TEST_F(DamageTest, ADeletedRowThatCameBackIsNoticed) {
   ExpectEveryWholeReadToFail();
 }
 
+class LostCatalogKeyTest : public DamageTest,
+                           public testing::WithParamInterface<const char*> {};
+
+TEST_P(LostCatalogKeyTest, StopsTheLoadUntilTheStoreIsSalvaged) {
+  storage::WriteBatch batch;
+  batch.Delete(GetParam());
+  ASSERT_TRUE(Claim().Commit(batch, storage::Durability::kSynced).ok());
+  EXPECT_EQ(Outcome(rig.Load()), "DAMAGED");
+  ASSERT_EQ(Outcome(rig.Load(/*for_salvage=*/true)), "OK");
+  ASSERT_EQ(Outcome(engine().Salvage()), "OK");
+  EXPECT_EQ(CheckWholeStore(), "OK");
+  EXPECT_THAT(Pull("dwh"),
+              ElementsAre(testing::AnyOf("CUT_OFF", "UNKNOWN_SUBSCRIPTION")));
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, LostCatalogKeyTest,
+                         testing::Values("cS", "cds", "cqs", "csdwh", "cpdwh"));
+
 TEST_F(DamageTest, AStateOfFormat1GetsItsChecksumWhenItIsOpened) {
   MakeFormat1();
   ASSERT_TRUE(Push("s", {",4,b,2"}).ok());

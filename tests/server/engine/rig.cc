@@ -41,7 +41,7 @@ Rig::Rig(uint64_t seed) : random(seed) {}
 
 Rig::~Rig() { Crash(); }
 
-absl::Status Rig::Load() {
+absl::Status Rig::Load(bool for_salvage) {
   engine.reset();
   DQ_ASSIGN(engine, Engine::Load({.store = &store,
                                   .budget = &budget,
@@ -51,7 +51,8 @@ absl::Status Rig::Load() {
                                       [this](std::function<void()> task) {
                                         tasks.push_back(std::move(task));
                                       },
-                                  .limits = limits},
+                                  .limits = limits,
+                                  .for_salvage = for_salvage},
                                  "default"));
   return absl::OkStatus();
 }

@@ -27,7 +27,7 @@ struct Rig {
   explicit Rig(uint64_t seed = 1);
   ~Rig();
 
-  absl::Status Load();
+  absl::Status Load(bool for_salvage = false);
   // As after a power cut: what was not synced is gone, and work in flight
   // fails.
   void Crash();
