@@ -20,8 +20,8 @@ class ByteBudget {
 
   explicit ByteBudget(size_t capacity) : capacity_(capacity) {}
 
-  // Null if the bytes are not free. An idle budget grants any size, so that no
-  // single piece of work is refused for ever.
+  // Returns null if that many bytes are not free. An idle budget grants any
+  // size, so that no single piece of work is refused for ever.
   Lease TryLease(size_t bytes) {
     const size_t before = used_.fetch_add(bytes);
     Lease lease(this, Return{bytes});

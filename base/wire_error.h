@@ -5,7 +5,8 @@
 
 namespace deltaq {
 
-// Both keep the reason, the place and the owner. Neither takes or gives OK.
+// These convert an error to and from the wire's message, with its reason, its
+// place and its owner. REQUIRES: the status is not OK.
 v1::Error ToWire(const absl::Status& error);
 absl::Status FromWire(const v1::Error& error);
 

@@ -35,10 +35,10 @@ struct Flag {
 
 Flag JsonFlag();
 Flag YesFlag();
-// "SOURCE" and "NAME".
+// The arguments SOURCE, for a DataSource, and NAME, for a subscription.
 Flag SourceArgument();
 Flag SubscriptionArgument();
-// `flags`, and one for each key of a [file] table.
+// Returns `flags`, followed by a flag for each key of a [file] table.
 std::vector<Flag> WithFileFlags(std::vector<Flag> flags);
 
 // What the user typed, by the names of the flags. Asking for one that is not
@@ -58,7 +58,8 @@ class Invocation {
   std::optional<uint64_t> Number(const std::string& flag) const;
   std::optional<absl::Duration> Duration(const std::string& flag) const;
 
-  // Those of WithFileFlags that were given. A bad value is a usage error.
+  // Returns the flags of WithFileFlags that were given. A bad value is a usage
+  // error.
   absl::StatusOr<files::FileSettings> FileSettings() const;
 
   // The client for --server, --system and the other flags of every command. A

@@ -16,7 +16,7 @@ struct Section {
 // The flags that every command takes, before or after its name.
 std::vector<Flag> ConnectionFlags();
 
-// A script for bash.
+// Returns a bash script that completes the commands and their flags.
 std::string Completion(const std::vector<Section>& sections);
 
 // Runs the command that the arguments name, and returns the exit status.

@@ -1,7 +1,7 @@
 #pragma once
 
-// The commands that main.cc offers. Each has its own file, or shares one with
-// its kin.
+// The commands that main.cc offers. A large one has its own file, and related
+// small ones share a file.
 
 #include "client/cli/command.h"
 

@@ -17,7 +17,7 @@ class PendingFile {
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
 
-  // Also creates its folder.
+  // Opens a draft beside the file, and creates the folder if it is missing.
   absl::Status Create();
   absl::Status Write(std::string_view data);
   absl::Status Publish();

@@ -11,7 +11,7 @@
 
 namespace deltaq::cli {
 
-// Such as "init-no-data".
+// These return the name that users type, such as "init-no-data".
 std::string NameOf(v1::RequestMode mode);
 std::string NameOf(v1::RequestState state);
 std::string NameOf(v1::ImageForm images);
@@ -28,7 +28,7 @@ std::string TimeCell(const google::protobuf::Timestamp& time);
 std::string AgeCell(const google::protobuf::Timestamp& time);
 Json TimeJson(const google::protobuf::Timestamp& time);
 
-// Null for an empty text.
+// Returns JSON's null if the text is empty.
 Json TextOrNull(const std::string& text);
 
 // "3 LUWs with 17,818 records".

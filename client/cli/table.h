@@ -11,7 +11,7 @@ class Table {
   // A title that starts with '>' aligns its column on the right.
   explicit Table(std::vector<std::string> titles);
 
-  // One cell for each title.
+  // Adds a row. REQUIRES: it has one cell for each title.
   void Add(std::vector<std::string> cells);
 
   bool empty() const { return rows_.size() == 1; }

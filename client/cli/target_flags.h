@@ -1,6 +1,6 @@
 #pragma once
 
-// What load and verify share.
+// The flags and options that `deltaq load` and `deltaq verify` share.
 
 #include <memory>
 #include <vector>
@@ -12,7 +12,8 @@
 
 namespace deltaq::cli {
 
-// NAME, --into, --as and --table, and then `others`.
+// Returns the flags that name a subscription and its target, followed by
+// `others`.
 std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others);
 
 absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(

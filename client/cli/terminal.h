@@ -15,7 +15,7 @@ namespace deltaq::cli {
 // Writes to standard output, unbuffered. Fails on a full disk.
 absl::Status Print(std::string_view data);
 
-// The same for any file. `name` is for the error.
+// Writes all of `data` to a file. An error calls the file `name`.
 absl::Status WriteAll(int descriptor, std::string_view data,
                       std::string_view name);
 
@@ -28,7 +28,7 @@ void Warn(std::string_view message);
 // break a table.
 std::string Printable(std::string_view text);
 
-// The columns that Printable text takes on a terminal.
+// Returns how many columns of a terminal Printable text takes.
 size_t Width(std::string_view text);
 
 // "1 record", "17,818 records".

@@ -22,7 +22,7 @@ enum class TotalRows : uint8_t { kSkip, kKeep };
 // How a file is written. What is absent here, the file itself must settle.
 struct FileFormat {
   std::optional<Syntax> syntax;
-  // As iconv names it. Empty: UTF-8.
+  // The encoding as iconv names it. Empty means UTF-8.
   std::string encoding;
   std::optional<char> separator;
   // Whether double quotes enclose cells. If absent they do, with a warning
@@ -34,11 +34,13 @@ struct FileFormat {
   // absent, the row's numbers decide.
   std::optional<TotalRows> total_rows;
   text::SpellingOptions spelling;
-  // Absent: none, and a last row that looks like a total is refused.
+  // The lines to ignore at the end. If absent, none is ignored, and a last row
+  // that looks like a total is refused.
   std::optional<uint32_t> skip_footer;
   bool allow_missing_columns = false;
   bool allow_unknown_columns = false;
-  // If set, holds instead for a file that starts exactly as `pull` writes it.
+  // If set, this format is used instead for a file that starts exactly as
+  // `pull` writes it.
   std::shared_ptr<const FileFormat> if_canonical;
 };
 
@@ -69,7 +71,7 @@ absl::StatusOr<FileFormat> ParseFileFormat(const FileSettings& settings,
 // Reads and checks the [file] table of a definition or a job, if it has one.
 absl::StatusOr<FileSettings> ReadFileSettings(const TomlTable& document);
 
-// By its name in the tz database.
+// Looks a zone up by its name in the tz database.
 std::optional<absl::TimeZone> FindTimeZone(std::string_view name);
 
 }  // namespace deltaq::files

@@ -27,10 +27,10 @@ class InputFile {
   static absl::StatusOr<InputFile> Temporary(std::string name);
   absl::Status Append(std::string_view bytes);
 
-  // The same text in UTF-8.
+  // Returns a temporary copy, converted from `encoding` to UTF-8.
   absl::StatusOr<InputFile> Decode(const std::string& encoding) const;
 
-  // What messages call it.
+  // The name by which messages refer to the file.
   const std::string& name() const { return name_; }
   uint64_t size() const { return size_; }
 

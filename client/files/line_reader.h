@@ -9,8 +9,8 @@
 
 namespace deltaq::files {
 
-// Where a file's records end: before `footer_lines` lines and any empty rows
-// around them.
+// Returns the offset at which a file's records end: before the last
+// `footer_lines` lines and any empty rows around them.
 absl::StatusOr<uint64_t> FindContentEnd(const InputFile& file,
                                         uint32_t footer_lines);
 
@@ -31,7 +31,7 @@ class LineReader {
         number_(start.lines_before),
         buffer_offset_(start.offset) {}
 
-  // False after the last line.
+  // Moves to the next line. Returns false after the last one.
   absl::StatusOr<bool> Next();
 
   // These two are valid until Next.
@@ -42,9 +42,9 @@ class LineReader {
     return {buffer_.data() + stop_, buffer_.data() + next_};
   }
 
-  // From 1.
+  // The current line's number, from 1.
   uint64_t number() const { return number_; }
-  // Of the next line.
+  // The offset at which the next line starts.
   uint64_t offset() const { return buffer_offset_ + next_; }
   Place place() const { return {offset(), number_}; }
   bool at_end() const { return offset() >= end_; }
@@ -64,7 +64,8 @@ class LineReader {
   size_t begin_ = 0;
   size_t stop_ = 0;
   size_t next_ = 0;
-  // The first of each from `next_` on, if not behind it. Npos: there is none.
+  // Cached positions of the next LF and CR in the buffer, or npos if it has
+  // none. One that lies before `next_` is out of date.
   size_t line_feed_ = std::string::npos;
   size_t carriage_return_ = std::string::npos;
 };

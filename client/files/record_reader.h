@@ -38,7 +38,7 @@ class RecordReader {
   // Starts again at the first record, also on standard input.
   void Rewind();
 
-  // How far Next has come.
+  // How many records and bytes Next has read, and the file's size.
   uint64_t records() const;
   uint64_t bytes_read() const;
   uint64_t total_bytes() const;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Adding one value to a column, which a producer does for every field.
+// The code that adds one value to a column. It is inline because a producer
+// runs it for every field of every record.
 
 #include "deltaq/column.h"
 #include "model/types/digits.h"

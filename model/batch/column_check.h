@@ -14,7 +14,7 @@ struct ValueFault {
   std::string problem;
 };
 
-// The first value that its field does not allow.
+// Returns the first value that the field does not allow, if there is one.
 std::optional<ValueFault> FindFault(const Field& field, const Column& column);
 
 }  // namespace deltaq

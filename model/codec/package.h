@@ -20,8 +20,8 @@ struct PackageSize {
   size_t bytes = 0;
 };
 
-// Reads the header alone. DecodePackage holds the package to it, so a caller
-// can bound memory by it.
+// Reads only the header. DecodePackage refuses a package that exceeds this
+// size, so a caller can use it to bound memory.
 absl::StatusOr<PackageSize> MeasurePackage(std::string_view package);
 
 // Appends the package's records to a batch of the schema that it was encoded

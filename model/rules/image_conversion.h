@@ -10,9 +10,10 @@
 namespace deltaq {
 
 struct ImageConversion {
-  // With their factors applied, but their modes as pushed.
+  // REQUIRES: they have been through ApplyFactors, and keep their pushed modes.
   const RecordBatch& records;
-  // An after image without a before image is known to be an insert.
+  // The records came through the state, so an after image without a before
+  // image is an insert.
   bool completed;
   // The form of the process, and the form to deliver.
   ImageForm native;

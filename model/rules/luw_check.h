@@ -12,18 +12,19 @@
 
 namespace deltaq {
 
-// Holds one DataSource's records in one LUW to the rules of its types and its
-// process, batch by batch. Errors are RecordErrors.
+// Checks one DataSource's records in one LUW against the rules of its types and
+// its process, batch by batch. Errors are RecordErrors.
 class LuwCheck {
  public:
   struct Options {
     std::string source;
     const Process* process = nullptr;
-    // A snapshot or setup: after images (blank or N), whatever the process.
+    // The LUW is a snapshot or a setup, and so takes only after images (blank
+    // or N), whatever the process.
     bool whole_content = false;
-    // Zero, here and below, is no limit.
+    // The limit for one record. Zero, here and below, means no limit.
     size_t max_record_bytes = 0;
-    // For before images whose after image comes in a later batch.
+    // The limit for all before images whose after image is in a later batch.
     size_t max_held_bytes = 0;
   };
 

@@ -13,7 +13,7 @@ class Pattern {
  public:
   static absl::StatusOr<Pattern> Compile(std::string_view text);
 
-  // Takes at most the text's length times the pattern's.
+  // The time is at most proportional to the text's length times the pattern's.
   bool Matches(std::string_view text) const;
 
  private:

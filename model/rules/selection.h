@@ -28,7 +28,8 @@ class Selection {
   static absl::StatusOr<Selection> Compile(const Schema& schema,
                                            std::span<const Range> ranges);
 
-  // Passes only what passes both. Both are bound to one schema.
+  // Makes this selection pass only the records that `other` passes too.
+  // REQUIRES: both are bound to the same schema.
   void Narrow(Selection other);
 
   bool passes_all() const { return rules_.empty(); }

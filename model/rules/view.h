@@ -35,7 +35,7 @@ class View {
 
   // The delivered fields.
   const SchemaPtr& schema() const { return schema_; }
-  // Never kNative.
+  // The form that is delivered. It is never kNative.
   ImageForm images() const { return images_; }
   bool whole_key() const { return whole_key_; }
   const Selection& selection() const { return selection_; }

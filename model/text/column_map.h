@@ -23,7 +23,7 @@ class ColumnMap {
  public:
   explicit ColumnMap(const Schema& schema);
 
-  // A field's index, mode() or unknown().
+  // Returns the index of the title's field, mode() or unknown().
   size_t Find(std::string_view title) const;
   size_t mode() const { return names_.size(); }
   size_t unknown() const { return names_.size() + 1; }

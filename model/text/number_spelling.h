@@ -24,12 +24,12 @@ struct SpelledNumber {
 std::optional<SpelledNumber> SplitNumber(std::string_view text,
                                          char decimal_separator);
 
-// With whichever separator works, unless `decimal_separator` names one. Refuses
-// a number such as 1.234, for which both do.
+// Splits a number at `decimal_separator` or, if that is absent, at whichever
+// separator fits. Refuses a number such as 1.234, which both fit.
 absl::StatusOr<SpelledNumber> ReadNumber(std::string_view text,
                                          std::optional<char> decimal_separator);
 
-// Exactly, as [-]digits[.digits] without needless zeros.
+// Appends the exact number as [-]digits[.digits], without needless zeros.
 void AppendPlain(const SpelledNumber& number, std::string& out);
 
 }  // namespace deltaq::text

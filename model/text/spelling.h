@@ -42,11 +42,12 @@ class Spelling {
  public:
   explicit Spelling(const SpellingOptions& options);
 
-  // Of a database, or a JSON number.
+  // Returns the spelling of databases and of JSON numbers.
   static Spelling WithPoints(absl::TimeZone zone = absl::UTCTimeZone());
 
-  // Takes over what all of the evidence agrees on. `favours_points` decides
-  // only where it says nothing.
+  // Adopts the decimal separator and the date order if all of the evidence
+  // agrees on them. If it shows no separator, `favours_points` chooses the
+  // point.
   void Settle(const Evidence& evidence, bool favours_points);
 
   // Text is taken as it is. Anything else is trimmed, and null if that leaves

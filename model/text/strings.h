@@ -49,7 +49,7 @@ inline std::string_view ConsumeDigits(std::string_view& text) {
   return digits;
 }
 
-// Without spaces, tabs and no-break spaces at its ends.
+// Returns the text without spaces, tabs and no-break spaces at its ends.
 inline std::string_view Trim(std::string_view text) {
   while (Consume(text, " ") || Consume(text, "\t") ||
          Consume(text, kNoBreakSpace)) {
@@ -60,7 +60,7 @@ inline std::string_view Trim(std::string_view text) {
   return text;
 }
 
-// Nullopt unless all of `text` is a number that fits.
+// Returns nullopt unless all of `text` is a number that fits.
 template <typename Integer>
 std::optional<Integer> ToInteger(std::string_view text, int base = 10) {
   Integer number{};
@@ -76,7 +76,8 @@ std::optional<Integer> ToInteger(std::string_view text, int base = 10) {
 bool IsOneOf(std::string_view text,
              std::initializer_list<std::string_view> words);
 
-// Trimmed and in lower case, in every script: how titles are compared.
+// Returns the form in which titles are compared: trimmed and in lower case, in
+// every script.
 std::string Fold(std::string_view title);
 
 using utf8::Excerpt;

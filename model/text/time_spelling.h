@@ -11,18 +11,19 @@ namespace deltaq::text {
 
 enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
 
-// What settles a date such as 03/04/26.
+// What is known about how to read an ambiguous date such as 03/04/26.
 struct DateHints {
-  // Stated by the user: it holds for 03.04.2026 too.
+  // The order that the user has stated. It applies to 03.04.2026 too.
   std::optional<DateOrder> stated_order;
-  // Shown by the file's other dates.
+  // The order that the file's other dates show.
   std::optional<DateOrder> seen_order;
   std::optional<int> base_year;
 };
 
 // A date with an optional time of day, as it was written.
 struct Moment {
-  // In the repeated hour of autumn, the earlier of the two instants.
+  // Returns the instant, taking `zone` if no offset was written. In the hour
+  // that repeats in autumn, it returns the earlier of the two.
   absl::Time In(absl::TimeZone zone) const;
   absl::CivilSecond civil() const;
 
@@ -42,7 +43,8 @@ struct Moment {
 absl::StatusOr<std::optional<Moment>> ReadMoment(std::string_view text,
                                                  const DateHints& hints);
 
-// The seconds of 12:30, 12:30:00, 123000 or 0:30 PM. 24:00:00 is valid.
+// Reads 12:30, 12:30:00, 123000 or 0:30 PM as seconds since midnight. 24:00:00
+// is valid.
 absl::StatusOr<int32_t> ReadTimeOfDay(std::string_view text);
 
 }  // namespace deltaq::text

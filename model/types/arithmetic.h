@@ -9,7 +9,8 @@ namespace deltaq {
 // A key figure's range is symmetric, so this cannot overflow. Null stays null.
 Value Negate(const Value& figure);
 
-// Null adds as zero, and two nulls give null. Nullopt if the sum does not fit.
+// Returns a + b, or nullopt if the sum does not fit the type. Null adds as
+// zero, and two nulls give null.
 std::optional<Value> Sum(const FieldType& type, const Value& a, const Value& b);
 
 }  // namespace deltaq

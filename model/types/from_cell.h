@@ -7,8 +7,8 @@
 
 namespace deltaq {
 
-// Nullopt if the type takes no such cell, or only by rounding it. The result
-// may point into `buffer`.
+// Converts a cell to a value of `type`. Returns nullopt if the type takes no
+// such cell, or would have to round it. The result may point into `buffer`.
 std::optional<Value> FromCell(const FieldType& type, const Cell& cell,
                               std::string& buffer);
 

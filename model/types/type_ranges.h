@@ -44,19 +44,21 @@ struct Bounds {
   Int128 high = 0;
 };
 
-// For the types whose Value is an Int128. A key figure's are symmetric.
+// Returns the lowest and the highest value. A key figure's bounds are
+// symmetric. REQUIRES: the type's Value is an Int128.
 Bounds BoundsOf(const FieldType& type, bool key_figure);
 
 bool AllDigits(std::string_view text);
 
-// ASCII without NUL, so valid text of one character a byte.
+// Whether the text is ASCII without NUL, and so is valid and has one character
+// for each byte.
 bool IsPlainAscii(std::string_view text);
 
-// Why the type does not hold the value, or nothing if it does.
+// Returns why the type cannot hold the value, or an empty string if it can.
 std::string WhyNotHeld(const FieldType& type, bool key_figure,
                        const Value& value);
 
-// Users' input for a message: in quotes, short, and on one line.
+// Returns a user's input for a message: in quotes, short, and on one line.
 std::string Quoted(std::string_view text);
 
 }  // namespace deltaq

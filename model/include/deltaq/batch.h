@@ -15,7 +15,7 @@
 
 namespace deltaq {
 
-// ROCANCEL.
+// What a record says about its key. SAP calls it ROCANCEL.
 enum class RecordMode : char {
   kAfter = ' ',
   kNew = 'N',

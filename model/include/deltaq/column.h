@@ -74,7 +74,8 @@ class Column {
   enum class Mark : uint8_t {
     kPresent = 0,
     kNull = 1,
-    // The column could not hold what it was given. The server refuses this.
+    // The column could not hold the value that it was given. The server refuses
+    // such a record.
     kMisfit = 2,
   };
 
@@ -83,19 +84,20 @@ class Column {
   }
 
   inline void Add(const Value& value);
-  // Only for the cells that need no conversion. Returns whether this is one.
+  // Adds the cell and returns true if it needs no conversion.
   inline bool TryAdd(const FieldType& type, const Cell& cell);
   inline void AddNumber(Int128 value);
   inline void AddText(std::string_view value);
   inline void AddWord(int64_t word);
-  // Text that needs padding or room, or that does not belong here.
+  // The slow path for text that needs padding or more memory, or that the
+  // column cannot hold.
   void AddOtherText(std::string_view value);
   void AddAbsent(Mark mark, size_t count = 1);
   void Append(const Column& other, size_t begin, size_t end);
   void Truncate(size_t records);
 
   Layout layout_;
-  // A numc's digits, or zero.
+  // The length of a numc, or zero for any other type.
   uint32_t padded_length_;
   internal::Words words_;
   internal::Chars chars_;

@@ -32,7 +32,7 @@ struct DataSource {
   bool keep_state = false;
   bool awaits_setup = false;
   UpdateMode update_mode = UpdateMode::kDirect;
-  // Zero: on demand only.
+  // If zero, queued LUWs are collected only on demand.
   absl::Duration collect_every;
   OnMismatch on_mismatch = OnMismatch::kRefuse;
   absl::Duration retention = absl::Hours(7 * 24);

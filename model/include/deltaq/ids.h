@@ -8,7 +8,7 @@ namespace deltaq {
 // A LUW's number in its source system: 1, 2, 3... Zero is before the first.
 enum class Position : uint64_t {};
 
-// Rises with time, and is never reused.
+// A request's id. Later requests have higher ones, and none is reused.
 enum class RequestId : uint64_t {};
 
 // The plain number behind a position or an id.

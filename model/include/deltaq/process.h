@@ -26,14 +26,15 @@ struct Process {
   // takes snapshots only.
   std::string_view modes;
   Images images;
-  // How records normally arrive. It forbids nothing.
+  // How records normally arrive. It is only shown to users, and is not
+  // enforced.
   std::string_view delta_type;
   bool always_keeps_state;
 };
 
 std::span<const Process> Processes();
 
-// Null if there is none of that name.
+// Returns null if no process has that name.
 const Process* FindProcess(std::string_view name);
 
 }  // namespace deltaq

@@ -43,7 +43,8 @@ class Schema {
   const std::vector<size_t>& keys() const { return keys_; }
   const std::vector<size_t>& key_figures() const { return key_figures_; }
 
-  // Letter case does not count, and neither do aliases.
+  // Returns the index of the field with this name, in any letter case. It does
+  // not match aliases.
   std::optional<size_t> Find(std::string_view name) const;
 
   // A hash of the names and types in their order: all that a package's layout
