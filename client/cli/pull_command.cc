@@ -17,6 +17,33 @@ namespace {
 
 using SourceViews = google::protobuf::RepeatedPtrField<v1::SourceView>;
 
+// What a consumer must do before it applies the records of a change request.
+Json ChangesJson(const v1::Request& request) {
+  std::vector<Json> changed;
+  for (const v1::SourceView& view : request.sources()) {
+    if (!view.has_change()) {
+      continue;
+    }
+    const v1::ViewChange& change = view.change();
+    const std::map<std::string, std::string> renamed(
+        change.renamed_fields().begin(), change.renamed_fields().end());
+    const auto describe = [](const v1::Field& field) {
+      return Json::Object({{"name", field.name()}, {"type", field.type()}});
+    };
+    changed.push_back(Json::Object(
+        {{"name", view.source()},
+         {"removed_fields", Json::ArrayOf(change.removed_fields())},
+         {"renamed_fields", Json::Object({renamed.begin(), renamed.end()})},
+         {"cleared_fields", Json::ArrayOf(change.cleared_fields())},
+         {"replaces_rows", change.replaces_rows()},
+         {"fields", Json::Array(view.fields(), describe)}}));
+  }
+  return Json::Object(
+      {{"request", request.id()},
+       {"removed_sources", Json::ArrayOf(request.removed_sources())},
+       {"sources", Json::Array(changed)}});
+}
+
 // Writes requests to standard output or, with --out, to a file a DataSource.
 class PullOutput {
  public:
@@ -26,7 +53,8 @@ class PullOutput {
                     ? text::OutputFormat::kJsonLines
                     : text::OutputFormat::kCsv),
         folder_(call.Text("--out")),
-        extension_("." + call.Text("--format", "csv")) {}
+        extension_("." + call.Text("--format", "csv")),
+        accepts_changes_(call.Has("--accept-changes")) {}
 
   absl::Status Begin(const SourceViews& views, const std::string& subfolder) {
     for (const v1::SourceView& view : views) {
@@ -45,6 +73,27 @@ class PullOutput {
       }
     }
     return absl::OkStatus();
+  }
+
+  // Writes changes.json for a change request. For any other, it removes the file
+  // that an earlier one left.
+  absl::Status DescribeChanges(const v1::Request& request,
+                               const std::string& subfolder) {
+    if (!accepts_changes_) {
+      return absl::OkStatus();
+    }
+    const std::string name = "changes.json";
+    const std::filesystem::path path = folder_ / subfolder / name;
+    if (request.changes()) {
+      PendingFile& file = files_.try_emplace(name, path).first->second;
+      DQ_TRY(file.Create());
+      return file.Write(ChangesJson(request).ToString() + "\n");
+    }
+    std::error_code error;
+    std::filesystem::remove(path, error);
+    return error ? absl::ErrnoToStatus(error.value(),
+                                       "cannot remove " + path.string())
+                 : absl::OkStatus();
   }
 
   absl::Status Write(const std::string& source, const RecordBatch& records) {
@@ -66,6 +115,7 @@ class PullOutput {
   const text::OutputFormat format_;
   const std::filesystem::path folder_;
   const std::string extension_;
+  const bool accepts_changes_;
   std::map<std::string, PendingFile> files_;
   // With --follow, it is printed again only when the fields have changed.
   std::string printed_header_;
@@ -84,6 +134,11 @@ absl::Status CheckPullFlags(const Invocation& call) {
   }
   if (call.Has("--out") && call.Text("--out").empty()) {
     return UsageError("--out is empty");
+  }
+  if (call.Has("--accept-changes") && !call.Has("--out")) {
+    return UsageError(
+        "--accept-changes needs --out, where it describes each change in a "
+        "file");
   }
   if (call.Has("--follow") && !call.Has("--ack")) {
     return UsageError(
@@ -109,7 +164,8 @@ absl::StatusOr<OpenOptions> PullOptions(const Invocation& call,
   OpenOptions options{
       .wait = call.Duration("--wait").value_or(absl::Duration()),
       .max_luws = call.Number("--max-luws").value_or(0),
-      .max_records = call.Number("--max-records").value_or(0)};
+      .max_records = call.Number("--max-records").value_or(0),
+      .accepts_changes = call.Has("--accept-changes")};
   for (int mode = v1::RequestMode_MIN; mode <= v1::RequestMode_MAX; ++mode) {
     if (NameOf(static_cast<v1::RequestMode>(mode)) == call.Text("--mode")) {
       options.mode = static_cast<v1::RequestMode>(mode);
@@ -128,6 +184,7 @@ absl::StatusOr<uint64_t> WriteRequest(const Consumer& consumer,
                                       const std::string& subfolder,
                                       PullOutput& output) {
   DQ_TRY(output.Begin(request.sources(), subfolder));
+  DQ_TRY(output.DescribeChanges(request, subfolder));
   Progress progress("pulling " + consumer.subscription(),
                     request.totals().records());
   uint64_t records = 0;
@@ -208,6 +265,7 @@ absl::Status RunPull(const Invocation& call) {
     return PullRequest(call, consumer, *request, output);
   }
   DQ_TRY(output.Begin(described.sources(), ""));
+  DQ_TRY(output.DescribeChanges(v1::Request(), ""));
   DQ_TRY(output.End());
   Say("nothing new");
   return absl::OkStatus();
@@ -236,6 +294,8 @@ Command PullCommand() {
               {"--spreadsheet", "",
                "Write CSV whose text stays text in a spreadsheet"},
               {"--out", "DIR", "Write SOURCE.csv there for each DataSource"},
+              {"--accept-changes", "",
+               "Take change requests, and describe them in DIR/changes.json"},
               {"--wait", "DURATION", "Let a delta wait this long for records",
                Flag::Type::kDuration},
               {"--follow", "", "Go on with each new delta, until a signal"},

@@ -16,14 +16,25 @@ absl::Status RunSourceApply(const Invocation& call) {
   DQ_ASSIGN(const DataSource source,
             definitions::ReadDefinition(call.Text("FILE")));
   DQ_ASSIGN(const Client client, call.Connect());
-  DQ_ASSIGN(const auto applied, Admin(client).ApplySource(source));
+  const ApplyOptions options{.drop_fields = call.Texts("--drop"),
+                             .allow_refill = call.Has("--refill")};
+  DQ_ASSIGN(const auto applied, Admin(client).ApplySource(source, options));
   const std::string outcome = NameOf(applied.outcome());
+  std::string_view remark;
+  if (applied.emptied()) {
+    remark = applied.unfilled()
+                 ? " and emptied; its subscriptions wait until you push a "
+                   "snapshot or run its extractor"
+                 : " and emptied; push its history again";
+  } else if (applied.unfilled()) {
+    remark = "; its state awaits push --setup";
+  }
   return call.Report(
       {{"name", source.name},
        {"outcome", outcome},
-       {"unfilled", applied.unfilled()}},
-      fmt::format("DataSource {} {}{}", source.name, outcome,
-                  applied.unfilled() ? "; its state awaits push --setup" : ""));
+       {"unfilled", applied.unfilled()},
+       {"emptied", applied.emptied()}},
+      fmt::format("DataSource {} {}{}", source.name, outcome, remark));
 }
 
 absl::Status RunSourceList(const Invocation& call) {
@@ -47,6 +58,8 @@ Json FieldJson(const v1::Field& field) {
       {"unit", TextOrNull(field.unit())},
       {"aliases", Json::ArrayOf(field.aliases())},
       {"description", field.description()},
+      {"renamed_from", TextOrNull(field.renamed_from())},
+      {"native_type", TextOrNull(field.native_type())},
   });
 }
 
@@ -137,8 +150,15 @@ Command SourceApplyCommand() {
           .flags = {{.name = "FILE",
                      .help = "Its definition in TOML; - is standard input",
                      .required = true},
+                    {.name = "--drop",
+                     .value = "FIELD",
+                     .help = "Give up this field and its values",
+                     .repeated = true},
+                    {"--refill", "",
+                     "Empty the DataSource if its values cannot be converted"},
                     JsonFlag()},
-          .examples = {"deltaq source apply orders.toml"},
+          .examples = {"deltaq source apply orders.toml",
+                       "deltaq source apply orders.toml --drop FAX"},
           .run = RunSourceApply};
 }
 

@@ -1,4 +1,5 @@
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/try.h"
 #include "client/cli/commands.h"
@@ -45,9 +46,36 @@ absl::StatusOr<Subscription> SubscriptionFrom(const Invocation& call) {
   return subscription;
 }
 
+absl::Status AlterSubscription(const Invocation& call, const Client& client,
+                               const Subscription& subscription) {
+  DQ_ASSIGN(const auto answer, Admin(client).AlterSubscription(
+                                   subscription, call.Has("--no-data")));
+  std::string sentence =
+      fmt::format("subscription {} {}", subscription.name,
+                  answer.altered() ? "altered" : "unchanged");
+  if (!answer.changed_sources().empty()) {
+    sentence += "; its next request brings the changes of " +
+                absl::StrJoin(answer.changed_sources(), ", ");
+  }
+  return call.Report(
+      {{"name", subscription.name},
+       {"created", false},
+       {"altered", answer.altered()},
+       {"changed_sources", Json::ArrayOf(answer.changed_sources())}},
+      sentence);
+}
+
 absl::Status RunSubscribe(const Invocation& call) {
+  if (call.Has("--no-data") && !call.Has("--alter")) {
+    return UsageError(
+        "--no-data needs --alter; a new subscription starts without data by "
+        "--mode init-no-data");
+  }
   DQ_ASSIGN(const Subscription subscription, SubscriptionFrom(call));
   DQ_ASSIGN(const Client client, call.Connect());
+  if (call.Has("--alter")) {
+    return AlterSubscription(call, client, subscription);
+  }
   DQ_ASSIGN(const auto answer, Admin(client).CreateSubscription(subscription));
   return call.Report(
       {{"name", subscription.name}, {"created", answer.created()}},
@@ -123,11 +151,23 @@ absl::Status RunRewind(const Invocation& call) {
                      fmt::format("the pointer is back at {}", Number(pointer)));
 }
 
+absl::Status ReloadSources(const Invocation& call, const Consumer& consumer) {
+  const std::vector<std::string>& sources = call.Texts("--source");
+  DQ_TRY(consumer.Reload(sources));
+  return call.Report(
+      {{"name", consumer.subscription()}, {"sources", Json::ArrayOf(sources)}},
+      fmt::format("the next request of {} replaces the rows of {}",
+                  consumer.subscription(), absl::StrJoin(sources, ", ")));
+}
+
 absl::Status RunReset(const Invocation& call) {
   const std::string name = call.Text("NAME");
   DQ_ASSIGN(const Client client, call.Connect());
   Consumer consumer(client, name);
   DQ_TRY(consumer.Describe().status());
+  if (call.Has("--source")) {
+    return ReloadSources(call, consumer);
+  }
   DQ_TRY(call.Confirm(fmt::format(
       "Drop the init and the pointer of {}, so that it starts over?", name)));
   DQ_TRY(consumer.Reset());
@@ -152,7 +192,7 @@ std::vector<Flag> WithRequestFlags(std::vector<Flag> flags) {
 Command SubscribeCommand() {
   return {
       .name = "subscribe",
-      .summary = "Create a subscription",
+      .summary = "Create or alter a subscription",
       .flags = {SubscriptionArgument(),
                 {.name = "SOURCE",
                  .help = "Its DataSources, in the order of delivery",
@@ -167,12 +207,15 @@ Command SubscribeCommand() {
                  .help = "Deliver only these fields",
                  .repeated = true},
                 WhereFlag("Deliver only these rows"),
+                {"--alter", "", "This is the whole new definition of an existing one"},
+                {"--no-data", "", "With --alter: move no rows for the change"},
                 JsonFlag()},
       .examples = {"deltaq subscribe dwh orders",
                    "deltaq subscribe plant orders --images additive --where "
                    "WERKS=1000",
                    "deltaq subscribe dwh hdr itm --images hdr=after --where "
-                   "itm.WERKS=1000..1999"},
+                   "itm.WERKS=1000..1999",
+"deltaq subscribe dwh hdr itm kna1 --alter"},
       .run = RunSubscribe};
 }
 
@@ -219,8 +262,13 @@ Command RewindCommand() {
 Command ResetCommand() {
   return {.name = "reset",
           .summary = "Drop a subscription's init, so that a new one can follow",
-          .flags = {SubscriptionArgument(), YesFlag(), JsonFlag()},
-          .examples = {"deltaq reset dwh"},
+          .flags = {SubscriptionArgument(),
+                    {.name = "--source",
+                     .value = "SOURCE",
+                     .help = "Reload only this DataSource; the others go on",
+                     .repeated = true},
+                    YesFlag(), JsonFlag()},
+          .examples = {"deltaq reset dwh", "deltaq reset dwh --source itm"},
           .run = RunReset};
 }
 

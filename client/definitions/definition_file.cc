@@ -37,7 +37,7 @@ absl::StatusOr<Enum> ReadEnum(const TomlTable& table, std::string_view key,
 absl::StatusOr<Field> ReadField(const TomlTable& table) {
   DQ_TRY(table.AllowOnly({"name", "type", "key", "key_figure", "selection",
                           "hidden", "inversion", "unit", "aliases",
-                          "description"}));
+                          "description", "renamed_from", "native_type"}));
   Field field;
   DQ_ASSIGN(field.name, table.Text("name"));
   DQ_ASSIGN(const std::string type_name, table.Text("type"));
@@ -53,6 +53,8 @@ absl::StatusOr<Field> ReadField(const TomlTable& table) {
   DQ_ASSIGN(field.unit, table.Text("unit", ""));
   DQ_ASSIGN(field.aliases, table.Texts("aliases"));
   DQ_ASSIGN(field.description, table.Text("description", ""));
+  DQ_ASSIGN(field.renamed_from, table.Text("renamed_from", ""));
+  DQ_ASSIGN(field.native_type, table.Text("native_type", ""));
   return field;
 }
 
@@ -82,6 +84,12 @@ std::string FormatField(const Field& field) {
     if (field.*member) {
       out += fmt::format(", {} = true", key);
     }
+  }
+  if (!field.native_type.empty()) {
+    out += ", native_type = " + TomlString(field.native_type);
+  }
+  if (!field.renamed_from.empty()) {
+    out += ", renamed_from = " + TomlString(field.renamed_from);
   }
   if (!field.unit.empty()) {
     out += ", unit = " + TomlString(field.unit);

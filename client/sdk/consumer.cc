@@ -26,6 +26,7 @@ v1::OpenRequest OpenRequestFor(const OpenOptions& options) {
   }
   request.set_max_luws(options.max_luws);
   request.set_max_records(options.max_records);
+  request.set_accepts_changes(options.accepts_changes);
   for (const auto& [source, ranges] : options.selections) {
     if (ranges.empty()) {
       continue;
@@ -270,6 +271,13 @@ absl::StatusOr<Position> Consumer::Rewind(v1::RewindRequest request) {
             Call(*pool_, &ConsumerStub::Rewind, request));
   confirmed_.reset();
   return Position{response.pointer()};
+}
+
+absl::Status Consumer::Reload(const std::vector<std::string>& sources) const {
+  v1::ReloadRequest request;
+  request.set_subscription(subscription_);
+  request.mutable_sources()->Add(sources.begin(), sources.end());
+  return Call(*pool_, &ConsumerStub::Reload, request).status();
 }
 
 absl::Status Consumer::Reset() {

@@ -39,6 +39,9 @@ struct OpenOptions {
   std::map<std::string, std::vector<Range>> selections;
   // Ends the call, and its retries, with CANCELLED.
   std::stop_token stop;
+  // The caller follows a change request, as ViewChange in requests.proto says.
+  // Without this, an altered subscription gives SUBSCRIPTION_CHANGED.
+  bool accepts_changes = false;
 };
 
 // See SettleRequest in consumer.proto.
@@ -101,6 +104,10 @@ class Consumer {
 
   // Drops the init, so that a new one can follow.
   absl::Status Reset();
+
+  // Makes the next request a change request that replaces the rows of these
+  // DataSources. The others go on with their deltas.
+  absl::Status Reload(const std::vector<std::string>& sources) const;
 
  private:
   absl::StatusOr<Position> Rewind(v1::RewindRequest request);
