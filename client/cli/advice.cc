@@ -35,7 +35,8 @@ constexpr auto kAdvice = std::to_array<Advice>({
      .command = "rewind"},
     {Reason::kMassDeletion, "To allow it, add --allow-mass-delete."},
     {.reason = Reason::kAwaitsSetup,
-     .text = "To push a snapshot, run `{deltaq} push {source} FILE --snapshot`.",
+     .text =
+         "To push a snapshot, run `{deltaq} push {source} FILE --snapshot`.",
      .words = "for a refill"},
     {Reason::kSubscriptionExists, "To alter it, add --alter."},
     {.reason = Reason::kSubscriptionChanged,

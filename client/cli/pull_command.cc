@@ -75,8 +75,8 @@ class PullOutput {
     return absl::OkStatus();
   }
 
-  // Writes changes.json for a change request. For any other, it removes the file
-  // that an earlier one left.
+  // Writes changes.json for a change request. For any other, it removes the
+  // file that an earlier one left.
   absl::Status DescribeChanges(const v1::Request& request,
                                const std::string& subfolder) {
     if (!accepts_changes_) {
@@ -91,8 +91,8 @@ class PullOutput {
     }
     std::error_code error;
     std::filesystem::remove(path, error);
-    return error ? absl::ErrnoToStatus(error.value(),
-                                       "cannot remove " + path.string())
+    return error ? absl::DataLossError(fmt::format(
+                       "cannot remove {}: {}", path.string(), error.message()))
                  : absl::OkStatus();
   }
 

@@ -47,6 +47,7 @@ Json SubscriptionJson(const v1::SubscriptionStatus& status) {
       {"sources", Json::Array(status.subscription().sources(), SubscribedJson)},
       {"initialized", status.initialized()},
       {"cut_off", TextOrNull(status.cut_off())},
+      {"changed_sources", Json::ArrayOf(status.changed_sources())},
       {"pointer", status.pointer()},
       {"pending_luws", status.pending().luws()},
       {"pending_records", status.pending().records()},
@@ -100,6 +101,10 @@ std::string ConditionOf(const v1::SubscriptionStatus& status) {
   }
   if (!status.initialized()) {
     return "needs an init";
+  }
+  if (!status.changed_sources().empty()) {
+    return fmt::format("change waiting: {}",
+                       fmt::join(status.changed_sources(), ", "));
   }
   return status.pending().luws() == 0 ? "up to date" : "delta waiting";
 }

@@ -207,7 +207,8 @@ Command SubscribeCommand() {
                  .help = "Deliver only these fields",
                  .repeated = true},
                 WhereFlag("Deliver only these rows"),
-                {"--alter", "", "This is the whole new definition of an existing one"},
+                {"--alter", "",
+                 "This is the whole new definition of an existing one"},
                 {"--no-data", "", "With --alter: move no rows for the change"},
                 JsonFlag()},
       .examples = {"deltaq subscribe dwh orders",
@@ -215,7 +216,7 @@ Command SubscribeCommand() {
                    "WERKS=1000",
                    "deltaq subscribe dwh hdr itm --images hdr=after --where "
                    "itm.WERKS=1000..1999",
-"deltaq subscribe dwh hdr itm kna1 --alter"},
+                   "deltaq subscribe dwh hdr itm kna1 --alter"},
       .run = RunSubscribe};
 }
 
@@ -267,7 +268,8 @@ Command ResetCommand() {
                      .value = "SOURCE",
                      .help = "Reload only this DataSource; the others go on",
                      .repeated = true},
-                    YesFlag(), JsonFlag()},
+                    YesFlag(),
+                    JsonFlag()},
           .examples = {"deltaq reset dwh", "deltaq reset dwh --source itm"},
           .run = RunReset};
 }

@@ -15,7 +15,13 @@ absl::StatusOr<std::vector<FieldColumn>> MatchColumns(
     if (column.ok()) {
       matches.push_back({field, *column});
     } else if (!format.allow_missing_columns) {
-      return column.status();
+      return Error(
+          Reason::kInvalidArgument,
+          fmt::format("{0}. If the column was renamed, rename the field "
+                      "too, with renamed_from = \"{1}\". If it was "
+                      "dropped, take the field out of the definition "
+                      "and apply that with --drop {1}",
+                      MessageOf(column.status()), schema[field].name));
     }
   }
   return matches;

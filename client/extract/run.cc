@@ -30,7 +30,10 @@ absl::StatusOr<Run> Run::Start(const Context& context,
           *job.snapshot_every;
   const bool requested = job.snapshot || context.options.snapshot ||
                          (process != nullptr && process->modes.empty());
-  run.report_.snapshot = requested || due;
+  // A file of changes does not become the whole content by being needed as one.
+  const bool awaited =
+      run.source_.awaits_snapshot && job.origin != Job::Origin::kFiles;
+  run.report_.snapshot = requested || due || awaited;
   // Only the revision keeps two runs from loading the same file.
   run.may_be_concurrent_ = requested && job.origin != Job::Origin::kFiles;
   return run;

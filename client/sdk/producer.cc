@@ -88,7 +88,8 @@ absl::StatusOr<SourceDescription> Producer::Describe(
   request.set_source(std::string(source));
   DQ_ASSIGN(const v1::DescribeSourceResponse response,
             Call(*pool_, &v1::Producer::Stub::DescribeSource, request));
-  SourceDescription description{.head = Position{response.head()}};
+  SourceDescription description{.head = Position{response.head()},
+                                .awaits_snapshot = response.awaits_snapshot()};
   DQ_ASSIGN(description.definition, FromWire(response.source()));
   description.schema =
       std::make_shared<const Schema>(description.definition.fields);

@@ -70,6 +70,7 @@ absl::StatusOr<v1::DescribeSourceResponse> DescribeSource(
     DQ_ASSIGN(const Source* source, catalog.FindSource(request.source()));
     definition = source->definition;
     response.set_head(catalog.system.head());
+    response.set_awaits_snapshot(source->queue.refilling());
     return absl::OkStatus();
   }));
   *response.mutable_source() = ToWire(definition->source);

@@ -44,7 +44,8 @@ absl::Status CheckHasWholeContent(const Source& source) {
   const std::string& name = source.definition->name();
   if (source.queue.refilling()) {
     return Error(Reason::kAwaitsSetup,
-                 fmt::format("{} was emptied for a refill; push a snapshot of "
+                 fmt::format("{} waits for a refill, after a change of its "
+                             "definition or a salvage; push a snapshot of "
                              "it or run its extractor, and the load will go on",
                              name));
   }

@@ -71,6 +71,13 @@ absl::Status SalvageState(System& system, const Definition& definition,
                }
                return absl::OkStatus();
              }));
+  // An init of what is left would cut a target that is still right. An additive
+  // process cannot be unfilled, because a difference does not tell the row.
+  if (!figures.CheckAgainst(queue, definition.name()).ok() &&
+      definition.process->images != Process::Images::kAdditive) {
+    queue.set_unfilled(true);
+    queue.set_refilling(true);
+  }
   queue.set_rows(figures.rows);
   queue.set_tombstones(figures.tombstones);
   queue.set_checksum(figures.checksum);

@@ -19,6 +19,7 @@ export function subscriptionHealth(status) {
   if (lag > OVERDUE_SECONDS) return red("Stuck", `Records have waited for ${duration(lag)}.`);
   if (request) return yellow("Request open");
   if (!status.initialized) return yellow("Needs init");
+  if (status.changedSources?.length) return yellow("Change waiting");
   return green(status.pending?.luws ? "Delta waiting" : "Up to date");
 }
 

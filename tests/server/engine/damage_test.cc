@@ -87,6 +87,16 @@ TEST_F(DamageTest, ADeletedRowThatCameBackIsNoticed) {
   ExpectEveryWholeReadToFail();
 }
 
+TEST_F(DamageTest, ASalvagedStateThatHasLostARowGivesNoInitUntilASnapshot) {
+  TamperWithRows(
+      [](const auto& rows, auto& out) { out.Delete(rows[20].first); });
+  ASSERT_EQ(Outcome(engine().Salvage()), "OK");
+  EXPECT_THAT(Pull("dwh", "mode: REQUEST_MODE_INIT"),
+              ElementsAre("AWAITS_SETUP"));
+  ASSERT_TRUE(Snapshot(NumberedRows(30)).ok());
+  EXPECT_EQ(Pull("dwh", "mode: REQUEST_MODE_INIT").size(), 30);
+}
+
 class LostCatalogKeyTest : public DamageTest,
                            public testing::WithParamInterface<const char*> {};
 

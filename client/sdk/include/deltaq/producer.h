@@ -29,6 +29,8 @@ struct SourceDescription {
   SchemaPtr schema;
   // The source system's latest position: the base of a snapshot read after now.
   Position head{};
+  // After a refill or a salvage, inits wait for a whole snapshot.
+  bool awaits_snapshot = false;
 };
 
 // One transaction of a producer, stored whole or not at all.
