@@ -44,6 +44,22 @@ struct Bounds {
   Int128 high = 0;
 };
 
+// Returns the step between a type's values in ticks of 100 ns.
+// REQUIRES: the type is a time or a timestamp.
+inline int64_t TicksPerStep(const FieldType& type) {
+  const int places = type.precision.value_or(type.kind == Kind::kTime ? 0 : 7);
+  return static_cast<int64_t>(kPowersOfTen[7 - places]);
+}
+
+// Returns the number that stands for infinity in an extended date or timestamp.
+// Its negative stands for -infinity.
+inline Int128 InfinityOf(const FieldType& type) {
+  return type.kind == Kind::kDate ? INT32_MAX : INT64_MAX;
+}
+
+// Whether the type holds the value only because it is extended.
+bool IsExtendedValue(FieldType type, const Value& value);
+
 // Returns the lowest and the highest value. A key figure's bounds are
 // symmetric. REQUIRES: the type's Value is an Int128.
 Bounds BoundsOf(const FieldType& type, bool key_figure);

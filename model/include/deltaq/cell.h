@@ -32,6 +32,10 @@ struct Decimal {
 //   date             absl::CivilDay
 //   time             absl::Duration, since midnight
 //   timestamp        absl::Time
+//
+// A datetime(p) reads as the absl::Time at which a clock in UTC shows it. The
+// infinities of extended types read as CivilDay::max() and min(), and as
+// InfiniteFuture() and InfinitePast().
 using Cell = std::variant<Null, std::string_view, int64_t, Decimal, double,
                           bool, absl::CivilDay, absl::Duration, absl::Time>;
 
