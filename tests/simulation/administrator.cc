@@ -168,27 +168,6 @@ void Administrator::DrawAlteration() {
   } while (dice_.Chance(25));
 }
 
-bool Administrator::TargetLacks(const std::string& source,
-                                const std::string& field) {
-  const v1::SourceStatus queue = world_.ReadSourceStatus(source);
-  if (queue.queued().records() == 0 &&
-      (queue.unfilled() || queue.state_rows() == 0)) {
-    return false;
-  }
-  const auto receives = [&](const Subscribed& part) {
-    return part.source == source && part.Wants(field);
-  };
-  for (const auto& [name, parts] : world_.subscriptions) {
-    if (std::ranges::any_of(parts, receives)) {
-      const v1::SubscriptionStatus status = world_.ReadSubscriptionStatus(name);
-      if (status.initialized() || status.has_open_request()) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
 Prediction Administrator::PredictAlteration(const v1::DataSource& altered) {
   const std::string& source = altered.name();
   const v1::DataSource& present = world_.sources.at(source).definition();
@@ -202,7 +181,10 @@ Prediction Administrator::PredictAlteration(const v1::DataSource& altered) {
   refuse_if(FindField(altered, "C")->type() != FindField(present, "C")->type());
   for (const v1::Field& field : present.fields()) {
     const bool hidden = FindField(altered, field.name())->hidden();
-    refuse_if(field.hidden() && !hidden && TargetLacks(source, field.name()));
+    prediction.MayRefuseIf(
+        field.hidden() && !hidden && !altered.keep_state() &&
+            world_.ReadSourceStatus(source).purged_through() != 0,
+        "INCOMPATIBLE_CHANGE");
     for (const auto& [name, parts] : world_.subscriptions) {
       for (const Subscribed& part : parts) {
         refuse_if(hidden && part.source == source &&

@@ -35,9 +35,6 @@ class Administrator {
  private:
   Subscribed DrawSubscribed(const std::string& source);
   Prediction PredictAlteration(const v1::DataSource& altered);
-  // Whether a target holds rows of the DataSource that lack this field, and
-  // would get changes of it if it were shown.
-  bool TargetLacks(const std::string& source, const std::string& field);
   void TryAlteration();
   absl::Status Apply(const v1::DataSource& definition);
   void Purge(const std::string& source);

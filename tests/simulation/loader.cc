@@ -151,6 +151,9 @@ void Loader::TakeReply() {
   }
   world_.Expect("open", reply.status(), opening.prediction);
   if (!reply.ok()) {
+    if (server::Outcome(reply) == "SUBSCRIPTION_CHANGED") {
+      Reset();
+    }
     without_data_ = without_data_ || opening.mode == v1::REQUEST_MODE_INIT;
     return;
   }
@@ -348,6 +351,9 @@ Prediction Loader::PredictOpen(v1::RequestMode mode) {
   }
   const bool cut_off = !status_.cut_off().empty();
   prediction.RefuseIf(cut_off, "CUT_OFF");
+  prediction.RefuseIf(
+      mode != v1::REQUEST_MODE_REPEAT && !status_.changed_sources().empty(),
+      "SUBSCRIPTION_CHANGED");
   if (mode == v1::REQUEST_MODE_REPEAT && !cut_off) {
     prediction.RefuseIf(!last_confirmed_, "UNKNOWN_REQUEST");
     prediction.MayRefuseIf(last_confirmed_ && MayBePurged(*last_confirmed_),

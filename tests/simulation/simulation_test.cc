@@ -351,7 +351,7 @@ constexpr const char* kRequiredEvents[] = {
     "alter OK",
     "alter INCOMPATIBLE_CHANGE",
     "show field OK",
-    "show field INCOMPATIBLE_CHANGE",
+    "open SUBSCRIPTION_CHANGED",
     "purge that removed LUWs",
     "reload",
 };

@@ -90,6 +90,7 @@ v1::SourceView Subscribed::View(const v1::DataSource& definition) const {
       v1::Field& delivered = *view.add_fields() = field;
       // The server has set the signs already.
       delivered.set_inversion(false);
+      view.add_field_ids(1 + std::string_view("KCQE").find(field.name()));
     }
   };
   if (fields.empty()) {
