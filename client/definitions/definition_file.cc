@@ -35,13 +35,16 @@ absl::StatusOr<Enum> ReadEnum(const TomlTable& table, std::string_view key,
 }
 
 absl::StatusOr<Field> ReadField(const TomlTable& table) {
-  DQ_TRY(table.AllowOnly({"name", "type", "key", "key_figure", "selection",
-                          "hidden", "inversion", "unit", "aliases",
-                          "description", "renamed_from", "native_type"}));
+  DQ_TRY(
+      table.AllowOnly({"name", "type", "key", "key_figure", "selection",
+                       "hidden", "inversion", "unit", "aliases", "description",
+                       "renamed_from", "native_type", "extended"}));
   Field field;
   DQ_ASSIGN(field.name, table.Text("name"));
   DQ_ASSIGN(const std::string type_name, table.Text("type"));
-  const absl::StatusOr<FieldType> type = FieldType::Parse(type_name);
+  DQ_ASSIGN(const bool extended, table.Switch("extended"));
+  const absl::StatusOr<FieldType> type =
+      FieldType::Parse(type_name + (extended ? " extended" : ""));
   if (!type.ok()) {
     return table.Problem("type", fmt::format("field {}: {}", field.name,
                                              MessageOf(type.status())));
@@ -78,8 +81,12 @@ std::string TomlString(std::string_view text) {
 }
 
 std::string FormatField(const Field& field) {
-  std::string out = fmt::format("name = {}, type = {}", TomlString(field.name),
-                                TomlString(field.type.ToString()));
+  FieldType plain = field.type;
+  plain.extended = false;
+  std::string out =
+      fmt::format("name = {}, type = {}{}", TomlString(field.name),
+                  TomlString(plain.ToString()),
+                  field.type.extended ? ", extended = true" : "");
   for (const auto& [key, member] : kFieldSwitches) {
     if (field.*member) {
       out += fmt::format(", {} = true", key);

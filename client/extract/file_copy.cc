@@ -6,6 +6,7 @@
 #include "client/files/record_reader.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
+#include "model/types/type_ranges.h"
 
 namespace deltaq::extract {
 namespace {
@@ -42,6 +43,7 @@ class WindowFilter {
     const Value value = batch.value(record, field_);
     const absl::TimeZone zone = run_.job().generic_delta->time_zone;
     if (type.kind != FieldType::Kind::kTimestamp || IsNull(value) ||
+        type.local || IsExtendedValue(type, value) ||
         zone == absl::UTCTimeZone()) {
       return FormatValue(type, value);
     }

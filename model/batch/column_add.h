@@ -65,7 +65,7 @@ namespace deltaq {
     return true;
   }
   if (const auto* day = std::get_if<absl::CivilDay>(&cell);
-      day != nullptr && type.kind == Kind::kDate) {
+      day != nullptr && type.kind == Kind::kDate && !type.extended) {
     AddWord(*day - absl::CivilDay(1970, 1, 1));
     return true;
   }

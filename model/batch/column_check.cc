@@ -14,9 +14,16 @@ bool NumbersFit(const Field& field, const Column& column) {
   const Bounds bounds = BoundsOf(field.type, field.key_figure);
   const auto low = static_cast<uint64_t>(bounds.low);
   const uint64_t span = static_cast<uint64_t>(bounds.high) - low;
-  return std::ranges::all_of(Internals::words(column), [=](int64_t word) {
+  const auto in_bounds = [=](int64_t word) {
     return static_cast<uint64_t>(word) - low <= span;
-  });
+  };
+  const auto on_step = [step = field.type.precision ? TicksPerStep(field.type)
+                                                    : 1](int64_t word) {
+    return word % step == 0;
+  };
+  return std::ranges::all_of(Internals::words(column), in_bounds) &&
+         (!field.type.precision ||
+          std::ranges::all_of(Internals::words(column), on_step));
 }
 
 bool StringsFit(const FieldType& type, const Column& column) {

@@ -58,6 +58,13 @@ std::string WhyFieldIsWrong(const Field& field, const Schema& schema) {
   if (const auto type = FieldType::Parse(field.type.ToString()); !type.ok()) {
     return std::string(MessageOf(type.status()));
   }
+  if (!field.native_type.empty() &&
+      !field.native_type.starts_with("postgresql:") &&
+      !field.native_type.starts_with("mariadb:")) {
+    return fmt::format(
+        "its native_type {} must begin with \"postgresql:\" or \"mariadb:\"",
+        Quoted(field.native_type));
+  }
   std::string why = WhyFlagsConflict(field);
   return why.empty() && !field.unit.empty() ? WhyUnitIsWrong(field, schema)
                                             : why;

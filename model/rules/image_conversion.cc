@@ -31,7 +31,8 @@ bool FitsOneAdditiveImage(const ImageConversion& conversion, size_t before,
   return std::ranges::all_of(conversion.fields, [&](size_t field) {
     return records.schema()[field].key_figure
                ? Difference(records, field, before, after).has_value()
-               : records.value(before, field) == records.value(after, field);
+               : SameValue(records.value(before, field),
+                           records.value(after, field));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <deque>
 #include <map>
 #include <set>
@@ -61,7 +62,7 @@ class RangeUnion {
   }
 
   bool Holds(const Value& value) const {
-    return equal_.contains(EmptyAsNull(value)) ||
+    return (!IsNan(value) && equal_.contains(EmptyAsNull(value))) ||
            std::ranges::any_of(
                rows_, [&](const Row& row) { return RowHolds(row, value); });
   }
@@ -78,9 +79,19 @@ class RangeUnion {
     return value == Value(std::string_view()) ? Value() : value;
   }
 
+  // NaN has no place in the order, so it equals no value and lies in no range.
+  static bool IsNan(const Value& value) {
+    const auto* real = std::get_if<double>(&value);
+    return real != nullptr && std::isnan(*real);
+  }
+
   absl::StatusOr<Value> Keep(const std::string& text) {
     std::string buffer;
     DQ_ASSIGN(Value value, ParseValue(type_, text, buffer));
+    if (IsNan(value)) {
+      return Error(Reason::kInvalidArgument,
+                   "NaN cannot be compared; select it with the pattern ~NaN");
+    }
     if (auto* string = std::get_if<std::string_view>(&value)) {
       *string = strings_.emplace_back(*string);
     }

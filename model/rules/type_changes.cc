@@ -24,6 +24,14 @@ size_t LongestSpelling(const FieldType& type) {
   if (type.kind == Kind::kFloat) {
     return kLongestFloat;
   }
+  if (type.extended) {
+    return type.kind == Kind::kDate
+               ? sizeof("5877642-06-24 BC") - 1
+               : sizeof("27259-04-19T21:11:54.5224193Z BC") - 1;
+  }
+  if (type.kind == Kind::kTime && type.precision) {
+    return sizeof("23:59:59.") - 1 + *type.precision;
+  }
   const Bounds bounds = BoundsOf(type, /*key_figure=*/false);
   return std::max({FormatValue(type, bounds.low).size(),
                    FormatValue(type, bounds.high).size()});
@@ -64,6 +72,37 @@ TypeChange ChangeToInt(const FieldType& from) {
              : TypeChange::kLossy;
 }
 
+// For a change to a date, a time, a timestamp or a float.
+TypeChange ChangeOfRange(const FieldType& from, const FieldType& to) {
+  if (from.extended && !to.extended) {
+    return TypeChange::kLossy;
+  }
+  if (from.kind == Kind::kDate && to.kind == Kind::kTimestamp) {
+    // An extended date reaches later years than any timestamp.
+    return from.extended ? TypeChange::kLossy : TypeChange::kRespelled;
+  }
+  // Only the user knows the zone that a datetime is in.
+  if (from.kind != to.kind || from.local != to.local) {
+    return TypeChange::kLossy;
+  }
+  if (to.kind == Kind::kDate || to.kind == Kind::kFloat) {
+    return TypeChange::kWider;
+  }
+  if (TicksPerStep(to) > TicksPerStep(from)) {
+    return TypeChange::kLossy;
+  }
+  if (to.kind == Kind::kTime) {
+    // A plain time counts seconds, and one with a precision counts ticks.
+    return from.precision && to.precision ? TypeChange::kWider
+                                          : TypeChange::kCast;
+  }
+  // A target may keep the seventh place in a column of its own, which it must
+  // then fill.
+  return TicksPerStep(to) == 1 && TicksPerStep(from) != 1
+             ? TypeChange::kRespelled
+             : TypeChange::kWider;
+}
+
 Value ConvertOnce(const FieldType& from, const FieldType& to,
                   const Value& value, std::string& buffer) {
   if (to.kind == Kind::kText) {
@@ -82,10 +121,18 @@ Value ConvertOnce(const FieldType& from, const FieldType& to,
     }
     return ParseValue(to, digits, buffer).value();
   }
+  if (to.kind == Kind::kFloat) {
+    return value;
+  }
   const Int128 number = std::get<Int128>(value);
-  return to.kind == Kind::kTimestamp
-             ? number * kTicksPerDay
-             : number * kPowersOfTen[to.scale - from.scale];
+  if (from.kind == Kind::kDate && to.kind == Kind::kTimestamp) {
+    return number * kTicksPerDay;
+  }
+  if (to.kind == Kind::kTime &&
+      from.precision.has_value() != to.precision.has_value()) {
+    return to.precision ? number * kTicksPerSecond : number / kTicksPerSecond;
+  }
+  return number * kPowersOfTen[to.scale - from.scale];
 }
 
 }  // namespace
@@ -105,9 +152,11 @@ TypeChange ChangeOfType(const FieldType& from, const FieldType& to) {
       return from.kind == Kind::kNumc && to.length > from.length
                  ? TypeChange::kRespelled
                  : TypeChange::kLossy;
+    case Kind::kDate:
+    case Kind::kTime:
     case Kind::kTimestamp:
-      return from.kind == Kind::kDate ? TypeChange::kRespelled
-                                      : TypeChange::kLossy;
+    case Kind::kFloat:
+      return ChangeOfRange(from, to);
     default:
       return TypeChange::kLossy;
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
+#include "model/types/type_ranges.h"
 
 namespace deltaq::text {
 namespace {
@@ -90,13 +91,13 @@ void AppendCsvRecords(const RecordBatch& batch, bool spreadsheet,
 
 void AppendJsonValue(const FieldType& type, const Value& value,
                      std::string& out) {
-  using Kind = FieldType::Kind;
   if (IsNull(value)) {
     out += "null";
   } else if (type.kind == Kind::kText) {
     AppendJsonString(std::get<std::string_view>(value), out);
-  } else if (type.kind == Kind::kInt || type.kind == Kind::kFloat ||
-             type.kind == Kind::kBool) {
+  } else if (type.kind == Kind::kInt || type.kind == Kind::kBool ||
+             // JSON has no numbers for NaN and the infinities.
+             (type.kind == Kind::kFloat && !IsExtendedValue(type, value))) {
     FormatValue(type, value, out);
   } else {
     out += '"';

@@ -5,6 +5,8 @@
 #include "fmt/format.h"
 #include "model/text/number_spelling.h"
 #include "model/text/strings.h"
+#include "model/types/from_cell.h"
+#include "model/types/type_ranges.h"
 
 namespace deltaq::text {
 namespace {
@@ -52,6 +54,44 @@ std::string_view WithoutTextMark(std::string_view digits) {
     Consume(digits, "'");
   }
   return digits;
+}
+
+// Returns the value for a time of day or an instant that was read from `text`.
+absl::StatusOr<Value> FitTime(const FieldType& type, const Cell& time,
+                              std::string_view text) {
+  std::string unused;
+  const std::optional<Value> value = FromCell(type, time, unused);
+  if (!value || !WhyNotHeld(type, /*key_figure=*/false, *value).empty()) {
+    return Unfit(text, fmt::format("has too many decimal places for {}",
+                                   type.ToString()));
+  }
+  return *value;
+}
+
+// Reads an infinity, NaN, or a year outside 1 to 9999. These have only their
+// canonical spelling. A timestamp without an offset is in `zone`.
+std::optional<Value> ReadExtended(const FieldType& type, std::string_view text,
+                                  absl::TimeZone zone) {
+  std::string unused;
+  const absl::StatusOr<Value> value = ParseValue(type, text, unused);
+  if (!value.ok() || !IsExtendedValue(type, *value)) {
+    return std::nullopt;
+  }
+  FieldType zoneless = type;
+  zoneless.local = true;
+  if (type.kind != TypeKind::kTimestamp || type.local ||
+      !ParseValue(zoneless, text, unused).ok()) {
+    return *value;
+  }
+  const absl::Time shown = std::get<absl::Time>(ToCell(type, *value));
+  const absl::CivilSecond civil =
+      absl::ToCivilSecond(shown, absl::UTCTimeZone());
+  if (shown == absl::InfiniteFuture() || shown == absl::InfinitePast()) {
+    return *value;
+  }
+  return FromCell(
+      type, shown + (zone.At(civil).pre - absl::UTCTimeZone().At(civil).pre),
+      unused);
 }
 
 }  // namespace
@@ -111,6 +151,11 @@ absl::StatusOr<Value> Spelling::Read(const FieldType& type,
   if (text.empty() && type.kind != TypeKind::kBytes) {
     return Value();
   }
+  if (type.extended) {
+    if (const std::optional<Value> value = ReadExtended(type, text, zone_)) {
+      return *value;
+    }
+  }
   switch (type.kind) {
     case TypeKind::kInt:
     case TypeKind::kDecimal:
@@ -120,6 +165,10 @@ absl::StatusOr<Value> Spelling::Read(const FieldType& type,
     case TypeKind::kTimestamp:
       return ReadDated(type, text);
     case TypeKind::kTime: {
+      if (type.precision) {
+        DQ_ASSIGN(const absl::Duration time, ReadExactTimeOfDay(text));
+        return FitTime(type, time, text);
+      }
       DQ_ASSIGN(const int32_t seconds, ReadTimeOfDay(text));
       return Value(Int128{seconds});
     }
@@ -166,12 +215,21 @@ absl::StatusOr<Value> Spelling::ReadDated(const FieldType& type,
   }
   constexpr int64_t kYearOne = -62'135'596'800;
   constexpr int64_t kYearTenThousand = 253'402'300'800;
-  const int64_t seconds = absl::ToUnixSeconds(moment->In(zone_));
-  if (seconds < kYearOne || seconds >= kYearTenThousand) {
+  if (type.local && moment->offset_seconds) {
+    return Unfit(text,
+                 "has a zone, which a datetime cannot hold; make the field a "
+                 "timestamp(p)");
+  }
+  const absl::Time time = moment->In(type.local ? absl::UTCTimeZone() : zone_);
+  const int64_t seconds = absl::ToUnixSeconds(time);
+  if (!type.extended && (seconds < kYearOne || seconds >= kYearTenThousand)) {
     return Unfit(text, "lies outside the years 1 to 9999 in UTC");
   }
   if (moment->nanoseconds % 100 != 0) {
     return Unfit(text, "is finer than a timestamp's 100 ns");
+  }
+  if (type.precision) {
+    return FitTime(type, time, text);
   }
   return Value(Int128{seconds} * 10'000'000 + moment->nanoseconds / 100);
 }

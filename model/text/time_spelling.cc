@@ -307,4 +307,13 @@ absl::StatusOr<int32_t> ReadTimeOfDay(std::string_view text) {
   return moment.seconds;
 }
 
+absl::StatusOr<absl::Duration> ReadExactTimeOfDay(std::string_view text) {
+  Moment moment;
+  std::string_view rest = text;
+  if (!ConsumeTime(rest, moment) || !rest.empty()) {
+    return Misspelled(text, "is not a time such as 12:30:00.5");
+  }
+  return absl::Seconds(moment.seconds) + absl::Nanoseconds(moment.nanoseconds);
+}
+
 }  // namespace deltaq::text

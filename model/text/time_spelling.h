@@ -47,4 +47,7 @@ absl::StatusOr<std::optional<Moment>> ReadMoment(std::string_view text,
 // is valid.
 absl::StatusOr<int32_t> ReadTimeOfDay(std::string_view text);
 
+// Like ReadTimeOfDay, but also reads a fraction of a second.
+absl::StatusOr<absl::Duration> ReadExactTimeOfDay(std::string_view text);
+
 }  // namespace deltaq::text

@@ -45,6 +45,11 @@ struct CellReader {
     return type.kind == kind ? value : std::nullopt;
   }
 
+  // A type that is not extended refuses this as being out of its bounds.
+  Value Infinity(bool positive) const {
+    return positive ? InfinityOf(type) : -InfinityOf(type);
+  }
+
   std::optional<Value> operator()(Null null) const { return null; }
   std::optional<Value> operator()(std::string_view text) const { return text; }
   std::optional<Value> operator()(double real) const { return real; }
@@ -65,12 +70,19 @@ struct CellReader {
                : std::nullopt;
   }
   std::optional<Value> operator()(absl::CivilDay day) const {
+    if (day == absl::CivilDay::max() || day == absl::CivilDay::min()) {
+      return If(Kind::kDate, Infinity(day == absl::CivilDay::max()));
+    }
     return If(Kind::kDate, Int128{day - kEpochDay});
   }
   std::optional<Value> operator()(absl::Duration time) const {
-    return If(Kind::kTime, WholeUnits(time, absl::Seconds(1)));
+    return If(Kind::kTime,
+              WholeUnits(time, type.precision ? kTick : absl::Seconds(1)));
   }
   std::optional<Value> operator()(absl::Time time) const {
+    if (time == absl::InfiniteFuture() || time == absl::InfinitePast()) {
+      return If(Kind::kTimestamp, Infinity(time == absl::InfiniteFuture()));
+    }
     return If(Kind::kTimestamp, WholeUnits(time - absl::UnixEpoch(), kTick));
   }
 
@@ -100,6 +112,12 @@ Cell ToCell(const FieldType& type, const Value& value) {
     return Null{};
   }
   const auto number = static_cast<int64_t>(std::get<Int128>(value));
+  if (type.extended && std::abs(number) == InfinityOf(type)) {
+    if (type.kind == Kind::kDate) {
+      return number > 0 ? absl::CivilDay::max() : absl::CivilDay::min();
+    }
+    return number > 0 ? absl::InfiniteFuture() : absl::InfinitePast();
+  }
   switch (type.kind) {
     case Kind::kDecimal:
       return Decimal{std::get<Int128>(value), type.scale};
@@ -108,7 +126,7 @@ Cell ToCell(const FieldType& type, const Value& value) {
     case Kind::kDate:
       return kEpochDay + number;
     case Kind::kTime:
-      return absl::Seconds(number);
+      return type.precision ? kTick * number : absl::Seconds(number);
     case Kind::kTimestamp:
       return absl::UnixEpoch() + kTick * number;
     default:

@@ -19,6 +19,10 @@ constexpr std::array<std::string_view, 10> kKindNames = {
     "text", "numc", "int",  "decimal",   "float",
     "bool", "date", "time", "timestamp", "bytes"};
 
+// The name of a timestamp without a zone.
+constexpr std::string_view kLocalName = "datetime";
+constexpr std::string_view kExtendedSuffix = " extended";
+
 constexpr uint32_t kMaxNumcDigits = 255;
 constexpr uint32_t kMaxTextLength = 10'000'000;
 
@@ -44,10 +48,14 @@ std::optional<std::vector<uint32_t>> ParseTypeArguments(std::string_view text) {
 }
 
 // How the kind is written, or nothing if these arguments suit it.
-std::string TypeUsage(Kind kind, const std::vector<uint32_t>& arguments) {
+std::string TypeUsage(Kind kind, bool local,
+                      const std::vector<uint32_t>& arguments) {
   const auto has_length = [&](size_t count, uint32_t most) {
     return arguments.size() == count && arguments[0] >= 1 &&
            arguments[0] <= most;
+  };
+  const auto has_precision = [&](uint32_t most) {
+    return arguments.size() == 1 && arguments[0] <= most;
   };
   switch (kind) {
     case Kind::kText:
@@ -63,6 +71,17 @@ std::string TypeUsage(Kind kind, const std::vector<uint32_t>& arguments) {
       return has_length(2, kMaxDecimalDigits) && arguments[1] <= arguments[0]
                  ? ""
                  : "decimal(p,s) with p from 1 to 38 and s from 0 to p";
+    case Kind::kTime:
+      return arguments.empty() || has_precision(6)
+                 ? ""
+                 : "time, or time(p) with p from 0 to 6";
+    case Kind::kTimestamp:
+      if (local) {
+        return has_precision(7) ? "" : "datetime(p) with p from 0 to 7";
+      }
+      return arguments.empty() || has_precision(7)
+                 ? ""
+                 : "timestamp, or timestamp(p) with p from 0 to 7";
     default:
       return arguments.empty() ? "" : FieldType{kind}.ToString();
   }
@@ -71,34 +90,57 @@ std::string TypeUsage(Kind kind, const std::vector<uint32_t>& arguments) {
 }  // namespace
 
 absl::StatusOr<FieldType> FieldType::Parse(std::string_view text) {
+  const auto not_a_type = [text](std::string_view usage) {
+    return Error(Reason::kInvalidDefinition,
+                 fmt::format("{} is not a type; use {}", Quoted(text), usage));
+  };
+  FieldType type;
+  type.extended = text.ends_with(kExtendedSuffix);
+  text.remove_suffix(type.extended ? kExtendedSuffix.size() : 0);
   const size_t bracket = std::min(text.find('('), text.size());
   const std::string name =
       absl::AsciiStrToLower(absl::StripAsciiWhitespace({text.data(), bracket}));
-  const auto* found = std::ranges::find(kKindNames, name);
+  type.local = name == kLocalName;
+  const auto* found =
+      std::ranges::find(kKindNames, type.local ? "timestamp" : name);
   auto arguments = ParseTypeArguments(text.substr(bracket));
   if (found == kKindNames.end() || !arguments) {
-    return Error(Reason::kInvalidDefinition,
-                 fmt::format("{} is not a type; use text, text(n), numc(n), "
-                             "int, decimal(p,s), float, bool, date, time, "
-                             "timestamp or bytes",
-                             Quoted(text)));
+    return not_a_type(
+        "text, text(n), numc(n), int, decimal(p,s), float, bool, date, time, "
+        "time(p), timestamp, timestamp(p), datetime(p) or bytes");
   }
-  const auto named = static_cast<Kind>(found - kKindNames.begin());
-  if (const std::string usage = TypeUsage(named, *arguments); !usage.empty()) {
-    return Error(Reason::kInvalidDefinition,
-                 fmt::format("{} is not a type; use {}", Quoted(text), usage));
+  type.kind = static_cast<Kind>(found - kKindNames.begin());
+  if (const std::string usage = TypeUsage(type.kind, type.local, *arguments);
+      !usage.empty()) {
+    return not_a_type(usage);
+  }
+  if (type.extended && type.kind != Kind::kDate &&
+      type.kind != Kind::kTimestamp && type.kind != Kind::kFloat) {
+    return not_a_type("extended only with date, timestamp, datetime and float");
+  }
+  if (type.kind == Kind::kTime || type.kind == Kind::kTimestamp) {
+    if (!arguments->empty()) {
+      type.precision = arguments->front();
+    }
+    return type;
   }
   arguments->resize(2);
-  return FieldType{named, (*arguments)[0],
-                   static_cast<uint8_t>((*arguments)[1])};
+  type.length = (*arguments)[0];
+  type.scale = static_cast<uint8_t>((*arguments)[1]);
+  return type;
 }
 
 std::string FieldType::ToString() const {
-  const std::string_view name = kKindNames.at(static_cast<size_t>(kind));
+  std::string text(local ? kLocalName
+                         : kKindNames.at(static_cast<size_t>(kind)));
   if (kind == Kind::kDecimal) {
-    return fmt::format("{}({},{})", name, length, scale);
+    text += fmt::format("({},{})", length, scale);
+  } else if (precision) {
+    text += fmt::format("({})", *precision);
+  } else if (length != 0) {
+    text += fmt::format("({})", length);
   }
-  return length == 0 ? std::string(name) : fmt::format("{}({})", name, length);
+  return text.append(extended ? kExtendedSuffix : "");
 }
 
 }  // namespace deltaq

@@ -5,6 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/time/civil_time.h"
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "deltaq/value.h"
 #include "fmt/format.h"
@@ -59,6 +62,36 @@ class Spelling {
                                            std::chrono::day(Number(2)));
     Require(date.ok());
     return std::chrono::sys_days(date).time_since_epoch().count();
+  }
+
+  // Like Days, but also takes 12345-03-01, and " BC" at the end of the text.
+  int64_t DaysOfAnyYear() {
+    constexpr std::string_view kEra = " BC";
+    const bool before_christ = rest_.ends_with(kEra);
+    rest_.remove_suffix(before_christ ? kEra.size() : 0);
+    const size_t width = Spelling(rest_).Digits().size();
+    const bool long_year = width >= 5 && width <= 7;
+    if (!before_christ && !long_year) {
+      return Days();
+    }
+    const int year = Number(long_year ? width : 4);
+    Require(year > 0 && Take('-'));
+    const int month = Number(2);
+    Require(Take('-'));
+    const int day = Number(2);
+    const absl::CivilDay date(before_christ ? 1 - year : year, month, day);
+    Require(date.month() == month && date.day() == day);
+    return date - absl::CivilDay(1970, 1, 1);
+  }
+
+  // The digits after a point, if there is one.
+  std::string_view Fraction() {
+    if (!Take('.')) {
+      return "";
+    }
+    const std::string_view digits = Digits();
+    Require(!digits.empty());
+    return digits;
   }
 
   // 12:30:00 or 123000.
@@ -169,37 +202,66 @@ absl::StatusOr<Value> ParseBool(const FieldType& type, std::string_view text) {
   return Misspelt(type, text, "true or false");
 }
 
-absl::StatusOr<Value> ParseDateOrTime(const FieldType& type,
-                                      std::string_view text) {
-  const bool is_date = type.kind == Kind::kDate;
+absl::StatusOr<Value> ParseTime(const FieldType& type, std::string_view text) {
   Spelling spelling(text);
-  const Int128 number = is_date ? spelling.Days() : spelling.Seconds();
+  const Int128 seconds = spelling.Seconds();
+  const std::string_view fraction = type.precision ? spelling.Fraction() : "";
   if (!spelling.intact() || !spelling.at_end()) {
-    return Misspelt(type, text, is_date ? "2026-03-01" : "12:30:00");
+    return Misspelt(type, text, "12:30:00");
   }
-  return Value(number);
+  const std::optional<Int128> ticks = FractionUnits(fraction, 7);
+  if (!ticks) {
+    return TooMany("decimal places", type, text);
+  }
+  return Value(type.precision ? seconds * kTicksPerSecond + *ticks : seconds);
 }
 
-absl::StatusOr<Value> ParseTimestamp(const FieldType& type,
-                                     std::string_view text) {
+absl::StatusOr<Int128> ParseDate(const FieldType& type, std::string_view text) {
   Spelling spelling(text);
-  int64_t seconds = spelling.Days() * kSecondsPerDay;
+  const Int128 days =
+      type.extended ? spelling.DaysOfAnyYear() : spelling.Days();
+  if (!spelling.intact() || !spelling.at_end()) {
+    return Misspelt(type, text, "2026-03-01");
+  }
+  return days;
+}
+
+absl::StatusOr<Int128> ParseTimestamp(const FieldType& type,
+                                      std::string_view text) {
+  Spelling spelling(text);
+  int64_t seconds =
+      (type.extended ? spelling.DaysOfAnyYear() : spelling.Days()) *
+      kSecondsPerDay;
   spelling.Require(spelling.Take('T') || spelling.Take(' '));
   seconds += spelling.Seconds();
-  std::string_view fraction;
-  if (spelling.Take('.')) {
-    fraction = spelling.Digits();
-    spelling.Require(!fraction.empty());
-  }
-  seconds -= spelling.ZoneSeconds();
+  const std::string_view fraction = spelling.Fraction();
+  seconds -= type.local ? 0 : spelling.ZoneSeconds();
   if (!spelling.intact() || !spelling.at_end()) {
-    return Misspelt(type, text, "2026-03-01T12:30:00Z");
+    return Misspelt(
+        type, text,
+        type.local ? "2026-03-01T12:30:00" : "2026-03-01T12:30:00Z");
   }
   const std::optional<Int128> ticks = FractionUnits(fraction, 7);
   if (!ticks) {
     return TooMany("decimal places (over 7)", type, text);
   }
-  return Value(Int128{seconds} * kTicksPerSecond + *ticks);
+  return Int128{seconds} * kTicksPerSecond + *ticks;
+}
+
+absl::StatusOr<Value> ParseDateOrTimestamp(const FieldType& type,
+                                           std::string_view text) {
+  const Int128 infinity = InfinityOf(type);
+  if (type.extended && absl::EqualsIgnoreCase(
+                           {text.data(), text.size()},
+                           text.starts_with('-') ? "-infinity" : "infinity")) {
+    return Value(text.starts_with('-') ? -infinity : infinity);
+  }
+  DQ_ASSIGN(const Int128 number, type.kind == Kind::kDate
+                                     ? ParseDate(type, text)
+                                     : ParseTimestamp(type, text));
+  // A finite value must not pass for an infinity, so it is put out of bounds.
+  return Value(number == infinity || number == -infinity ? infinity + 1
+                                                         : number);
 }
 
 absl::StatusOr<Value> ParseHex(const FieldType& type, std::string_view text,
@@ -237,11 +299,11 @@ absl::StatusOr<Value> ParseSpelling(const FieldType& type,
       return ParseFloat(type, text);
     case Kind::kBool:
       return ParseBool(type, text);
-    case Kind::kDate:
     case Kind::kTime:
-      return ParseDateOrTime(type, text);
+      return ParseTime(type, text);
+    case Kind::kDate:
     case Kind::kTimestamp:
-      return ParseTimestamp(type, text);
+      return ParseDateOrTimestamp(type, text);
     case Kind::kBytes:
       break;
   }

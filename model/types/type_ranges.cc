@@ -71,8 +71,13 @@ std::string WhyOutOfBounds(const FieldType& type, Int128 number) {
                          FormatValue(type, number), type.ToString());
     case Kind::kDate:
     case Kind::kTimestamp:
-      return fmt::format("the {} lies outside the years 1 to 9999",
-                         type.ToString());
+      return type.extended
+                 ? fmt::format(
+                       "the year lies beyond what {} holds; make the field "
+                       "text",
+                       type.ToString())
+                 : fmt::format("the {} lies outside the years 1 to 9999",
+                               type.ToString());
     case Kind::kTime:
       return "the time lies outside 00:00:00 to 24:00:00";
     default:
@@ -83,6 +88,9 @@ std::string WhyOutOfBounds(const FieldType& type, Int128 number) {
 }  // namespace
 
 Bounds BoundsOf(const FieldType& type, bool key_figure) {
+  if (type.extended) {
+    return {-InfinityOf(type), InfinityOf(type)};
+  }
   switch (type.kind) {
     case Kind::kDecimal:
       return {1 - kPowersOfTen[type.length], kPowersOfTen[type.length] - 1};
@@ -91,7 +99,7 @@ Bounds BoundsOf(const FieldType& type, bool key_figure) {
     case Kind::kDate:
       return {kFirstDay, kLastDay};
     case Kind::kTime:
-      return {0, kSecondsPerDay};
+      return {0, type.precision ? kTicksPerDay : kSecondsPerDay};
     case Kind::kTimestamp:
       return {Int128{kFirstDay} * kTicksPerDay,
               Int128{kLastDay + 1} * kTicksPerDay - 1};
@@ -99,6 +107,17 @@ Bounds BoundsOf(const FieldType& type, bool key_figure) {
       constexpr Int128 kMax = std::numeric_limits<int64_t>::max();
       return {key_figure ? -kMax : -kMax - 1, kMax};
   }
+}
+
+bool IsExtendedValue(FieldType type, const Value& value) {
+  if (!type.extended || IsNull(value)) {
+    return false;
+  }
+  if (const auto* real = std::get_if<double>(&value)) {
+    return !std::isfinite(*real);
+  }
+  type.extended = false;
+  return !BoundsOf(type, /*key_figure=*/false).Hold(std::get<Int128>(value));
 }
 
 bool AllDigits(std::string_view text) {
@@ -122,12 +141,19 @@ std::string WhyNotHeld(const FieldType& type, bool key_figure,
   if (const auto* text = std::get_if<std::string_view>(&value)) {
     return WhyNotString(type, *text);
   }
-  if (const auto* number = std::get_if<Int128>(&value);
-      number != nullptr && !BoundsOf(type, key_figure).Hold(*number)) {
-    return WhyOutOfBounds(type, *number);
+  if (const auto* number = std::get_if<Int128>(&value)) {
+    if (!BoundsOf(type, key_figure).Hold(*number)) {
+      return WhyOutOfBounds(type, *number);
+    }
+    if (type.precision &&
+        static_cast<int64_t>(*number) % TicksPerStep(type) != 0 &&
+        *number != InfinityOf(type) && *number != -InfinityOf(type)) {
+      return fmt::format("{} has too many decimal places for {}",
+                         FormatValue(type, value), type.ToString());
+    }
   }
   if (const auto* real = std::get_if<double>(&value);
-      real != nullptr && !std::isfinite(*real)) {
+      real != nullptr && !type.extended && !std::isfinite(*real)) {
     return fmt::format("{} is not a finite float", *real);
   }
   return {};

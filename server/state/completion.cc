@@ -100,7 +100,7 @@ class Completion {
   absl::Status CheckSame(std::string_view what, bool newer_fields_count) {
     for (size_t field = 0; field < schema_.size(); ++field) {
       const Value& held = editor_.values()[field];
-      if (held != values_[field] &&
+      if (!SameValue(held, values_[field]) &&
           (newer_fields_count || editor_.Knows(field))) {
         const FieldType& type = schema_[field].type;
         return Mismatch(

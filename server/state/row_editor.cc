@@ -85,7 +85,7 @@ absl::Status RowEditor::Seek(const std::string& key, const std::string* row) {
 }
 
 bool RowEditor::Equals(std::span<const Value> values) const {
-  return row_.live() && std::ranges::equal(values_, values);
+  return row_.live() && std::ranges::equal(values_, values, SameValue);
 }
 
 void RowEditor::Set(std::span<const Value> values, Modes modes) {
