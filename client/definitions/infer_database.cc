@@ -7,6 +7,7 @@
 #include "client/extract/column_reader.h"
 #include "client/extract/relation.h"
 #include "client/extract/source_dialect.h"
+#include "client/sql/native_types.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
@@ -29,10 +30,11 @@ class TableSurvey {
         relation_(relation) {}
 
   absl::Status Run(const Proposal& proposal) {
+    DQ_ASSIGN(catalog_types_, dialect_.CatalogTypes(database_, relation_));
     for (const sql::ResultColumn& column : relation_.columns) {
       columns_.push_back(
           {.title = column.name,
-           .declared = dialect_.FieldTypeOf(column),
+           .declared = DeclaredType(columns_.size()),
            .declared_integer = column.type && column.type->kind == Kind::kInt});
     }
     DQ_TRY(GuessFromValues());
@@ -48,8 +50,18 @@ class TableSurvey {
     }
     for (size_t i = 0; i < columns_.size(); ++i) {
       columns_[i].declared = candidates_[i].front();
+      columns_[i].native_type = NativeType(i);
     }
     Warn(proposal);
+    // The column may be given an infinity tomorrow. One that it holds today has
+    // made the field text, which targets of every product can take.
+    for (SeenColumn& column : columns_) {
+      const Kind kind = column.declared->kind;
+      column.declared->extended =
+          dialect_.has_extended_values() &&
+          (kind == Kind::kDate || kind == Kind::kTimestamp ||
+           kind == Kind::kFloat);
+    }
     return absl::OkStatus();
   }
 
@@ -66,14 +78,70 @@ class TableSurvey {
                                          {"numeric", "decimal", "number"});
   }
 
+  // Returns the number that follows `mark` in the column's type.
+  std::optional<uint32_t> NumberInType(size_t index, char mark) const {
+    std::string_view type = catalog_types_[index];
+    type.remove_prefix(std::min(type.find(mark), type.size()));
+    text::Consume(type, {&mark, 1});
+    return text::ToInteger<uint32_t>(text::ConsumeDigits(type));
+  }
+
+  // Where the product's types are known, a time declares its precision, and a
+  // timestamp also whether it has a zone.
+  std::optional<FieldType> DeclaredType(size_t index) const {
+    const sql::ResultColumn& column = relation_.columns[index];
+    std::optional<FieldType> type = dialect_.FieldTypeOf(column);
+    const sql::Product product = database_.dialect().product();
+    if (!type ||
+        (type->kind != Kind::kTime && type->kind != Kind::kTimestamp) ||
+        (product != sql::Product::kPostgres &&
+         product != sql::Product::kMariadb)) {
+      return type;
+    }
+    const bool whole_by_default =
+        product == sql::Product::kMariadb && !relation_.is_query;
+    type->precision =
+        NumberInType(index, '(').value_or(whole_by_default ? 0 : 6);
+    type->local =
+        type->kind == Kind::kTimestamp && !extract::HasTimeZone(column);
+    if (type->kind == Kind::kTime && type->precision == 0) {
+      type->precision.reset();
+    }
+    return type;
+  }
+
+  // Returns no native type where the field's own type says as much, or where
+  // the type's text depends on the database that holds it.
+  std::string NativeType(size_t index) const {
+    const std::string& type = catalog_types_[index];
+    const std::string name = type.substr(0, type.find_first_of("(["));
+    const FieldType& field = *columns_[index].declared;
+    const bool is_bounded_number =
+        field.kind == Kind::kDecimal && relation_.columns[index].type == field;
+    const bool says_no_more =
+        !type.ends_with("[]") && !type.ends_with("unsigned") &&
+        text::IsOneOf(name, {"text", "character varying", "varchar", "tinytext",
+                             "mediumtext", "longtext", "bigint", "boolean"});
+    if (type.empty() || field.kind == Kind::kBytes || is_bounded_number ||
+        says_no_more ||
+        text::IsOneOf(name, {"money", "regclass", "regtype", "regproc",
+                             "regprocedure", "regrole", "regnamespace"})) {
+      return "";
+    }
+    return sql::NativeTypeName(database_.dialect(), type);
+  }
+
   // Warns of each field whose type is not the one that its column declares.
   void Warn(const Proposal& proposal) const {
     for (size_t i = 0; i < columns_.size(); ++i) {
       const SeenColumn& column = columns_[i];
       if (!refusals_[i].ok()) {
-        proposal.warn(fmt::format("{} is proposed as {}, because {}",
-                                  column.title, column.declared->ToString(),
-                                  MessageOf(refusals_[i])));
+        // The proposal already follows the advice that ends the message.
+        const std::string reason(MessageOf(refusals_[i]));
+        proposal.warn(
+            fmt::format("{} is proposed as {}, because {}", column.title,
+                        column.declared->ToString(),
+                        reason.substr(0, reason.rfind(". To carry it"))));
       } else if (IsUnboundedNumber(relation_.columns[i])) {
         proposal.warn(fmt::format(
             "{} has no declared limit that a field can have, so it gets the "
@@ -146,6 +214,11 @@ class TableSurvey {
     Kind kind = column.guess.type().kind;
     if (IsUnboundedNumber(relation_.columns[index])) {
       kind = Kind::kDecimal;
+      // It may have too many digits for a field, but still declare its places.
+      if (const auto places = NumberInType(index, ',');
+          places && *places <= 38) {
+        types.push_back({Kind::kDecimal, 38, static_cast<uint8_t>(*places)});
+      }
     } else if (column.declared) {
       kind = column.declared->kind;
       if (kind == Kind::kFloat && NamesMoney(column.title) &&
@@ -214,7 +287,8 @@ class TableSurvey {
   sql::Connection& database_;
   const extract::SourceDialect& dialect_;
   const extract::Relation& relation_;
-  // These three have an entry for each of the relation's columns.
+  // These four have an entry for each of the relation's columns.
+  std::vector<std::string> catalog_types_;
   std::vector<SeenColumn> columns_;
   std::vector<std::deque<FieldType>> candidates_;
   // Why the column's first candidate was dropped, if it was.

@@ -172,6 +172,7 @@ absl::StatusOr<DataSource> Propose(const Proposal& proposal,
     }
     field.key = keys.erase(text::Fold(column.title)) > 0;
     field.type = TypeOf(column, field.key);
+    field.native_type = column.native_type;
     field.key_figure = !field.key && IsKeyFigure(column, field.type);
     WarnOfNumbersAsText(proposal, column, field);
   }

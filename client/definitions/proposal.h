@@ -27,6 +27,7 @@ struct SeenColumn {
   std::string title;
   // The field's type, for a column of a database. It overrides `guess`.
   std::optional<FieldType> declared;
+  std::string native_type;
   // The database declares an integer, though `declared` may be a decimal.
   bool declared_integer = false;
   ColumnGuess guess;

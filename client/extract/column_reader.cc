@@ -3,6 +3,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "base/utf8.h"
+#include "client/sql/native_types.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -26,14 +27,22 @@ text::SpellingOptions DatabaseOptions(const sql::ResultColumn& column,
 
 ColumnReader::ColumnReader(const sql::Connection& database,
                            sql::ResultColumn column, FieldType type,
-                           const text::SpellingOptions& options)
+                           const text::SpellingOptions& options,
+                           std::string native_type)
     : column_(std::move(column)),
       type_(type),
+      native_type_(type.kind == FieldType::Kind::kText ? std::move(native_type)
+                                                       : ""),
       enforces_types_(SourceDialect::Of(database).enforces_types()),
       selection_(SourceDialect::Of(database).SelectExactly(
           "r." + database.Quote(column_.name), column_, type.kind)),
       database_spelling_(DatabaseOptions(column_, options)),
-      user_spelling_(options) {}
+      user_spelling_(options) {
+  if (!native_type_.empty()) {
+    const SourceDialect& dialect = SourceDialect::Of(database);
+    selection_.expression = dialect.SelectAsText(selection_.expression);
+  }
+}
 
 std::optional<std::string_view> ColumnReader::ReadText(const sql::Rows& rows,
                                                        size_t index) {
@@ -78,12 +87,51 @@ absl::StatusOr<Value> ColumnReader::Read(const sql::Rows& rows, size_t index) {
                              "the column in a query",
                              type_.ToString()));
   }
+  if (!native_type_.empty()) {
+    text_ = sql::NativeText(native_type_, *text);
+    return ParseValue(type_, text_, buffer_);
+  }
   // The database writes no commas, so a person wrote this one. Only the job's
   // settings can say whether it separates decimals or thousands.
   const bool has_comma =
       type_.kind != Kind::kText && text->find(',') != std::string_view::npos;
-  return (has_comma ? user_spelling_ : database_spelling_)
-      .Read(type_, *text, buffer_);
+  absl::StatusOr<Value> value =
+      (has_comma ? user_spelling_ : database_spelling_)
+          .Read(type_, *text, buffer_);
+  return value.ok() ? value : WithAdvice(value.status(), *text);
+}
+
+absl::Status ColumnReader::WithAdvice(const absl::Status& refusal,
+                                      std::string_view text) {
+  using Kind = FieldType::Kind;
+  const bool is_number =
+      type_.kind == Kind::kDecimal && !IsDeclared(Kind::kText);
+  const bool has_range = type_.kind == Kind::kDate ||
+                         type_.kind == Kind::kTimestamp ||
+                         type_.kind == Kind::kFloat;
+  const bool has_places =
+      type_.kind == Kind::kTime || type_.kind == Kind::kTimestamp;
+  if (!enforces_types_ ||
+      !(is_number || ((has_range || has_places) && IsDeclared(type_.kind)))) {
+    return refusal;
+  }
+  FieldType wider = type_;
+  wider.extended = has_range;
+  std::string advice =
+      is_number
+          ? "give the field more digits, or make it text and no key figure"
+          : "change the field's type to text";
+  if (has_range && database_spelling_.Read(wider, text, buffer_).ok()) {
+    advice = "set extended = true on the field";
+  } else if (has_places) {
+    wider.precision = 6;
+    wider.extended = type_.extended;
+    if (database_spelling_.Read(wider, text, buffer_).ok()) {
+      advice = "change the field's type to " + wider.ToString();
+    }
+  }
+  return Error(Reason::kInvalidRecord,
+               fmt::format("{}. To carry it, {}", MessageOf(refusal), advice));
 }
 
 }  // namespace deltaq::extract

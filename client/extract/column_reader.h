@@ -16,8 +16,10 @@ namespace deltaq::extract {
 class ColumnReader {
  public:
   // `options` say how to read numbers and times that are stored as text.
+  // `native_type` is the field's.
   ColumnReader(const sql::Connection& database, sql::ResultColumn column,
-               FieldType type, const text::SpellingOptions& options);
+               FieldType type, const text::SpellingOptions& options,
+               std::string native_type = "");
 
   const sql::ResultColumn& column() const { return column_; }
   const FieldType& type() const { return type_; }
@@ -35,8 +37,13 @@ class ColumnReader {
     return column_.type && column_.type->kind == kind;
   }
 
+  // Adds the way out to the refusal of a value that the column may hold.
+  absl::Status WithAdvice(const absl::Status& refusal, std::string_view text);
+
   sql::ResultColumn column_;
   FieldType type_;
+  // Empty unless the field is text.
+  std::string native_type_;
   bool enforces_types_;
   ExactSelection selection_;
   text::Spelling database_spelling_;

@@ -81,7 +81,9 @@ size_t RowCopy::AddColumn(const sql::ResultColumn& column,
 
 void RowCopy::AddField(const FieldColumn& match) {
   fields_.push_back(match.field);
-  AddColumn(match.column, (*run_->source().schema)[match.field].type);
+  const Field& field = (*run_->source().schema)[match.field];
+  columns_.emplace_back(*database_, match.column, field.type, format_.spelling,
+                        field.native_type);
 }
 
 absl::Status RowCopy::From(std::string_view rest) {

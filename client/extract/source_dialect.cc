@@ -1,5 +1,7 @@
 #include "client/extract/source_dialect.h"
 
+#include <algorithm>
+
 #include "base/try.h"
 #include "client/extract/triggers.h"
 #include "client/sql/dialect.h"
@@ -55,6 +57,18 @@ class MariadbSourceDialect final : public SourceDialect {
     return key;
   }
 
+  // The driver reports a query's types without their precision, so they count
+  // as unknown.
+  absl::StatusOr<std::vector<std::string>> CatalogTypes(
+      sql::Connection& database, const Relation& relation) const override {
+    if (relation.is_query) {
+      return std::vector<std::string>(relation.columns.size());
+    }
+    DQ_ASSIGN(const auto columns,
+              database.Fetch("SHOW COLUMNS FROM " + relation.expression));
+    return TypesOfColumns(relation, columns);
+  }
+
   std::optional<FieldType> FieldTypeOf(
       const sql::ResultColumn& column) const override {
     using Kind = FieldType::Kind;
@@ -62,6 +76,9 @@ class MariadbSourceDialect final : public SourceDialect {
     // These two reach 2^64 - 1, which an int cannot hold.
     if (type == "bigint unsigned" || type == "bit(64)") {
       return FieldType{Kind::kDecimal, 20, 0};
+    }
+    if (type == "geometry") {
+      return FieldType{Kind::kBytes};
     }
     if (type.starts_with("bit(")) {
       return FieldType{type == "bit(1)" ? Kind::kBool : Kind::kInt};
@@ -160,6 +177,11 @@ absl::StatusOr<std::vector<std::string>> SourceDialect::PrimaryKey(
   return std::vector<std::string>();
 }
 
+absl::StatusOr<std::vector<std::string>> SourceDialect::CatalogTypes(
+    sql::Connection& /*database*/, const Relation& relation) const {
+  return TypesOfColumns(relation, {});
+}
+
 ExactSelection SourceDialect::SelectExactly(const std::string& name,
                                             const sql::ResultColumn& /*column*/,
                                             FieldType::Kind /*target*/) const {
@@ -180,6 +202,19 @@ absl::StatusOr<absl::Time> SourceDialect::DataTime(sql::Connection& database,
 absl::StatusOr<std::string> SourceDialect::WhyDataMayLag(
     sql::Connection& /*database*/) const {
   return "";
+}
+
+std::vector<std::string> TypesOfColumns(
+    const Relation& relation,
+    const std::vector<sql::Connection::Row>& catalog) {
+  std::vector<std::string> types;
+  for (const sql::ResultColumn& column : relation.columns) {
+    const auto row = std::ranges::find_if(
+        catalog, [&](const auto& each) { return each.at(0) == column.name; });
+    types.push_back(row == catalog.end() ? column.declared_type
+                                         : row->at(1).value_or(""));
+  }
+  return types;
 }
 
 absl::StatusOr<std::vector<std::string>> FetchColumn(

@@ -42,6 +42,9 @@ class SourceDialect {
   // Whether a date or a timestamp can be 0000-00-00.
   virtual bool has_zero_dates() const { return false; }
 
+  // Whether dates, timestamps and floats hold what extended fields hold.
+  virtual bool has_extended_values() const { return false; }
+
   // Makes this session's queries fail where row-level security would hide rows
   // from them.
   virtual absl::Status ForbidHiddenRows(sql::Connection& database) const;
@@ -64,6 +67,17 @@ class SourceDialect {
   virtual std::optional<FieldType> FieldTypeOf(
       const sql::ResultColumn& column) const {
     return column.type;
+  }
+
+  // Returns each column's type as the catalog spells it, with its precision and
+  // its labels. Unlike declared_type, this keeps the case of letters.
+  virtual absl::StatusOr<std::vector<std::string>> CatalogTypes(
+      sql::Connection& database, const Relation& relation) const;
+
+  // Returns an expression for the text that the database's own clients show for
+  // the column that a statement calls `name`.
+  virtual std::string SelectAsText(const std::string& name) const {
+    return name;
   }
 
   // Returns how to select `column`, which a statement calls `name`, for a field
@@ -105,6 +119,11 @@ inline constexpr std::string_view kWithUsedRelations =
     "UNION SELECT i.inhrelid FROM pg_inherits i JOIN used u ON u.oid = "
     "i.inhparent JOIN pg_class c ON c.oid = i.inhrelid AND c.relpersistence <> "
     "'t')";
+
+// Returns the types of the relation's columns. Each row of `catalog` has a
+// column's name and type. A column that it lacks keeps its declared_type.
+std::vector<std::string> TypesOfColumns(
+    const Relation& relation, const std::vector<sql::Connection::Row>& catalog);
 
 // Returns the first cell of each row of a small result, or "" for a null.
 absl::StatusOr<std::vector<std::string>> FetchColumn(

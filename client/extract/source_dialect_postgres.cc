@@ -4,6 +4,7 @@
 #include "client/extract/source_dialect.h"
 #include "client/extract/triggers.h"
 #include "client/sql/declared_type.h"
+#include "client/sql/native_types.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -90,6 +91,30 @@ class PostgresSourceDialect final : public SourceDialect {
                     "WHERE k.contype = 'p' AND k.conrelid = to_regclass({})",
                     database.Placeholder(1)),
         {std::string_view(table.expression)});
+  }
+
+  bool has_extended_values() const override { return true; }
+
+  absl::StatusOr<std::vector<std::string>> CatalogTypes(
+      sql::Connection& database, const Relation& relation) const override {
+    if (!relation.is_query) {
+      DQ_ASSIGN(const auto columns,
+                PostgresColumnTypes(database, relation.expression));
+      return TypesOfColumns(relation, columns);
+    }
+    // A query's types may lack their lengths, and these would then mean 1.
+    std::vector<std::string> types = TypesOfColumns(relation, {});
+    for (std::string& type : types) {
+      if (type == "bit" || type == "character" || type == "bit[]" ||
+          type == "character[]") {
+        type.clear();
+      }
+    }
+    return types;
+  }
+
+  std::string SelectAsText(const std::string& name) const override {
+    return sql::PostgresText(name);
   }
 
   // Money is a count of cents in 64 bits.

@@ -1,12 +1,15 @@
 #include "client/sql/dialect.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/match.h"
 #include "base/check.h"
 #include "base/try.h"
 #include "client/sql/declared_type.h"
+#include "client/sql/native_types.h"
 #include "fmt/format.h"
+#include "model/types/type_ranges.h"
 
 namespace deltaq::sql {
 
@@ -59,13 +62,22 @@ void Dialect::AppendText(const FieldType& type, const Value& value,
     return;
   }
   const size_t start = out.size();
-  FormatValue(type, value, out);
   if (type.kind != FieldType::Kind::kTimestamp) {
+    FormatValue(type, value, out);
     return;
   }
+  if (IsExtendedValue(type, value)) {
+    const Int128 dropped =
+        traits_.native_timestamps ? SeventhDigit(type, value) : 0;
+    FormatValue(type, std::get<Int128>(value) - dropped, out);
+    return;
+  }
+  FormatValue(type, value, out);
   // A fixed number of decimals makes the text sort in the order of time.
   constexpr size_t kSecondsWidth = sizeof("2026-03-01T12:30:00") - 1;
-  out.pop_back();
+  if (!type.local) {
+    out.pop_back();
+  }
   if (out.size() == start + kSecondsWidth) {
     out += '.';
   }
@@ -73,7 +85,7 @@ void Dialect::AppendText(const FieldType& type, const Value& value,
   out.resize(start + kSecondsWidth + 1 + decimals, '0');
   if (traits_.native_timestamps) {
     out[out.find('T', start)] = ' ';
-  } else {
+  } else if (!type.local) {
     out += 'Z';
   }
 }
@@ -90,7 +102,10 @@ absl::StatusOr<Parameter> Dialect::ToParameter(
     return kind == kBytes ? Parameter(Blob{*text}) : Parameter(*text);
   }
   if (kind == kFloat) {
-    return Parameter(std::get<double>(value));
+    // SQLite would store a NaN as null.
+    const double real = std::get<double>(value);
+    return std::isnan(real) ? Parameter(std::string_view("NaN"))
+                            : Parameter(real);
   }
   if (kind == kInt || kind == kBool) {
     return Parameter(static_cast<int64_t>(std::get<Int128>(value)));
@@ -212,10 +227,30 @@ absl::StatusOr<bool> Dialect::FitColumn(Connection& db,
                                         const std::string& table,
                                         const ResultColumn& actual,
                                         ColumnDef& column) const {
+  if (!column.native_type.empty()) {
+    if (HasNativeType(actual, column)) {
+      return true;
+    }
+    // The table may be older than the type, or from a loader that ignored it.
+    ColumnDef usual = column;
+    usual.native_type = actual.declared_type == "text[]" ? "text[]" : "";
+    const bool is_text = !usual.native_type.empty() ||
+                         actual.declared_type.ends_with("text") ||
+                         actual.declared_type.find("var") != std::string::npos;
+    if (column.type.kind == FieldType::Kind::kText && !is_text) {
+      return false;
+    }
+    DQ_ASSIGN(const bool fits, FitColumn(db, table, actual, usual));
+    if (fits) {
+      column = usual;
+    }
+    return fits;
+  }
   const FieldType wanted = *DeclaredColumn("", TypeName(column)).type;
   const std::optional<FieldType>& has = actual.type;
   if (!has || has->kind != wanted.kind || has->scale != wanted.scale ||
-      AltersValues(actual.declared_type)) {
+      AltersValues(actual.declared_type) ||
+      AltersTimes(*this, actual, column.type)) {
     return false;
   }
   // A length of 0 means that there is no limit.
@@ -245,6 +280,13 @@ const ResultColumn* FindColumn(const Dialect& dialect,
                : absl::EqualsIgnoreCase(column.name, wanted);
   });
   return found == columns.end() ? nullptr : &*found;
+}
+
+Int128 SeventhDigit(const FieldType& type, const Value& timestamp) {
+  const Int128 ticks = std::get<Int128>(timestamp);
+  return ticks == InfinityOf(type) || ticks == -InfinityOf(type)
+             ? 0
+             : (ticks % 10 + 10) % 10;
 }
 
 std::vector<ColumnDef> KeyColumns(const TableDef& table) {

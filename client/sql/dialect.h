@@ -33,6 +33,9 @@ struct ColumnDef {
   bool key = false;
   // An upsert adds to the stored value instead of replacing it.
   bool summed = false;
+  // The SQL type to declare instead of the usual one, or an empty string. It
+  // goes into statements, so it must come from ResolveNativeType.
+  std::string native_type;
 };
 
 struct TableDef {
@@ -255,6 +258,10 @@ std::string ColumnList(const Connection& db, const Columns& columns) {
   }
   return list;
 }
+
+// Returns the seventh decimal of a timestamp's seconds, which native types
+// lack. REQUIRES: `timestamp` is not null.
+Int128 SeventhDigit(const FieldType& type, const Value& timestamp);
 
 std::vector<ColumnDef> KeyColumns(const TableDef& table);
 

@@ -46,6 +46,9 @@ class Mariadb final : public Dialect {
   }
 
   std::string TypeName(const ColumnDef& column) const override {
+    if (!column.native_type.empty()) {
+      return column.native_type;
+    }
     FieldType type = column.type;
     if (column.key && type.kind == FieldType::Kind::kBytes) {
       return fmt::format("VARBINARY({})", kMariadbLength);
@@ -60,7 +63,7 @@ class Mariadb final : public Dialect {
                            .real = "DOUBLE",
                            .boolean = "TINYINT(1)",
                            .date = "DATE",
-                           .time = "TIME",
+                           .time = type.precision ? "TIME(6)" : "TIME",
                            .timestamp = "DATETIME(6)",
                            .bytes = "LONGBLOB"});
   }
@@ -84,6 +87,12 @@ class Mariadb final : public Dialect {
   std::string SelectExactly(const Connection& db,
                             const ColumnDef& column) const override {
     const std::string name = db.Quote(column.name);
+    // As text, a FLOAT has only six digits, and a BIT is bytes.
+    if (column.native_type == "float" ||
+        column.native_type.starts_with("bit")) {
+      return fmt::format("CAST({} + {} AS CHAR)", name,
+                         column.native_type == "float" ? "0e0" : "0");
+    }
     return column.type.kind == FieldType::Kind::kBytes
                ? name
                : fmt::format("CAST({} AS CHAR)", name);
@@ -92,7 +101,12 @@ class Mariadb final : public Dialect {
   // Some versions compare a decimal with text as floating-point numbers.
   std::string Equals(const Connection& db, const ColumnDef& column,
                      std::string_view placeholder) const override {
-    if (column.type.kind != FieldType::Kind::kDecimal) {
+    if (column.native_type.starts_with("bigint")) {
+      return Dialect::Equals(
+          db, column, fmt::format("CAST({} AS DECIMAL(20,0))", placeholder));
+    }
+    if (column.type.kind != FieldType::Kind::kDecimal &&
+        !column.native_type.starts_with("decimal")) {
       return Dialect::Equals(db, column, placeholder);
     }
     return Dialect::Equals(
@@ -200,7 +214,15 @@ class Mariadb final : public Dialect {
 
   std::string Declaration(const Connection& db,
                           const ColumnDef& column) const override {
-    if (!IsMariadbText(column.type)) {
+    const std::string& native = column.native_type;
+    // By default, older versions make a TIMESTAMP set itself.
+    if (native.starts_with("timestamp")) {
+      return Dialect::Declaration(db, column) + " NULL";
+    }
+    const bool has_collation = native.empty() || native.starts_with("char") ||
+                               native.starts_with("enum") ||
+                               native.starts_with("set");
+    if (!IsMariadbText(column.type) || !has_collation) {
       return Dialect::Declaration(db, column);
     }
     return fmt::format("{} {} CHARACTER SET utf8mb4 COLLATE {}{}",

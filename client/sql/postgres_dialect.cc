@@ -1,6 +1,7 @@
 #include "base/try.h"
 #include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
+#include "client/sql/native_types.h"
 #include "fmt/format.h"
 
 namespace deltaq::sql {
@@ -31,6 +32,7 @@ class Postgres final : public Dialect {
             "SELECT set_config('TimeZone', 'UTC', false),"
             " set_config('client_encoding', 'UTF8', false),"
             " set_config('DateStyle', 'ISO, YMD', false),"
+            " set_config('IntervalStyle', 'postgres', false),"
             " set_config('extra_float_digits', '3', false),"
             " set_config('bytea_output', 'hex', false),"
             " set_config('standard_conforming_strings', 'on', false)")
@@ -58,14 +60,19 @@ class Postgres final : public Dialect {
   }
 
   std::string TypeName(const ColumnDef& column) const override {
-    return NameType(column.type, {.text = "TEXT",
-                                  .integer = "BIGINT",
-                                  .real = "DOUBLE PRECISION",
-                                  .boolean = "BOOLEAN",
-                                  .date = "DATE",
-                                  .time = "TIME",
-                                  .timestamp = "TIMESTAMPTZ",
-                                  .bytes = "BYTEA"});
+    if (!column.native_type.empty()) {
+      return column.native_type;
+    }
+    return NameType(
+        column.type,
+        {.text = "TEXT",
+         .integer = "BIGINT",
+         .real = "DOUBLE PRECISION",
+         .boolean = "BOOLEAN",
+         .date = "DATE",
+         .time = "TIME",
+         .timestamp = column.type.local ? "TIMESTAMP" : "TIMESTAMPTZ",
+         .bytes = "BYTEA"});
   }
 
   // Numbers go as text too, which PostgreSQL parses as the column's type.
@@ -83,6 +90,9 @@ class Postgres final : public Dialect {
   std::string SelectExactly(const Connection& db,
                             const ColumnDef& column) const override {
     const std::string name = db.Quote(column.name);
+    if (!column.native_type.empty()) {
+      return PostgresText(name);
+    }
     return column.type.kind == FieldType::Kind::kBytes
                ? name
                : fmt::format("CAST({} AS TEXT)", name);

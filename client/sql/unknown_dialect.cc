@@ -21,7 +21,8 @@ class UnknownDatabase final : public Dialect {
                                   .real = "DOUBLE PRECISION",
                                   .boolean = "SMALLINT",
                                   .date = "DATE",
-                                  .time = "VARCHAR(8)",
+                                  .time = column.type.precision ? "VARCHAR(15)"
+                                                                : "VARCHAR(8)",
                                   .timestamp = "VARCHAR(28)",
                                   .bytes = "VARBINARY(4000)"});
   }

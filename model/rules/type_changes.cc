@@ -91,15 +91,14 @@ TypeChange ChangeOfRange(const FieldType& from, const FieldType& to) {
   if (TicksPerStep(to) > TicksPerStep(from)) {
     return TypeChange::kLossy;
   }
-  if (to.kind == Kind::kTime) {
-    // A plain time counts seconds, and one with a precision counts ticks.
-    return from.precision && to.precision ? TypeChange::kWider
-                                          : TypeChange::kCast;
-  }
   // A target may keep the seventh place in a column of its own, which it must
   // then fill.
-  return TicksPerStep(to) == 1 && TicksPerStep(from) != 1
-             ? TypeChange::kRespelled
+  if (TicksPerStep(to) == 1 && TicksPerStep(from) != 1) {
+    return TypeChange::kRespelled;
+  }
+  // A plain time counts seconds, and one with a precision counts ticks.
+  return to.kind == Kind::kTime || TicksPerStep(to) != TicksPerStep(from)
+             ? TypeChange::kCast
              : TypeChange::kWider;
 }
 

@@ -102,10 +102,10 @@ TEST(TimeTypes, ChangeWithoutLossOrNotAtAll) {
   const std::vector<Case> cases = {
       {"time",                  "time(3)",               kCast,      "06:00:01"},
       {"time(0)",               "time",                  kCast,      "06:00:01"},
-      {"time(3)",               "time(6)",               kWider,     "06:00:01.5"},
+      {"time(3)",               "time(6)",               kCast,      "06:00:01.5"},
       {"date",                  "date extended",         kWider,     "2026-03-01"},
       {"float",                 "float extended",        kWider,     "1.5"},
-      {"timestamp(0)",          "timestamp(6) extended", kWider,     "2026-03-01T12:30:00Z"},
+      {"timestamp(0)",          "timestamp(6) extended", kCast,      "2026-03-01T12:30:00Z"},
       {"timestamp",             "timestamp(7)",          kWider,     "2026-03-01T12:30:00Z"},
       {"timestamp(6)",          "timestamp(7)",          kRespelled, "2026-03-01T12:30:00Z"},
       {"date extended",         "text",                  kRespelled, "infinity"},

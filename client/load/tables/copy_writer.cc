@@ -4,6 +4,7 @@
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/statements.h"
 #include "client/load/tables/writer.h"
+#include "client/sql/native_types.h"
 #include "fmt/format.h"
 
 namespace deltaq::load {
@@ -77,8 +78,12 @@ class StagingCopyWriter final : public Writer {
       DQ_ASSIGN(appending_,
                 StartCopy(db_.Quote(layout_.name), layout_.columns));
     }
-    return PutRecords(db_.dialect(), *appending_, layout_.columns, records,
-                      origin);
+    DQ_TRY(PutRecords(db_.dialect(), *appending_, layout_.columns, records,
+                      origin));
+    // The check of the next records needs the connection.
+    return std::ranges::any_of(layout_.columns, sql::ChecksInDatabase)
+               ? std::exchange(appending_, nullptr)->Finish()
+               : absl::OkStatus();
   }
 
   absl::Status Delete(const RecordBatch& keys) override {
@@ -138,7 +143,7 @@ class StagingCopyWriter final : public Writer {
   sql::Connection& db_;
   const Layout& layout_;
   std::unique_ptr<Writer> small_batches_;
-  // One COPY spans all packages.
+  // One COPY spans all packages, if it can.
   std::unique_ptr<sql::Copy> appending_;
   bool staged_ = false;
 };

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/try.h"
+#include "client/sql/native_types.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/types/type_ranges.h"
 
 namespace deltaq::load {
 namespace {
@@ -35,7 +37,8 @@ std::vector<TableColumn> LoaderColumns(const sql::Dialect& dialect,
   std::vector<TableColumn> own;
   for (size_t i = 0; i < schema.size() && dialect.traits().native_timestamps;
        ++i) {
-    if (schema[i].type.kind == FieldType::Kind::kTimestamp) {
+    if (schema[i].type.kind == FieldType::Kind::kTimestamp &&
+        TicksPerStep(schema[i].type) == 1) {
       own.push_back({{"deltaq_100ns_" + schema[i].name, kInteger,
                       HasKey(kind) && schema[i].key},
                      kSeventhDigit,
@@ -91,6 +94,36 @@ absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
   return layout;
 }
 
+absl::Status UseNativeTypes(sql::Connection& db, Layout& layout) {
+  for (size_t i = 0; i < layout.schema->size(); ++i) {
+    const Field& field = (*layout.schema)[i];
+    // Sums, differences and reversed signs can exceed the source's type.
+    if (!field.key_figure || layout.kind == TargetKind::kDso) {
+      DQ_ASSIGN(
+          layout.columns[i].native_type,
+          sql::ResolveNativeType(db, layout.columns[i], field.native_type));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRecords(sql::Connection& db, const Layout& layout,
+                          const RecordBatch& records, bool only_keys) {
+  for (size_t i = 0; i < layout.schema->size(); ++i) {
+    if (only_keys && !layout.columns[i].key) {
+      continue;
+    }
+    const absl::Status status =
+        sql::CheckValues(db, layout.columns[i], records.column(i));
+    if (ReasonOf(status) == Reason::kUnsupported) {
+      return Error(Reason::kUnsupported,
+                   fmt::format("table {}: {}", layout.name, MessageOf(status)));
+    }
+    DQ_TRY(status);
+  }
+  return absl::OkStatus();
+}
+
 Value ValueFor(const TableColumn& column, const RecordBatch& records,
                size_t record, const Origin& origin) {
   using enum TableColumn::Content;
@@ -98,9 +131,10 @@ Value ValueFor(const TableColumn& column, const RecordBatch& records,
     case kField:
       return records.value(record, column.field);
     case kSeventhDigit: {
-      const Column& times = records.column(column.field);
-      return times.is_null(record) ? Value()
-                                   : (times.number(record) % 10 + 10) % 10;
+      const Value time = records.value(record, column.field);
+      return IsNull(time)
+                 ? time
+                 : sql::SeventhDigit(records.schema()[column.field].type, time);
     }
     case kRequest:
       return Int128{Number(origin.request)};

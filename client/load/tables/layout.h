@@ -48,6 +48,14 @@ struct Layout {
 absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
                                 TargetKind kind, SchemaPtr schema);
 
+// Gives each column its field's native type, if the database has that type.
+absl::Status UseNativeTypes(sql::Connection& db, Layout& layout);
+
+// Fails, naming the field and the way out, if the table cannot hold one of the
+// records' values exactly.
+absl::Status CheckRecords(sql::Connection& db, const Layout& layout,
+                          const RecordBatch& records, bool only_keys = false);
+
 // Where a batch's records stand in their request.
 struct Origin {
   RequestId request{};

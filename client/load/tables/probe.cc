@@ -10,12 +10,25 @@
 #include "client/sdk/retry.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/types/type_ranges.h"
 
 namespace deltaq::load {
 namespace {
 
 // One more than the unknown dialect declares for text or bytes without a limit.
 constexpr size_t kOverlongSample = 4001;
+
+// Returns the time or timestamp that lies `steps` before the end of the day or
+// of the year 9999.
+std::string BeforeEnd(FieldType type, int steps) {
+  type.extended = false;
+  const Int128 last = BoundsOf(type, /*key_figure=*/false).high;
+  if (type.kind == FieldType::Kind::kTime) {
+    return FormatValue(
+        type, last - Int128{steps} * (type.precision ? TicksPerStep(type) : 1));
+  }
+  return FormatValue(type, last + 1 - Int128{steps} * TicksPerStep(type));
+}
 
 // Returns values of the type, as text, that databases are known to get wrong.
 std::vector<std::string> SamplesOf(const FieldType& type) {
@@ -54,9 +67,9 @@ std::vector<std::string> SamplesOf(const FieldType& type) {
     case kDate:
       return {"0001-01-01", "1582-10-10", "9999-12-31"};
     case kTime:
-      return {"00:00:00", "23:59:59", "24:00:00"};
+      return {"00:00:00", BeforeEnd(type, 1), "24:00:00"};
     case kTimestamp:
-      return {"9999-12-31T23:59:59.9999999Z", "9999-12-31T23:59:59.9999998Z"};
+      return {BeforeEnd(type, 1), BeforeEnd(type, 2)};
     case kBytes:
       break;
   }

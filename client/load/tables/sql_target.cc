@@ -4,6 +4,7 @@
 #include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/ownership.h"
+#include "client/sql/native_types.h"
 #include "deltaq/consumer.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -31,12 +32,12 @@ absl::Status CheckDistinct(
 }
 
 // Completes a timestamp of six decimals.
-void AddSeventhDigit(std::optional<std::string_view> digit,
+void AddSeventhDigit(const FieldType& type,
+                     std::optional<std::string_view> digit,
                      std::optional<std::string>& timestamp) {
   if (!timestamp || digit == "0") {
     return;
   }
-  const FieldType type{.kind = FieldType::Kind::kTimestamp};
   std::string buffer;
   const auto value = ParseValue(type, *timestamp, buffer);
   if (value.ok() && !IsNull(*value) && digit && digit->size() == 1) {
@@ -52,7 +53,10 @@ void ReadRow(const Layout& layout, const sql::Rows& rows, CanonicalRow& row) {
     const TableColumn& column = layout.columns[i];
     const std::optional<std::string_view> cell = rows.cell(i);
     if (column.content == TableColumn::Content::kSeventhDigit) {
-      AddSeventhDigit(cell, row[column.field]);
+      AddSeventhDigit(layout.columns[column.field].type, cell,
+                      row[column.field]);
+    } else if (cell && !column.native_type.empty()) {
+      row[i] = CanonicalCell(column.type, sql::NativeCell(column, *cell));
     } else if (column.content == TableColumn::Content::kField) {
       row[i] = cell ? std::optional(CanonicalCell(column.type, *cell))
                     : std::nullopt;
@@ -142,6 +146,7 @@ absl::Status SqlTarget::PrepareTables(const SourceViews& views,
     DQ_ASSIGN(SchemaPtr schema, SchemaOf(view));
     DQ_ASSIGN(Layout layout, LayoutOf(db_->dialect(), destination.table,
                                       destination.kind, std::move(schema)));
+    DQ_TRY(UseNativeTypes(*db_, layout));
     DQ_TRY(PrepareTable(*db_, subscriber_, view.source(), init, layout));
     layouts_.emplace(view.source(), std::move(layout));
   }
@@ -213,6 +218,9 @@ absl::Status SqlTarget::FinishWriting() {
 absl::Status SqlTarget::Merge(const v1::SourceView& view,
                               const NetChanges& changes) {
   DQ_TRY(WriteTo(view.source()));
+  const Layout& layout = layouts_.at(view.source());
+  DQ_TRY(CheckRecords(*db_, layout, changes.deleted, /*only_keys=*/true));
+  DQ_TRY(CheckRecords(*db_, layout, changes.written));
   if (!changes.deleted.empty()) {
     DQ_TRY(writer_->Delete(changes.deleted));
   }
@@ -222,6 +230,7 @@ absl::Status SqlTarget::Merge(const v1::SourceView& view,
 absl::Status SqlTarget::Append(const v1::SourceView& view,
                                const RecordBatch& records) {
   DQ_TRY(WriteTo(view.source()));
+  DQ_TRY(CheckRecords(*db_, layouts_.at(view.source()), records));
   DQ_TRY(writer_->Append(records, origin_));
   origin_.preceding += records.size();
   return absl::OkStatus();

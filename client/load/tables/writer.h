@@ -10,7 +10,7 @@
 namespace deltaq::load {
 
 // Writes one request's records into one table, within the caller's transaction.
-// Nobody else may use the connection until Finish.
+// Until Finish, nothing but CheckRecords may use the connection.
 class Writer {
  public:
   virtual ~Writer() = default;
