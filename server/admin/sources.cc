@@ -24,6 +24,7 @@ SourceId NewSourceId(Transaction& transaction) {
 // Gives the DataSource an empty queue and an empty state.
 Source& PutEmptySource(Definition definition, Transaction& transaction) {
   definition.id = NewSourceId(transaction);
+  definition.created_after = transaction.head();
   Source& source = transaction.sources.Edit(definition.name());
   source = {std::make_shared<const Definition>(std::move(definition))};
   source.queue.set_checksum(0);
@@ -77,7 +78,7 @@ class SourceChange {
 
   // The stored records and rows stay as they are, and are converted when read.
   absl::Status KeepContent() {
-    if (old_schema_.fields() != wanted_.fields) {
+    if (old_schema_.fields() != wanted_.fields || !KeepsNamesAndTypes()) {
       definition_.AddSchema(wanted_.fields, matches_);
     }
     Source& source = transaction_.sources.Edit(wanted_.name);
@@ -295,9 +296,10 @@ absl::StatusOr<v1::DeleteSourceResponse> DeleteSource(
     if (!holders.subscriptions.empty()) {
       return Error(
           Reason::kSourceInUse,
-          fmt::format("{} has subscriptions; unsubscribe them first: {}. One "
-                      "that was altered keeps it until the change is loaded",
-                      name, absl::StrJoin(holders.subscriptions, ", ")));
+          fmt::format(
+              "{} has subscriptions; delete them first: {}. A subscription "
+              "that was altered uses it until its change request is confirmed",
+              name, absl::StrJoin(holders.subscriptions, ", ")));
     }
     DQ_TRY(DeleteContent(system, *source, transaction));
     for (const auto& [job, extractor] : transaction.committed().extractors) {

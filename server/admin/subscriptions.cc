@@ -43,20 +43,36 @@ absl::Status CheckSubscription(const Subscription& subscription,
   return absl::OkStatus();
 }
 
+// Whether an alteration without data concerns this DataSource. It must not
+// cancel what is due for another reason, such as the reload after a refill.
+bool GoesWithoutData(const stored::Pointer& pointer,
+                     const SubscribedSource& wanted, const Source& source) {
+  const auto confirmed = pointer.views().find(wanted.source);
+  const auto earlier = pointer.instructions().find(wanted.source);
+  const bool is_retry =
+      earlier != pointer.instructions().end() &&
+      earlier->second.without_data_version() == source.definition->version();
+  if (is_retry || confirmed == pointer.views().end() ||
+      !CheckCanFollowChange(pointer, wanted, source).ok()) {
+    return true;
+  }
+  return confirmed->second.source_id() == Number(source.definition->id) &&
+         FromStored(confirmed->second.subscribed()) != wanted;
+}
+
 // Has the next change request move no rows, or takes such an instruction back.
 absl::Status SetWithoutData(const Subscription& subscription, bool without_data,
                             Transaction& transaction) {
   return ChangePointer(
       transaction, subscription.name, [&](Transitions& transitions) {
-        const auto& instructions = transitions.pointer().instructions();
+        const stored::Pointer& pointer = transitions.pointer();
         for (const SubscribedSource& wanted : subscription.sources) {
-          const auto earlier = instructions.find(wanted.source);
-          if (without_data) {
+          const Source& source = *transaction.sources.Find(wanted.source);
+          const auto earlier = pointer.instructions().find(wanted.source);
+          if (without_data && GoesWithoutData(pointer, wanted, source)) {
             transitions.Instruct(wanted.source)
-                .set_without_data_version(
-                    transaction.sources.Find(wanted.source)
-                        ->definition->version());
-          } else if (earlier != instructions.end() &&
+                .set_without_data_version(source.definition->version());
+          } else if (earlier != pointer.instructions().end() &&
                      earlier->second.without_data_version() != 0) {
             transitions.Instruct(wanted.source).set_without_data_version(0);
           }
@@ -81,8 +97,7 @@ absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
                          fmt::format(
                              "subscription {} exists with other DataSources, "
                              "fields, selections or images; alter it, "
-                             "unsubscribe it "
-                             "first, or choose another name",
+                             "delete it first, or choose another name",
                              name));
     }
     const Limits& limits = transaction.limits();

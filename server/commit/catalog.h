@@ -64,7 +64,8 @@ struct Catalog {
                                       bool allow_holes = false);
 
   absl::StatusOr<const Source*> FindSource(const std::string& name) const;
-  // Refuses a DataSource that was deleted, even if its name is in use again.
+  // Refuses a DataSource that was deleted or emptied since, whatever has its
+  // name now.
   absl::StatusOr<const Source*> FindSource(const Definition& definition) const;
   absl::StatusOr<const Subscriber*> FindSubscriber(
       const std::string& name) const;

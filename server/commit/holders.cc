@@ -87,8 +87,8 @@ std::string DescribeLargestHold(const Catalog& catalog) {
     most_bytes = bytes;
     sentence = holding.slowest.empty()
                    ? fmt::format(
-                         "DataSource {} keeps {} bytes for no "
-                         "subscription: purge it, or free some space",
+                         "DataSource {} keeps {} bytes that no subscription "
+                         "needs: purge it, or free some space",
                          name, bytes)
                    : fmt::format(
                          "Subscription {} holds back {} bytes of {}: load "

@@ -60,7 +60,8 @@ absl::Status System::CheckUnlocked(const std::string& source) {
     return absl::OkStatus();
   }
   return Error(Reason::kUnavailable,
-               "DataSource " + source + " is taking a large LUW; try again");
+               "DataSource " + source +
+                   " is locked while a large LUW is stored; try again");
 }
 
 absl::Status System::CheckSpace() {

@@ -91,8 +91,8 @@ absl::StatusOr<Opening> DecideNew(const v1::OpenRequest& call,
   }
   if (mode == Request::DELTA && pointer.init() == 0) {
     return Error(Reason::kNeedsInit,
-                 fmt::format("subscription {} has no confirmed init; pull and "
-                             "acknowledge an init or an init-no-data first",
+                 fmt::format("subscription {} has no confirmed init; read and "
+                             "acknowledge an init, with or without data, first",
                              name));
   }
   if (mode == Request::DELTA) {

@@ -8,7 +8,7 @@
 
 namespace deltaq::server {
 
-// What an Open comes down to.
+// Whether an Open starts a request, repeats one, or is a retry.
 struct Opening {
   enum class Kind : uint8_t {
     kNew,

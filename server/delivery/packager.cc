@@ -62,7 +62,7 @@ absl::StatusOr<bool> Packager::Peek() {
       return Error(
           Reason::kPurged,
           "records of " + options_.definition->name() +
-              " are missing from the request, so it cannot be read on; "
+              " are missing from the request, so reading cannot continue; "
               "reset the subscription and load a new init");
     }
   }

@@ -23,10 +23,11 @@ absl::StatusOr<v1::Checkpoint> RewindTarget(System& system,
             FindInHistory(system.store(), pointer, RequestId{call.request()}));
   if (request.state() != stored::Request::CONFIRMED ||
       request.mode() == stored::Request::FULL) {
-    return Error(Reason::kInvalidArgument,
-                 fmt::format("request {} is no confirmed init or delta; list "
-                             "the requests of {} to find one that is",
-                             request.id(), call.subscription()));
+    return Error(
+        Reason::kInvalidArgument,
+        fmt::format("request {} is not a confirmed init or delta; list "
+                    "the requests of {} to find one that is",
+                    request.id(), call.subscription()));
   }
   return ReportRequest(request, call.subscription(), system.epochs()).end();
 }

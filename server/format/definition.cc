@@ -145,6 +145,7 @@ stored::Definition ToStored(const Definition& definition) {
     }
   }
   stored.set_replaced_schemas(definition.replaced_schemas);
+  stored.set_created_after(Number(definition.created_after));
   stored.set_keep_state(source.keep_state);
   stored.set_awaits_setup(source.awaits_setup);
   stored.set_update_mode(Number(source.update_mode));
@@ -162,7 +163,8 @@ absl::StatusOr<DefinitionPtr> FromStored(const stored::Definition& stored) {
   Definition definition{.id = SourceId{stored.id()},
                         .process = FindProcess(stored.process()),
                         .field_ids = FieldIdsOf(stored),
-                        .replaced_schemas = stored.replaced_schemas()};
+                        .replaced_schemas = stored.replaced_schemas(),
+                        .created_after = Position{stored.created_after()}};
   for (const stored::Definition::Schema& version : stored.schemas()) {
     DQ_ASSIGN(definition.schemas.emplace_back(), SchemaFromStored(version));
   }

@@ -42,6 +42,8 @@ struct Definition {
   std::vector<std::vector<uint32_t>> field_ids;
   // This many of the first schemas belong to content that a refill replaced.
   uint32_t replaced_schemas = 0;
+  // The head when the DataSource was created, or last emptied for a refill.
+  Position created_after{};
 };
 
 using DefinitionPtr = std::shared_ptr<const Definition>;

@@ -5,7 +5,7 @@
 
 namespace deltaq::server {
 
-// Refuses a run whose job has moved on since the run read its pointer.
+// Refuses a run whose job has a newer revision than the run read.
 absl::Status CheckRun(const v1::ExtractorRun& run,
                       const Transaction& transaction);
 

@@ -44,8 +44,8 @@ class Intake {
   absl::StatusOr<Checked> Take();
   absl::Status Finish() const { return check_.Finish(); }
 
-  // The same for the same records, in whatever encoding, packages and schema
-  // version they came.
+  // The same for the same records, in whatever encoding and packages they came,
+  // until a field of theirs is renamed or converted.
   uint64_t hash() const { return hash_; }
 
  private:

@@ -86,7 +86,7 @@ absl::Status TakeIn(v1::Luw luw, const ByName<DefinitionPtr>& definitions,
     DQ_ASSIGN(Intake::Checked checked, intake.Take());
     DQ_TRY(intake.Finish());
     if (!checked.records.empty()) {
-      header.name.hash += intake.hash();
+      header.name.AddPart(*intake.definition(), intake.hash());
       parts.push_back({intake.definition(), std::move(checked)});
       DQ_TRY(parts.back().FindRowKeys());
     }

@@ -200,6 +200,13 @@ void NumberedReceipts::Save(Transaction& transaction) const {
   transaction.Put(ProducerKey(sequence_), producer.SerializeAsString());
 }
 
+void LuwName::AddPart(const Definition& definition, uint64_t records_hash) {
+  if (!name.empty()) {
+    hash += records_hash;
+    created_after.push_back(definition.created_after);
+  }
+}
+
 void LuwName::AddKeys(Prefetch& prefetch) const {
   if (name.empty()) {
     return;
@@ -225,12 +232,29 @@ std::optional<PushOutcome> LuwName::FindAnswer(
     if (!receipt.ok()) {
       return receipt.status();
     }
-    if (receipt->hash() != hash) {
+    const auto was_emptied = [&receipt](Position created) {
+      return Number(created) >= receipt->position();
+    };
+    const bool same = receipt->hash() == hash;
+    if (same && std::ranges::any_of(created_after, was_emptied)) {
+      if (std::ranges::all_of(created_after, was_emptied)) {
+        continue;
+      }
+      return Error(Reason::kNameReused,
+                   fmt::format("the name \"{}\" belongs to LUW {}, and some of "
+                               "its DataSources have been emptied since; push "
+                               "their records alone, under a new name",
+                               name, receipt->position()));
+    }
+    if (!same) {
       return Error(
           Reason::kNameReused,
-          fmt::format("the name \"{}\" belongs to LUW {}, which has other "
-                      "content; give this LUW a name of its own",
-                      name, receipt->position()));
+          fmt::format(
+              "the name \"{}\" belongs to LUW {}, which has other "
+              "content; give this LUW a name of its own. If a field was "
+              "renamed or retyped since, the two may be the same LUW, "
+              "which is then stored already",
+              name, receipt->position()));
     }
     return FromReceipt(*receipt);
   }

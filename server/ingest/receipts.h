@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "deltaq/v1/producer.pb.h"
 #include "server/commit/system.h"
@@ -42,14 +43,19 @@ class NumberedReceipts {
 
 // A LUW's name, which may be empty, with the hash of its content.
 struct LuwName {
+  // Adds the records of one DataSource to the content.
+  void AddPart(const Definition& definition, uint64_t records_hash);
   void AddKeys(Prefetch& prefetch) const;
   // Returns the first answer, or an error if the name belongs to other content.
+  // A LUW whose DataSources have all been emptied since does not count.
   std::optional<PushOutcome> FindAnswer(const Transaction& transaction) const;
   void RecordAnswer(const v1::PushResponse& response,
                     Transaction& transaction) const;
 
   std::string name;
   uint64_t hash = 0;
+  // The `created_after` of each of its DataSources.
+  std::vector<Position> created_after;
 };
 
 // Whether a stored LUW has this name. It reads the store, outside any commit.

@@ -253,7 +253,7 @@ void Upload::Receiver::Commit(const v1::UploadCommit& commit,
   for (const auto& [name, part] : parts_) {
     header.refusal.Update(part.intake.Finish());
     if (part.records != 0 || whole_content()) {
-      header.name.hash += part.intake.hash();
+      header.name.AddPart(*part.intake.definition(), part.intake.hash());
       parts.push_back(ToLargePart(part));
     }
   }

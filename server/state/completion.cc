@@ -92,7 +92,8 @@ class Completion {
 
   absl::Status CheckIsStored() {
     if (!editor_.row().live()) {
-      return Mismatch("", "a before image, but the state has no row");
+      return Mismatch("",
+                      "a before or reverse image, but the state has no row");
     }
     return CheckSame("a before image that is not the stored row", false);
   }

@@ -156,8 +156,8 @@ class CleanUp {
     if (writes.changes.empty()) {
       return absl::OkStatus();
     }
-    // Only force, or age where nobody subscribes, removes LUWs that are
-    // waiting.
+    // Uncollected LUWs go only by a forced purge, or by retention where nobody
+    // subscribes.
     if (queue.first_waiting() <= queue.purged_through()) {
       CollectWaitingLuws(queue);
     }

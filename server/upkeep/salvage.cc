@@ -71,8 +71,9 @@ absl::Status SalvageState(System& system, const Definition& definition,
                }
                return absl::OkStatus();
              }));
-  // An init of what is left would cut a target that is still right. An additive
-  // process cannot be unfilled, because a difference does not tell the row.
+  // An init from the surviving rows would delete correct rows from a target. An
+  // additive process cannot be unfilled, because a difference does not tell the
+  // row.
   if (!figures.CheckAgainst(queue, definition.name()).ok() &&
       definition.process->images != Process::Images::kAdditive) {
     queue.set_unfilled(true);

@@ -188,6 +188,44 @@ TEST_F(ChangeTest, WithoutStateTheWholeQueueIsKeptAndReadAgain) {
   EXPECT_EQ(change, "");
 }
 
+TEST_F(ChangeTest, AnAlterationWithoutDataCancelsNoRefill) {
+  Begin();
+  ASSERT_EQ(Redefine({kKey, "fields { name: 'C' type: 'int' }", kFigure},
+                     "allow_refill: true"),
+            "OK");
+  ASSERT_TRUE(Snapshot({",1,5,10"}).ok());
+  ASSERT_TRUE(Apply("t", "AIM", "keep_state: true").ok());
+  ASSERT_TRUE(Push("t", {",7,x,1"}).ok());
+  ASSERT_EQ(Alter(Of("t") + Of("s"), "without_data: true"), "OK");
+  EXPECT_THAT(PullChange(), ElementsAre("N,1,5,10"));
+  EXPECT_EQ(change, "replaces_rows: true");
+}
+
+TEST_F(ChangeTest, ANamedLuwIsStoredAgainInADataSourceThatWasEmptied) {
+  const auto push = [this] {
+    return Push("t", {"A,1,a,5"}, "luw { name: 'history' }")->duplicate();
+  };
+  for (int life = 0; life < 2; ++life) {
+    ASSERT_TRUE(Apply("t", "ADDD").ok());
+    EXPECT_FALSE(push());
+    Restart();
+    EXPECT_TRUE(push());
+    EXPECT_THAT(Peek("t"), ElementsAre("A,1,a,5"));
+    ASSERT_TRUE(
+        engine()
+            .DeleteSource(FromText<v1::DeleteSourceRequest>("source: 't'"))
+            .ok());
+  }
+}
+
+TEST_F(ChangeTest, AFieldThatIsDroppedAndDefinedAtOnceStartsEmpty) {
+  Begin();
+  ASSERT_EQ(Redefine({kKey, kText, kFigure, "description: 'new'"},
+                     "drop_fields: 'C'"),
+            "OK");
+  EXPECT_THAT(State(), testing::Contains("N,1,,10"));
+}
+
 TEST_F(ChangeTest, ARenameKeepsTheBacklogTheStateAndTheSelection) {
   Begin(Where("a", "b"));
   ASSERT_TRUE(Push("s", {",1,a,11"}).ok());
