@@ -95,6 +95,12 @@ absl::Status CheckSelectable(const SubscribedSource& subscribed,
 
 }  // namespace
 
+ImageForm DeliveredImages(const SubscribedSource& subscribed,
+                          const Process& process) {
+  return subscribed.images == ImageForm::kNative ? NativeForm(process)
+                                                 : subscribed.images;
+}
+
 std::vector<size_t> DeliveredFields(const SubscribedSource& subscribed,
                                     const Schema& schema) {
   std::vector<size_t> fields;
@@ -149,8 +155,7 @@ absl::StatusOr<View> View::Make(const SubscribedSource& subscribed,
   view.selection_.Narrow(std::move(narrower));
 
   view.native_ = NativeForm(process);
-  view.images_ = subscribed.images == ImageForm::kNative ? view.native_
-                                                         : subscribed.images;
+  view.images_ = DeliveredImages(subscribed, process);
   view.origins_ = DeliveredFields(subscribed, *schema);
   const size_t keys = schema->keys().size();
   if (view.origins_.size() == schema->size() &&

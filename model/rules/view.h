@@ -18,6 +18,10 @@ absl::Status CheckSubscribed(const SubscribedSource& subscribed,
                              const Schema& schema, const Process& process,
                              bool has_state);
 
+// The form that a subscriber receives. It is never kNative.
+ImageForm DeliveredImages(const SubscribedSource& subscribed,
+                          const Process& process);
+
 // The indexes of the fields that a subscriber receives, in their order.
 std::vector<size_t> DeliveredFields(const SubscribedSource& subscribed,
                                     const Schema& schema);

@@ -56,7 +56,7 @@ class ViewComparison {
       }
     }
     CompareSelections();
-    if (replaces_) {
+    if (replaces_ || FormNeedsNewRows()) {
       return ReplaceRows(std::move(change_));
     }
     if (!differs_ && change_.ByteSizeLong() == 0) {
@@ -101,6 +101,17 @@ class ViewComparison {
       }
     }
     return false;
+  }
+
+  // Sums do not tell a target which rows exist. And after images that were
+  // queued before there was a state can be delivered in no other form.
+  bool FormNeedsNewRows() const {
+    const Process& process = *definition_.process;
+    const ImageForm old_form = DeliveredImages(before_, process);
+    return old_form != DeliveredImages(wanted_, process) &&
+           (old_form == ImageForm::kAdditive ||
+            (old_form == ImageForm::kAfter &&
+             process.images == Process::Images::kAfter));
   }
 
   // Whether a selection on the field still passes the same rows.

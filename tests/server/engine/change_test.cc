@@ -306,5 +306,29 @@ TEST_F(ChangeTest, ValuesThatCannotBeConvertedAreRefilledAndReloaded) {
   EXPECT_EQ(change, "replaces_rows: true");
 }
 
+TEST_F(ChangeTest, ATargetOfSumsIsReloadedWhenItIsToHoldRows) {
+  Begin();
+  ASSERT_EQ(Alter("sources { source: 's' images: IMAGE_FORM_ADDITIVE }"), "OK");
+  ASSERT_TRUE(Push("s", {",1,a,0", "D,2,,"}).ok());
+  ASSERT_THAT(PullChange(), ElementsAre("A,1,a,-10", "A,2,b,-20"));
+  ASSERT_EQ(Alter(Of("s")), "OK");
+  EXPECT_THAT(PullChange(), ElementsAre("N,1,a,0", "N,3,c,30"));
+  EXPECT_EQ(change, "replaces_rows: true");
+}
+
+TEST_F(ChangeTest, AfterImagesFromBeforeTheStateNeverPassForFullImages) {
+  ASSERT_TRUE(Apply("s", "AIMD").ok());
+  ASSERT_TRUE(Push("s", {",1,a,10"}).ok());
+  ASSERT_TRUE(Subscribe("dwh", "sources { source: 's' }").ok());
+  ASSERT_EQ(Pull("dwh").size(), 1);
+  ASSERT_TRUE(Push("s", {",1,a,11"}).ok());
+  ASSERT_TRUE(Apply("s", "AIMD", "keep_state: true").ok());
+  ASSERT_EQ(Alter(Of("s")), "OK");
+  EXPECT_THAT(PullChange(), ElementsAre("AWAITS_SETUP"));
+  ASSERT_TRUE(Stream("s", {",1,a,11"}, "setup { sources: 's' }").ok());
+  EXPECT_THAT(PullChange(), ElementsAre("N,1,a,11"));
+  EXPECT_EQ(change, "replaces_rows: true");
+}
+
 }  // namespace
 }  // namespace deltaq::server
