@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/try.h"
 #include "deltaq/errors.h"
@@ -18,13 +19,28 @@ uint64_t Hash(std::string_view bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
+// A seed for each field of a schema. It comes from the field's first name, so a
+// rename does not change it.
+std::vector<uint64_t> FieldSeeds(const Definition& definition,
+                                 uint32_t version) {
+  std::map<uint32_t, std::string_view> first_names;
+  for (uint32_t earlier = 0; earlier < version; ++earlier) {
+    const Schema& schema = *definition.schemas[earlier];
+    for (size_t i = 0; i < schema.size(); ++i) {
+      first_names.try_emplace(definition.field_ids[earlier][i], schema[i].name);
+    }
+  }
+  std::vector<uint64_t> seeds;
+  for (const uint32_t id : definition.field_ids[version - 1]) {
+    seeds.push_back(Hash(first_names.at(id), 0));
+  }
+  return seeds;
+}
+
 // Receipts store this hash, so it is part of the format. A record's is a sum
 // over its values that are not null, which fields added later do not change.
-uint64_t HashRecords(const RecordBatch& records, uint64_t hash) {
-  std::vector<uint64_t> seeds;
-  for (const Field& field : records.schema().fields()) {
-    seeds.push_back(Hash(field.name, 0));
-  }
+uint64_t HashRecords(const RecordBatch& records,
+                     const std::vector<uint64_t>& seeds, uint64_t hash) {
   std::string encoded;
   for (size_t i = 0; i < records.size(); ++i) {
     uint64_t sum = static_cast<unsigned char>(records.mode(i));
@@ -74,13 +90,20 @@ Intake::Intake(DefinitionPtr definition, const Limits& limits, Options options)
       hashed_(options.hashed),
       hash_(hashed_ ? Hash(definition_->name(), options.whole_content) : 0) {}
 
-absl::StatusOr<Intake::Checked> Intake::Decode(v1::Records records) const {
+void Intake::AddToHash(const RecordBatch& records, uint32_t version) {
+  if (hashed_) {
+    hash_ = HashRecords(records, FieldSeeds(*definition_, version), hash_);
+  }
+}
+
+absl::StatusOr<Intake::Checked> Intake::Decode(v1::Records records) {
   const SchemaPtr& latest = definition_->schema();
   if (!records.has_columns()) {
     const uint64_t earlier =
         check_.records() + (added_ ? added_->records.size() : 0);
     DQ_ASSIGN(RecordBatch batch,
               FromRows(records.rows(), latest, definition_->name(), earlier));
+    AddToHash(batch, definition_->version());
     return Checked{std::move(batch)};
   }
   v1::Columns& columns = *records.mutable_columns();
@@ -99,6 +122,7 @@ absl::StatusOr<Intake::Checked> Intake::Decode(v1::Records records) const {
   }
   RecordBatch batch(definition_->schemas[version - 1]);
   DQ_TRY(DecodePackage(columns.package(), batch));
+  AddToHash(batch, version);
   if (version != definition_->version()) {
     return Checked{definition_->Convert(std::move(batch), version,
                                         definition_->version())};
@@ -123,9 +147,6 @@ absl::StatusOr<Intake::Checked> Intake::Take() {
   }
   Checked taken = *std::move(added_);
   added_.reset();
-  if (hashed_) {
-    hash_ = HashRecords(taken.records, hash_);
-  }
   DQ_ASSIGN(const bool changed, check_.Add(taken.records));
   if (changed) {
     taken.package.clear();

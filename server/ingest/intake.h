@@ -44,12 +44,15 @@ class Intake {
   absl::StatusOr<Checked> Take();
   absl::Status Finish() const { return check_.Finish(); }
 
-  // The same for the same records, in whatever encoding and packages they came,
-  // until a field of theirs is renamed or converted.
+  // The same for the same values, in whatever encoding, packages and schema
+  // version they came, and however the DataSource has changed since that
+  // version. A value that is sent with more places, or as text, is another one.
   uint64_t hash() const { return hash_; }
 
  private:
-  absl::StatusOr<Checked> Decode(v1::Records records) const;
+  // Hashes the records as they were sent, before it converts them.
+  absl::StatusOr<Checked> Decode(v1::Records records);
+  void AddToHash(const RecordBatch& records, uint32_t version);
 
   DefinitionPtr definition_;
   LuwCheck check_;

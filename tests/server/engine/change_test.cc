@@ -1,6 +1,8 @@
 // Altered subscriptions and DataSources, as a consumer sees them.
 
 #include "absl/strings/str_join.h"
+#include "model/codec/package.h"
+#include "model/wire/wire.h"
 #include "tests/server/engine/state_fixture.h"
 
 namespace deltaq::server {
@@ -328,6 +330,37 @@ TEST_F(ChangeTest, AfterImagesFromBeforeTheStateNeverPassForFullImages) {
   ASSERT_TRUE(Stream("s", {",1,a,11"}, "setup { sources: 's' }").ok());
   EXPECT_THAT(PullChange(), ElementsAre("N,1,a,11"));
   EXPECT_EQ(change, "replaces_rows: true");
+}
+
+TEST_F(ChangeTest, ANamedLuwIsStillADuplicateAfterItsFieldsHaveChanged) {
+  Begin();
+  const auto old = FromText<v1::DataSource>(absl::StrCat(kKey, kText, kFigure));
+  const auto schema =
+      std::make_shared<const Schema>(FromWire(old.fields()).value());
+  RecordBatch batch(schema);
+  batch.Add(RecordMode::kAfter,
+            std::vector<Value>{Int128{1}, std::string_view("a"), Int128{11}});
+  auto push =
+      FromText<v1::PushRequest>("luw { name: 'n' records { source: 's' } }");
+  v1::Columns& columns =
+      *push.mutable_luw()->mutable_records(0)->mutable_columns();
+  columns.set_schema_id(schema->id());
+  columns.set_package(EncodePackage(batch));
+  ASSERT_TRUE(Push(push).ok());
+
+  const std::string renamed =
+      "fields { name: 'D' type: 'text' renamed_from: 'C' }";
+  ASSERT_EQ(Redefine({kKey, renamed, kFigure}), "OK");
+  v1::PushRequest under_new_names = push;
+  *under_new_names.mutable_luw()->mutable_records(0) =
+      ToRecords("s", {",1,a,11"}, {"K", "D", "Q"});
+  EXPECT_TRUE(Push(under_new_names).value().duplicate());
+  ASSERT_EQ(
+      Redefine(
+          {kKey, "fields { name: 'Q' type: 'decimal(21,2)' key_figure: true }"},
+          "drop_fields: 'D'"),
+      "OK");
+  EXPECT_TRUE(Push(push).value().duplicate());
 }
 
 }  // namespace
