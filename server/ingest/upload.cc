@@ -13,6 +13,35 @@
 #include "server/ingest/passes.h"
 
 namespace deltaq::server {
+namespace {
+
+// A snapshot's selections name the fields that its upload began with. Under a
+// later schema, the same names could cover rows that it knows nothing of.
+absl::Status CheckSelectsSameFields(const v1::Snapshot& snapshot,
+                                    const Definition& at_start,
+                                    const Definition& present) {
+  if (at_start.version() == present.version()) {
+    return absl::OkStatus();
+  }
+  const std::vector<FieldOrigin> origins =
+      present.Origins(at_start.version(), present.version());
+  for (const v1::Range& range : snapshot.selections()) {
+    const std::optional<size_t> field = present.schema()->Find(range.field());
+    if (!field ||
+        origins[*field].index != at_start.schema()->Find(range.field()) ||
+        origins[*field].change() > TypeChange::kWider) {
+      return Error(
+          Reason::kStaleSnapshot,
+          fmt::format(
+              "the snapshot of {} selects on {}, which was renamed, "
+              "dropped or given another type during the upload; take a new one",
+              present.name(), range.field()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 class Upload::Receiver {
  public:
@@ -225,7 +254,9 @@ LargePart Upload::Receiver::ToLargePart(const Part& part) const {
     };
   } else if (header_.has_snapshot()) {
     large.plan = [&system, content = part.content, base = base_,
-                  snapshot = header_.snapshot()](const Source& source) {
+                  snapshot = header_.snapshot(), at_start = large.definition](
+                     const Source& source) -> PlannedPass {
+      DQ_TRY(CheckSelectsSameFields(snapshot, *at_start, *source.definition));
       return SnapshotPass(system, source, content, base, snapshot);
     };
   } else {

@@ -363,5 +363,23 @@ TEST_F(ChangeTest, ANamedLuwIsStillADuplicateAfterItsFieldsHaveChanged) {
   EXPECT_TRUE(Push(push).value().duplicate());
 }
 
+TEST_F(ChangeTest, ASnapshotsSelectionNeverPassesToAnotherField) {
+  Begin();
+  ASSERT_EQ(
+      Redefine({kKey, kText, kFigure, "fields { name: 'E' type: 'text' }"}),
+      "OK");
+  ASSERT_TRUE(Push("s", {",2,b,20,a"}).ok());
+  const auto upload = engine().BeginUpload(FromText<v1::UploadHeader>(
+      "snapshot { sources: 's' " + Where("a", "a") + " }"));
+  ASSERT_TRUE((*upload)->Add(ToRecords("s", {",1,a,10,"})).ok());
+  ASSERT_EQ(
+      Redefine({kKey, "fields { name: 'E' type: 'text' renamed_from: 'C' }",
+                kFigure,
+                "fields { name: 'C' type: 'text' renamed_from: 'E' }"}),
+      "OK");
+  EXPECT_EQ(Outcome(Commit(**upload)), "STALE_SNAPSHOT");
+  EXPECT_THAT(State(), testing::Contains("N,2,b,20,a"));
+}
+
 }  // namespace
 }  // namespace deltaq::server
