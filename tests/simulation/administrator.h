@@ -1,17 +1,17 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "tests/simulation/alterations.h"
 #include "tests/simulation/world.h"
 
 namespace deltaq::simulation {
 
 // Defines and alters DataSources and subscriptions at random, and runs
 // clean-up. It predicts each answer, and records what took effect in the World.
-//
-// To simulate a new kind of alteration, add a function to the table in
-// DrawAlteration, and its rules to PredictAlteration.
 class Administrator {
  public:
   explicit Administrator(World& world) : world_(world) {}
@@ -22,11 +22,17 @@ class Administrator {
   // REQUIRES: the store has no faults yet.
   void CreateSubscription(const std::string& name);
 
-  // Draws an alteration of a DataSource, which the next steps apply.
-  void DrawAlteration();
-  bool has_alteration() const { return alteration_.has_value(); }
+  // Draws the next alterations of DataSources only as their turn comes.
+  void PlanAlterations(int count) { planned_alterations_ = count; }
+  // REQUIRES: the models have reached the head, and no LUW is sent until the
+  // alteration is over.
+  void PlanRefill();
+  bool has_alteration() const {
+    return alteration_ || planned_alterations_ != 0;
+  }
 
-  // Tries the waiting alteration, or else does one piece of upkeep.
+  // Tries the waiting alteration, or else alters a subscription or does one
+  // piece of upkeep.
   void Step();
 
   // Runs a collective run.
@@ -34,14 +40,27 @@ class Administrator {
 
  private:
   Subscribed DrawSubscribed(const std::string& source);
-  Prediction PredictAlteration(const v1::DataSource& altered);
+  std::vector<Subscribed> DrawAlteredSources(std::vector<Subscribed> sources);
+  v1::Subscription ToWire(const std::string& name,
+                          const std::vector<Subscribed>& sources) const;
+  bool IsPossible(const std::vector<Subscribed>& sources) const;
+  void AlterSubscription();
+  void Reload();
+  // Repeats a call until its answer invites no retry.
+  absl::Status Insist(const std::function<absl::Status()>& call);
+
+  Prediction PredictAlteration();
   void TryAlteration();
-  absl::Status Apply(const v1::DataSource& definition);
+  void NoteAlteration();
+  absl::Status Apply(const v1::ApplySourceRequest& call);
   void Purge(const std::string& source);
 
   World& world_;
   Dice& dice_ = world_.dice;
-  std::optional<v1::DataSource> alteration_;
+  // Without changes, subscriptions build longer chains of deltas.
+  const bool alters_subscriptions_ = dice_.Chance(70);
+  int planned_alterations_ = 0;
+  std::optional<Alteration> alteration_;
 };
 
 }  // namespace deltaq::simulation

@@ -13,8 +13,13 @@ constexpr int kKeys = 6;
 
 Row RandomRow(Dice& dice, int64_t key, const v1::DataSource& definition) {
   static const std::vector<std::string> kCharacteristics = {"aa", "ab", "c"};
-  return {key, dice.Pick(kCharacteristics), dice.Below(5) - 1,
-          FindField(definition, "E") != nullptr && dice.Chance(50) ? "e" : ""};
+  Row row{key, dice.Pick(kCharacteristics), dice.Below(5) - 1, {}};
+  for (const char role : {'E', 'F'}) {
+    if (FindField(definition, role) != nullptr && dice.Chance(60)) {
+      row.extras[role] = 7 + dice.Below(2);
+    }
+  }
+  return row;
 }
 
 Application::Application(Dice& dice, const SourceModel& model)
@@ -87,7 +92,7 @@ std::vector<Change> Application::DrawChanges(const v1::DataSource& definition,
   Table table = dice_.Chance(30) ? table_ : model_.content();
   for (auto& [key, row] : table) {
     // The server does not compare a field that is newer than its row.
-    row.extra = FindRow(model_.content(), key).value_or(row).extra;
+    row.extras = FindRow(model_.content(), key).value_or(row).extras;
   }
   const std::set<int64_t> locked =
       model_.has_state() ? std::set<int64_t>() : locked_keys_;

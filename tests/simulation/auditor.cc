@@ -6,14 +6,14 @@
 #include "absl/strings/str_split.h"
 #include "fmt/format.h"
 #include "tests/server/engine/fixture.h"
-#include "tests/simulation/target.h"
 
 namespace deltaq::simulation {
 namespace {
 
 std::string Describe(const std::optional<Row>& row) {
-  return row ? fmt::format("({},{},{},{})", row->key, row->characteristic,
-                           row->figure, row->extra)
+  return row ? fmt::format("({},{},{},{},{})", row->key, row->characteristic,
+                           row->figure, row->Number('E').value_or(0),
+                           row->Number('F').value_or(0))
              : "none";
 }
 
@@ -100,7 +100,7 @@ Prediction Auditor::Predict(
     std::map<std::string, SourceModel::Purged> purged) const {
   Prediction prediction;
   for (const auto& [name, source] : world_.sources) {
-    prediction.Combine(source.model.Predict(luw, base, purged[name]));
+    prediction.Combine(source.model().Predict(luw, base, purged[name]));
   }
   return prediction;
 }
@@ -122,7 +122,7 @@ void Auditor::PredictRefusals(std::vector<Refusal>& refusals) {
     size_t& applied = redefinitions_[name];
     while (applied + 1 < source.versions.size() &&
            source.versions[applied + 1].head == position_) {
-      source.model.Redefine(source.versions[++applied].definition);
+      source.model().Redefine(source.versions[++applied].definition, position_);
       predict_all();
     }
   }
@@ -141,11 +141,12 @@ void Auditor::ApplyNext(const Sender& sender) {
   }
   SourceModel::Counts counts;
   for (auto& [name, source] : world_.sources) {
-    source.model.Apply(luw, base, position_, counts);
+    source.model().Apply(luw, base, position_, counts);
     if (luw.changes.contains(name)) {
-      source.application.Commit(luw.changes.at(name));
+      source.application->Commit(luw.changes.at(name));
     } else if (luw.kind == Luw::Kind::kReversal) {
-      source.application.Commit(source.model.Queued(position_ - 1, position_));
+      source.application->Commit(
+          source.model().Queued(position_ - 1, position_));
     }
   }
   if (const auto& response = sender.stored()) {
@@ -163,19 +164,31 @@ void Auditor::ApplyNext(const Sender& sender) {
 }
 
 void Auditor::AuditLoads(Loader& loader) {
-  const auto& parts = world_.subscriptions.at(loader.subscription());
-  for (Load& load : loader.TakeNewLoads()) {
-    for (int i = 0; i < load.request.sources_size(); ++i) {
-      AuditRecords(load.request, parts[i], load.request.sources(i),
-                   load.lines[parts[i].source]);
+  for (const Load& load : loader.TakeNewLoads()) {
+    const v1::Request& request = load.request;
+    if (world_.verbose) {
+      fmt::print("load {}\n", request.ShortDebugString());
     }
+    std::map<std::string, Target>& tables = targets_[request.id()];
+    if (request.has_start()) {
+      tables = targets_.at(load.follows);
+    }
+    for (const std::string& removed : request.removed_sources()) {
+      world_.Count("change that removes a DataSource");
+      EXPECT_EQ(tables.erase(removed), 1) << removed;
+    }
+    for (int i = 0; i < request.sources_size(); ++i) {
+      const v1::SourceView& view = request.sources(i);
+      AuditPart(load, load.parts[i], view, tables[view.source()]);
+    }
+    EXPECT_EQ(tables.size(), load.parts.size()) << "a table is left over";
   }
 }
 
-void Auditor::AuditRecords(const v1::Request& request, const Subscribed& part,
-                           const v1::SourceView& view,
-                           const std::vector<std::string>& delivered) const {
-  const SourceModel& model = world_.sources.at(part.source).model;
+void Auditor::AuditPart(const Load& load, const Part& part,
+                        const v1::SourceView& view, Target& target) {
+  const v1::Request& request = load.request;
+  const SourceModel& model = *part.model;
   const uint64_t start = request.start().position();
   const uint64_t end = request.end().position();
   const auto context = [&] {
@@ -183,47 +196,86 @@ void Auditor::AuditRecords(const v1::Request& request, const Subscribed& part,
                        v1::RequestMode_Name(request.mode()), start, end,
                        view.ShortDebugString());
   };
-  // What the target holds before the request, and what the request must carry.
-  Table held;
-  std::vector<Change> changes;
-  if (request.mode() == v1::REQUEST_MODE_DELTA) {
-    held = model.ContentAt(start);
-    changes = model.Queued(start, end);
-  } else if (request.mode() == v1::REQUEST_MODE_INIT_NO_DATA) {
-    held = model.ContentAt(end);
-  } else if (model.HasStateAt(end)) {
-    for (const auto& [key, row] : model.ContentAt(end)) {
-      changes.push_back({.after = row, .marked_new = true});
-    }
-  } else {
-    changes = model.Queued(0, end);
-  }
   // A delta may be opened after a setup, and end before it.
   EXPECT_TRUE(view.has_state() == model.HasStateAt(end) ||
               (request.has_start() && view.has_state() && model.has_state()))
       << context();
-  EXPECT_EQ(LinesByKey(delivered, view),
-            LinesByKey(part.Deliver(changes, view), view))
-      << context();
+  // Where rows can stay, a state makes up the difference.
+  const Part* held = FindPart(load.held, view.source());
+  const bool needs_rows = request.has_start() && part.NeedsEarlierRows(held);
+  const bool replaces =
+      needs_rows && (part.StartsAnew(held) || !view.has_state());
+  EXPECT_EQ(view.change().replaces_rows(), replaces) << context();
+  if (view.has_change()) {
+    CountChange(view.change(), needs_rows);
+  }
+  const Target expected(view, *part.subscribed.filter, model.ContentAt(end));
+  const bool has_data = request.mode() != v1::REQUEST_MODE_INIT_NO_DATA;
+  if (!has_data) {
+    // The target got its rows in some other way.
+    target = expected;
+  }
+  target.Follow(view);
+  if (load.discarded.contains(view.source())) {
+    // The next request must replace the rows, since it has another model.
+    world_.Count("request with discarded records");
+    return;
+  }
 
+  std::vector<Change> changes;
+  if (request.has_start() && !replaces) {
+    changes = model.Queued(start, end);
+  } else if (has_data && model.HasStateAt(end)) {
+    for (const auto& [key, row] : model.ContentAt(end)) {
+      changes.push_back({.after = row, .marked_new = true});
+    }
+  } else if (has_data) {
+    changes = model.Queued(0, end);
+  }
+  const std::vector<std::string>& delivered = load.lines.at(view.source());
+  // No rule says by which images a state makes up a difference.
+  if (!needs_rows || replaces) {
+    EXPECT_EQ(LinesByKey(delivered, view),
+              LinesByKey(part.subscribed.Deliver(changes, view), view))
+        << context();
+  }
   // Whichever the records are, they must lead the target to the content.
-  Target target(view, *part.filter, held);
   EXPECT_EQ(target.Apply(delivered), "") << context();
-  EXPECT_EQ(target.content(),
-            Target(view, *part.filter, model.ContentAt(end)).content())
-      << context();
+  EXPECT_EQ(target.Content(), expected.Content()) << context();
+}
+
+void Auditor::CountChange(const v1::ViewChange& change, bool needs_rows) {
+  const auto& renamed = change.renamed_fields();
+  const auto is_swap = [&](const auto& names) {
+    return renamed.contains(names.second);
+  };
+  for (const auto& [happens, what] :
+       {std::pair(change.replaces_rows(), "replaces rows"),
+        {needs_rows && !change.replaces_rows(), "adjusts rows"},
+        {!change.removed_fields().empty(), "removes a field"},
+        {!change.cleared_fields().empty(), "clears a field"},
+        {!change.cleared_fields().empty() && !needs_rows, "adds a namesake"},
+        {!renamed.empty(), "renames a field"},
+        {std::any_of(renamed.begin(), renamed.end(), is_swap),
+         "swaps names"}}) {
+    if (happens) {
+      world_.Count(std::string("change that ") + what);
+    }
+  }
 }
 
 void Auditor::AuditTarget(const Loader& loader) {
   const std::string& name = loader.subscription();
-  EXPECT_EQ(world_.ReadSubscriptionStatus(name).pending().records(), 0);
-  for (const Subscribed& part : world_.subscriptions.at(name)) {
-    const SimulatedSource& source = world_.sources.at(part.source);
-    const v1::SourceView view = part.View(source.definition());
-    const Table& loaded =
-        source.model.ContentAt(loader.checkpoint().position());
-    EXPECT_EQ(Target(view, *part.filter, loaded).content(),
-              Target(view, *part.filter, source.model.content()).content());
+  const v1::SubscriptionStatus status = world_.ReadSubscriptionStatus(name);
+  EXPECT_EQ(status.pending().records(), 0);
+  EXPECT_EQ(status.changed_sources_size(), 0);
+  for (const Part& part : world_.subscriptions.at(name).parts()) {
+    const v1::SourceView view = part.subscribed.View(*part.definition);
+    Target target = targets_.at(loader.loaded_request()).at(view.source());
+    target.Follow(view);
+    EXPECT_EQ(
+        target.Content(),
+        Target(view, *part.subscribed.filter, part.model->content()).Content());
   }
 }
 

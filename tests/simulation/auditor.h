@@ -5,6 +5,7 @@
 
 #include "tests/simulation/loader.h"
 #include "tests/simulation/sender.h"
+#include "tests/simulation/target.h"
 #include "tests/simulation/world.h"
 
 namespace deltaq::simulation {
@@ -45,14 +46,17 @@ class Auditor {
   // under each definition that was in force there.
   void PredictRefusals(std::vector<Refusal>& refusals);
   void ApplyNext(const Sender& sender);
-  void AuditRecords(const v1::Request& request, const Subscribed& part,
-                    const v1::SourceView& view,
-                    const std::vector<std::string>& delivered) const;
+  // Brings `target` from the request's start to its end.
+  void AuditPart(const Load& load, const Part& part, const v1::SourceView& view,
+                 Target& target);
+  void CountChange(const v1::ViewChange& change, bool needs_rows);
 
   World& world_;
   uint64_t position_ = 0;
   // How many of each DataSource's later definitions its model has got.
   std::map<std::string, size_t> redefinitions_;
+  // A target's tables after each request, by the request's id and DataSource.
+  std::map<uint64_t, std::map<std::string, Target>> targets_;
 };
 
 }  // namespace deltaq::simulation

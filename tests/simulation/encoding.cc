@@ -1,5 +1,6 @@
 #include "tests/simulation/encoding.h"
 
+#include <deque>
 #include <memory>
 #include <set>
 #include <span>
@@ -24,7 +25,7 @@ void EncodeRows(const v1::DataSource& definition,
   for (const Record& record : records) {
     v1::Row& row = *out.add_rows();
     row.set_mode(std::string(record.mode == ' ' ? 0 : 1, record.mode));
-    for (const std::string& field : out.fields()) {
+    for (const v1::Field& field : definition.fields()) {
       if (record.row.Text(field).empty()) {
         row.add_nulls(row.values_size());
       }
@@ -38,13 +39,17 @@ void EncodeColumns(const v1::DataSource& definition,
   RecordBatch batch(SchemaOfFields(definition.fields()));
   for (const auto& [mode, row] : records) {
     std::vector<Value> values;
+    std::deque<std::string> texts;
     for (const v1::Field& field : definition.fields()) {
-      const std::string_view text =
-          field.name() == "C" ? row.characteristic : row.extra;
-      if (field.key() || field.key_figure()) {
-        values.emplace_back(Int128{field.key() ? row.key : row.figure});
+      std::string& text = texts.emplace_back(row.Text(field));
+      if (text.empty()) {
+        values.emplace_back();
+      } else if (field.type().starts_with("text")) {
+        values.emplace_back(std::string_view(text));
       } else {
-        values.push_back(text.empty() ? Value() : Value(text));
+        // A decimal travels as its digits.
+        std::erase(text, '.');
+        values.emplace_back(Int128{std::stoll(text)});
       }
     }
     batch.Add(static_cast<RecordMode>(mode), values);
@@ -58,7 +63,7 @@ void EncodeColumns(const v1::DataSource& definition,
 std::vector<Record> PushedRecords(Dice& dice, const v1::DataSource& definition,
                                   const std::vector<Change>& changes) {
   const ProcessRules& process = ProcessOf(definition);
-  const bool inversion = FindField(definition, "Q")->inversion();
+  const bool inversion = FindField(definition, 'Q')->inversion();
   std::vector<Record> records;
   std::set<int64_t> earlier_keys;
   for (const Change& change : changes) {
@@ -98,20 +103,21 @@ void AddInvalidRecord(Dice& dice, std::vector<Record>& records) {
   // Either a before image that no after image follows, or a text that is too
   // long for C.
   const Record invalid = dice.Chance(50)
-                             ? Record{'X', {99, "aa", 1, ""}}
-                             : Record{' ', {99, std::string(9, 'a'), 1, ""}};
+                             ? Record{'X', {99, "aa", 1, {}}}
+                             : Record{' ', {99, std::string(9, 'a'), 1, {}}};
   records.insert(records.begin() + dice.Below(records.size() + 1), invalid);
 }
 
 std::vector<v1::Records> EncodeMessages(Dice& dice,
                                         const v1::DataSource& definition,
-                                        const std::vector<Record>& records) {
+                                        const std::vector<Record>& records,
+                                        int rows_percent) {
   std::vector<v1::Records> messages;
   for (std::span rest(records); !rest.empty();) {
     const size_t count = 1 + dice.Below(rest.size());
     v1::Records& message = messages.emplace_back();
     message.set_source(definition.name());
-    if (dice.Chance(50)) {
+    if (dice.Chance(rows_percent)) {
       EncodeRows(definition, rest.first(count), *message.mutable_rows());
     } else {
       EncodeColumns(definition, rest.first(count), *message.mutable_columns());

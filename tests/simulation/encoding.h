@@ -19,10 +19,12 @@ std::vector<Record> PushedRecords(Dice& dice, const v1::DataSource& definition,
 // Adds a record that breaks one of the rules for a LUW's records.
 void AddInvalidRecord(Dice& dice, std::vector<Record>& records);
 
-// Cuts the records into messages of random sizes and encodings.
+// Cuts the records into messages of random sizes. About `rows_percent` of them
+// have rows, and the others columns.
 std::vector<v1::Records> EncodeMessages(Dice& dice,
                                         const v1::DataSource& definition,
-                                        const std::vector<Record>& records);
+                                        const std::vector<Record>& records,
+                                        int rows_percent);
 
 // Returns a delivered package as lines of text, such as "X,1,aa,-5".
 std::vector<std::string> DecodeLines(const v1::Records& package,

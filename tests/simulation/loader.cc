@@ -3,11 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "fmt/format.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "model/wire/wire.h"
 #include "tests/server/engine/fixture.h"
 #include "tests/simulation/encoding.h"
 
 namespace deltaq::simulation {
+namespace {
+
+using google::protobuf::util::MessageDifferencer;
+
+bool ComesFromQueue(const v1::Request& request, const v1::SourceView& view) {
+  return !view.has_state() ||
+         (request.has_start() && !view.change().replaces_rows());
+}
+
+}  // namespace
 
 Loader::Loader(World& world, std::string subscription)
     : world_(world), subscription_(std::move(subscription)) {}
@@ -22,22 +34,17 @@ void Loader::Step(int mishaps) {
 
 void Loader::Begin(int mishaps) {
   Dice& dice = world_.dice;
-  if (checkpoints_.size() > 1 && dice.Chance(mishaps)) {
+  if (backups_.size() > 1 && dice.Chance(mishaps)) {
     // The target is restored from a backup.
-    checkpoints_.resize(1 + dice.Below(checkpoints_.size() - 1));
+    backups_.resize(1 + dice.Below(backups_.size() - 1));
   } else if (dice.Chance(mishaps / 4)) {
     // The target is dropped.
-    checkpoints_.clear();
+    backups_.clear();
   } else if (dice.Chance(mishaps / 2)) {
     return Reset();
   }
   const v1::Standing standing = ReadStatus();
-  if (!status_.has_open_request()) {
-    for (const auto& [name, source] : world_.sources) {
-      oldest_versions_[name] = source.versions.size() - 1;
-    }
-  }
-  if (!checkpoints_.empty() && status_.initialized() && dice.Chance(mishaps)) {
+  if (!backups_.empty() && status_.initialized() && dice.Chance(mishaps)) {
     SettleWrongTarget();
   } else if (dice.Chance(75)) {
     if (Settle(standing)) {
@@ -58,12 +65,16 @@ void Loader::Begin(int mishaps) {
 bool Loader::Settle(v1::Standing standing) {
   v1::SettleRequest call;
   call.set_subscription(subscription_);
-  if (!checkpoints_.empty()) {
+  if (!backups_.empty()) {
     *call.mutable_checkpoint() = checkpoint();
   }
   const Prediction prediction = PredictSettle(standing);
   const auto response = world_.engine().Settle(call);
   world_.Expect("settle", response.status(), prediction);
+  const uint64_t open_request = status_.open_request().id();
+  if (standing == v1::STANDING_AT_OPEN_REQUEST) {
+    NoteConfirmation();
+  }
   if (!response.ok()) {
     if (!IsRetryable(response.status())) {
       Reset();
@@ -72,8 +83,7 @@ bool Loader::Settle(v1::Standing standing) {
   }
   const bool acknowledges = standing == v1::STANDING_AT_OPEN_REQUEST;
   const bool rewinds = standing == v1::STANDING_BEHIND;
-  EXPECT_EQ(response->acknowledged_request(),
-            acknowledges ? status_.open_request().id() : 0);
+  EXPECT_EQ(response->acknowledged_request(), acknowledges ? open_request : 0);
   EXPECT_EQ(response->has_rewound_from(), rewinds);
   EXPECT_EQ(response->rewound_from(), rewinds ? status_.pointer() : 0);
   if (acknowledges || rewinds) {
@@ -110,6 +120,7 @@ v1::OpenRequest Loader::DrawOpen(int mishaps) {
   Dice& dice = world_.dice;
   v1::OpenRequest call;
   call.set_subscription(subscription_);
+  call.set_accepts_changes(!dice.Chance(2 * mishaps));
   if (dice.Chance(mishaps)) {
     call.set_mode(dice.Chance(50) ? v1::REQUEST_MODE_FULL
                                   : v1::REQUEST_MODE_REPEAT);
@@ -125,8 +136,13 @@ v1::OpenRequest Loader::DrawOpen(int mishaps) {
 }
 
 void Loader::Open(const v1::OpenRequest& call) {
-  opening_ = {call.mode(), PredictOpen(call.mode()), world_.forced_purges,
-              std::nullopt};
+  if (!status_.has_open_request()) {
+    parts_at_open_ = parts();
+  }
+  opening_ = {.call = call,
+              .sources = simulated_.sources,
+              .forced_purges = world_.forced_purges};
+  opening_->prediction = PredictOpen(*opening_);
   world_.engine().Open(call,
                        [this](const auto& reply) { opening_->reply = reply; });
 }
@@ -143,51 +159,74 @@ void Loader::TakeReply() {
   if (!opening.prediction.Allows(server::Outcome(reply))) {
     // The call may have waited, and been decided only now.
     ReadStatus();
-    opening.prediction.AddAlternative(PredictOpen(opening.mode));
+    opening.prediction.AddAlternative(PredictOpen(opening));
     opening.prediction.MayRefuseIf(
         opening.forced_purges != world_.forced_purges &&
             !status_.cut_off().empty(),
         "REQUEST_CLOSED");
   }
+  if (world_.verbose) {
+    fmt::print("{}: open {}, request {}\n", server::Outcome(reply),
+               opening.call.ShortDebugString(),
+               reply.ok() ? reply->request().id() : 0);
+  }
   world_.Expect("open", reply.status(), opening.prediction);
   if (!reply.ok()) {
-    if (server::Outcome(reply) == "SUBSCRIPTION_CHANGED") {
+    const v1::RequestMode mode = opening.call.mode();
+    if (mode == v1::REQUEST_MODE_UNSPECIFIED &&
+        server::Outcome(reply) == "PURGED") {
+      // The change can never be delivered.
       Reset();
     }
-    without_data_ = without_data_ || opening.mode == v1::REQUEST_MODE_INIT;
+    without_data_ = without_data_ || mode == v1::REQUEST_MODE_INIT;
     return;
   }
   caught_up_ = reply->request().id() == 0;
   if (!caught_up_) {
     CheckViews(reply->request());
-    reading_ = {reply->request(), {}};
+    EXPECT_TRUE(opening.call.accepts_changes() || !reply->request().changes());
+    reading_ = opened_.at(reply->request().id());
+    reading_->request = reply->request();
     encoding_ =
         world_.dice.Chance(50) ? v1::ENCODING_ROWS : v1::ENCODING_COLUMNS;
     cursor_.clear();
   }
 }
 
+// An ordinary delta is planned when it is asked for, and any other request when
+// it is committed.
+const std::vector<Part>& Loader::PartsOf(const v1::Request& request) const {
+  if (request.mode() == v1::REQUEST_MODE_DELTA && !request.changes()) {
+    return parts_at_open_;
+  }
+  return std::prev(std::ranges::upper_bound(
+                       simulated_.periods, FromWire(request.open_time()), {},
+                       &SimulatedSubscription::Period::begin))
+      ->parts;
+}
+
 void Loader::CheckViews(const v1::Request& request) {
-  const auto [first, is_new] = opened_.emplace(request.id(), request);
-  ASSERT_EQ(request.sources_size(), static_cast<int>(parts().size()));
+  const Load& first =
+      opened_
+          .try_emplace(request.id(), Load{.request = request,
+                                          .parts = PartsOf(request),
+                                          .held = simulated_.confirmed})
+          .first->second;
+  ASSERT_EQ(request.sources_size(), static_cast<int>(first.parts.size()));
   for (int i = 0; i < request.sources_size(); ++i) {
     const v1::SourceView& view = request.sources(i);
-    EXPECT_EQ(view.SerializeAsString(),
-              first->second.sources(i).SerializeAsString())
+    EXPECT_TRUE(MessageDifferencer::Equals(view, first.request.sources(i)))
         << "a repeat has other fields than its request";
-    const Subscribed& part = parts()[i];
-    const auto is_predicted = [&](const SimulatedSource::Version& version) {
-      v1::SourceView predicted = part.View(version.definition);
-      // The Auditor checks this.
-      predicted.set_has_state(view.has_state());
-      return predicted.SerializeAsString() == view.SerializeAsString();
-    };
-    const auto& versions = world_.sources.at(part.source).versions;
-    EXPECT_TRUE(!is_new ||
-                std::any_of(versions.begin() + oldest_versions_[part.source],
-                            versions.end(), is_predicted))
+    const Part& part = first.parts[i];
+    v1::SourceView predicted = part.subscribed.View(*part.definition);
+    // The Auditor checks these two.
+    predicted.set_has_state(view.has_state());
+    if (view.has_change() && request.changes()) {
+      *predicted.mutable_change() = view.change();
+    }
+    EXPECT_TRUE(MessageDifferencer::Equals(view, predicted))
         << "the request has " << view.ShortDebugString() << ", not "
-        << part.View(versions.back().definition).ShortDebugString();
+        << predicted.ShortDebugString();
   }
 }
 
@@ -247,14 +286,23 @@ void Loader::Read(int mishaps) {
 }
 
 void Loader::Commit(int mishaps) {
-  const Load load = *std::exchange(reading_, std::nullopt);
+  Load load = *std::exchange(reading_, std::nullopt);
   const v1::Request& request = load.request;
   delivery_.reset();
+  load.discarded = DiscardedSources(request);
+  load.follows = backups_.empty() ? 0 : loaded_request();
+  for (const v1::SourceView& view : request.sources()) {
+    load.lines.try_emplace(view.source());
+  }
   const auto [first, is_new] = loads_.emplace(request.id(), load);
   if (is_new) {
     new_loads_.push_back(load);
   }
-  EXPECT_EQ(load.lines, first->second.lines) << "a repeat differs";
+  for (const v1::SourceView& view : request.sources()) {
+    EXPECT_TRUE(load.discarded.contains(view.source()) ||
+                load.lines[view.source()] == first->second.lines[view.source()])
+        << "a repeat differs";
+  }
   world_.Count(is_new ? v1::RequestMode_Name(request.mode()) : "repeat");
   // The loader may die before the target's commit, or after it.
   if (request.state() == v1::REQUEST_STATE_CONFIRMED ||
@@ -264,10 +312,10 @@ void Loader::Commit(int mishaps) {
   if (request.mode() == v1::REQUEST_MODE_DELTA) {
     ASSERT_EQ(request.start().SerializeAsString(),
               checkpoint().SerializeAsString());
-    checkpoints_.push_back(request.end());
+    backups_.push_back({request.end(), request.id()});
     committed_ = request;
   } else if (request.mode() != v1::REQUEST_MODE_FULL) {
-    checkpoints_ = {request.end()};
+    backups_ = {{request.end(), request.id()}};
     committed_ = request;
     without_data_ = world_.dice.Chance(10);
   }
@@ -281,20 +329,33 @@ void Loader::Acknowledge(const v1::Request& request) {
   call.set_subscription(subscription_);
   call.set_request(request.id());
   call.set_attempt(request.attempt());
-  ExpectOfRequest("acknowledge", world_.engine().Acknowledge(call).status(),
-                  request);
+  const absl::Status status = world_.engine().Acknowledge(call).status();
+  if (request.mode() != v1::REQUEST_MODE_FULL) {
+    NoteConfirmation();
+  }
+  ExpectOfRequest("acknowledge", status, request);
+}
+
+void Loader::NoteConfirmation() {
+  const v1::SubscriptionStatus status =
+      world_.ReadSubscriptionStatus(subscription_);
+  if (status.initialized() && !status.has_open_request()) {
+    confirmed_ = backups_.back();
+    simulated_.confirmed = opened_.at(confirmed_.request).parts;
+  }
 }
 
 v1::Standing Loader::ReadStatus() {
   v1::DescribeSubscriptionRequest call;
   call.set_subscription(subscription_);
-  if (!checkpoints_.empty()) {
+  if (!backups_.empty()) {
     *call.mutable_checkpoint() = checkpoint();
   }
   v1::DescribeSubscriptionResponse response = world_.ReadSubscription(call);
   status_ = std::move(*response.mutable_status());
   forced_purges_at_status_ = world_.forced_purges;
-  if (status_.initialized() &&
+  CheckChangedSources();
+  if (status_.initialized() && confirmed_.request == committed_.id() &&
       status_.pointer() == committed_.end().position()) {
     last_confirmed_ = committed_;
   } else if (last_confirmed_ &&
@@ -307,8 +368,30 @@ v1::Standing Loader::ReadStatus() {
   return response.standing();
 }
 
+void Loader::CheckChangedSources() const {
+  for (const auto& [name, source] : world_.sources) {
+    const Part* held = FindPart(simulated_.confirmed, name);
+    const Part* wanted = FindPart(parts(), name);
+    const bool changed =
+        std::ranges::count(status_.changed_sources(), name) != 0;
+    if (!status_.initialized() || wanted == nullptr) {
+      EXPECT_EQ(changed, status_.initialized() && held != nullptr) << name;
+    } else if (changed) {
+      EXPECT_TRUE(held == nullptr || *held != *wanted)
+          << name << " is unchanged";
+    } else {
+      EXPECT_FALSE(wanted->NeedsEarlierRows(held)) << name << " has changed";
+    }
+  }
+}
+
+bool Loader::IsTargetLost() const {
+  return status_.initialized() &&
+         (backups_.empty() || PredictStanding() == v1::STANDING_OTHER_INIT);
+}
+
 v1::Standing Loader::PredictStanding() const {
-  if (checkpoints_.empty()) {
+  if (backups_.empty()) {
     return v1::STANDING_UNSPECIFIED;
   }
   const v1::Checkpoint& open_end = status_.open_request().end();
@@ -316,7 +399,8 @@ v1::Standing Loader::PredictStanding() const {
       open_end.position() == checkpoint().position()) {
     return v1::STANDING_AT_OPEN_REQUEST;
   }
-  if (!status_.initialized()) {
+  if (!status_.initialized() ||
+      checkpoint().init() != confirmed_.checkpoint.init()) {
     return v1::STANDING_OTHER_INIT;
   }
   return checkpoint().position() == status_.pointer() ? v1::STANDING_AT_POINTER
@@ -333,39 +417,62 @@ Prediction Loader::PredictSettle(v1::Standing standing) {
 Prediction Loader::PredictRewind() {
   Prediction prediction;
   prediction.RefuseIf(!status_.cut_off().empty(), "CUT_OFF");
-  for (const Subscribed& part : parts()) {
-    prediction.RefuseIf(world_.ReadSourceStatus(part.source).purged_through() >
-                            checkpoint().position(),
+  for (const Part& part : simulated_.confirmed) {
+    const std::string& source = part.subscribed.source;
+    // After a refill, the next request needs none of the queue's past.
+    prediction.RefuseIf(part.model == &world_.sources.at(source).model() &&
+                            world_.ReadSourceStatus(source).purged_through() >
+                                checkpoint().position(),
                         "PURGED");
   }
   return prediction;
 }
 
-Prediction Loader::PredictOpen(v1::RequestMode mode) {
+Prediction Loader::PredictOpen(const Opening& opening) {
+  const v1::OpenRequest& call = opening.call;
+  const v1::RequestMode mode = call.mode();
   if (mode != v1::REQUEST_MODE_UNSPECIFIED && mode != v1::REQUEST_MODE_REPEAT) {
-    return PredictWholeContent(mode);
+    return PredictWholeContent(opening);
   }
   Prediction prediction;
+  bool changes = false;
   if (status_.has_open_request()) {
-    return prediction;
-  }
-  const bool cut_off = !status_.cut_off().empty();
-  prediction.RefuseIf(cut_off, "CUT_OFF");
-  prediction.RefuseIf(
-      mode != v1::REQUEST_MODE_REPEAT && !status_.changed_sources().empty(),
-      "SUBSCRIPTION_CHANGED");
-  if (mode == v1::REQUEST_MODE_REPEAT && !cut_off) {
+    changes = status_.open_request().changes();
+  } else if (!status_.cut_off().empty()) {
+    prediction.RefuseIf(true, "CUT_OFF");
+  } else if (mode == v1::REQUEST_MODE_REPEAT) {
+    changes = last_confirmed_ && last_confirmed_->changes();
     prediction.RefuseIf(!last_confirmed_, "UNKNOWN_REQUEST");
     prediction.MayRefuseIf(last_confirmed_ && MayBePurged(*last_confirmed_),
                            "PURGED");
+  } else if (!status_.changed_sources().empty()) {
+    changes = true;
+    prediction = PredictChange();
+  }
+  prediction.RefuseIf(changes && !call.accepts_changes(),
+                      "SUBSCRIPTION_CHANGED");
+  return prediction;
+}
+
+Prediction Loader::PredictChange() {
+  Prediction prediction;
+  for (const Part& part : parts()) {
+    const std::string& source = part.subscribed.source;
+    prediction.RefuseIf(world_.LacksEarlierRows(part, simulated_.confirmed),
+                        "PURGED");
+    prediction.RefuseIf(
+        part.NeedsEarlierRows(FindPart(simulated_.confirmed, source)) &&
+            world_.ReadSourceStatus(source).unfilled(),
+        "AWAITS_SETUP");
   }
   return prediction;
 }
 
 // For an init, an init without data or a full request.
-Prediction Loader::PredictWholeContent(v1::RequestMode mode) {
+Prediction Loader::PredictWholeContent(const Opening& opening) {
+  const v1::RequestMode mode = opening.call.mode();
   Prediction prediction;
-  for (const Subscribed& part : parts()) {
+  for (const Subscribed& part : opening.sources) {
     const v1::DataSource& definition =
         world_.sources.at(part.source).definition();
     const v1::SourceStatus queue = world_.ReadSourceStatus(part.source);
@@ -389,16 +496,36 @@ Prediction Loader::PredictWholeContent(v1::RequestMode mode) {
 // Whether clean-up may have removed records of a confirmed or a full request.
 // If the engine delivers them all the same, the Auditor checks them.
 bool Loader::MayBePurged(const v1::Request& request) {
+  const bool is_full = request.mode() == v1::REQUEST_MODE_FULL;
+  if (is_full && !DiscardedSources(request).empty()) {
+    return true;
+  }
   return request.mode() != v1::REQUEST_MODE_INIT_NO_DATA &&
          std::ranges::any_of(request.sources(), [&](const auto& view) {
            const bool copies_state =
-               view.has_state() && request.mode() != v1::REQUEST_MODE_DELTA;
-           return copies_state
-                      ? request.mode() == v1::REQUEST_MODE_INIT &&
-                            world_.clean_ups != 0
-                      : world_.ReadSourceStatus(view.source())
-                                .purged_through() > request.start().position();
+               view.has_state() && (!request.has_start() || view.has_change());
+           const uint64_t start =
+               view.change().replaces_rows() ? 0 : request.start().position();
+           return (copies_state && !is_full && world_.clean_ups != 0) ||
+                  (ComesFromQueue(request, view) &&
+                   world_.ReadSourceStatus(view.source()).purged_through() >
+                       start);
          });
+}
+
+// The one exception to exact requests: those of a DataSource that was refilled
+// since leave out what they had in its queue.
+std::set<std::string> Loader::DiscardedSources(
+    const v1::Request& request) const {
+  std::set<std::string> discarded;
+  for (const v1::SourceView& view : request.sources()) {
+    if (ComesFromQueue(request, view) &&
+        FindPart(opened_.at(request.id()).parts, view.source())->model !=
+            &world_.sources.at(view.source()).model()) {
+      discarded.insert(view.source());
+    }
+  }
+  return discarded;
 }
 
 void Loader::ExpectOfRequest(const std::string& call,

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,13 @@ namespace deltaq::simulation {
 // A request that was read to its end.
 struct Load {
   v1::Request request;
+  // What the request is to deliver, and what was confirmed before it.
+  std::vector<Part> parts;
+  std::vector<Part> held;
+  // Of a delta: the id of the request that the target had loaded last.
+  uint64_t follows = 0;
+  // The DataSources whose records a refill has taken from the request.
+  std::set<std::string> discarded;
   // The records as text, by DataSource.
   std::map<std::string, std::vector<std::string>> lines;
 };
@@ -36,16 +44,26 @@ class Loader {
   std::vector<Load> TakeNewLoads() { return std::exchange(new_loads_, {}); }
   // What the target holds.
   // REQUIRES: it has been loaded.
-  const v1::Checkpoint& checkpoint() const { return checkpoints_.back(); }
+  const v1::Checkpoint& checkpoint() const {
+    return backups_.back().checkpoint;
+  }
+  uint64_t loaded_request() const { return backups_.back().request; }
 
   // Whether the engine has said, since ExpectNews, that there is nothing new.
   bool caught_up() const { return caught_up_; }
   void ExpectNews() { caught_up_ = false; }
 
  private:
+  struct Backup {
+    v1::Checkpoint checkpoint;
+    uint64_t request = 0;
+  };
+
   // An Open whose reply is outstanding.
   struct Opening {
-    v1::RequestMode mode = v1::REQUEST_MODE_UNSPECIFIED;
+    v1::OpenRequest call;
+    // If the subscription is altered before the call is decided, it fails.
+    std::vector<Subscribed> sources;
     Prediction prediction;
     int forced_purges = 0;
     std::optional<absl::StatusOr<v1::OpenResponse>> reply;
@@ -67,33 +85,37 @@ class Loader {
   void Commit(int mishaps);
   void Acknowledge(const v1::Request& request);
 
+  // Finds out whether a call has confirmed the request that the target holds.
+  void NoteConfirmation();
+
   // Updates `status_` and `last_confirmed_`, and checks the standing.
   v1::Standing ReadStatus();
   v1::Standing PredictStanding() const;
-  // Whether the target has lost all that the subscription has confirmed.
-  bool IsTargetLost() const {
-    return checkpoints_.empty() && status_.initialized();
-  }
+  void CheckChangedSources() const;
+  // Whether the target has lost the confirmed init or the latest change.
+  bool IsTargetLost() const;
   // These predict from `status_`.
   Prediction PredictSettle(v1::Standing standing);
   Prediction PredictRewind();
-  Prediction PredictOpen(v1::RequestMode mode);
-  Prediction PredictWholeContent(v1::RequestMode mode);
+  Prediction PredictOpen(const Opening& opening);
+  Prediction PredictChange();
+  Prediction PredictWholeContent(const Opening& opening);
   bool MayBePurged(const v1::Request& request);
+  std::set<std::string> DiscardedSources(const v1::Request& request) const;
   // Checks the outcome of reading or acknowledging `request`.
   void ExpectOfRequest(const std::string& call, const absl::Status& status,
                        const v1::Request& request);
-  // Checks the fields and forms of a request that is seen for the first time.
+  // Checks the fields and forms of a request, and keeps it in `opened_`.
   void CheckViews(const v1::Request& request);
-  const std::vector<Subscribed>& parts() const {
-    return world_.subscriptions.at(subscription_);
-  }
+  const std::vector<Part>& PartsOf(const v1::Request& request) const;
+  const std::vector<Part>& parts() const { return simulated_.parts(); }
 
   World& world_;
   const std::string subscription_;
+  SimulatedSubscription& simulated_ = world_.subscriptions.at(subscription_);
 
-  // The checkpoints that the target has held since its init, latest last.
-  std::vector<v1::Checkpoint> checkpoints_;
+  // What the target has held since its init, latest last.
+  std::vector<Backup> backups_;
   // The latest request that the target committed.
   v1::Request committed_;
   // The next init is one without data.
@@ -105,9 +127,10 @@ class Loader {
   int forced_purges_at_status_ = 0;
   // What a repeat gets while no request is open.
   std::optional<v1::Request> last_confirmed_;
-  // For each DataSource, the oldest version of its definition that a request
-  // not yet seen can have been opened with.
-  std::map<std::string, size_t> oldest_versions_;
+  // The end of the latest confirmed request, and its id.
+  Backup confirmed_;
+  // As they were at the latest Open that may have begun a delta.
+  std::vector<Part> parts_at_open_;
   size_t full_requests_ = 0;
 
   std::optional<Opening> opening_;
@@ -117,7 +140,7 @@ class Loader {
   std::string cursor_;
 
   // The next two are by request id.
-  std::map<uint64_t, v1::Request> opened_;
+  std::map<uint64_t, Load> opened_;
   std::map<uint64_t, Load> loads_;
   std::vector<Load> new_loads_;
 };

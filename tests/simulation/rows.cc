@@ -24,11 +24,39 @@ Filter CharacteristicIs(const std::string& value) {
 
 }  // namespace
 
-std::string Row::Text(const std::string& field) const {
-  return field == "K"   ? std::to_string(key)
-         : field == "C" ? characteristic
-         : field == "Q" ? std::to_string(figure)
-                        : extra;
+char RoleOf(const v1::Field& field) { return field.description().at(0); }
+
+const v1::Field* FindField(const v1::DataSource& definition, char role) {
+  const auto found = std::ranges::find(definition.fields(), role, RoleOf);
+  return found == definition.fields().end() ? nullptr : &*found;
+}
+
+int PlacesOf(const std::string& type) {
+  if (type.ends_with(",2)") || type == "text(30)") {
+    return 2;
+  }
+  return type.ends_with(",1)") || type == "text(12)" ? 1 : 0;
+}
+
+std::optional<int64_t> Row::Number(char role) const {
+  if (role == 'K' || role == 'Q') {
+    return role == 'K' ? key : figure;
+  }
+  const auto found = extras.find(role);
+  return found == extras.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::string Row::Text(const v1::Field& field) const {
+  if (RoleOf(field) == 'C') {
+    return characteristic;
+  }
+  const std::optional<int64_t> number = Number(RoleOf(field));
+  if (!number) {
+    return "";
+  }
+  const int places = PlacesOf(field.type());
+  return std::to_string(*number) +
+         (places == 0 ? "" : "." + std::string(places, '0'));
 }
 
 std::optional<Row> FindRow(const Table& table, int64_t key) {
@@ -44,9 +72,19 @@ void PutRow(Table& table, int64_t key, const std::optional<Row>& row) {
   }
 }
 
-bool Filter::Uses(const std::string& field) const {
+bool Filter::Uses(char role) const {
   return std::ranges::any_of(
-      ranges, [&](const v1::Range& range) { return range.field() == field; });
+      ranges, [&](const v1::Range& range) { return range.field()[0] == role; });
+}
+
+google::protobuf::RepeatedPtrField<v1::Range> Filter::ToWire(
+    const v1::DataSource& definition) const {
+  google::protobuf::RepeatedPtrField<v1::Range> named(ranges.begin(),
+                                                      ranges.end());
+  for (v1::Range& range : named) {
+    range.set_field(FindField(definition, range.field()[0])->name());
+  }
+  return named;
 }
 
 const std::vector<Filter>& Filters() {
@@ -103,16 +141,6 @@ const std::vector<ProcessRules>& AllProcesses() {
 const ProcessRules& ProcessOf(const v1::DataSource& definition) {
   return *std::ranges::find(AllProcesses(), definition.process(),
                             &ProcessRules::name);
-}
-
-const v1::Field* FindField(const v1::DataSource& definition,
-                           const std::string& name) {
-  for (const v1::Field& field : definition.fields()) {
-    if (field.name() == name) {
-      return &field;
-    }
-  }
-  return nullptr;
 }
 
 }  // namespace deltaq::simulation

@@ -8,25 +8,38 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "deltaq/v1/definitions.pb.h"
 
 namespace deltaq::simulation {
 
-// Every DataSource has the fields K, C and Q, and may gain E. Empty text is
-// null.
+// Every DataSource has fields in the roles K, C and Q. It may gain and lose E,
+// and then F. Names and types change, so a field's description holds its role.
+inline constexpr std::string_view kRoles = "KCQEF";
+
+char RoleOf(const v1::Field& field);
+// Returns null if no field has that role.
+const v1::Field* FindField(const v1::DataSource& definition, char role);
+// How many places a number has in this type. Text keeps those of the only type
+// that the simulation converts to it.
+int PlacesOf(const std::string& type);
+
 struct Row {
   bool operator==(const Row&) const = default;
 
-  // The value of the named field as text.
-  std::string Text(const std::string& field) const;
-  Row Negated() const { return {key, characteristic, -figure, extra}; }
+  // The value of a field other than C, or nullopt for null.
+  std::optional<int64_t> Number(char role) const;
+  // The field's value as its type spells it. Empty text is null.
+  std::string Text(const v1::Field& field) const;
+  Row Negated() const { return {key, characteristic, -figure, extras}; }
 
   int64_t key = 0;             // K
   std::string characteristic;  // C
   int64_t figure = 0;          // Q
-  std::string extra;           // E
+  // E and F, by role. A missing one is null.
+  std::map<char, int64_t> extras;
 };
 
 // Rows by key.
@@ -57,8 +70,12 @@ struct Change {
 // the predicate that the model uses.
 struct Filter {
   bool passes_all() const { return ranges.empty(); }
-  bool Uses(const std::string& field) const;
+  bool Uses(char role) const;
+  // The ranges with the names that the definition gives to their fields.
+  google::protobuf::RepeatedPtrField<v1::Range> ToWire(
+      const v1::DataSource& definition) const;
 
+  // These name their fields by role.
   std::vector<v1::Range> ranges;
   std::function<bool(const Row&)> passes;
 };
@@ -83,10 +100,6 @@ struct ProcessRules {
 
 const std::vector<ProcessRules>& AllProcesses();
 const ProcessRules& ProcessOf(const v1::DataSource& definition);
-
-// Returns null if the definition has no such field.
-const v1::Field* FindField(const v1::DataSource& definition,
-                           const std::string& name);
 
 // What a LUW means, apart from how it is encoded and sent.
 struct Luw {

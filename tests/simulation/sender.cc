@@ -13,6 +13,7 @@ Sender::Sender(World& world, int number, Luw luw)
     : world_(world),
       luw_(std::move(luw)),
       created_(world.rig.now),
+      earlier_refills_(world.refills),
       streamed_(luw_.kind != Luw::Kind::kChanges || world.dice.Chance(30)) {
   answer_.earliest_head = world.known_head;
   if (luw_.kind == Luw::Kind::kReversal) {
@@ -33,34 +34,66 @@ Sender::Sender(World& world, int number, Luw luw)
       snapshot.set_since(*luw_.base);
     }
     snapshot.set_allow_mass_delete(luw_.allow_mass_delete);
-    snapshot.mutable_selections()->Assign(luw_.filter->ranges.begin(),
-                                          luw_.filter->ranges.end());
   }
-  PrepareMessages();
+  PrepareRecords();
 }
 
-// The messages keep today's fields, even if the DataSource changes before they
-// are sent.
-void Sender::PrepareMessages() {
-  std::map<std::string, std::vector<Record>> records;
+void Sender::PrepareRecords() {
   for (const auto& [source, changes] : luw_.changes) {
-    records[source] = PushedRecords(
+    records_[source] = PushedRecords(
         world_.dice, world_.sources.at(source).definition(), changes);
   }
   if (!luw_.source.empty()) {
-    std::vector<Record>& content = records[luw_.source];
+    std::vector<Record>& content = records_[luw_.source];
     for (const Row& row : luw_.rows) {
       content.push_back({' ', row});
     }
   }
   if (luw_.has_invalid_record) {
-    AddInvalidRecord(world_.dice, world_.dice.Pick(records).second);
+    AddInvalidRecord(world_.dice, world_.dice.Pick(records_).second);
   }
-  for (const auto& [source, part] : records) {
-    const std::vector<v1::Records> messages = EncodeMessages(
-        world_.dice, world_.sources.at(source).definition(), part);
-    messages_.insert(messages_.end(), messages.begin(), messages.end());
+  for (const auto& [source, part] : records_) {
+    written_under_[source] = &world_.sources.at(source).definition();
   }
+}
+
+// The messages keep the fields that the LUW was written with. Rows name their
+// fields, so they serve only while each name and type means what it did.
+void Sender::EncodeRecords() {
+  messages_.clear();
+  encoded_at_ = world_.redefinitions;
+  for (const auto& [source, part] : records_) {
+    const v1::DataSource& old = *written_under_.at(source);
+    const v1::DataSource& present = world_.sources.at(source).definition();
+    const auto is_unchanged = [&](const v1::Field& field) {
+      const v1::Field* now = FindField(present, RoleOf(field));
+      return now != nullptr && now->name() == field.name() &&
+             now->type() == field.type();
+    };
+    const bool unchanged = std::ranges::all_of(old.fields(), is_unchanged);
+    if (!unchanged) {
+      world_.Count("records of an older schema sent");
+    }
+    std::ranges::move(
+        EncodeMessages(world_.dice, old, part,
+                       unchanged && !world_.applying_source ? 50 : 0),
+        std::back_inserter(messages_));
+  }
+  if (header_.has_snapshot()) {
+    *header_.mutable_snapshot()->mutable_selections() =
+        luw_.filter->ToWire(world_.sources.at(luw_.source).definition());
+  }
+}
+
+// An upload of changes meets a DataSource's definition at its first message.
+bool Sender::HasOutdatedRows() const {
+  if (luw_.kind != Luw::Kind::kChanges || encoded_at_ == world_.redefinitions ||
+      uploaded_messages_ == messages_.size()) {
+    return false;
+  }
+  return uploaded_messages_ == 0 ||
+         messages_[uploaded_messages_].source() !=
+             messages_[uploaded_messages_ - 1].source();
 }
 
 std::string Sender::kind() const {
@@ -86,6 +119,7 @@ uint64_t Sender::BaseAt(uint64_t head) const {
 bool Sender::has_receipt() const {
   // Receipts last for seven days.
   return luw_.kind != Luw::Kind::kReversal && (stored_ || first_refusal_) &&
+         earlier_refills_ == world_.refills &&
          world_.rig.now - created_ < absl::Hours(3 * 24);
 }
 
@@ -139,6 +173,7 @@ void Sender::Reverse() {
 }
 
 void Sender::Push() {
+  EncodeRecords();
   v1::PushRequest call;
   *call.mutable_sequence() = header_.sequence();
   call.mutable_luw()->set_name(header_.name());
@@ -152,8 +187,9 @@ void Sender::Push() {
 void Sender::StepUpload() {
   absl::Status status;
   // Now and then a stream breaks, and the upload begins again.
-  if (!upload_ || world_.dice.Chance(3)) {
+  if (!upload_ || world_.dice.Chance(3) || HasOutdatedRows()) {
     upload_heads_.push_back(world_.ReadHead());
+    EncodeRecords();
     auto upload = world_.engine().BeginUpload(header_);
     status = upload.status();
     upload_ = upload.ok() ? *std::move(upload) : nullptr;

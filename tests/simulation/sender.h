@@ -59,7 +59,9 @@ class Sender {
   uint64_t BaseAt(uint64_t head) const;
 
  private:
-  void PrepareMessages();
+  void PrepareRecords();
+  void EncodeRecords();
+  bool HasOutdatedRows() const;
   void Reverse();
   void Push();
   void StepUpload();
@@ -70,8 +72,14 @@ class Sender {
   World& world_;
   const Luw luw_;
   const absl::Time created_;
+  const int earlier_refills_;
   v1::UploadHeader header_;
+  // The next two are by DataSource.
+  std::map<std::string, std::vector<Record>> records_;
+  std::map<std::string, const v1::DataSource*> written_under_;
+  // Those of the latest attempt, and World::redefinitions at its start.
   std::vector<v1::Records> messages_;
+  int encoded_at_ = 0;
   // The LUW goes as an upload, not as a small push.
   bool streamed_;
 

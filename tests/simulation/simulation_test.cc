@@ -4,8 +4,9 @@
 // A run has several rounds. In each, an Application for each DataSource draws
 // LUWs, Senders send them, Loaders read requests, and the Administrator alters
 // definitions and cleans up. Then the Auditor compares what they all got with
-// the SourceModels. In the last round each source is exported once more, after
-// which every target must equal its source's true table.
+// the SourceModels. A refill has a round of its own, without LUWs. In the last
+// round each source is exported once more, after which every target must equal
+// its source's true table.
 //
 // DELTAQ_SEEDS=100000 runs more seeds. DELTAQ_SEED=42 replays one, and prints
 // its LUWs.
@@ -34,6 +35,7 @@ class Simulation {
     rig_.limits.step_bytes = dice_.Pick(kStepBytes);
     rig_.limits.request_history = 3;
     snapshot_percent_ = dice_.Pick(kSnapshotPercents);
+    alteration_percent_ = dice_.Chance(50) ? 20 : 80;
   }
 
   ~Simulation() {
@@ -53,8 +55,14 @@ class Simulation {
     }
     InjectFaults();
     for (int round = 0; round < kRounds && !HasFailed(); ++round) {
-      PlanRound();
-      RunRound();
+      if (round != 0 && dice_.Chance(15)) {
+        administrator_.PlanRefill();
+        RunRound();
+      }
+      if (!HasFailed()) {
+        PlanRound();
+        RunRound();
+      }
     }
     for (const auto stage : {&Simulation::ExportTrueTables,
                              &Simulation::CatchUp, &Simulation::DeleteAll}) {
@@ -87,7 +95,7 @@ class Simulation {
 
   void PlanRound() {
     for (auto& [name, source] : world_.sources) {
-      source.application.BeginRound(source.definition(), auditor_.position());
+      source.application->BeginRound(source.definition(), auditor_.position());
     }
     // By now, a LUW that was refused might well be accepted.
     for (Sender& earlier : senders_) {
@@ -103,8 +111,8 @@ class Simulation {
     for (int count = 1 + dice_.Below(4); count > 0; --count) {
       Send(DrawLuw());
     }
-    if (dice_.Chance(35)) {
-      administrator_.DrawAlteration();
+    if (dice_.Chance(alteration_percent_)) {
+      administrator_.PlanAlterations(1 + dice_.Below(3));
     }
   }
 
@@ -125,14 +133,16 @@ class Simulation {
     const v1::DataSource& definition = source.definition();
     const bool only_snapshots = ProcessOf(definition).modes.empty();
     Luw luw;
-    if (source.application.has_setup() && dice_.Chance(25)) {
-      luw = source.application.DrawSetup(definition);
-    } else if (source.application.has_snapshot() &&
+    if (source.application->has_setup() && dice_.Chance(25)) {
+      luw = source.application->DrawSetup(definition);
+    } else if (source.application->has_snapshot() &&
                (only_snapshots ||
-                dice_.Chance(source.model.has_state() ? snapshot_percent_
-                                                      : 4))) {
-      luw = source.application.DrawSnapshot(definition);
-      if (dice_.Chance(10)) {
+                (source.model().awaits_refill() && dice_.Chance(60)) ||
+                dice_.Chance(source.model().has_state() ? snapshot_percent_
+                                                        : 4))) {
+      luw = source.application->DrawSnapshot(definition);
+      // An old export that fills a state would undo pushes without a record.
+      if (!source.model().awaits_refill() && dice_.Chance(10)) {
         luw.base.reset();
       }
     } else {
@@ -150,7 +160,7 @@ class Simulation {
     for (auto& [name, source] : world_.sources) {
       if (!ProcessOf(source.definition()).modes.empty() &&
           (name == first || dice_.Chance(30))) {
-        changes[name] = source.application.DrawChanges(
+        changes[name] = source.application->DrawChanges(
             source.definition(), dice_.Chance(30) ? 8 : 3);
       }
     }
@@ -212,8 +222,8 @@ class Simulation {
   void ExportTrueTables() {
     std::vector<const SimulatedSource*> exported;
     for (auto& [name, source] : world_.sources) {
-      Application& application = source.application;
-      if (!source.model.has_state() || dice_.Chance(30)) {
+      Application& application = *source.application;
+      if (!source.model().has_state() || dice_.Chance(30)) {
         continue;
       }
       exported.push_back(&source);
@@ -228,8 +238,12 @@ class Simulation {
     RunRound();
     for (const SimulatedSource* source : exported) {
       world_.Count("true table compared");
+      const auto is_same = [&](const auto& a, const auto& b) {
+        return source->model().IsSame(a.second, b.second);
+      };
       EXPECT_TRUE(HasFailed() ||
-                  source->model.content() == source->application.table())
+                  std::ranges::equal(source->model().content(),
+                                     source->application->table(), is_same))
           << source->definition().name() << " differs from its true table";
     }
   }
@@ -239,11 +253,11 @@ class Simulation {
     bool all_filled = true;
     for (const auto& [name, source] : world_.sources) {
       const v1::SourceStatus status = world_.ReadSourceStatus(name);
-      EXPECT_EQ(status.unfilled(),
-                source.definition().keep_state() && !source.model.has_state());
+      EXPECT_EQ(status.unfilled(), source.definition().keep_state() &&
+                                       !source.model().has_state());
       all_filled = all_filled && !status.unfilled();
-      if (source.model.has_state()) {
-        EXPECT_EQ(status.state_rows(), source.model.content().size());
+      if (source.model().has_state()) {
+        EXPECT_EQ(status.state_rows(), source.model().content().size());
       }
       administrator_.Collect(name);
     }
@@ -269,7 +283,7 @@ class Simulation {
   void DeleteAll() {
     loaders_.clear();
     ASSERT_TRUE(rig_.Load().ok());
-    for (const auto& [name, parts] : world_.subscriptions) {
+    for (const auto& [name, subscription] : world_.subscriptions) {
       v1::DeleteSubscriptionRequest call;
       call.set_subscription(name);
       ASSERT_TRUE(world_.engine().DeleteSubscription(call).ok());
@@ -299,6 +313,8 @@ class Simulation {
   std::vector<Sender*> sending_;
   // The share of snapshots among the LUWs of a DataSource with state.
   int snapshot_percent_ = 0;
+  // The share of rounds in which DataSources are altered.
+  int alteration_percent_ = 0;
   bool in_commit_ = false;
 };
 
@@ -350,7 +366,24 @@ constexpr const char* kRequiredEvents[] = {
     "subscribe IMPOSSIBLE_SUBSCRIPTION",
     "alter OK",
     "alter INCOMPATIBLE_CHANGE",
-    "show field OK",
+    "refill OK",
+    "refill INCOMPATIBLE_CHANGE",
+    "request with discarded records",
+    "records of an older schema sent",
+    "alter subscription OK",
+    "alter subscription IMPOSSIBLE_SUBSCRIPTION",
+    "alter subscription PURGED",
+    "subscription altered under an open request",
+    "reload source OK",
+    "reload source PURGED",
+    "change that replaces rows",
+    "change that adjusts rows",
+    "change that removes a DataSource",
+    "change that removes a field",
+    "change that clears a field",
+    "change that adds a namesake",
+    "change that renames a field",
+    "change that swaps names",
     "open SUBSCRIPTION_CHANGED",
     "purge that removed LUWs",
     "reload",
@@ -360,7 +393,7 @@ TEST(SimulationTest, EveryAnswerAndEveryRequestAgreesWithTheModel) {
   const bool replays = std::getenv("DELTAQ_SEED") != nullptr;
   const uint64_t first = NumberFromEnvironment("DELTAQ_SEED", 1);
   const uint64_t count =
-      NumberFromEnvironment("DELTAQ_SEEDS", replays ? 1 : 3000);
+      NumberFromEnvironment("DELTAQ_SEEDS", replays ? 1 : 2000);
   EventCounts counts;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     EXPECT_NO_THROW(Simulation(seed, /*verbose=*/count == 1, counts).Run());

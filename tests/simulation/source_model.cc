@@ -28,8 +28,42 @@ SourceModel::SourceModel(v1::DataSource definition, Table history)
   evidence_.push_back({.rows = {content_.begin(), content_.end()}});
 }
 
-void SourceModel::Redefine(const v1::DataSource& definition) {
+void SourceModel::Redefine(const v1::DataSource& definition, uint64_t head) {
+  for (const v1::Field& field : definition_.fields()) {
+    const v1::Field* now = FindField(definition, RoleOf(field));
+    if (now == nullptr || now->name() != field.name() ||
+        now->type() != field.type()) {
+      reshaped_at_ = head;
+    }
+  }
   definition_ = definition;
+}
+
+SourceModel SourceModel::Emptied(const v1::DataSource& definition,
+                                 uint64_t head) const {
+  // A state waits for the source's rows. Any other history is pushed anew.
+  const bool waits = definition.keep_state() && !process_->additive();
+  SourceModel emptied(definition, waits ? content_ : Table());
+  if (waits) {
+    emptied.filled_at_.reset();
+    emptied.was_emptied_ = true;
+  }
+  emptied.newest_whole_base_ = head;
+  emptied.discarded_ = discarded_;
+  for (const auto& [position, changes] : queue_) {
+    emptied.discarded_.insert(position);
+  }
+  return emptied;
+}
+
+bool SourceModel::IsSame(const std::optional<Row>& a,
+                         const std::optional<Row>& b) const {
+  if (!a || !b) {
+    return a == b;
+  }
+  return std::ranges::all_of(definition_.fields(), [&](const v1::Field& field) {
+    return a->Text(field) == b->Text(field);
+  });
 }
 
 const Table& SourceModel::ContentAt(uint64_t position) const {
@@ -49,7 +83,8 @@ std::vector<Change> SourceModel::Queued(uint64_t after,
 bool SourceModel::Concerns(const Luw& luw) const {
   return luw.source == definition_.name() ||
          luw.changes.contains(definition_.name()) ||
-         (luw.kind == Luw::Kind::kReversal && queue_.contains(luw.reversed));
+         (luw.kind == Luw::Kind::kReversal &&
+          (queue_.contains(luw.reversed) || discarded_.contains(luw.reversed)));
 }
 
 Prediction SourceModel::Predict(const Luw& luw, uint64_t base,
@@ -90,8 +125,8 @@ uint64_t SourceModel::CountMismatches(const std::vector<Change>& pushed) const {
   Table table = content_;
   for (const Change& change : pushed) {
     const std::optional<Row> held = FindRow(table, change.key());
-    const bool repeats_insert = !change.before && change.after == held;
-    mismatches += change.before == held || repeats_insert ? 0 : 1;
+    const bool repeats_insert = !change.before && IsSame(change.after, held);
+    mismatches += IsSame(change.before, held) || repeats_insert ? 0 : 1;
     PutRow(table, change.key(), change.after);
   }
   return mismatches;
@@ -108,7 +143,12 @@ void SourceModel::PredictContent(const Luw& luw, uint64_t base, Purged purged,
     prediction.RefuseIf(has_state(), "UNSUPPORTED");
     return;
   }
-  prediction.RefuseIf(definition_.keep_state() && !has_state(), "AWAITS_SETUP");
+  prediction.RefuseIf(definition_.keep_state() && !has_state() &&
+                          !(awaits_refill() && luw.filter->passes_all()),
+                      "AWAITS_SETUP");
+  // Selections that speak of the old fields can no longer be compared.
+  prediction.MayRefuseIf(reshaped_at_ && base <= *reshaped_at_,
+                         "STALE_SNAPSHOT");
   prediction.RefuseIf(!std::ranges::all_of(luw.rows, luw.filter->passes),
                       "INVALID_RECORD");
   prediction.RefuseIf(luw.rows.empty() && !luw.allow_mass_delete,
@@ -171,6 +211,7 @@ void SourceModel::Apply(const Luw& luw, uint64_t base, uint64_t position,
       break;
     case Luw::Kind::kSnapshot:
       ApplySnapshot(luw, base);
+      filled_at_ = filled_at_.value_or(position);
       break;
     case Luw::Kind::kSetup:
       // Until now every change was pushed, so the content is already right. The
@@ -269,7 +310,7 @@ void SourceModel::Push(int64_t key, const std::optional<Row>& row) {
 
 void SourceModel::SetRow(int64_t key, const std::optional<Row>& row) {
   const std::optional<Row> held = FindRow(content_, key);
-  if (has_state() && held != row) {
+  if (has_state() && !IsSame(held, row)) {
     queue_[position_].push_back({held, row, /*marked_new=*/!held});
   }
   PutRow(content_, key, row);

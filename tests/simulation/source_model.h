@@ -35,7 +35,14 @@ class SourceModel {
   // `history` is what the source held before the DataSource was created.
   SourceModel(v1::DataSource definition, Table history);
 
-  void Redefine(const v1::DataSource& definition);
+  // `head` is the engine's when the definition took effect.
+  void Redefine(const v1::DataSource& definition, uint64_t head);
+  // The model of the DataSource after a refill has emptied it.
+  // REQUIRES: this model has reached `head`.
+  SourceModel Emptied(const v1::DataSource& definition, uint64_t head) const;
+
+  // Compares the fields that the DataSource has now.
+  bool IsSame(const std::optional<Row>& a, const std::optional<Row>& b) const;
 
   // Predicts the engine's answer to this DataSource's part of `luw`, if that
   // came next. `base` is the base of a snapshot or a setup.
@@ -58,6 +65,10 @@ class SourceModel {
     return filled_at_ && *filled_at_ <= position;
   }
   bool has_state() const { return filled_at_.has_value(); }
+  // Whether a whole snapshot would fill the state.
+  bool awaits_refill() const {
+    return was_emptied_ && definition_.keep_state() && !has_state();
+  }
 
  private:
   // What one LUW says about the source.
@@ -98,6 +109,12 @@ class SourceModel {
   std::optional<uint64_t> filled_at_;
   // The greatest base of a stored whole snapshot or setup.
   uint64_t newest_whole_base_ = 0;
+  // A refill has left the state unfilled.
+  bool was_emptied_ = false;
+  // The positions of the LUWs that refills took from the queue.
+  std::set<uint64_t> discarded_;
+  // The head when a field last changed its name or type, or was dropped.
+  std::optional<uint64_t> reshaped_at_;
   // Oldest first.
   std::vector<Evidence> evidence_;
 

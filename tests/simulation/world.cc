@@ -8,9 +8,10 @@ namespace deltaq::simulation {
 
 SimulatedSource::SimulatedSource(Dice& dice, const v1::DataSource& definition,
                                  Table history)
-    : versions{{0, definition}},
-      model(definition, std::move(history)),
-      application(dice, model) {}
+    : versions{{0, definition}} {
+  application.emplace(dice,
+                      models.emplace_back(definition, std::move(history)));
+}
 
 World::World(uint64_t seed, EventCounts& counts)
     : rig(seed), dice(~seed), counts_(counts) {}
@@ -66,6 +67,26 @@ v1::SubscriptionStatus World::ReadSubscriptionStatus(const std::string& name) {
   v1::DescribeSubscriptionRequest call;
   call.set_subscription(name);
   return ReadSubscription(call).status();
+}
+
+void World::BeginPeriod() {
+  rig.now += absl::Microseconds(1);
+  for (auto& [name, subscription] : subscriptions) {
+    std::vector<Part> parts;
+    for (const Subscribed& subscribed : subscription.sources) {
+      const SimulatedSource& source = sources.at(subscribed.source);
+      parts.push_back({subscribed, &source.definition(), &source.model(),
+                       subscription.reloads[subscribed.source]});
+    }
+    subscription.periods.push_back({rig.now, std::move(parts)});
+  }
+}
+
+bool World::LacksEarlierRows(const Part& part, const std::vector<Part>& held) {
+  const std::string& source = part.subscribed.source;
+  return !part.definition->keep_state() &&
+         part.NeedsEarlierRows(FindPart(held, source)) &&
+         ReadSourceStatus(source).purged_through() != 0;
 }
 
 void World::Expect(const std::string& call, const absl::Status& status,

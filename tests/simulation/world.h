@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,12 +34,37 @@ struct SimulatedSource {
     return versions.back().definition;
   }
 
-  // Oldest first. The last is the one that the engine has now.
-  std::vector<Version> versions;
   // It lags behind the engine during a round, and catches up at the round's
   // end, when the position of every LUW is known.
-  SourceModel model;
-  Application application;
+  SourceModel& model() { return models.back(); }
+  const SourceModel& model() const { return models.back(); }
+
+  // Oldest first. The last is the one that the engine has now.
+  std::deque<Version> versions;
+  // Each refill adds one.
+  std::deque<SourceModel> models;
+  // Always present. Each refill replaces it.
+  std::optional<Application> application;
+};
+
+// Everything that the simulation knows about one subscription.
+struct SimulatedSubscription {
+  // A time in which nothing was altered.
+  struct Period {
+    absl::Time begin;
+    std::vector<Part> parts;
+  };
+
+  const std::vector<Part>& parts() const { return periods.back().parts; }
+
+  std::vector<Subscribed> sources;
+  // By DataSource.
+  std::map<std::string, int> reloads;
+  // Oldest first.
+  std::deque<Period> periods;
+  // Those of the latest request that was confirmed. They mean nothing after a
+  // reset.
+  std::vector<Part> confirmed;
 };
 
 // What the actors of one run share.
@@ -59,6 +86,14 @@ class World {
       const v1::DescribeSubscriptionRequest& call);
   v1::SubscriptionStatus ReadSubscriptionStatus(const std::string& name);
 
+  // Notes that a DataSource or a subscription has been altered. It moves the
+  // clock, so that the time of a request tells its period.
+  void BeginPeriod();
+
+  // Whether a change would need records that a DataSource without state has
+  // cleaned up. `held` is what the target has confirmed.
+  bool LacksEarlierRows(const Part& part, const std::vector<Part>& held);
+
   void Count(const std::string& event) { ++counts_[event]; }
 
   // Fails the test unless `status` was predicted, and counts the outcome. An
@@ -70,7 +105,7 @@ class World {
   Dice dice;
   std::map<std::string, SimulatedSource> sources;
   // By the subscription's name.
-  std::map<std::string, std::vector<Subscribed>> subscriptions;
+  std::map<std::string, SimulatedSubscription> subscriptions;
 
   // The share of the store's commits that fail.
   int fault_percent = 0;
@@ -79,6 +114,11 @@ class World {
   // How many calls may have cleaned up, and how many of them were forced.
   int clean_ups = 0;
   int forced_purges = 0;
+  // How many changes of DataSources took effect, and how many were refills.
+  int redefinitions = 0;
+  int refills = 0;
+  // A call of ApplySource is running.
+  bool applying_source = false;
 
   // Prints each LUW and change of a definition, and its outcome.
   bool verbose = false;
