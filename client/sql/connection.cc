@@ -11,6 +11,7 @@ namespace {
 
 constexpr const char* kLostMark = "deltaq/sql/lost";
 constexpr const char* kBusyMark = "deltaq/sql/busy";
+constexpr const char* kTooLargeMark = "deltaq/sql/too-large";
 
 }  // namespace
 
@@ -63,6 +64,10 @@ bool IsBusy(const absl::Status& status) {
   return status.GetPayload(kBusyMark).has_value();
 }
 
+bool IsTooLarge(const absl::Status& status) {
+  return status.GetPayload(kTooLargeMark).has_value();
+}
+
 absl::Status DatabaseError(Trouble trouble, std::string_view message) {
   // One line suits logs and a request's message.
   std::string line;
@@ -76,7 +81,9 @@ absl::Status DatabaseError(Trouble trouble, std::string_view message) {
     line.pop_back();
   }
   absl::Status status = absl::FailedPreconditionError(line);
-  if (trouble != Trouble::kRefused) {
+  if (trouble == Trouble::kTooLarge) {
+    status.SetPayload(kTooLargeMark, absl::Cord());
+  } else if (trouble != Trouble::kRefused) {
     status.SetPayload(trouble == Trouble::kLost ? kLostMark : kBusyMark,
                       absl::Cord());
   }
@@ -90,7 +97,7 @@ Trouble TroubleOf(std::string_view sqlstate) {
   if (sqlstate == "40001" || sqlstate == "40P01" || sqlstate == "55P03") {
     return Trouble::kBusy;
   }
-  return Trouble::kRefused;
+  return sqlstate == "54000" ? Trouble::kTooLarge : Trouble::kRefused;
 }
 
 std::string Enclose(std::string_view name, char mark) {

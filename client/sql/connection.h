@@ -171,4 +171,7 @@ bool IsConnectionLost(const absl::Status& status);
 // transaction may succeed if it is run again.
 bool IsBusy(const absl::Status& status);
 
+// A row, a key or a table is beyond a size that is built into the database.
+bool IsTooLarge(const absl::Status& status);
+
 }  // namespace deltaq::sql

@@ -21,6 +21,11 @@ absl::Status Dialect::CheckConsistentRead(Connection& /*db*/) const {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::optional<StatementLimit>> Dialect::FindStatementLimit(
+    Connection& /*db*/) const {
+  return std::nullopt;
+}
+
 std::string Dialect::NameType(const FieldType& type, const TypeNames& names) {
   using enum FieldType::Kind;
   switch (type.kind) {

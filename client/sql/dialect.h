@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,6 +57,13 @@ struct TableInfo {
   // Why the table could lose or merge rows however it is written, as the rest
   // of a sentence that begins "table T". Empty if there is no such defect.
   std::string defect;
+};
+
+// The size of the largest statement, with its parameters.
+struct StatementLimit {
+  size_t bytes = 0;
+  // The database's setting that decides it.
+  std::string_view setting;
 };
 
 // How to reach a database through its ODBC driver.
@@ -121,6 +129,10 @@ class Dialect {
   // Fails as busy if the open consistent read did not see one state after all.
   virtual absl::Status CheckConsistentRead(Connection& db) const;
 
+  // Returns nullopt, without a query, if no setting limits a statement's size.
+  virtual absl::StatusOr<std::optional<StatementLimit>> FindStatementLimit(
+      Connection& db) const;
+
   // Types and values.
 
   // Returns the SQL type that holds every value of the column.
@@ -175,8 +187,8 @@ class Dialect {
   virtual absl::Status DeleteAllRows(Connection& db,
                                      const std::string& table) const;
 
-  absl::Status AddColumn(Connection& db, const std::string& table,
-                         const ColumnDef& column) const;
+  virtual absl::Status AddColumn(Connection& db, const std::string& table,
+                                 const ColumnDef& column) const;
 
   // Alters the existing column `actual`, if needed, so that it holds every
   // value of `column` exactly. Returns false if that is not possible. If the

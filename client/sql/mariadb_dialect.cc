@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "base/try.h"
+#include "base/utf8.h"
 #include "client/sql/dialect.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -23,6 +25,35 @@ bool IsMariadbText(const FieldType& type) {
          type.kind == FieldType::Kind::kNumc;
 }
 
+// Returns the column as it takes the least room in a row. InnoDB can move a
+// value of over 40 bytes out of its row, but not from a short VARCHAR.
+ColumnDef WithLeastRoomInRow(ColumnDef column) {
+  constexpr uint32_t kLongestAlwaysInRow = 10;
+  if (IsMariadbText(column.type) && !column.key &&
+      column.type.length > kLongestAlwaysInRow) {
+    column.type.length = 0;
+  }
+  return column;
+}
+
+// Even in strict mode, MariaDB would cut off trailing spaces. A key's length
+// can be less than its field's: see FitToTableLimits.
+absl::Status CheckKeyLength(const ColumnDef& column, const Value& value) {
+  const auto* text = std::get_if<std::string_view>(&value);
+  const uint32_t length = column.type.length;
+  if (!column.key || text == nullptr || length == 0 ||
+      !IsMariadbText(column.type) || text->size() <= length ||
+      utf8::CountCharacters(*text) <= length) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kLimitExceeded,
+      fmt::format("the key column {} holds {} characters, its share of "
+                  "MariaDB's index, but a value has {}. Give the other "
+                  "key fields short types, such as text(40)",
+                  column.name, length, utf8::CountCharacters(*text)));
+}
+
 class Mariadb final : public Dialect {
  public:
   Mariadb()
@@ -38,11 +69,25 @@ class Mariadb final : public Dialect {
                           .repeatable_read_is_snapshot = true}}) {}
 
   // Strict mode refuses the values that MariaDB would otherwise cut or clamp.
+  // InnoDB's own strict mode refuses a table if any row could be too large.
+  // Without it, only a row that is too large is refused.
   absl::Status SetUpSession(Connection& db) const override {
     return db.Run(
         "SET time_zone = '+00:00', sql_mode = CONCAT("
         "REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''),"
-        " ',STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION')");
+        " ',STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION')"
+        " /*M! , innodb_strict_mode = OFF */");
+  }
+
+  absl::StatusOr<std::optional<StatementLimit>> FindStatementLimit(
+      Connection& db) const override {
+    DQ_ASSIGN(const auto rows, db.Fetch("SELECT @@max_allowed_packet"));
+    StatementLimit limit{.setting = "max_allowed_packet"};
+    if (rows.empty() ||
+        !absl::SimpleAtoi(rows[0][0].value_or(""), &limit.bytes)) {
+      return std::nullopt;
+    }
+    return limit;
   }
 
   std::string TypeName(const ColumnDef& column) const override {
@@ -80,6 +125,7 @@ class Mariadb final : public Dialect {
                                "but a value has {}",
                                column.name, kMariadbLength, text->size()));
     }
+    DQ_TRY(CheckKeyLength(column, value));
     return Dialect::ToParameter(column, value, texts);
   }
 
@@ -130,10 +176,31 @@ class Mariadb final : public Dialect {
         table);
   }
 
-  // The other engines have no transactions.
+  // The other engines have no transactions. Texts keep their lengths only if
+  // every possible row then fits, which InnoDB's strict mode tests.
   absl::Status CreateTable(Connection& db,
                            const TableDef& table) const override {
-    return db.Run(CreateStatement(db, table, true) + " ENGINE = InnoDB");
+    const auto create = [&](const TableDef& declared) {
+      return db.Run(CreateStatement(db, declared, true) + " ENGINE = InnoDB");
+    };
+    DQ_TRY(db.Run("SET innodb_strict_mode = ON"));
+    const absl::Status created = create(table);
+    DQ_TRY(db.Run("SET innodb_strict_mode = OFF"));
+    if (!IsTooLarge(created)) {
+      return created;
+    }
+    TableDef compact = table;
+    std::ranges::transform(table.columns, compact.columns.begin(),
+                           WithLeastRoomInRow);
+    return create(compact);
+  }
+
+  absl::Status AddColumn(Connection& db, const std::string& table,
+                         const ColumnDef& column) const override {
+    const absl::Status added = Dialect::AddColumn(db, table, column);
+    return IsTooLarge(added)
+               ? Dialect::AddColumn(db, table, WithLeastRoomInRow(column))
+               : added;
   }
 
  private:
@@ -232,8 +299,12 @@ class Mariadb final : public Dialect {
 
   absl::Status AlterColumnType(Connection& db, const std::string& table,
                                const ColumnDef& column) const override {
-    return db.Run(fmt::format("ALTER TABLE {} MODIFY {}", db.Quote(table),
-                              Declaration(db, column)));
+    const auto modify = [&](const ColumnDef& declared) {
+      return db.Run(fmt::format("ALTER TABLE {} MODIFY {}", db.Quote(table),
+                                Declaration(db, declared)));
+    };
+    const absl::Status modified = modify(column);
+    return IsTooLarge(modified) ? modify(WithLeastRoomInRow(column)) : modified;
   }
 };
 

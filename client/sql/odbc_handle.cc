@@ -36,6 +36,11 @@ Trouble MariadbTrouble(SQLINTEGER code) {
   switch (code) {
     case 1205:  // A lock wait timed out.
       return Trouble::kBusy;
+    case 1071:  // The key is too long.
+    case 1117:  // The table has too many columns, or its definition is too
+                // large.
+    case 1118:  // The row is too large.
+      return Trouble::kTooLarge;
     case 1053:  // The server is shutting down.
     case 1927:  // The connection was killed.
     case 2006:  // The server has gone away.

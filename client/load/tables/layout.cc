@@ -4,6 +4,7 @@
 
 #include "base/try.h"
 #include "client/sql/native_types.h"
+#include "client/sql/table_limits.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/types/type_ranges.h"
@@ -55,6 +56,15 @@ std::vector<TableColumn> LoaderColumns(const sql::Dialect& dialect,
   return own;
 }
 
+absl::Status FitToDatabase(const sql::Dialect& dialect, Layout& layout) {
+  sql::TableDef table = layout.Definition();
+  DQ_TRY(FitToTableLimits(dialect, table));
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    layout.columns[i].type = table.columns[i].type;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<TableColumn> Layout::KeyColumns() const {
@@ -91,6 +101,7 @@ absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
     }
     layout.columns.push_back(std::move(column));
   }
+  DQ_TRY(FitToDatabase(dialect, layout));
   return layout;
 }
 

@@ -43,8 +43,8 @@ struct Layout {
   sql::TableDef Definition() const;
 };
 
-// Fails if a name is too long for a database, or if a field has the name of a
-// column that the loader adds.
+// Fails if the database cannot have such a table, or if a field has the name of
+// a column that the loader adds.
 absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
                                 TargetKind kind, SchemaPtr schema);
 

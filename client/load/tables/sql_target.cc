@@ -4,6 +4,7 @@
 #include "base/try.h"
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/ownership.h"
+#include "client/load/tables/row_limits.h"
 #include "client/sql/native_types.h"
 #include "deltaq/consumer.h"
 #include "deltaq/errors.h"
@@ -141,14 +142,18 @@ absl::Status SqlTarget::Prepare(const SourceViews& views,
 absl::Status SqlTarget::PrepareTables(const SourceViews& views,
                                       std::optional<RequestId> init) {
   layouts_.clear();
+  // A table that the database cannot have is refused before any is changed.
   for (const v1::SourceView& view : views) {
     const Destination& destination = destinations_.at(view.source());
     DQ_ASSIGN(SchemaPtr schema, SchemaOf(view));
     DQ_ASSIGN(Layout layout, LayoutOf(db_->dialect(), destination.table,
                                       destination.kind, std::move(schema)));
     DQ_TRY(UseNativeTypes(*db_, layout));
-    DQ_TRY(PrepareTable(*db_, subscriber_, view.source(), init, layout));
     layouts_.emplace(view.source(), std::move(layout));
+  }
+  for (auto& [source, layout] : layouts_) {
+    DQ_TRY(ExplainIfTooLarge(
+        layout, PrepareTable(*db_, subscriber_, source, init, layout)));
   }
   return absl::OkStatus();
 }
@@ -212,7 +217,8 @@ absl::Status SqlTarget::WriteTo(const std::string& source) {
 
 absl::Status SqlTarget::FinishWriting() {
   const std::unique_ptr<Writer> writer = std::move(writer_);
-  return writer ? writer->Finish() : absl::OkStatus();
+  return writer ? ExplainIfTooLarge(layouts_.at(writing_), writer->Finish())
+                : absl::OkStatus();
 }
 
 absl::Status SqlTarget::Merge(const v1::SourceView& view,
@@ -220,18 +226,21 @@ absl::Status SqlTarget::Merge(const v1::SourceView& view,
   DQ_TRY(WriteTo(view.source()));
   const Layout& layout = layouts_.at(view.source());
   DQ_TRY(CheckRecords(*db_, layout, changes.deleted, /*only_keys=*/true));
+  DQ_TRY(CheckRowsFitStatements(*db_, layout, changes.written));
   DQ_TRY(CheckRecords(*db_, layout, changes.written));
   if (!changes.deleted.empty()) {
     DQ_TRY(writer_->Delete(changes.deleted));
   }
-  return writer_->Upsert(changes.written);
+  return ExplainIfTooLarge(layout, writer_->Upsert(changes.written));
 }
 
 absl::Status SqlTarget::Append(const v1::SourceView& view,
                                const RecordBatch& records) {
   DQ_TRY(WriteTo(view.source()));
-  DQ_TRY(CheckRecords(*db_, layouts_.at(view.source()), records));
-  DQ_TRY(writer_->Append(records, origin_));
+  const Layout& layout = layouts_.at(view.source());
+  DQ_TRY(CheckRowsFitStatements(*db_, layout, records));
+  DQ_TRY(CheckRecords(*db_, layout, records));
+  DQ_TRY(ExplainIfTooLarge(layout, writer_->Append(records, origin_)));
   origin_.preceding += records.size();
   return absl::OkStatus();
 }

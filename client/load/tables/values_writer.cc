@@ -2,6 +2,7 @@
 
 #include "base/try.h"
 #include "client/load/tables/column_types.h"
+#include "client/load/tables/row_limits.h"
 #include "client/load/tables/statements.h"
 #include "client/load/tables/writer.h"
 #include "fmt/format.h"
@@ -10,6 +11,20 @@ namespace deltaq::load {
 namespace {
 
 constexpr size_t kParametersPerStatement = 2000;
+
+// Returns how many records, from `first` on, go into one statement.
+size_t RowsOfStatement(const RecordBatch& records, size_t first, size_t width) {
+  const size_t most =
+      std::min(kParametersPerStatement / width, records.size() - first);
+  size_t rows = 1;
+  for (size_t bytes = records.RecordBytes(first); rows < most; ++rows) {
+    bytes += records.RecordBytes(first + rows);
+    if (bytes > kStatementBytes) {
+      break;
+    }
+  }
+  return rows;
+}
 
 class ManyRowsWriter final : public Writer {
  public:
@@ -33,9 +48,8 @@ class ManyRowsWriter final : public Writer {
   absl::Status Insert(const RecordBatch& records, const Origin& origin,
                       bool upsert) {
     const size_t width = layout_.columns.size();
-    const size_t most = std::max<size_t>(kParametersPerStatement / width, 1);
-    for (size_t first = 0; first < records.size(); first += most) {
-      const size_t rows = std::min(most, records.size() - first);
+    for (size_t first = 0, rows = 0; first < records.size(); first += rows) {
+      rows = RowsOfStatement(records, first, width);
       BoundValues values(db_.dialect());
       for (size_t record = first; record < first + rows; ++record) {
         DQ_TRY(values.AddRecord(layout_.columns, records, record, origin));
