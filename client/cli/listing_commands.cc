@@ -184,7 +184,9 @@ std::vector<std::string> RecordCells(const ListedRecord& record, bool history) {
   const v1::Row& row = record.row();
   std::vector<std::string> cells = {std::to_string(record.position()),
                                     row.mode()};
-  cells.insert(cells.end(), row.values().begin(), row.values().end());
+  for (const std::string& value : row.values()) {
+    cells.push_back(Abbreviated(value));
+  }
   if (history) {
     cells.insert(cells.end(), {TimeCell(record.time()), record.luw_name(),
                                absl::StrJoin(record.confirmed_by(), ",")});

@@ -112,6 +112,15 @@ std::string Grouped(uint64_t count) {
   return fmt::format("{}", fmt::group_digits(count));
 }
 
+std::string Abbreviated(std::string_view value) {
+  constexpr size_t kLongestShownBytes = size_t{2} << 20;
+  constexpr size_t kBeginningBytes = 40;
+  return value.size() <= kLongestShownBytes
+             ? std::string(value)
+             : fmt::format("{}… ({})", utf8::Truncate(value, kBeginningBytes),
+                           Size(value.size()));
+}
+
 std::string Size(uint64_t bytes) {
   if (bytes < 1024) {
     return fmt::format("{} B", bytes);

@@ -35,6 +35,10 @@ size_t Width(std::string_view text);
 std::string Count(uint64_t count, std::string_view noun);
 // "17,818".
 std::string Grouped(uint64_t count);
+// Returns a value for people to read: whole or, if it has over 2 MiB, as its
+// beginning and its size.
+std::string Abbreviated(std::string_view value);
+
 // "310 B", "1.5 MiB".
 std::string Size(uint64_t bytes);
 // "45s", "3h 10m".

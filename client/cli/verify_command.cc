@@ -24,7 +24,7 @@ const char* DifferenceName(const Difference& difference) {
 
 std::string DifferenceLine(const Difference& difference) {
   const auto shown = [](const std::optional<std::string>& value) {
-    return value ? "'" + *value + "'" : "null";
+    return value ? "'" + Abbreviated(*value) + "'" : "null";
   };
   std::vector<std::string> key;
   key.reserve(difference.key.size());

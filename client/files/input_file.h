@@ -13,8 +13,9 @@
 
 namespace deltaq::files {
 
-// The longest line, or CSV record over several lines.
-inline constexpr size_t kMaxLineBytes = 16 << 20;
+// The longest line, or CSV record over several lines. It has room for the
+// server's largest record by default, even as hex.
+inline constexpr size_t kMaxLineBytes = 128 << 20;
 
 // Bytes that can be read more than once. What comes through a pipe is copied to
 // a nameless file under $TMPDIR.

@@ -208,6 +208,7 @@ absl::Status Admin::ListLuws(std::string_view source, Position after,
 absl::Status Admin::ListRecords(
     v1::ListRecordsRequest request,
     const Visitor<v1::ListRecordsResponse>& visit) const {
+  request.set_accepts_large_pages(true);
   return ForEachPage(*pool_, &AdminStub::ListRecords, request, visit);
 }
 

@@ -213,6 +213,7 @@ absl::Status Consumer::Read(const v1::Request& request,
   auto read = CallFor<v1::ReadRequest>(subscription_, request);
   read.set_system(pool_->options().system);
   read.set_encoding(v1::ENCODING_COLUMNS);
+  read.set_accepts_large_packages(true);
   PackageDecoder decoder(request, visit);
   Retry retry(*pool_);
   while (true) {

@@ -127,6 +127,13 @@ absl::Status ServerPool::StatusOf(const grpc::Status& status,
       status.error_message() == "Stream removed") {
     return absl::UnavailableError("the server closed the connection");
   }
+  // gRPC refuses such a message before the server can name its setting.
+  if (status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+      status.error_message().starts_with("Received message larger than max")) {
+    return absl::ResourceExhaustedError(
+        status.error_message() +
+        "; see the server's max_record_bytes and max_message_bytes");
+  }
   return {static_cast<absl::StatusCode>(status.error_code()),
           status.error_message()};
 }

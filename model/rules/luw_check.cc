@@ -133,10 +133,11 @@ absl::Status LuwCheck::CheckSizes(const RecordBatch& batch) const {
   }
   for (size_t index = 0; index < batch.size(); ++index) {
     if (const size_t bytes = batch.RecordBytes(index); bytes > limit) {
-      return RecordError(
-          Reason::kLimitExceeded, {options_.source, records_ + index + 1, ""},
-          fmt::format("the record has {} bytes, over the limit of {}", bytes,
-                      limit));
+      return RecordError(Reason::kLimitExceeded,
+                         {options_.source, records_ + index + 1, ""},
+                         fmt::format("the record has {} bytes, over the limit "
+                                     "of {} (max_record_bytes)",
+                                     bytes, limit));
     }
   }
   return absl::OkStatus();

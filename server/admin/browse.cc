@@ -1,7 +1,10 @@
 // The queue browser, and a key's history.
 
+#include <xxhash.h>
+
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "fmt/format.h"
 #include "model/wire/wire.h"
 #include "server/admin/calls.h"
@@ -52,12 +55,27 @@ absl::StatusOr<Selection> BrowseSelection(const v1::ListRecordsRequest& request,
   return selection;
 }
 
+// The checksum lets a reader see whether two long values differ.
+void Abbreviate(v1::Row& row, size_t max_value_bytes) {
+  for (std::string& value : *row.mutable_values()) {
+    if (value.size() > max_value_bytes) {
+      // Assigning could keep the long value's memory.
+      fmt::format("{}… ({} bytes, checksum {:016x})",
+                  utf8::Truncate(value, max_value_bytes), value.size(),
+                  XXH3_64bits(value.data(), value.size()))
+          .swap(value);
+    }
+  }
+}
+
 class RecordPage {
  public:
-  RecordPage(Selection selection, ByName<Position> pointers, int size)
+  RecordPage(Selection selection, ByName<Position> pointers,
+             const v1::ListRecordsRequest& request)
       : selection_(std::move(selection)),
         pointers_(std::move(pointers)),
-        size_(size) {}
+        size_(PageSize(request.page_size())),
+        max_value_bytes_(request.max_value_bytes()) {}
 
   // Adds the records from `first` on. If the page fills, returns the next
   // record.
@@ -75,11 +93,19 @@ class RecordPage {
       if (response.records_size() == size_ || bytes_ >= kPageBytes) {
         return i;
       }
+      v1::Row row = ToRow(records, i);
+      if (max_value_bytes_ != 0) {
+        Abbreviate(row, max_value_bytes_);
+      }
+      // A large record gets a page of its own.
+      if (bytes_ != 0 && row.ByteSizeLong() > kPageBytes) {
+        return i;
+      }
       v1::ListRecordsResponse::Record& record = *response.add_records();
       record.set_position(piece.entry->luws(luw).position());
       record.set_luw_name(piece.entry->luws(luw).name());
       record.set_allocated_time(ReportTime(piece.entry->time()));
-      *record.mutable_row() = ToRow(records, i);
+      *record.mutable_row() = std::move(row);
       for (const auto& [subscription, pointer] : pointers_) {
         if (Number(pointer) >= record.position()) {
           record.add_confirmed_by(subscription);
@@ -96,8 +122,24 @@ class RecordPage {
   Selection selection_;
   ByName<Position> pointers_;
   int size_;
+  size_t max_value_bytes_;
   size_t bytes_ = 0;
 };
+
+absl::StatusOr<v1::ListRecordsResponse> IfCallerTakes(
+    v1::ListRecordsResponse page, const v1::ListRecordsRequest& request) {
+  if (request.accepts_large_pages() || page.records().empty() ||
+      page.ByteSizeLong() <= kStockMessageBytes) {
+    return page;
+  }
+  return Error(Reason::kLimitExceeded,
+               fmt::format("a record of {} at position {} needs a page of {} "
+                           "bytes, and this caller takes at most 4 MiB; "
+                           "upgrade deltaq or its SDK, or in your own client "
+                           "set max_value_bytes or accepts_large_pages",
+                           request.source(), page.records(0).position(),
+                           page.ByteSizeLong()));
+}
 
 }  // namespace
 
@@ -157,8 +199,7 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(
   const Limits& limits = system.limits();
   DQ_ASSIGN(Selection selection,
             BrowseSelection(request, *definition.schema(), limits));
-  RecordPage page(std::move(selection), std::move(pointers),
-                  PageSize(request.page_size()));
+  RecordPage page(std::move(selection), std::move(pointers), request);
   for (const Field& field : definition.schema()->fields()) {
     *page.response.add_fields() = ToWire(field);
   }
@@ -175,10 +216,11 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(
   for (size_t read_bytes = 0;; token[2] = 0) {
     DQ_ASSIGN(const auto piece, pieces.Next());
     if (!piece) {
-      return std::move(page.response);
+      return IfCallerTakes(std::move(page.response), request);
     }
     std::optional<size_t> stop = 0;
     if (read_bytes < kStepsPerPage * limits.step_bytes) {
+      const auto turn = system.environment().AwaitTurn(piece->DecodedBytes());
       DQ_ASSIGN(const RecordBatch records,
                 piece->Decode(definition, definition.version()));
       read_bytes += records.bytes();
@@ -187,7 +229,7 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(
     if (stop) {
       page.response.set_next_page_token(FormatToken<3>(
           {Number(piece->begin.after), piece->begin.chunks, *stop}));
-      return std::move(page.response);
+      return IfCallerTakes(std::move(page.response), request);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <mutex>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -16,10 +17,26 @@ namespace deltaq::server {
 template <typename Response>
 using Reply = std::function<void(absl::StatusOr<Response>)>;
 
+// The largest message that a gRPC client takes with its default settings. A
+// message or a step of work beyond this size counts as large.
+inline constexpr size_t kStockMessageBytes = size_t{4} << 20;
+
+// Each value costs memory beside its bytes, so only a message with at most this
+// many may use `max_large_message_bytes`.
+inline constexpr size_t kMaxValuesOfLargeMessage = 500'000;
+
+// Returns a size of message that has room for such a record, even as hex.
+constexpr size_t MessageBytesFor(size_t record_bytes) {
+  return 2 * record_bytes + kStockMessageBytes;
+}
+
 // Sizes are of records in memory, that is, after decompression.
 struct Limits {
-  size_t max_record_bytes = size_t{1} << 20;
+  size_t max_record_bytes = size_t{40} << 20;
   size_t max_message_bytes = size_t{16} << 20;
+  // For a message that is large because its values are. It is never less than
+  // `max_message_bytes`.
+  size_t max_large_message_bytes = MessageBytesFor(max_record_bytes);
   uint64_t max_luw_bytes = uint64_t{1} << 40;
   size_t max_fields = 1000;
   // For each source system.
@@ -41,9 +58,21 @@ struct Limits {
 // All that an engine takes from the outside, so that a simulation can stand in
 // for it. Whatever it points to outlives the engine and its tasks.
 struct Environment {
+  // A step holds several copies of its records, so a server runs its large
+  // steps one at a time. If `bytes` is large, this blocks until it is the
+  // caller's turn, which lasts as long as the result.
+  // REQUIRES: during its turn, the caller waits for nothing but the store.
+  std::unique_lock<std::mutex> AwaitTurn(size_t bytes) const {
+    return large_steps != nullptr && bytes > kStockMessageBytes
+               ? std::unique_lock(*large_steps)
+               : std::unique_lock<std::mutex>();
+  }
+
   storage::Store* store = nullptr;
   // Shared by all engines of a server.
   ByteBudget* budget = nullptr;
+  // Also shared. It guards no data: see AwaitTurn. Null lets all steps overlap.
+  std::mutex* large_steps = nullptr;
   std::function<absl::Time()> now;
   std::function<uint64_t()> random;
   // Runs a task later, on a thread that may block.

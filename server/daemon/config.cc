@@ -122,9 +122,8 @@ std::vector<Setting> LimitSettings(Config& config) {
   Limits& limits = config.limits;
   CallLimits& calls = config.call_limits;
   return {
-      // A package holds up to a step and a record, and a gRPC client with
-      // default settings takes 4 MiB.
-      BytesKey("max_record_bytes", limits.max_record_bytes, 1, 2 * kMiB),
+      // A before and an after image must fit one package of 1 GiB as hex.
+      BytesKey("max_record_bytes", limits.max_record_bytes, 1, 128 * kMiB),
       BytesKey("step_bytes", limits.step_bytes, 1, kMiB),
       BytesKey("max_message_bytes", limits.max_message_bytes, 1, 1024 * kMiB),
       BytesKey("max_luw_bytes", limits.max_luw_bytes),
@@ -145,6 +144,7 @@ std::vector<Setting> LimitSettings(Config& config) {
       CountKey("max_reads", calls.max_reads),
       CountKey("max_calls", calls.max_calls),
       BytesKey("max_received_bytes", calls.max_received_bytes, 1, kMiB * kMiB),
+      BytesKey("max_sending_bytes", calls.max_sending_bytes),
   };
 }
 
@@ -253,6 +253,13 @@ absl::StatusOr<Config> ReadConfig(const std::filesystem::path& file) {
   if (top.Has("data") && top.Has("store")) {
     return top.Problem("store", "give either data or store, not both");
   }
+  // A max_message_bytes that the file sets holds for every message.
+  Limits& limits = config.limits;
+  const bool sets_message_bytes =
+      top.Has("limits") && top.Table("limits")->Has("max_message_bytes");
+  limits.max_large_message_bytes = std::max(
+      limits.max_message_bytes,
+      sets_message_bytes ? 0 : MessageBytesFor(limits.max_record_bytes));
   return config;
 }
 

@@ -52,8 +52,11 @@ absl::StatusOr<OpenedStore> OpenStore(const Config& config) {
 
 Environment EnvironmentOf(const Config& config, storage::Store& store,
                           ByteBudget& budget, Threads& threads) {
+  // Memory is the process's, so all its engines take turns.
+  static std::mutex large_steps;
   return {.store = &store,
           .budget = &budget,
+          .large_steps = &large_steps,
           .now = absl::Now,
           .random =
               [] {
@@ -95,6 +98,8 @@ class Daemon {
                                      addresses.grpc.port),
                .tls = config.tls,
                .max_message_bytes = config.limits.max_message_bytes,
+               .max_large_message_bytes = config.limits.max_large_message_bytes,
+               .max_values_of_large_message = kMaxValuesOfLargeMessage,
                .max_received_bytes = config.call_limits.max_received_bytes}) {}
 
   // The systems stop first, so that other servers take them over at once.

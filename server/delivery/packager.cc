@@ -2,9 +2,17 @@
 
 #include "model/codec/package.h"
 #include "model/wire/wire.h"
+#include "server/commit/environment.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
+namespace {
+
+// A larger record travels alone, so that a package is too large for a stock
+// client only if its one record is.
+constexpr size_t kLargeRecordBytes = size_t{1} << 20;
+
+}  // namespace
 
 Packager::Packager(PieceReader pieces, View view, Options options, Place from)
     : pieces_(std::move(pieces)),
@@ -16,17 +24,21 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
   const size_t limit = options_.package_bytes;
   RecordBatch package(view_.schema());
   while (package.bytes() < limit) {
-    DQ_ASSIGN(const bool more, Peek());
-    if (!more) {
+    DQ_ASSIGN(const size_t piece_bytes, NextPieceBytes());
+    if (!piece_ || (piece_bytes > kStockMessageBytes && !package.empty())) {
       break;
     }
     const std::optional<size_t> bytes = UnchangedBytes();
-    if (!bytes || *bytes > 2 * limit) {
-      DQ_TRY(Fill(package));
+    if (!bytes || *bytes > 2 * limit ||
+        (!options_.columns && *bytes >= limit / 32)) {
+      DQ_ASSIGN(const bool has_room, Fill(package));
+      if (!has_room) {
+        break;
+      }
       continue;
     }
     // A piece of a fair size goes out as it is stored.
-    if (options_.columns && *bytes >= limit / 32) {
+    if (*bytes >= limit / 32) {
       if (!package.empty()) {
         break;
       }
@@ -34,14 +46,11 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
       Pop();
       return records;
     }
-    if (*bytes >= limit / 32) {
-      DQ_TRY(Fill(package));
-    } else if (DecodePackage(piece_->chunk.package(), package).ok()) {
-      Pop();
-    } else {
+    if (!DecodePackage(piece_->chunk.package(), package).ok()) {
       return Damaged("records of " + options_.definition->name() +
                      " cannot be read");
     }
+    Pop();
   }
   if (package.empty()) {
     return std::nullopt;
@@ -53,6 +62,11 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
   records.set_source(options_.definition->name());
   *records.mutable_rows() = ToRows(package);
   return records;
+}
+
+absl::StatusOr<size_t> Packager::NextPieceBytes() {
+  DQ_ASSIGN(const bool more, Peek());
+  return more ? piece_->DecodedBytes() : 0;
 }
 
 absl::StatusOr<bool> Packager::Peek() {
@@ -92,7 +106,7 @@ std::optional<size_t> Packager::UnchangedBytes() const {
   return size->bytes;
 }
 
-absl::Status Packager::Fill(RecordBatch& package) {
+absl::StatusOr<bool> Packager::Fill(RecordBatch& package) {
   if (!converted_) {
     DQ_ASSIGN(RecordBatch queued,
               piece_->Decode(*options_.definition, options_.schema_version));
@@ -101,11 +115,18 @@ absl::Status Packager::Fill(RecordBatch& package) {
   }
   const size_t begin = std::min<size_t>(place_.records, converted_->size());
   size_t end = converted_->size();
+  bool has_room = true;
   if (size_t bytes = package.bytes();
       bytes + converted_->bytes() > options_.package_bytes) {
     for (end = begin;
          end < converted_->size() && bytes < options_.package_bytes; ++end) {
-      bytes += converted_->RecordBytes(end);
+      const size_t record_bytes = converted_->RecordBytes(end);
+      if (record_bytes > kLargeRecordBytes &&
+          (end > begin || !package.empty())) {
+        has_room = false;
+        break;
+      }
+      bytes += record_bytes;
     }
   }
   package.Append(*converted_, begin, end);
@@ -113,7 +134,7 @@ absl::Status Packager::Fill(RecordBatch& package) {
   if (end == converted_->size()) {
     Pop();
   }
-  return absl::OkStatus();
+  return has_room;
 }
 
 v1::Records Packager::Wrap(std::string package) const {

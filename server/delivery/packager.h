@@ -38,6 +38,10 @@ class Packager {
   // Returns nullopt at the end, and kPurged if any LUW of the range is missing.
   absl::StatusOr<std::optional<v1::Records>> Next();
 
+  // Returns the decoded size of the piece with which Next will begin, or 0 at
+  // the end. Next adds no large piece to a package that has records.
+  absl::StatusOr<size_t> NextPieceBytes();
+
   const Place& place() const { return place_; }
 
  private:
@@ -46,7 +50,9 @@ class Packager {
   void Pop();
   // The size of the next piece, if its records need no conversion.
   std::optional<size_t> UnchangedBytes() const;
-  absl::Status Fill(RecordBatch& package);
+  // Adds records of the next piece. Returns false if a large record follows,
+  // which needs a package of its own.
+  absl::StatusOr<bool> Fill(RecordBatch& package);
   v1::Records Wrap(std::string package) const;
 
   PieceReader pieces_;

@@ -56,6 +56,8 @@ struct Delivery::Reader {
   absl::StatusOr<bool> CheckAttempt() const;
   // Whether a refill has discarded the present section's records.
   bool SectionWasDiscarded() const;
+  absl::StatusOr<std::optional<v1::Records>> NextRecords();
+  absl::Status CheckSize(const v1::ReadResponse& response) const;
   absl::StatusOr<std::optional<v1::ReadResponse>> Next();
 
   std::shared_ptr<System> system;
@@ -63,6 +65,7 @@ struct Delivery::Reader {
   stored::Request request;
   std::vector<Section> sections;
   bool columns = false;
+  bool accepts_large_packages = false;
   std::shared_ptr<void> reading;
 
   size_t section = 0;
@@ -144,13 +147,34 @@ bool Delivery::Reader::SectionWasDiscarded() const {
          });
 }
 
+absl::StatusOr<std::optional<v1::Records>> Delivery::Reader::NextRecords() {
+  DQ_ASSIGN(const size_t bytes, packager->NextPieceBytes());
+  const auto turn = system->environment().AwaitTurn(bytes);
+  return packager->Next();
+}
+
+absl::Status Delivery::Reader::CheckSize(
+    const v1::ReadResponse& response) const {
+  if (accepts_large_packages || response.ByteSizeLong() <= kStockMessageBytes) {
+    return absl::OkStatus();
+  }
+  return Error(
+      Reason::kLimitExceeded,
+      fmt::format("a record of {} in request {} needs a package of {} bytes, "
+                  "and this reader takes at most 4 MiB; "
+                  "upgrade deltaq or its SDK, or in your own client raise "
+                  "gRPC's receive limit and set accepts_large_packages",
+                  response.records().source(), request.id(),
+                  response.ByteSizeLong()));
+}
+
 absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
   DQ_ASSIGN(const bool delivered, CheckAttempt());
   for (; section < sections.size(); ++section, packager.reset()) {
     if (!packager) {
       DQ_TRY(BeginSection(std::nullopt));
     }
-    absl::StatusOr<std::optional<v1::Records>> next = packager->Next();
+    absl::StatusOr<std::optional<v1::Records>> next = NextRecords();
     if (SectionWasDiscarded()) {
       continue;
     }
@@ -162,6 +186,7 @@ absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
       response.set_cursor(
           FormatToken(Cursor{request.id(), section, Number(place.log.after),
                              place.log.chunks, place.luws, place.records}));
+      DQ_TRY(CheckSize(response));
       return response;
     }
   }
@@ -208,6 +233,7 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
   DQ_TRY(CheckRepeatable(reader->request, reader->subscriber));
   reader->ListSections();
   reader->columns = request.encoding() == v1::ENCODING_COLUMNS;
+  reader->accepts_large_packages = request.accepts_large_packages();
   reader->reading = system.BeginReading(id);
   DQ_TRY(reader->Resume(request.cursor()));
   return std::make_unique<Delivery>(std::move(reader));

@@ -45,6 +45,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
     }
     DQ_ASSIGN(std::optional<RecordBatch> rows, reader_->Next());
     if (rows) {
+      const auto turn = system_->environment().AwaitTurn(rows->bytes());
       if (adjustment_) {
         rows = adjustment_->ImagesFor(*rows);
       }

@@ -14,6 +14,12 @@ namespace deltaq::server {
 // The descriptors of the Producer, Consumer and Admin services.
 std::vector<const google::protobuf::ServiceDescriptor*> ServiceDescriptors();
 
+// A message that passes both of these is refused before it is parsed.
+struct ParseLimits {
+  size_t bytes = 0;
+  size_t values = 0;
+};
+
 // Hands each gRPC call to the Service.
 //
 // It takes the place of generated code, and treats every call as a stream of
@@ -22,13 +28,14 @@ std::vector<const google::protobuf::ServiceDescriptor*> ServiceDescriptors();
 // gRPC's few threads, and a malformed message gets an error that says so.
 class GrpcDispatcher : public grpc::CallbackGenericService {
  public:
-  explicit GrpcDispatcher(Service& service);
+  GrpcDispatcher(Service& service, ParseLimits limits);
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override;
 
  private:
   Service& service_;
+  const ParseLimits limits_;
   // Maps a path such as "/deltaq.v1.Producer/Push" to the method's name.
   std::map<std::string, std::string_view> methods_;
 };

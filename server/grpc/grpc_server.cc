@@ -1,5 +1,6 @@
 #include "server/grpc/grpc_server.h"
 
+#include <algorithm>
 #include <chrono>
 #include <random>
 #include <utility>
@@ -84,16 +85,19 @@ void ConfigureConnections(grpc::ServerBuilder& builder) {
 }
 
 void ConfigureMemory(grpc::ServerBuilder& builder, const GrpcOptions& options) {
-  builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
+  builder.SetMaxReceiveMessageSize(
+      static_cast<int>(options.max_large_message_bytes));
   // gRPC inflates a message whole before it checks the size, and a few
   // megabytes can hold gigabytes. Packages have a compression of their own.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   // The quota limits the memory of messages that are still arriving.
-  builder.SetResourceQuota(grpc::ResourceQuota()
-                               .Resize(2 * options.max_received_bytes +
-                                       8 * options.max_message_bytes)
-                               .SetMaxThreads(kMaxReflectionThreads));
+  builder.SetResourceQuota(
+      grpc::ResourceQuota()
+          .Resize(2 * options.max_received_bytes +
+                  std::max(8 * options.max_message_bytes,
+                           options.max_large_message_bytes))
+          .SetMaxThreads(kMaxReflectionThreads));
 }
 
 }  // namespace
@@ -107,8 +111,11 @@ struct GrpcServer::State {
   std::unique_ptr<IdlePing> idle_ping;
 };
 
-GrpcServer::GrpcServer(Service& service, GrpcOptions options)
-    : state_(new State{service, std::move(options), GrpcDispatcher(service)}) {}
+GrpcServer::GrpcServer(Service& service, const GrpcOptions& options)
+    : state_(new State{
+          service, options,
+          GrpcDispatcher(service, {options.max_message_bytes,
+                                   options.max_values_of_large_message})}) {}
 
 GrpcServer::~GrpcServer() = default;
 

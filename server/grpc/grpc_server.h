@@ -15,7 +15,10 @@ struct GrpcOptions {
   // A numeric HOST:PORT. Port 0 picks a free port.
   std::string listen;
   std::optional<TlsSettings> tls;
+  // As in Limits.
   size_t max_message_bytes = 0;
+  size_t max_large_message_bytes = 0;
+  size_t max_values_of_large_message = 0;
   // As in CallLimits. It sizes gRPC's own buffers.
   size_t max_received_bytes = 0;
 };
@@ -25,7 +28,7 @@ struct GrpcOptions {
 class GrpcServer {
  public:
   // REQUIRES: `service` outlives this object.
-  GrpcServer(Service& service, GrpcOptions options);
+  GrpcServer(Service& service, const GrpcOptions& options);
   ~GrpcServer();
 
   // Starts listening, and returns the port. Fails if it cannot listen, or if

@@ -57,27 +57,33 @@ uint64_t HashRecords(const RecordBatch& records,
 
 }  // namespace
 
-size_t DecodedBytes(const v1::Records& records, const Definition& definition) {
+DecodedSize MeasureRecords(const v1::Records& records,
+                           const Definition& definition) {
   // Even a null takes a slot, and fields that the producer left out are null.
-  const size_t least_record_bytes = 8 * definition.schema()->size();
+  constexpr size_t kSlotBytes = 8;
+  const size_t fields = definition.schema()->size();
   if (records.has_rows()) {
-    return records.rows().ByteSizeLong() +
-           records.rows().rows_size() * least_record_bytes;
+    const size_t values = records.rows().rows_size() * fields;
+    return {records.rows().ByteSizeLong() + values * kSlotBytes, values};
   }
   const PackageSize size =
       MeasurePackage(records.columns().package()).value_or(PackageSize{});
-  return std::max(size.bytes, size.records * least_record_bytes);
+  const size_t values = size.records * fields;
+  return {std::max(size.bytes, values * kSlotBytes), values};
 }
 
-absl::Status CheckMessageBytes(size_t decoded_bytes, const Limits& limits) {
-  if (decoded_bytes <= limits.max_message_bytes) {
+absl::Status CheckMessageSize(const DecodedSize& size, const Limits& limits) {
+  const size_t limit = size.values <= kMaxValuesOfLargeMessage
+                           ? limits.max_large_message_bytes
+                           : limits.max_message_bytes;
+  if (size.bytes <= limit) {
     return absl::OkStatus();
   }
-  return Error(
-      Reason::kLimitExceeded,
-      fmt::format("the message's records take {} bytes when decoded, "
-                  "over the limit of {}; upload them in smaller packages",
-                  decoded_bytes, limits.max_message_bytes));
+  return Error(Reason::kLimitExceeded,
+               fmt::format("the message's records take {} bytes when decoded, "
+                           "over the limit of {} (max_message_bytes); upload "
+                           "them in smaller packages",
+                           size.bytes, limit));
 }
 
 Intake::Intake(DefinitionPtr definition, const Limits& limits, Options options)
@@ -86,7 +92,9 @@ Intake::Intake(DefinitionPtr definition, const Limits& limits, Options options)
               .process = definition_->process,
               .whole_content = options.whole_content,
               .max_record_bytes = limits.max_record_bytes,
-              .max_held_bytes = limits.max_message_bytes}),
+              .max_held_bytes =
+                  std::min(limits.max_message_bytes + limits.max_record_bytes,
+                           limits.max_large_message_bytes)}),
       hashed_(options.hashed),
       hash_(hashed_ ? Hash(definition_->name(), options.whole_content) : 0) {}
 

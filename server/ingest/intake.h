@@ -10,11 +10,18 @@
 
 namespace deltaq::server {
 
-// The memory that the records will take once they are decoded, known
-// beforehand.
-size_t DecodedBytes(const v1::Records& records, const Definition& definition);
+// What records will take once they are decoded.
+struct DecodedSize {
+  size_t bytes = 0;
+  size_t values = 0;
+};
 
-absl::Status CheckMessageBytes(size_t decoded_bytes, const Limits& limits);
+// Measures records without decoding them.
+DecodedSize MeasureRecords(const v1::Records& records,
+                           const Definition& definition);
+
+// Fails if one message may not hold that much.
+absl::Status CheckMessageSize(const DecodedSize& size, const Limits& limits);
 
 // Takes in one DataSource's records of one LUW: decodes, hashes and checks
 // them. It needs no lock, and runs outside the commit.

@@ -1,5 +1,7 @@
 #include "server/ingest/large_luw.h"
 
+#include <algorithm>
+
 #include "server/state/staged_rows.h"
 
 namespace deltaq::server {
@@ -74,11 +76,15 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
   absl::Status StageNextChanges() {
     Work& work = work_[current_];
     LargePart& part = luw_.parts[current_];
+    const auto turn = AwaitTurn();
     DQ_ASSIGN(std::optional<Changes> changes, work.pass->Next(staged_rows_));
     if (!changes) {
       ++current_;
       return absl::OkStatus();
     }
+    // A snapshot or a reversal can meet large rows that it did not bring.
+    luw_.largest_package_bytes =
+        std::max(luw_.largest_package_bytes, changes->images.bytes());
     work.figures += changes->figures;
     work.corrected += changes->corrected;
     work.overridden_rows += changes->overridden_rows;
@@ -148,7 +154,10 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
   }
 
   void ApplyRows() {
-    const absl::StatusOr<bool> more = applier_->Step();
+    const absl::StatusOr<bool> more = [this] {
+      const auto turn = AwaitTurn();
+      return applier_->Step();
+    }();
     if (more.value_or(false)) {
       Post(&LargeLuwJob::ApplyRows);
       return;
@@ -192,6 +201,10 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     } else {
       Finish(*answer_);
     }
+  }
+
+  std::unique_lock<std::mutex> AwaitTurn() const {
+    return system_->environment().AwaitTurn(luw_.largest_package_bytes);
   }
 
   void Post(void (LargeLuwJob::*next)()) {

@@ -48,6 +48,8 @@ struct LargeLuw {
   // They name different DataSources.
   std::vector<LargePart> parts;
   Staging staging;
+  // The size of its largest package, or 0 if that is not known.
+  size_t largest_package_bytes = 0;
 };
 
 void StoreLargeLuw(System& system, LargeLuw luw, Reply<v1::PushResponse> reply);

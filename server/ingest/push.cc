@@ -176,17 +176,29 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
     }
     return absl::OkStatus();
   }));
-  size_t bytes = 0;
+  DecodedSize size;
   size_t overhead = 0;
   for (const v1::Luw& luw : request.luws()) {
     overhead += kOverheadBytes * (1 + luw.records_size());
     for (const v1::Records& records : luw.records()) {
-      const DefinitionPtr& definition = definitions[records.source()];
-      bytes += definition ? DecodedBytes(records, *definition) : 0;
+      if (const DefinitionPtr& definition = definitions[records.source()]) {
+        const DecodedSize added = MeasureRecords(records, *definition);
+        size.bytes += added.bytes;
+        size.values += added.values;
+      }
     }
   }
-  DQ_TRY(CheckMessageBytes(std::max(bytes, overhead), system.limits()));
-  message->lease = system.environment().budget->TryLease(bytes + overhead);
+  DQ_TRY(CheckMessageSize(size, system.limits()));
+  // Overhead is no large value, so it gets no more room than small values do.
+  DQ_TRY(CheckMessageSize({.bytes = overhead, .values = overhead},
+                          system.limits()));
+  // Large records are also copied into rows, images and the store's batch.
+  constexpr size_t kCopiesOfLargeRecords = 4;
+  const size_t copies = size.bytes > system.limits().max_message_bytes
+                            ? kCopiesOfLargeRecords
+                            : 1;
+  message->lease =
+      system.environment().budget->TryLease(copies * size.bytes + overhead);
   if (!message->lease) {
     return Error(Reason::kOverloaded,
                  "the server has too much work in flight; try again shortly");

@@ -96,6 +96,7 @@ class Upload::Receiver {
   ByName<Part> parts_;
   uint64_t bytes_ = 0;
   uint64_t unflushed_bytes_ = 0;
+  size_t largest_message_bytes_ = 0;
   // Is set if this upload was refused, but an earlier copy of it is stored.
   std::optional<v1::PushResponse> first_answer_;
 };
@@ -198,16 +199,18 @@ absl::Status Upload::Receiver::Receive(v1::Records records) {
     DQ_ASSIGN(part, AddPart(records.source()));
   }
   const Limits& limits = system_->limits();
-  const size_t added = DecodedBytes(records, *part->intake.definition());
-  DQ_TRY(CheckMessageBytes(added, limits));
-  bytes_ += added;
+  const DecodedSize added = MeasureRecords(records, *part->intake.definition());
+  DQ_TRY(CheckMessageSize(added, limits));
+  bytes_ += added.bytes;
+  largest_message_bytes_ = std::max(largest_message_bytes_, added.bytes);
   if (bytes_ > limits.max_luw_bytes) {
     return Error(Reason::kLimitExceeded,
                  fmt::format("the LUW is over the limit of {} bytes; split it",
                              limits.max_luw_bytes));
   }
+  const auto turn = system_->environment().AwaitTurn(added.bytes);
   DQ_TRY(part->intake.Add(std::move(records)));
-  unflushed_bytes_ += added;
+  unflushed_bytes_ += added.bytes;
   return unflushed_bytes_ >= limits.step_bytes / 2 ? Flush() : absl::OkStatus();
 }
 
@@ -290,7 +293,7 @@ void Upload::Receiver::Commit(const v1::UploadCommit& commit,
   }
   StoreLargeLuw(*system_,
                 {header_.sequence(), std::move(header), std::move(parts),
-                 std::move(staging_)},
+                 std::move(staging_), largest_message_bytes_},
                 std::move(reply));
 }
 

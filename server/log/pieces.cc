@@ -1,5 +1,6 @@
 #include "server/log/pieces.h"
 
+#include "model/codec/package.h"
 #include "server/format/parse.h"
 #include "server/log/chunk.h"
 #include "server/log/segment.h"
@@ -12,6 +13,10 @@ uint64_t Piece::luws_before() const {
 
 uint64_t Piece::luws_after() const {
   return luws_before() + (end.chunks == 0 ? end_luw - first_luw : 0);
+}
+
+size_t Piece::DecodedBytes() const {
+  return MeasurePackage(chunk.package()).value_or(PackageSize{}).bytes;
 }
 
 absl::StatusOr<RecordBatch> Piece::Decode(const Definition& definition,

@@ -24,6 +24,9 @@ struct Piece {
   uint64_t luws_before() const;
   uint64_t luws_after() const;
 
+  // The size of the whole chunk's records, or 0 if it is damaged.
+  size_t DecodedBytes() const;
+
   // Returns the records under the schema of their own or a later version.
   absl::StatusOr<RecordBatch> Decode(const Definition& definition,
                                      uint32_t version) const;

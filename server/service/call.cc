@@ -34,6 +34,12 @@ void Call::Send(const Message& message, std::function<void()> then) {
   }
 }
 
+absl::Status Call::ReserveLargePackage(size_t bytes) {
+  const MutexLock lock(mutex_);
+  DQ_ASSIGN(package_quota_, service_->quotas_.ReserveLargePackage(bytes));
+  return absl::OkStatus();
+}
+
 void Call::KeepAlive(std::shared_ptr<void> handler) {
   const MutexLock lock(mutex_);
   if (!finished_) {
@@ -75,6 +81,7 @@ void Call::OnWritten(bool ok) {
   {
     const MutexLock lock(mutex_);
     then.swap(after_send_);
+    package_quota_.reset();
   }
   if (!ok) {
     OnCancelled();

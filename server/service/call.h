@@ -61,6 +61,9 @@ class Call : public std::enable_shared_from_this<Call> {
   // REQUIRES: no other Send is pending, and `then` does not block.
   void Send(const Message& message, std::function<void()> then);
 
+  // Counts a large package against its quota until the next Send is written.
+  absl::Status ReserveLargePackage(size_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+
   // Keeps `handler` alive until the call ends. A handler needs this to wait
   // while no Receive or Send holds it.
   void KeepAlive(std::shared_ptr<void> handler);
@@ -154,6 +157,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::function<void()> after_send_ ABSL_GUARDED_BY(mutex_);
   // The last message counts against the quota until the handler moves on.
   ByteBudget::Lease message_quota_ ABSL_GUARDED_BY(mutex_);
+  ByteBudget::Lease package_quota_ ABSL_GUARDED_BY(mutex_);
   std::optional<Clock::time_point> push_arrival_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<void> handler_ ABSL_GUARDED_BY(mutex_);
 };

@@ -21,6 +21,8 @@ struct CallLimits {
   size_t max_calls = 4096;
   // The total size of the messages that have arrived and are being handled.
   size_t max_received_bytes = size_t{128} << 20;
+  // The total size of the large packages that readers have yet to take.
+  size_t max_sending_bytes = size_t{128} << 20;
 };
 
 // The limit that a method's calls count against.
@@ -34,7 +36,8 @@ class Quotas {
       : calls_(limits.max_calls),
         streams_(limits.max_streams),
         reads_(limits.max_reads),
-        received_bytes_(limits.max_received_bytes) {}
+        received_bytes_(limits.max_received_bytes),
+        sending_bytes_(limits.max_sending_bytes) {}
 
   absl::StatusOr<ByteBudget::Lease> ReserveCall(Quota quota) {
     if (quota == Quota::kStreams) {
@@ -54,6 +57,10 @@ class Quotas {
     return Reserve(received_bytes_, bytes, "max_received_bytes");
   }
 
+  absl::StatusOr<ByteBudget::Lease> ReserveLargePackage(size_t bytes) {
+    return Reserve(sending_bytes_, bytes, "max_sending_bytes");
+  }
+
  private:
   static absl::StatusOr<ByteBudget::Lease> Reserve(ByteBudget& budget,
                                                    size_t amount,
@@ -71,6 +78,7 @@ class Quotas {
   ByteBudget streams_;
   ByteBudget reads_;
   ByteBudget received_bytes_;
+  ByteBudget sending_bytes_;
 };
 
 }  // namespace deltaq::server

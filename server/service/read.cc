@@ -21,8 +21,17 @@ class ReadStream : public std::enable_shared_from_this<ReadStream> {
   }
 
  private:
+  absl::StatusOr<std::optional<v1::ReadResponse>> NextPackage() {
+    DQ_ASSIGN(std::optional<v1::ReadResponse> package, delivery_->Next());
+    if (const size_t bytes = package ? package->ByteSizeLong() : 0;
+        bytes > kStockMessageBytes) {
+      DQ_TRY(call_->ReserveLargePackage(bytes));
+    }
+    return package;
+  }
+
   void SendNext() {
-    const auto package = delivery_->Next();
+    const auto package = NextPackage();
     if (!package.ok() || !package->has_value()) {
       // This comes first, so that the client's next Open finds no reader.
       delivery_.reset();

@@ -13,6 +13,10 @@
 namespace deltaq::server {
 namespace {
 
+// The images of one batch are stored as one package. A larger one could be
+// written, but never read again.
+constexpr size_t kMaxImageBytes = size_t{1} << 30;
+
 std::string Shown(const FieldType& type, const Value& value) {
   constexpr size_t kMaxShown = 60;
   if (IsNull(value)) {
@@ -151,7 +155,19 @@ absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor) {
   for (size_t i = 0; i < pushed.records.size(); ++i) {
     DQ_TRY(completion.Take(i));
   }
-  return std::move(editor).Finish();
+  const std::string source = editor.definition().name();
+  Changes changes = std::move(editor).Finish();
+  if (changes.images.bytes() > kMaxImageBytes) {
+    return Error(
+        Reason::kLimitExceeded,
+        fmt::format(
+            "with the rows of {} that they replace or delete, {} records take "
+            "{} bytes, over the limit of {} for one package; "
+            "push them in several LUWs, or push a snapshot",
+            source, pushed.records.size(), changes.images.bytes(),
+            kMaxImageBytes));
+  }
+  return changes;
 }
 
 absl::StatusOr<Changes> Track(PushedRecords pushed, RowEditor editor) {

@@ -66,7 +66,7 @@ def test_wrong_usage_exits_with_2_and_says_why(flags, problem):
     ('[limits]\nmax_luw_bytes = "1GB"', "limits.max_luw_bytes must be a number of bytes"),
     ("[limits]\nmax_luw_bytes = -1", "limits.max_luw_bytes must be a number of bytes"),
     ('[limits]\nmax_luw_bytes = "99999999999TiB"', "limits.max_luw_bytes must be a number"),
-    ('[limits]\nmax_record_bytes = "4MiB"', "limits.max_record_bytes must be at most"),
+    ('[limits]\nmax_record_bytes = "1GiB"', "limits.max_record_bytes must be at most"),
     ("[limits]\nluw_name_window = 7", "limits.luw_name_window must be a duration"),
     ("[tokens]", "written as [[tokens]]"),
     (TOKEN, "either secret or secret_file"),

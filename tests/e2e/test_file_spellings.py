@@ -127,7 +127,7 @@ def test_what_could_be_misread_is_refused_at_its_line(sales):
         (CLEAN.encode("utf-16"), ["--encoding"]),
         ("4711,x,2026-03-01,1.00\n", ["no header"]),
         ('{"DOC": 1, "NAME": {"a": 1}, "DAY": null, "AMOUNT": 1}\n', ["line 1", "NAME", "flat"]),
-        (CLEAN + "4713," + "x" * (17 << 20), ["line 4", "16 MiB"]),
+        (CLEAN + "4713," + "x" * (129 << 20), ["line 4", "128 MiB"]),
     ]:
         message = refusal(sales, content)
         assert all(word in message for word in words), message

@@ -11,6 +11,8 @@ const PAGE_SIZE = 100;
 // A search for rare records stops after this many short pages, and offers to go on.
 const CALLS_A_PAGE = 20;
 const LONG_VALUE = 120;
+// The server cuts longer values, and adds their size and checksum, so changes still show.
+const MAX_VALUE_BYTES = 64 * 1024;
 
 /** A filter in the address is FIELD,OPTION,LOW,HIGH, each part encoded. */
 function rangeOf(filter) {
@@ -36,6 +38,7 @@ async function readRecords(request) {
 export async function recordBrowser({ system, route: { parameters }, once }, source, fields) {
   const request = {
     ...pageRequest(system, source),
+    maxValueBytes: MAX_VALUE_BYTES,
     key: parameters.getAll("key"),
     selections: parameters.getAll("where").map(rangeOf),
   };
