@@ -210,11 +210,7 @@ std::optional<stored::ViewChange> ChangeOfView(const stored::Pointer& pointer,
   if (instruction.reload()) {
     return ReplaceRows(change.value_or(stored::ViewChange()));
   }
-  // What a target held before a refill is no base for any delta.
-  const bool was_refilled =
-      pointer.views().contains(wanted.source) &&
-      FindConfirmedView(pointer, *source.definition) == nullptr;
-  if (change && !was_refilled &&
+  if (change &&
       instruction.without_data_version() == source.definition->version()) {
     change->set_replaces_rows(false);
     change->clear_adjustment();

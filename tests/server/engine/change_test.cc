@@ -381,18 +381,5 @@ TEST_F(ChangeTest, ASnapshotsSelectionNeverPassesToAnotherField) {
   EXPECT_THAT(State(), testing::Contains("N,2,b,20,a"));
 }
 
-TEST_F(ChangeTest, AnAlterationWithoutDataDoesNotCallOffARefill) {
-  Begin();
-  ASSERT_EQ(Redefine({kKey, "fields { name: 'C' type: 'int' }", kFigure},
-                     "allow_refill: true"),
-            "OK");
-  ASSERT_TRUE(Snapshot({",1,5,10"}).ok());
-  ASSERT_TRUE(Apply("t", "AIM", "keep_state: true").ok());
-  ASSERT_TRUE(Push("t", {",7,x,1"}).ok());
-  ASSERT_EQ(Alter(Of("t") + Of("s"), "without_data: true"), "OK");
-  EXPECT_THAT(PullChange(), ElementsAre("N,1,5,10"));
-  EXPECT_EQ(change, "replaces_rows: true");
-}
-
 }  // namespace
 }  // namespace deltaq::server
