@@ -25,7 +25,7 @@ absl::Status RunLoad(const Invocation& call) {
 
   uint64_t requests = 0;
   uint64_t records = 0;
-  LoadOptions options = ReportingOptions();
+  LoadOptions options = LoadOptionsOf(call);
   options.init_without_data = call.Text("--mode") == "init-no-data";
   options.replace_unknown_history = call.Has("--mode");
   options.on_commit = [&, report = options.on_commit](const auto& request,

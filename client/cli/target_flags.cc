@@ -1,5 +1,6 @@
 #include "client/cli/target_flags.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "base/try.h"
@@ -8,6 +9,47 @@
 #include "fmt/format.h"
 
 namespace deltaq::cli {
+namespace {
+
+// Returns the value of a flag that was given without "SOURCE=".
+std::optional<std::string> ValueForAll(const Invocation& call,
+                                       const std::string& flag) {
+  for (const std::string& text : call.Texts(flag)) {
+    if (text.find('=') == std::string::npos) {
+      return text;
+    }
+  }
+  return std::nullopt;
+}
+
+// Returns the subscription's DataSources, and those that it no longer has but
+// a flag names, because an unconfirmed request may still have them.
+std::vector<std::string> SourcesToLoad(
+    const Invocation& call, const v1::DescribeSubscriptionResponse& described) {
+  std::vector<std::string> sources;
+  for (const v1::SourceView& view : described.sources()) {
+    sources.push_back(view.source());
+  }
+  const auto add_if_named = [&](const std::string& source) {
+    const auto names_it = [&](const std::string& text) {
+      return text.starts_with(source + "=");
+    };
+    if (std::ranges::count(sources, source) == 0 &&
+        (std::ranges::any_of(call.Texts("--as"), names_it) ||
+         std::ranges::any_of(call.Texts("--table"), names_it))) {
+      sources.push_back(source);
+    }
+  };
+  for (const std::string& source : described.status().changed_sources()) {
+    add_if_named(source);
+  }
+  for (const auto& view : described.status().open_request().sources()) {
+    add_if_named(view.source());
+  }
+  return sources;
+}
+
+}  // namespace
 
 std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
   std::vector<Flag> flags = {
@@ -24,7 +66,18 @@ std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
       {.name = "--table",
        .value = "[SOURCE=]TABLE",
        .help = "The table, if not named after the DataSource",
-       .repeated = true}};
+       .repeated = true},
+      {.name = "--schema",
+       .value = "SCHEMA",
+       .help = "The existing schema that holds the tables"},
+      {.name = "--max-luws",
+       .value = "N",
+       .help = "End each delta after this many LUWs",
+       .type = Flag::Type::kNumber},
+      {.name = "--max-records",
+       .value = "N",
+       .help = "End each delta with the LUW that reaches this many records",
+       .type = Flag::Type::kNumber}};
   flags.insert(flags.end(), others.begin(), others.end());
   return flags;
 }
@@ -32,13 +85,20 @@ std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
 absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
     const Invocation& call, const Consumer& consumer) {
   DQ_ASSIGN(const auto described, consumer.Describe());
-  std::vector<std::string> sources;
-  for (const v1::SourceView& view : described.sources()) {
-    sources.push_back(view.source());
-  }
+  const std::vector<std::string> sources = SourcesToLoad(call, described);
   DQ_ASSIGN(auto kinds, ValuesBySource(call, "--as", sources));
   DQ_ASSIGN(auto tables, ValuesBySource(call, "--table", sources));
-  std::map<std::string, load::Destination> destinations;
+  if (call.Has("--schema") && call.Text("--schema").empty()) {
+    return UsageError("--schema needs the name of a schema");
+  }
+  load::SqlTargetOptions options{
+      .url = call.Text("--into"),
+      .schema = call.Text("--schema"),
+      .subscriber = {call.Text("--system", ClientOptions().system),
+                     consumer.subscription()},
+      .other_kind = ParseKind(ValueForAll(call, "--as").value_or("")),
+      .other_table = ValueForAll(call, "--table"),
+      .notify = [](std::string_view sentence) { Say(sentence); }};
   for (const std::string& source : sources) {
     const std::optional<TargetKind> kind = ParseKind(kinds[source]);
     if (!kind) {
@@ -46,19 +106,23 @@ absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
           fmt::format("--as needs dso, dso-sum, cube or psa for {}, not '{}'",
                       source, kinds[source]));
     }
-    destinations[source] = {tables.emplace(source, source).first->second,
-                            *kind};
+    const std::string& table = tables.emplace(source, source).first->second;
+    if (table.find('.') != std::string::npos) {
+      Warn(
+          fmt::format("--table {0} means a table called \"{0}\". To "
+                      "choose a schema, use --schema",
+                      table));
+    }
+    options.destinations[source] = {table, *kind};
   }
-  return std::make_unique<load::SqlTarget>(
-      call.Text("--into"),
-      load::Subscriber{call.Text("--system", ClientOptions().system),
-                       consumer.subscription()},
-      std::move(destinations));
+  return std::make_unique<load::SqlTarget>(std::move(options));
 }
 
-LoadOptions ReportingOptions() {
+LoadOptions LoadOptionsOf(const Invocation& call) {
   const auto bar = std::make_shared<std::optional<Progress>>();
   LoadOptions options;
+  options.max_luws = call.Number("--max-luws").value_or(0);
+  options.max_records = call.Number("--max-records").value_or(0);
   options.on_progress = [bar](const v1::Request& request, uint64_t records) {
     if (!*bar) {
       bar->emplace("loading", request.totals().records());
@@ -67,8 +131,9 @@ LoadOptions ReportingOptions() {
   };
   options.on_commit = [bar](const v1::Request& request, uint64_t records) {
     bar->reset();
+    const char* mode = request.has_start() ? "delta" : "init";
     Say(fmt::format("loaded {} {}: {}, through position {}",
-                    request.has_start() ? "delta" : "init", request.id(),
+                    request.changes() ? "change" : mode, request.id(),
                     Count(records, "record"), request.end().position()));
   };
   options.on_notice = [bar](std::string_view sentence) {

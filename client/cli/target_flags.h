@@ -19,7 +19,8 @@ std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others);
 absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
     const Invocation& call, const Consumer& consumer);
 
-// Options that report progress, requests and retries on standard error.
-LoadOptions ReportingOptions();
+// Returns options with the flags' limits, which report progress, requests and
+// retries on standard error.
+LoadOptions LoadOptionsOf(const Invocation& call);
 
 }  // namespace deltaq::cli

@@ -106,7 +106,7 @@ bool CallsForInit(const absl::Status& status) {
 absl::Status Repair(const Invocation& call, const Client& client,
                     load::SqlTarget& target) {
   Say("repairing with a new init");
-  LoadOptions options = ReportingOptions();
+  LoadOptions options = LoadOptionsOf(call);
   options.replace_unknown_history = true;
   return Loader(client, call.Text("NAME"), target, std::move(options)).Reload();
 }
@@ -116,7 +116,8 @@ absl::Status RunVerify(const Invocation& call) {
   const Consumer consumer(client, call.Text("NAME"));
   DQ_ASSIGN(const auto target, TargetOf(call, consumer));
   const auto verify = [&]() -> absl::StatusOr<verify::Verification> {
-    Loader loader(client, consumer.subscription(), *target, ReportingOptions());
+    Loader loader(client, consumer.subscription(), *target,
+                  LoadOptionsOf(call));
     DQ_ASSIGN(
         auto verification,
         verify::Verify(consumer, loader, *target,

@@ -9,6 +9,7 @@
 #include "client/sdk/retry.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/rules/type_changes.h"
 
 namespace deltaq {
 namespace {
@@ -95,6 +96,29 @@ v1::Request AtAnyAttempt(v1::Request request) {
   return request;
 }
 
+// Returns `views` with the types of those fields that are wider in `present`.
+SourceViews Widened(SourceViews views, const SourceViews& present) {
+  for (v1::SourceView& view : views) {
+    const auto now =
+        std::ranges::find(present, view.source(), &v1::SourceView::source);
+    for (int i = 0; now != present.end() && i < view.field_ids_size(); ++i) {
+      const auto id = std::ranges::find(now->field_ids(), view.field_ids(i));
+      if (id == now->field_ids().end()) {
+        continue;
+      }
+      const std::string& type =
+          now->fields(static_cast<int>(id - now->field_ids().begin())).type();
+      const auto from = FieldType::Parse(view.fields(i).type());
+      const auto to = FieldType::Parse(type);
+      if (from.ok() && to.ok() &&
+          ChangeOfType(*from, *to) == TypeChange::kWider) {
+        view.mutable_fields(i)->set_type(type);
+      }
+    }
+  }
+  return views;
+}
+
 }  // namespace
 
 Loader::Loader(const Client& client, std::string subscription, Target& target,
@@ -122,15 +146,23 @@ absl::Status Loader::Reload() {
 
 absl::StatusOr<Position> Loader::Compare(const Inspector& inspect,
                                          const Consumer::Visitor& visit) {
-  DQ_TRY(Load());
   std::optional<v1::Request> full;
-  DQ_TRY(Retry(false, [&] {
+  DQ_TRY(Retry(false, [&]() -> absl::Status {
     full.reset();
-    return FailOnError(full, LoadUpToFullRequest(inspect, full));
+    DQ_TRY(LoadRequests(false));
+    return FailOnError(full,
+                       StartOverIfChanged(LoadUpToFullRequest(inspect, full)));
   }));
   DQ_TRY(FailOnError(full, consumer_.Read(*full, visit)));
   DQ_TRY(consumer_.Acknowledge(*full).status());
   return Position{full->end().position()};
+}
+
+absl::Status Loader::StartOverIfChanged(const absl::Status& status) const {
+  return ReasonOf(status) == Reason::kSubscriptionChanged &&
+                 target_.FollowsChanges()
+             ? LostRace()
+             : status;
 }
 
 absl::Status Loader::FailOnError(const std::optional<v1::Request>& full,
@@ -151,7 +183,9 @@ absl::Status Loader::Retry(bool for_ever,
     absl::Status status = work();
     // An address that has never answered is more likely wrong than down.
     const bool waits_for_server = for_ever && has_settled_;
-    const bool transient = target_.IsTransient(status) ||
+    const bool waits_for_refill = for_ever && checkpoint_.has_value() &&
+                                  ReasonOf(status) == Reason::kAwaitsSetup;
+    const bool transient = target_.IsTransient(status) || waits_for_refill ||
                            (waits_for_server && IsRetryable(status));
     if (options_.stop.stop_requested() || !(transient || IsLostRace(status))) {
       return status;
@@ -207,9 +241,18 @@ absl::Status Loader::LoadRequests(bool follow) {
     DQ_ASSIGN(settled, Settle());
   }
   bool init_is_due = !settled.status().initialized();
-  DQ_TRY(Prepare(settled.sources(), init_is_due));
+  // The target must not get ahead of a request that has other views.
+  if (init_is_due || (settled.status().changed_sources().empty() &&
+                      !settled.status().has_open_request())) {
+    DQ_TRY(Prepare(settled.sources(), init_is_due));
+  }
 
-  OpenOptions open{.stop = options_.stop};
+  OpenOptions open{.max_luws = options_.max_luws,
+                   .max_records = options_.max_records,
+                   .stop = options_.stop};
+  open.accepts_changes = target_.FollowsChanges();
+  const bool is_bounded = open.max_luws != 0 || open.max_records != 0;
+  uint64_t backlog = settled.status().pending().records();
   if (options_.init_without_data && init_is_due &&
       !settled.status().has_open_request()) {
     open.mode = v1::REQUEST_MODE_INIT_NO_DATA;
@@ -226,11 +269,21 @@ absl::Status Loader::LoadRequests(bool follow) {
     if (init_is_due != (request && !request->has_start())) {
       return LostRace();
     }
+    if (request && request->attempt() > 1 && request->has_start() &&
+        !request->changes()) {
+      // It may have failed for a sum that needs the digits added since.
+      DQ_TRY(Prepare(Widened(request->sources(), settled.sources()), false));
+    }
     if (request) {
       DQ_TRY(LoadRequest(*request));
     }
     // A repeated request may be old, so newer records may wait behind it.
-    if (!follow && (!request || request->attempt() <= 1)) {
+    bool is_behind = request && request->attempt() > 1;
+    if (request && is_bounded && request->has_start() && !request->changes()) {
+      backlog -= std::min(backlog, request->totals().records());
+      is_behind = is_behind || backlog > 0;
+    }
+    if (!follow && !is_behind) {
       return absl::OkStatus();
     }
     init_is_due = false;
@@ -240,7 +293,9 @@ absl::Status Loader::LoadRequests(bool follow) {
 
 absl::Status Loader::LoadRequest(const v1::Request& request) {
   const auto transact = [&]() -> absl::StatusOr<uint64_t> {
-    DQ_TRY(Prepare(request.sources(), !request.has_start()));
+    DQ_TRY(request.changes()
+               ? CheckPairings(request.sources(), target_)
+               : Prepare(request.sources(), !request.has_start()));
     TargetLock lock(target_);
     DQ_ASSIGN(const Checkpoint found, lock.Begin());
     if (!SameCheckpoint(found,
@@ -300,15 +355,29 @@ absl::Status Loader::ReportOutcome(const v1::Request& request,
   if (options_.on_commit) {
     options_.on_commit(request, *committed);
   }
+  for (const std::string& source : request.removed_sources()) {
+    Notice(
+        fmt::format("{} has left the subscription; its rows stay in the "
+                    "target, and are no longer kept up to date",
+                    source));
+  }
   return consumer_.Acknowledge(request).status();
 }
 
 absl::Status Loader::LoadUpToFullRequest(const Inspector& inspect,
                                          std::optional<v1::Request>& full) {
   DQ_ASSIGN(const auto before, consumer_.Describe());
+  if (!before.status().changed_sources().empty()) {
+    return LostRace();
+  }
   DQ_TRY(Prepare(before.sources(), false));
   TargetLock lock(target_);
+  const Checkpoint prepared_at = checkpoint_;
   DQ_ASSIGN(checkpoint_, lock.Begin());
+  if (prepared_at && checkpoint_ &&
+      prepared_at->init() != checkpoint_->init()) {
+    return LostRace();
+  }
   DQ_TRY(Settle().status());
   DQ_ASSIGN(full, consumer_.Open(
                       {.mode = v1::REQUEST_MODE_FULL, .stop = options_.stop}));

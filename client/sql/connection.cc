@@ -120,4 +120,18 @@ absl::Status RefuseNul(std::string_view text) {
                        "PostgreSQL's text cannot hold a NUL character");
 }
 
+absl::Status Explained(const absl::Status& status, std::string_view context,
+                       std::string_view advice) {
+  if (status.ok() || IsBusy(status) || IsConnectionLost(status) ||
+      IsTooLarge(status)) {
+    return status;
+  }
+  std::string message = std::string(context).append(": ");
+  message += MessageOf(status);
+  if (!advice.empty()) {
+    message.append(message.ends_with('.') ? " " : ". ").append(advice);
+  }
+  return Error(Reason::kIncompatibleChange, message);
+}
+
 }  // namespace deltaq::sql

@@ -174,4 +174,9 @@ bool IsBusy(const absl::Status& status);
 // A row, a key or a table is beyond a size that is built into the database.
 bool IsTooLarge(const absl::Status& status);
 
+// Returns an error as "<context>: <message>. <advice>". It leaves alone those
+// that the three functions above recognise.
+absl::Status Explained(const absl::Status& status, std::string_view context,
+                       std::string_view advice = {});
+
 }  // namespace deltaq::sql

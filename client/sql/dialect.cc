@@ -26,6 +26,20 @@ absl::StatusOr<std::optional<StatementLimit>> Dialect::FindStatementLimit(
   return std::nullopt;
 }
 
+absl::Status Dialect::UseSchema(Connection& db,
+                                const std::string& schema) const {
+  return db.Run("SET SCHEMA " + db.Quote(schema));
+}
+
+absl::Status Dialect::LockSession(Connection& /*db*/,
+                                  const std::string& /*name*/) const {
+  return absl::OkStatus();
+}
+
+absl::Status Dialect::UnlockSession(Connection& /*db*/) const {
+  return absl::OkStatus();
+}
+
 std::string Dialect::NameType(const FieldType& type, const TypeNames& names) {
   using enum FieldType::Kind;
   switch (type.kind) {
@@ -212,7 +226,54 @@ absl::Status Dialect::CreateTable(Connection& db, const TableDef& table) const {
 
 absl::Status Dialect::DeleteAllRows(Connection& db,
                                     const std::string& table) const {
+  DQ_TRY(AllowChangingRows(db, table));
   return db.Run("DELETE FROM " + db.Quote(table));
+}
+
+absl::Status Dialect::AllowChangingRows(Connection& /*db*/,
+                                        const std::string& /*table*/) const {
+  return absl::OkStatus();
+}
+
+absl::Status Dialect::ClearColumns(
+    Connection& db, const std::string& table,
+    const std::vector<ColumnDef>& columns) const {
+  std::vector<std::string> assignments;
+  std::vector<std::string> conditions;
+  for (const ColumnDef& column : columns) {
+    assignments.push_back(db.Quote(column.name) + " = NULL");
+    conditions.push_back(db.Quote(column.name) + " IS NOT NULL");
+  }
+  DQ_TRY(AllowChangingRows(db, table));
+  return db.Run(fmt::format("UPDATE {} SET {} WHERE {}", db.Quote(table),
+                            fmt::join(assignments, ", "),
+                            fmt::join(conditions, " OR ")));
+}
+
+absl::Status Dialect::RenameColumn(Connection& db, const std::string& table,
+                                   const std::string& from,
+                                   const std::string& to) const {
+  return db.Run(fmt::format("ALTER TABLE {} RENAME COLUMN {} TO {}",
+                            db.Quote(table), db.Quote(from), db.Quote(to)));
+}
+
+absl::Status Dialect::DropColumn(Connection& db, const std::string& table,
+                                 const std::string& column) const {
+  return db.Run(fmt::format("ALTER TABLE {} DROP COLUMN {}", db.Quote(table),
+                            db.Quote(column)));
+}
+
+absl::Status Dialect::ConvertColumn(Connection& db, const std::string& table,
+                                    const ResultColumn& /*actual*/,
+                                    const ColumnDef& column) const {
+  return AlterColumnType(db, table, column);
+}
+
+absl::Status Dialect::ReplaceKey(Connection& /*db*/,
+                                 const std::string& /*table*/,
+                                 const std::vector<ColumnDef>& /*key*/) const {
+  FailCheck(__FILE__, __LINE__, "!traits().needs_probe",
+            "only a known database is asked to replace a key");
 }
 
 absl::Status Dialect::AddColumn(Connection& db, const std::string& table,

@@ -133,6 +133,18 @@ class Dialect {
   virtual absl::StatusOr<std::optional<StatementLimit>> FindStatementLimit(
       Connection& db) const;
 
+  // Makes an existing schema the one in which tables are found and created.
+  virtual absl::Status UseSchema(Connection& db,
+                                 const std::string& schema) const;
+
+  // Take and release a named lock that outlasts transactions, and ends with the
+  // session. It lets a caller shut others out during DDL that would commit its
+  // transaction. Where DDL is transactional, or no such lock is known, these do
+  // nothing.
+  virtual absl::Status LockSession(Connection& db,
+                                   const std::string& name) const;
+  virtual absl::Status UnlockSession(Connection& db) const;
+
   // Types and values.
 
   // Returns the SQL type that holds every value of the column.
@@ -184,8 +196,31 @@ class Dialect {
   virtual absl::Status CreateTable(Connection& db, const TableDef& table) const;
 
   // Unlike TRUNCATE, this leaves readers the old rows until the commit.
-  virtual absl::Status DeleteAllRows(Connection& db,
-                                     const std::string& table) const;
+  absl::Status DeleteAllRows(Connection& db, const std::string& table) const;
+
+  // Sets the columns to null in every row.
+  absl::Status ClearColumns(Connection& db, const std::string& table,
+                            const std::vector<ColumnDef>& columns) const;
+
+  absl::Status RenameColumn(Connection& db, const std::string& table,
+                            const std::string& from,
+                            const std::string& to) const;
+
+  // Also drops the indexes that cannot do without the column.
+  virtual absl::Status DropColumn(Connection& db, const std::string& table,
+                                  const std::string& column) const;
+
+  // Gives the existing column `actual` the type of `column`. REQUIRES: each of
+  // its values is null, or is the same number or the same text in the new type.
+  virtual absl::Status ConvertColumn(Connection& db, const std::string& table,
+                                     const ResultColumn& actual,
+                                     const ColumnDef& column) const;
+
+  // Drops the primary key, if there is one, and lets its columns hold nulls.
+  // Then it makes `key` the primary key, unless that is empty.
+  // REQUIRES: the table has no rows, and the dialect needs no probe.
+  virtual absl::Status ReplaceKey(Connection& db, const std::string& table,
+                                  const std::vector<ColumnDef>& key) const;
 
   virtual absl::Status AddColumn(Connection& db, const std::string& table,
                                  const ColumnDef& column) const;
@@ -223,6 +258,10 @@ class Dialect {
   // Returns whether a column of this declared type rounds, pads or trims values
   // that the type from TypeName would keep.
   virtual bool AltersValues(std::string_view declared_type) const;
+
+  // Is called before all rows of a table are updated or deleted.
+  virtual absl::Status AllowChangingRows(Connection& db,
+                                         const std::string& table) const;
 
   // Gives an existing column the type of `column`.
   virtual absl::Status AlterColumnType(Connection& db, const std::string& table,

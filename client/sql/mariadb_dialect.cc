@@ -5,6 +5,7 @@
 #include "base/try.h"
 #include "base/utf8.h"
 #include "client/sql/dialect.h"
+#include "client/sql/drivers.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -201,6 +202,81 @@ class Mariadb final : public Dialect {
     return IsTooLarge(added)
                ? Dialect::AddColumn(db, table, WithLeastRoomInRow(column))
                : added;
+  }
+
+  // MariaDB's schemas are its databases.
+  absl::Status UseSchema(Connection& db,
+                         const std::string& schema) const override {
+    return Explained(db.Run("USE " + db.Quote(schema)),
+                     "cannot use schema " + schema,
+                     "If it is missing, create it with CREATE DATABASE");
+  }
+
+  // A lock's name is short, and all databases of a server share it.
+  absl::Status LockSession(Connection& db,
+                           const std::string& name) const override {
+    DQ_ASSIGN(
+        const auto rows,
+        db.Fetch("SELECT GET_LOCK(CONCAT('deltaq ', MD5(CONCAT(HEX("
+                 "DATABASE()), ' ', HEX(?)))), @@innodb_lock_wait_timeout)",
+                 {name}));
+    return rows[0][0] == "1"
+               ? absl::OkStatus()
+               : DatabaseError(Trouble::kBusy,
+                               "another loader is working on the target");
+  }
+
+  absl::Status UnlockSession(Connection& db) const override {
+    return db.Run("DO RELEASE_ALL_LOCKS()");
+  }
+
+  // MariaDB takes the column out of other indexes by itself. It also drops each
+  // check that uses no remaining column, and so the table's mark.
+  absl::Status DropColumn(Connection& db, const std::string& table,
+                          const std::string& column) const override {
+    DQ_ASSIGN(const CatalogRows unique,
+              AskCatalog(db, "index_name, column_name", "statistics", {table},
+                         "non_unique = 0"));
+    std::string statement = "ALTER TABLE " + db.Quote(table);
+    for (const Connection::Row& row : unique) {
+      if (row[1] == column) {
+        statement += fmt::format(" DROP INDEX {},", db.Quote(*row[0]));
+      }
+    }
+    return db.Run(
+        fmt::format("{0} DROP COLUMN {1}, DROP CONSTRAINT IF EXISTS {2}, ADD "
+                    "CONSTRAINT {2} "
+                    "CHECK (1 = 1)",
+                    statement, db.Quote(column), kTableMark));
+  }
+
+  // One statement drops the key and frees its columns, so no kill parts these.
+  absl::Status ReplaceKey(Connection& db, const std::string& table,
+                          const std::vector<ColumnDef>& key) const override {
+    DQ_ASSIGN(const CatalogRows primary,
+              AskCatalog(db, "column_name", "statistics", {table},
+                         "index_name = 'PRIMARY'"));
+    DQ_ASSIGN(const CatalogRows columns,
+              AskCatalog(db, "column_name, column_type, collation_name",
+                         "columns", {table}, "is_nullable = 'NO'"));
+    std::vector<std::string> steps;
+    if (!primary.empty()) {
+      steps.emplace_back("DROP PRIMARY KEY");
+    }
+    for (const Connection::Row& row : columns) {
+      if (std::ranges::count(primary, Connection::Row{row[0]}) > 0) {
+        steps.push_back(fmt::format("MODIFY {} {}{} NULL", db.Quote(*row[0]),
+                                    *row[1],
+                                    row[2] ? " COLLATE " + *row[2] : ""));
+      }
+    }
+    if (!key.empty()) {
+      steps.push_back(fmt::format("ADD PRIMARY KEY ({})", ColumnList(db, key)));
+    }
+    return steps.empty()
+               ? absl::OkStatus()
+               : db.Run(fmt::format("ALTER TABLE {} {}", db.Quote(table),
+                                    fmt::join(steps, ", ")));
   }
 
  private:

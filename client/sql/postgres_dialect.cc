@@ -1,7 +1,10 @@
+#include "absl/strings/match.h"
 #include "base/try.h"
 #include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
 #include "client/sql/native_types.h"
+#include "client/sql/postgres_dependents.h"
+#include "deltaq/errors.h"
 #include "fmt/format.h"
 
 namespace deltaq::sql {
@@ -119,10 +122,117 @@ class Postgres final : public Dialect {
         table);
   }
 
+  // The other schemas stay on the path, for the sake of users' triggers.
+  absl::Status UseSchema(Connection& db,
+                         const std::string& schema) const override {
+    DQ_TRY(
+        db.Fetch(WithPlaceholders(db,
+                                  "SELECT set_config('search_path', concat_ws("
+                                  "', ', CAST(? AS text), nullif(nullif("
+                                  "current_setting('search_path'), ''), "
+                                  "'\"\"')), false)"),
+                 {db.Quote(schema)})
+            .status());
+    DQ_ASSIGN(const auto rows,
+              db.Fetch("SELECT CAST(current_schema() AS text)"));
+    if (rows[0][0] == schema) {
+      return absl::OkStatus();
+    }
+    return Error(
+        Reason::kInvalidArgument,
+        fmt::format("schema {} does not exist, or this user may not use "
+                    "it. Create it with CREATE SCHEMA {}",
+                    schema, db.Quote(schema)));
+  }
+
+  absl::Status DropColumn(Connection& db, const std::string& table,
+                          const std::string& column) const override {
+    DQ_TRY(CheckNoViewUses(db, table, column));
+    return Dialect::DropColumn(db, table, column);
+  }
+
+  // Every type can be cast to text and from text. An explicit cast to VARCHAR
+  // would cut a long value without an error.
+  absl::Status ConvertColumn(Connection& db, const std::string& table,
+                             const ResultColumn& /*actual*/,
+                             const ColumnDef& column) const override {
+    const std::string type = TypeName(column);
+    std::string value = fmt::format("CAST({} AS TEXT)", db.Quote(column.name));
+    if (!absl::StartsWithIgnoreCase(type, "VARCHAR") &&
+        (!type.starts_with("character") || type.ends_with("]"))) {
+      value = fmt::format("CAST({} AS {})", value, type);
+    }
+    if (!column.native_type.empty()) {
+      DQ_TRY(CheckKeepsValues(db, table, column, value));
+    }
+    return RetypeUnderDependents(
+        db, table, column.name,
+        fmt::format("ALTER TABLE {} ALTER COLUMN {} TYPE {} USING {}",
+                    db.Quote(table), db.Quote(column.name), type, value));
+  }
+
+  absl::Status ReplaceKey(Connection& db, const std::string& table,
+                          const std::vector<ColumnDef>& key) const override {
+    const std::string query = fmt::format(
+        "SELECT conname::text, attname::text FROM pg_constraint JOIN "
+        "pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) WHERE "
+        "contype = 'p' AND conrelid = {}",
+        kPostgresTableOid);
+    DQ_ASSIGN(const auto old, db.Fetch(WithPlaceholders(db, query), {table}));
+    const std::string alter = "ALTER TABLE " + db.Quote(table);
+    if (!old.empty()) {
+      DQ_TRY(db.Run(alter + " DROP CONSTRAINT " + db.Quote(*old[0][0])));
+    }
+    for (const Connection::Row& row : old) {
+      DQ_TRY(db.Run(
+          fmt::format("{} ALTER {} DROP NOT NULL", alter, db.Quote(*row[1]))));
+    }
+    return key.empty() ? absl::OkStatus()
+                       : db.Run(fmt::format("{} ADD PRIMARY KEY ({})", alter,
+                                            ColumnList(db, key)));
+  }
+
+ private:
+  // A cast to a native type may round a number or spell a text anew.
+  static absl::Status CheckKeepsValues(Connection& db, const std::string& table,
+                                       const ColumnDef& column,
+                                       const std::string& converted) {
+    const std::string name = db.Quote(column.name);
+    const bool is_text = column.type.kind == FieldType::Kind::kText ||
+                         column.type.kind == FieldType::Kind::kNumc;
+    DQ_ASSIGN(
+        const auto stored,
+        db.Fetch(fmt::format("SELECT 1 FROM {} WHERE {} IS NOT NULL LIMIT 1",
+                             db.Quote(table), name)));
+    // A cleared column may have a type that the new one is not comparable with.
+    if (stored.empty()) {
+      return absl::OkStatus();
+    }
+    DQ_ASSIGN(const auto changed,
+              db.Fetch(fmt::format(
+                  "SELECT CAST({} AS TEXT) FROM {} WHERE {} <> {} LIMIT 1",
+                  name, db.Quote(table), is_text ? PostgresText(name) : name,
+                  is_text ? PostgresText(converted) : converted)));
+    return changed.empty()
+               ? absl::OkStatus()
+               : Error(
+                     Reason::kUnsupported,
+                     fmt::format("the type {} would change its value '{:.100}'",
+                                 column.native_type, *changed[0][0]));
+  }
+
+  absl::Status AlterColumnType(Connection& db, const std::string& table,
+                               const ColumnDef& column) const override {
+    return RetypeUnderDependents(
+        db, table, column.name,
+        fmt::format("ALTER TABLE {} ALTER COLUMN {} TYPE {}", db.Quote(table),
+                    db.Quote(column.name), TypeName(column)));
+  }
+
   // A published table without a primary key, such as a cube, refuses every
-  // DELETE until it has a replica identity.
-  absl::Status DeleteAllRows(Connection& db,
-                             const std::string& table) const override {
+  // DELETE and UPDATE until it has a replica identity.
+  absl::Status AllowChangingRows(Connection& db,
+                                 const std::string& table) const override {
     const std::string query = fmt::format(
         "SELECT 1 FROM pg_class t JOIN pg_publication_tables p ON p.tablename "
         "= t.relname AND p.schemaname = current_schema() WHERE t.oid = {} AND "
@@ -135,10 +245,9 @@ class Postgres final : public Dialect {
       DQ_TRY(db.Run(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL",
                                 db.Quote(table))));
     }
-    return Dialect::DeleteAllRows(db, table);
+    return absl::OkStatus();
   }
 
- private:
   absl::Status InspectExisting(Connection& db, const TableDef& table,
                                TableInfo& info) const override {
     const std::string query = fmt::format(

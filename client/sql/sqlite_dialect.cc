@@ -1,6 +1,10 @@
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "base/try.h"
 #include "client/sql/dialect.h"
+#include "client/sql/sqlite_rebuild.h"
+#include "deltaq/errors.h"
 #include "fmt/format.h"
 
 namespace deltaq::sql {
@@ -88,12 +92,64 @@ class Sqlite final : public Dialect {
         return true;
       }
       if (has->kind == kDecimal && !IsSqliteNumber(column.type) &&
-          has->scale == column.type.scale && !column.key) {
-        DQ_TRY(ConvertToText(db, table, column));
+          has->scale == column.type.scale) {
+        DQ_TRY(ConvertColumn(db, table, actual, column));
         return true;
       }
     }
     return Dialect::FitColumn(db, table, actual, column);
+  }
+
+  absl::Status UseSchema(Connection& /*db*/,
+                         const std::string& /*schema*/) const override {
+    return Error(
+        Reason::kInvalidArgument,
+        "SQLite has no schemas. Leave out --schema, or name another file");
+  }
+
+  absl::Status DropColumn(Connection& db, const std::string& table,
+                          const std::string& column) const override {
+    DQ_ASSIGN(const auto indexes,
+              db.Fetch("SELECT DISTINCT l.name FROM pragma_index_list(?) l, "
+                       "pragma_index_info(l.name) i WHERE l.origin = 'c' AND "
+                       "i.name = ?",
+                       {table, column}));
+    for (const Connection::Row& index : indexes) {
+      DQ_TRY(db.Run("DROP INDEX " + db.Quote(*index[0])));
+    }
+    return Dialect::DropColumn(db, table, column);
+  }
+
+  // The new column's affinity converts all values but those of long decimals.
+  absl::Status ConvertColumn(Connection& db, const std::string& table,
+                             const ResultColumn& actual,
+                             const ColumnDef& column) const override {
+    using enum FieldType::Kind;
+    const std::string name = db.Quote(column.name);
+    const bool as_text =
+        column.type.kind == kDecimal && !IsSqliteNumber(column.type);
+    DQ_TRY(RebuildWithType(
+        db, table, column.name, TypeName(column),
+        as_text ? DecimalAsText(name, actual, column.type.scale) : name));
+    if (column.type.kind != kInt) {
+      return absl::OkStatus();
+    }
+    // A sum may have outgrown its field.
+    DQ_ASSIGN(const auto rounded,
+              db.Fetch(fmt::format(
+                  "SELECT 1 FROM {} WHERE typeof({}) = 'real' LIMIT 1",
+                  db.Quote(table), name)));
+    return rounded.empty()
+               ? absl::OkStatus()
+               : Error(Reason::kLimitExceeded,
+                       "it has a value that is too large for an int");
+  }
+
+  absl::Status ReplaceKey(Connection& db, const std::string& table,
+                          const std::vector<ColumnDef>& key) const override {
+    std::vector<std::string> names(key.size());
+    std::ranges::transform(key, names.begin(), &ColumnDef::name);
+    return RebuildWithKey(db, table, names);
   }
 
  private:
@@ -122,20 +178,18 @@ class Sqlite final : public Dialect {
     return absl::OkStatus();
   }
 
-  // A numeric column would round longer decimals, and SQLite cannot change a
-  // column's type. So this replaces the column.
-  static absl::Status ConvertToText(Connection& db, const std::string& table,
-                                    const ColumnDef& column) {
-    for (const std::string_view step :
-         {"ALTER TABLE {0} ADD COLUMN deltaq_widened TEXT",
-          "UPDATE {0} SET deltaq_widened = printf('%.{2}f', {1})"
-          " WHERE {1} IS NOT NULL",
-          "ALTER TABLE {0} DROP COLUMN {1}",
-          "ALTER TABLE {0} RENAME COLUMN deltaq_widened TO {1}"}) {
-      DQ_TRY(db.Run(fmt::format(fmt::runtime(step), db.Quote(table),
-                                db.Quote(column.name), column.type.scale)));
-    }
-    return absl::OkStatus();
+  // Returns an expression that spells the column's numbers with `scale` places.
+  static std::string DecimalAsText(const std::string& name,
+                                   const ResultColumn& actual, int scale) {
+    const std::string text =
+        actual.type && actual.type->kind == FieldType::Kind::kDecimal
+            ? fmt::format("printf('%.{}f', {})", actual.type->scale, name)
+            : fmt::format("CAST({} AS TEXT)", name);
+    return fmt::format(
+        "CASE WHEN {0} IS NULL THEN NULL WHEN {2} = 0 THEN {1}"
+        " WHEN instr({1}, '.') = 0 THEN {1} || '.{3}'"
+        " ELSE substr({1} || '{3}', 1, instr({1}, '.') + {2}) END",
+        name, text, scale, std::string(scale, '0'));
   }
 };
 

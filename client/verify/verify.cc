@@ -63,11 +63,16 @@ absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
     DQ_TRY(CheckVerifiable(view, kind));
   }
 
+  // The subscription may be altered before it is compared.
+  std::vector<std::string> sources;
   std::map<std::string, Comparison> comparisons;
   const auto scan = [&](const v1::Request& request) -> absl::Status {
     comparisons.clear();
+    sources.clear();
     for (const v1::SourceView& view : request.sources()) {
       DQ_ASSIGN(const TargetKind kind, target.KindOf(view.source()));
+      DQ_TRY(CheckVerifiable(view, kind));
+      sources.push_back(view.source());
       DQ_ASSIGN(Comparison comparison, Comparison::Make(view, kind));
       DQ_TRY(target.Scan(view.source(), [&](const CanonicalRow& row) {
         return comparison.Add(kTarget, row);
@@ -81,9 +86,9 @@ absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
   };
   Verification verification;
   DQ_ASSIGN(verification.position, loader.Compare(scan, read));
-  for (const v1::SourceView& view : described.sources()) {
+  for (const std::string& source : sources) {
     DQ_ASSIGN(verification.verdicts.emplace_back(),
-              comparisons.at(view.source()).Finish(most_differences));
+              comparisons.at(source).Finish(most_differences));
   }
   return verification;
 }

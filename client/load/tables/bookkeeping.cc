@@ -5,6 +5,7 @@
 #include "absl/time/clock.h"
 #include "base/try.h"
 #include "client/load/tables/probe.h"
+#include "client/load/tables/statements.h"
 #include "client/sdk/retry.h"
 #include "client/sql/dialect.h"
 #include "deltaq/errors.h"
@@ -37,6 +38,27 @@ sql::TableDef TablesLayout() {
                       {"kind", kNameType},
                       {"key_columns", {FieldType::Kind::kText}},
                       {"init", kNumberType}}};
+}
+
+sql::TableDef ColumnsLayout() {
+  constexpr FieldType kText{FieldType::Kind::kText};
+  return {
+      .name = "deltaq_columns",
+      .columns = {{.name = "table_name", .type = kNameType, .key = true},
+                  {.name = "column_number", .type = kNumberType, .key = true},
+                  {"column_name", kText},
+                  {"loaded_as", kText},
+                  {"field_id", kNumberType},
+                  {"seventh_digit", kNumberType},
+                  {"field_type", kText},
+                  {"native_type", kText},
+                  {"removed", kNumberType},
+                  {"init", kNumberType}}};
+}
+
+absl::StatusOr<bool> HasColumnsTable(sql::Connection& db) {
+  DQ_ASSIGN(const auto columns, db.dialect().ListColumns(db, "deltaq_columns"));
+  return !columns.empty();
 }
 
 sql::TableDef ProbesLayout() {
@@ -90,6 +112,16 @@ uint64_t Unsigned(const std::optional<std::string>& cell) {
 }
 
 }  // namespace
+
+absl::Status StoreAtomically(sql::Connection& db,
+                             const std::function<absl::Status()>& store) {
+  if (db.dialect().traits().transactional_ddl) {
+    return store();
+  }
+  DQ_ASSIGN(auto transaction, sql::Transaction::Begin(db, sql::Access::kWrite));
+  DQ_TRY(store());
+  return transaction.Commit();
+}
 
 absl::Status CreateBookkeeping(sql::Connection& db,
                                const Subscriber& subscriber) {
@@ -148,7 +180,7 @@ absl::StatusOr<std::optional<v1::Checkpoint>> LockCheckpoint(
 absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
                              const v1::Request& request) {
   DQ_TRY(CheckOwnTable(db, CheckpointsLayout()));
-  if (!request.has_start()) {
+  if (!request.has_start() || request.changes()) {
     DQ_TRY(CheckOwnTable(db, TablesLayout()));
   }
   const v1::Checkpoint& end = request.end();
@@ -194,6 +226,81 @@ absl::Status StoreTableEntry(sql::Connection& db, const std::string& table,
                 "VALUES (?, ?, ?, ?, ?, ?, ?)"),
       {table, entry.owner.system, entry.owner.subscription, entry.source,
        entry.kind, entry.key_columns, Signed(Number(entry.init))});
+}
+
+absl::StatusOr<bool> HasLoaded(sql::Connection& db,
+                               const Subscriber& subscriber,
+                               const std::string& source, RequestId init) {
+  DQ_ASSIGN(
+      const auto rows,
+      db.Fetch(
+          InDialect(db, std::string("SELECT 1 FROM `deltaq_tables`") +
+                            kOfSubscriber + " AND `source` = ? AND `init` = ?"),
+          {subscriber.system, subscriber.subscription, source,
+           Signed(Number(init))}));
+  return !rows.empty();
+}
+
+absl::Status CreateColumnEntries(sql::Connection& db) {
+  DQ_ASSIGN(const bool exists, HasColumnsTable(db));
+  return exists ? absl::OkStatus()
+                : db.dialect().CreateTable(db, ColumnsLayout());
+}
+
+absl::StatusOr<std::vector<ColumnEntry>> FindColumnEntries(
+    sql::Connection& db, const std::string& table) {
+  std::vector<ColumnEntry> entries;
+  DQ_ASSIGN(const bool exists, HasColumnsTable(db));
+  if (!exists) {
+    return entries;
+  }
+  DQ_ASSIGN(const auto rows,
+            db.Fetch(InDialect(db,
+                               "SELECT `column_number`, `column_name`, "
+                               "`loaded_as`, `field_id`, `seventh_digit`, "
+                               "`field_type`, `native_type`, `removed`, `init` "
+                               "FROM `deltaq_columns` WHERE `table_name` = ? "
+                               "ORDER BY `column_number`"),
+                     {table}));
+  for (const sql::Connection::Row& row : rows) {
+    entries.push_back({.number = Unsigned(row[0]),
+                       .column = row[1].value_or(""),
+                       .loaded_as = row[2].value_or(""),
+                       .field_id = static_cast<uint32_t>(Unsigned(row[3])),
+                       .is_seventh_digit = Unsigned(row[4]) != 0,
+                       .type = row[5].value_or(""),
+                       .native_type = row[6].value_or(""),
+                       .removed = Unsigned(row[7]) != 0,
+                       .init = RequestId{Unsigned(row[8])}});
+  }
+  return entries;
+}
+
+absl::Status StoreColumnEntries(sql::Connection& db, const std::string& table,
+                                const std::vector<ColumnEntry>& entries) {
+  DQ_ASSIGN(const bool exists, HasColumnsTable(db));
+  if (!exists) {
+    return absl::OkStatus();
+  }
+  const sql::TableDef layout = ColumnsLayout();
+  DQ_TRY(CheckOwnTable(db, layout));
+  DQ_TRY(db.Run(
+      InDialect(db, "DELETE FROM `deltaq_columns` WHERE `table_name` = ?"),
+      {table}));
+  sql::Parameters values;
+  for (const ColumnEntry& entry : entries) {
+    values.insert(
+        values.end(),
+        {table, Signed(entry.number), entry.column, entry.loaded_as,
+         Signed(entry.field_id), Signed(entry.is_seventh_digit ? 1 : 0),
+         entry.type, entry.native_type, Signed(entry.removed ? 1 : 0),
+         Signed(Number(entry.init))});
+  }
+  return db.ExecuteMany(
+      fmt::format("INSERT INTO {} ({}) {}", db.Quote(layout.name),
+                  sql::ColumnList(db, layout.columns),
+                  ValuesClause(db, layout.columns.size(), 1)),
+      layout.columns.size(), values);
 }
 
 absl::StatusOr<std::optional<std::string>> FindProbedTypes(

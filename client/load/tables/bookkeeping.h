@@ -1,12 +1,15 @@
 #pragma once
 
-// The loader's two tables in a target database, which are a permanent format:
-// deltaq_checkpoints has a row for each subscription, and deltaq_tables one for
-// each table that a subscription loads. A database whose dialect needs a probe
-// has a third, deltaq_probes, with a row for each table that passed it.
+// The loader's tables in a target database, which are a permanent format:
+// deltaq_checkpoints has a row for each subscription, deltaq_tables one for
+// each table that a subscription loads, and deltaq_columns one for each column
+// of such a table. A database whose dialect needs a probe also has
+// deltaq_probes, with a row for each table that passed it.
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "client/load/tables/layout.h"
 #include "client/sql/connection.h"
@@ -33,7 +36,35 @@ struct TableEntry {
   RequestId init{};
 };
 
-// Creates the loader's tables and the subscriber's row, where they are missing.
+// A row of deltaq_columns.
+struct ColumnEntry {
+  bool operator==(const ColumnEntry&) const = default;
+
+  // Identifies the column within its table, whatever its name.
+  uint64_t number = 0;
+  std::string column;
+  // The name under which the last committed request loaded the column. It is
+  // empty if that request lacked the column's field.
+  std::string loaded_as;
+  // The field that it holds, or 0 if that is none or not known.
+  uint32_t field_id = 0;
+  bool is_seventh_digit = false;
+  // The field's types when the column was last fitted. Empty if not known.
+  std::string type;
+  std::string native_type;
+  // A committed request has removed its field, so it is to be dropped.
+  bool removed = false;
+  // The init under which the entry was written.
+  RequestId init{};
+};
+
+// Runs `store` in a transaction, for a caller that is changing tables and so
+// has a transaction open only if the database has transactional DDL.
+absl::Status StoreAtomically(sql::Connection& db,
+                             const std::function<absl::Status()>& store);
+
+// Creates the subscriber's row and the loader's tables except deltaq_columns,
+// where they are missing.
 absl::Status CreateBookkeeping(sql::Connection& db,
                                const Subscriber& subscriber);
 
@@ -58,6 +89,20 @@ absl::StatusOr<std::optional<TableEntry>> FindTableEntry(
 // Replaces any earlier entry for the table.
 absl::Status StoreTableEntry(sql::Connection& db, const std::string& table,
                              const TableEntry& entry);
+
+// Returns whether any table holds the DataSource's rows of this init.
+absl::StatusOr<bool> HasLoaded(sql::Connection& db,
+                               const Subscriber& subscriber,
+                               const std::string& source, RequestId init);
+
+// A database of the first release lacks deltaq_columns. Until that is created,
+// no entries are found, and none are stored.
+absl::Status CreateColumnEntries(sql::Connection& db);
+absl::StatusOr<std::vector<ColumnEntry>> FindColumnEntries(
+    sql::Connection& db, const std::string& table);
+// Replaces all entries of the table. REQUIRES: a transaction is open.
+absl::Status StoreColumnEntries(sql::Connection& db, const std::string& table,
+                                const std::vector<ColumnEntry>& entries);
 
 // Returns the column types with which the table last passed its probe, or
 // nullopt if it was never probed. A probed table has always been marked.

@@ -12,9 +12,6 @@
 namespace deltaq::load {
 namespace {
 
-// PostgreSQL cuts longer names in silence. One limit serves all databases.
-constexpr size_t kLongestNameBytes = 63;
-
 absl::Status CheckIdentifier(std::string_view what, std::string_view name) {
   if (name.empty() || name.size() > kLongestNameBytes) {
     return Error(Reason::kInvalidArgument,
@@ -40,8 +37,8 @@ std::vector<TableColumn> LoaderColumns(const sql::Dialect& dialect,
        ++i) {
     if (schema[i].type.kind == FieldType::Kind::kTimestamp &&
         TicksPerStep(schema[i].type) == 1) {
-      own.push_back({{"deltaq_100ns_" + schema[i].name, kInteger,
-                      HasKey(kind) && schema[i].key},
+      own.push_back({{std::string(kSeventhDigitPrefix) + schema[i].name,
+                      kInteger, HasKey(kind) && schema[i].key},
                      kSeventhDigit,
                      i});
     }
@@ -75,6 +72,14 @@ std::vector<TableColumn> Layout::KeyColumns() const {
 
 sql::TableDef Layout::Definition() const {
   return {name, {columns.begin(), columns.end()}};
+}
+
+std::string KeyNames(const Layout& layout) {
+  std::string names;
+  for (const TableColumn& column : layout.KeyColumns()) {
+    names += (names.empty() ? "" : ",") + column.name;
+  }
+  return names;
 }
 
 absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,

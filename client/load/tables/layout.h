@@ -14,6 +14,12 @@
 
 namespace deltaq::load {
 
+// PostgreSQL cuts longer names in silence. One limit serves all databases.
+inline constexpr size_t kLongestNameBytes = 63;
+
+// The name of a kSeventhDigit column is this and its field's name.
+inline constexpr std::string_view kSeventhDigitPrefix = "deltaq_100ns_";
+
 struct TableColumn : sql::ColumnDef {
   enum class Content : uint8_t {
     kField,
@@ -42,6 +48,9 @@ struct Layout {
   std::vector<TableColumn> KeyColumns() const;
   sql::TableDef Definition() const;
 };
+
+// Returns the names of the key's columns, with commas between them.
+std::string KeyNames(const Layout& layout);
 
 // Fails if the database cannot have such a table, or if a field has the name of
 // a column that the loader adds.

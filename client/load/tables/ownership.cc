@@ -31,9 +31,6 @@ absl::Status CheckSameUse(const std::string& table, const TableEntry& entry,
     return NotOurs(table,
                    fmt::format("holds {} as {}", entry.source, entry.kind));
   }
-  if (entry.key_columns != wanted.key_columns) {
-    return NotOurs(table, "has another key, " + entry.key_columns);
-  }
   return absl::OkStatus();
 }
 
@@ -44,41 +41,6 @@ absl::Status NeedsInit(const Subscriber& subscriber, const std::string& table,
                            "--table, or run `deltaq reset {}` and load a new "
                            "init",
                            table, problem, subscriber.subscription));
-}
-
-absl::Status CannotFit(const Layout& layout, std::string_view problem) {
-  return Error(Reason::kIncompatibleChange,
-               fmt::format("table {} {}. Drop the table, run `deltaq reset`, "
-                           "and load again",
-                           layout.name, problem));
-}
-
-// Adds and widens columns until the table, which has the columns `actual`,
-// holds every value of the layout exactly. Each step is complete by itself,
-// because not every database can roll it back.
-absl::Status FitTable(sql::Connection& db,
-                      const std::vector<sql::ResultColumn>& actual,
-                      Layout& layout) {
-  const sql::Dialect& dialect = db.dialect();
-  for (TableColumn& column : layout.columns) {
-    const sql::ResultColumn* found = FindColumn(dialect, actual, column.name);
-    if (found == nullptr) {
-      if (column.key) {
-        return CannotFit(layout, "lacks the key column " + column.name);
-      }
-      DQ_TRY(dialect.AddColumn(db, layout.name, column));
-      continue;
-    }
-    DQ_ASSIGN(const bool fits,
-              dialect.FitColumn(db, layout.name, *found, column));
-    if (!fits) {
-      return CannotFit(
-          layout,
-          fmt::format("has {} as {}, where the field needs {}", column.name,
-                      found->declared_type, dialect.TypeName(column)));
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status NotCreatedByUs(const Layout& layout) {
@@ -140,27 +102,40 @@ absl::Status ProbeThen(sql::Connection& db, const Layout& layout, bool is_new,
   return StoreProbedTypes(db, layout.name, types);
 }
 
-absl::Status CreateOrFitTable(sql::Connection& db, const Subscriber& subscriber,
-                              const std::string& source,
-                              std::optional<RequestId> init, Layout& layout) {
-  const sql::Dialect& dialect = db.dialect();
-  const TableEntry wanted = EntryFor(subscriber, source, layout, {});
+absl::Status CreateOwnTable(sql::Connection& db, const TableEntry& entry,
+                            const TableDemand& demand, const Layout& layout) {
+  return ProbeThen(db, layout, true, [&]() -> absl::Status {
+    // The entries come first, so that no crash leaves a table without an owner.
+    DQ_TRY(CreateColumnEntries(db));
+    DQ_TRY(StoreAtomically(db, [&]() -> absl::Status {
+      DQ_TRY(StoreTableEntry(db, layout.name, entry));
+      return StoreColumnEntries(db, layout.name,
+                                EntriesOfNewTable(demand, layout));
+    }));
+    return db.dialect().CreateTable(db, layout.Definition());
+  });
+}
+
+struct ClaimedTable {
+  TableEntry entry;
+  bool marked = false;
+};
+
+absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
+                                               const Subscriber& subscriber,
+                                               const TableDemand& demand,
+                                               const Layout& layout) {
+  const TableEntry wanted =
+      EntryFor(subscriber, demand.view.source(), layout, {});
   DQ_ASSIGN(const auto entry, FindTableEntry(db, layout.name));
   DQ_ASSIGN(const sql::TableInfo info,
-            dialect.Inspect(db, layout.Definition()));
+            db.dialect().Inspect(db, layout.Definition()));
   if (info.columns.empty()) {
-    if (init) {
+    if (!demand.begins) {
       return NeedsInit(subscriber, layout.name, "does not exist");
     }
-    return ProbeThen(db, layout, true, [&]() -> absl::Status {
-      // The entry comes first, so that no crash leaves a table without an
-      // owner.
-      if (!entry || entry->init != wanted.init ||
-          !CheckSameUse(layout.name, *entry, wanted).ok()) {
-        DQ_TRY(StoreTableEntry(db, layout.name, wanted));
-      }
-      return dialect.CreateTable(db, layout.Definition());
-    });
+    DQ_TRY(CreateOwnTable(db, wanted, demand, layout));
+    return ClaimedTable{wanted, true};
   }
   if (!entry) {
     return NotCreatedByUs(layout);
@@ -172,35 +147,53 @@ absl::Status CreateOrFitTable(sql::Connection& db, const Subscriber& subscriber,
     }
   }
   DQ_TRY(CheckSameUse(layout.name, *entry, wanted));
-  if (init && entry->init != *init) {
+  if (!demand.begins && entry->init != demand.init) {
     return NeedsInit(subscriber, layout.name, "lacks the present init");
   }
   DQ_TRY(CheckNoDefect(layout.name, info));
-  return ProbeThen(db, layout, false, [&]() -> absl::Status {
-    if (!info.marked) {
-      DQ_TRY(dialect.AddColumn(db, layout.name, sql::MarkColumn()));
-    }
-    return FitTable(db, info.columns, layout);
-  });
+  return ClaimedTable{*entry, info.marked};
 }
 
 }  // namespace
 
 TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
                     const Layout& layout, RequestId init) {
-  std::string keys;
-  for (const TableColumn& column : layout.KeyColumns()) {
-    keys += (keys.empty() ? "" : ",") + column.name;
-  }
-  return {subscriber, source, std::string(KindName(layout.kind)), keys, init};
+  return {subscriber, source, std::string(KindName(layout.kind)),
+          KeyNames(layout), init};
 }
 
-absl::Status PrepareTable(sql::Connection& db, const Subscriber& subscriber,
-                          const std::string& source,
-                          std::optional<RequestId> init, Layout& layout) {
-  DQ_TRY(CreateOrFitTable(db, subscriber, source, init, layout));
-  DQ_ASSIGN(layout.actual, db.dialect().ListColumns(db, layout.name));
+absl::Status ClaimTable(sql::Connection& db, const Subscriber& subscriber,
+                        const TableDemand& demand, const Layout& layout) {
+  DQ_TRY(FindOrCreateTable(db, subscriber, demand, layout).status());
+  if (layout.kind != TargetKind::kDsoSum) {
+    return absl::OkStatus();
+  }
+  const sql::Dialect& dialect = db.dialect();
+  DQ_ASSIGN(const auto actual, dialect.ListColumns(db, layout.name));
+  for (TableColumn column : layout.columns) {
+    const sql::ResultColumn* found = FindColumn(dialect, actual, column.name);
+    if (column.summed && found != nullptr) {
+      DQ_TRY(dialect.FitColumn(db, layout.name, *found, column).status());
+    }
+  }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<ColumnEntry>> PrepareTable(
+    sql::Connection& db, const Subscriber& subscriber,
+    const TableDemand& demand, Layout& layout, const Notify& notify) {
+  DQ_ASSIGN(const ClaimedTable table,
+            FindOrCreateTable(db, subscriber, demand, layout));
+  std::vector<ColumnEntry> entries;
+  DQ_TRY(ProbeThen(db, layout, false, [&]() -> absl::Status {
+    if (!table.marked) {
+      DQ_TRY(db.dialect().AddColumn(db, layout.name, sql::MarkColumn()));
+    }
+    DQ_ASSIGN(entries, AlterTable(db, table.entry, demand, layout, notify));
+    return absl::OkStatus();
+  }));
+  DQ_ASSIGN(layout.actual, db.dialect().ListColumns(db, layout.name));
+  return entries;
 }
 
 absl::StatusOr<sql::TableInfo> RecheckTable(sql::Connection& db,

@@ -1,10 +1,11 @@
 #pragma once
 
-// Decides whether the loader may write to a table, and makes the table fit.
+// Decides whether the loader may write to a table, and creates a missing one.
 
 #include <optional>
 #include <string>
 
+#include "client/load/tables/alteration.h"
 #include "client/load/tables/bookkeeping.h"
 #include "client/load/tables/layout.h"
 
@@ -14,13 +15,17 @@ namespace deltaq::load {
 TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
                     const Layout& layout, RequestId init);
 
-// Adds and widens columns until the table can take the layout's records, and
-// sets `layout.actual`. The table must belong to the subscriber. Before a delta
-// it must hold the rows of `init`. Before an init, `init` is nullopt, and a
-// missing table is created.
-absl::Status PrepareTable(sql::Connection& db, const Subscriber& subscriber,
-                          const std::string& source,
-                          std::optional<RequestId> init, Layout& layout);
+// Checks that the table belongs to the subscriber and holds the rows that the
+// demand builds on. If the demand begins the DataSource, this creates a missing
+// table. In an existing one it only widens sums, because an init that is
+// repeated with its old types may need the digits added since.
+absl::Status ClaimTable(sql::Connection& db, const Subscriber& subscriber,
+                        const TableDemand& demand, const Layout& layout);
+
+// Claims the table, calls AlterTable, and sets `layout.actual`.
+absl::StatusOr<std::vector<ColumnEntry>> PrepareTable(
+    sql::Connection& db, const Subscriber& subscriber,
+    const TableDemand& demand, Layout& layout, const Notify& notify);
 
 // Checks a prepared table again within a request's transaction, and keeps
 // others from altering it until the transaction ends. Fails as busy if its

@@ -32,6 +32,11 @@ absl::Status CheckDistinct(
   return absl::OkStatus();
 }
 
+absl::Status TargetMoved() {
+  return Error(Reason::kPointerMoved,
+               "another loader has moved the target's checkpoint");
+}
+
 // Completes a timestamp of six decimals.
 void AddSeventhDigit(const FieldType& type,
                      std::optional<std::string_view> digit,
@@ -67,36 +72,78 @@ void ReadRow(const Layout& layout, const sql::Rows& rows, CanonicalRow& row) {
 
 }  // namespace
 
-SqlTarget::SqlTarget(std::string url, Subscriber subscriber,
-                     std::map<std::string, Destination> destinations)
-    : url_(std::move(url)),
-      subscriber_(std::move(subscriber)),
-      destinations_(std::move(destinations)) {}
+SqlTarget::SqlTarget(SqlTargetOptions options) : options_(std::move(options)) {}
 
 SqlTarget::~SqlTarget() = default;
 
-absl::StatusOr<TargetKind> SqlTarget::KindOf(const std::string& source) const {
-  const auto found = destinations_.find(source);
-  if (found == destinations_.end()) {
-    return Error(Reason::kInvalidArgument,
-                 fmt::format("no table is named for {}", source));
+absl::StatusOr<Destination> SqlTarget::DestinationOf(
+    const std::string& source) const {
+  const auto found = options_.destinations.find(source);
+  if (found != options_.destinations.end()) {
+    return found->second;
   }
-  return found->second.kind;
+  if (!options_.other_kind) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("the request has the DataSource {0}, which has no "
+                             "kind of target; load with --as {0}=KIND",
+                             source));
+  }
+  return Destination{options_.other_table.value_or(source),
+                     *options_.other_kind};
+}
+
+absl::StatusOr<TargetKind> SqlTarget::KindOf(const std::string& source) const {
+  DQ_ASSIGN(const Destination destination, DestinationOf(source));
+  return destination.kind;
+}
+
+absl::Status SqlTarget::LayOutTables(const std::vector<TableDemand>& demands) {
+  tables_.clear();
+  for (const TableDemand& demand : demands) {
+    const std::string& source = demand.view.source();
+    DQ_ASSIGN(const Destination destination, DestinationOf(source));
+    DQ_ASSIGN(SchemaPtr schema, SchemaOf(demand.view));
+    DQ_ASSIGN(Layout layout, LayoutOf(db_->dialect(), destination.table,
+                                      destination.kind, std::move(schema)));
+    DQ_TRY(UseNativeTypes(*db_, layout));
+    tables_.emplace(source, PreparedTable{demand, std::move(layout)});
+  }
+  return absl::OkStatus();
 }
 
 absl::Status SqlTarget::Connect() {
   if (db_) {
     return absl::OkStatus();
   }
-  DQ_TRY(CheckDistinct(destinations_));
-  DQ_ASSIGN(db_, sql::Open(url_, {.create = true}));
+  DQ_TRY(CheckDistinct(options_.destinations));
+  DQ_ASSIGN(auto db, sql::Open(options_.url, {.create = true}));
   has_connected_ = true;
+  if (!options_.schema.empty()) {
+    DQ_TRY(db->dialect().UseSchema(*db, options_.schema));
+  }
+  db_ = std::move(db);
   prepared_.clear();
   return ChangeSchema([&]() -> absl::Status {
-    DQ_TRY(CreateBookkeeping(*db_, subscriber_));
+    DQ_TRY(CreateBookkeeping(*db_, options_.subscriber));
     return db_->dialect().traits().needs_probe ? ProbeRollback(*db_)
                                                : absl::OkStatus();
   });
+}
+
+absl::Status SqlTarget::LockSession() {
+  const Subscriber& subscriber = options_.subscriber;
+  absl::Status locked = db_->dialect().LockSession(
+      *db_, subscriber.system + " " + subscriber.subscription);
+  if (!locked.ok()) {
+    db_.reset();
+  }
+  return locked;
+}
+
+void SqlTarget::UnlockSession() {
+  if (db_ && !db_->dialect().UnlockSession(*db_).ok()) {
+    db_.reset();
+  }
 }
 
 // `change` looks before each step, so it can be run again if another loader
@@ -132,56 +179,130 @@ absl::Status SqlTarget::Prepare(const SourceViews& views,
     view.AppendToString(&wanted);
   }
   // Before an init deletes rows, we always check anew whose they are.
-  if (wanted != prepared_ || !init) {
-    DQ_TRY(ChangeSchema([&] { return PrepareTables(views, init); }));
-    prepared_ = wanted;
+  if (wanted == prepared_ && init) {
+    return absl::OkStatus();
+  }
+  prepared_.clear();
+  DQ_TRY(LockSession());
+  DQ_TRY(ChangeSchema([&] {
+    return init ? PrepareForDelta(views, *init) : PrepareForInit(views);
+  }));
+  prepared_ = wanted;
+  UnlockSession();
+  return absl::OkStatus();
+}
+
+// Start alters the tables, because that may need their rows to be deleted.
+absl::Status SqlTarget::PrepareForInit(const SourceViews& views) {
+  std::vector<TableDemand> demands;
+  for (const v1::SourceView& view : views) {
+    demands.push_back({.view = view, .begins = true});
+  }
+  DQ_TRY(LayOutTables(demands));
+  for (const auto& [source, table] : tables_) {
+    DQ_TRY(ExplainIfTooLarge(
+        table.layout,
+        ClaimTable(*db_, options_.subscriber, table.demand, table.layout)));
   }
   return absl::OkStatus();
 }
 
-absl::Status SqlTarget::PrepareTables(const SourceViews& views,
-                                      std::optional<RequestId> init) {
-  layouts_.clear();
-  // A table that the database cannot have is refused before any is changed.
-  for (const v1::SourceView& view : views) {
-    const Destination& destination = destinations_.at(view.source());
-    DQ_ASSIGN(SchemaPtr schema, SchemaOf(view));
-    DQ_ASSIGN(Layout layout, LayoutOf(db_->dialect(), destination.table,
-                                      destination.kind, std::move(schema)));
-    DQ_TRY(UseNativeTypes(*db_, layout));
-    layouts_.emplace(view.source(), std::move(layout));
+absl::Status SqlTarget::PrepareForDelta(const SourceViews& views,
+                                        RequestId init) {
+  // Views from before another loader's change request would undo that change.
+  DQ_ASSIGN(const auto checkpoint, LockCheckpoint(*db_, options_.subscriber));
+  if (!checkpoint || RequestId{checkpoint->init()} != init) {
+    return TargetMoved();
   }
-  for (auto& [source, layout] : layouts_) {
-    DQ_TRY(ExplainIfTooLarge(
-        layout, PrepareTable(*db_, subscriber_, source, init, layout)));
+  std::vector<TableDemand> demands;
+  for (const v1::SourceView& view : views) {
+    demands.push_back({.view = view, .init = init});
+  }
+  return PrepareTables(demands);
+}
+
+absl::Status SqlTarget::PrepareTables(const std::vector<TableDemand>& demands) {
+  DQ_TRY(LayOutTables(demands));
+  for (auto& [source, table] : tables_) {
+    auto columns = PrepareTable(*db_, options_.subscriber, table.demand,
+                                table.layout, options_.notify);
+    DQ_TRY(ExplainIfTooLarge(table.layout, columns.status()));
+    table.columns = *std::move(columns);
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::optional<v1::Checkpoint>> SqlTarget::Begin() {
   DQ_TRY(Connect());
+  DQ_TRY(LockSession());
   const absl::Status begun = db_->Begin(sql::Access::kWrite);
-  auto checkpoint = begun.ok() ? LockCheckpoint(*db_, subscriber_) : begun;
+  auto checkpoint =
+      begun.ok() ? LockCheckpoint(*db_, options_.subscriber) : begun;
   if (!checkpoint.ok()) {
     db_.reset();
   }
   return checkpoint;
 }
 
+absl::StatusOr<std::vector<TableDemand>> SqlTarget::DemandsOf(
+    const v1::Request& request) {
+  std::vector<TableDemand> demands;
+  for (const v1::SourceView& view : request.sources()) {
+    DQ_ASSIGN(const TargetKind kind, KindOf(view.source()));
+    const bool replaces = view.change().replaces_rows();
+    TableDemand demand{
+        .view = view,
+        .init = RequestId{request.start().init()},
+        .begins = !request.has_start() || replaces,
+        .deletes_rows = request.mode() == v1::REQUEST_MODE_INIT ||
+                        (replaces && kind != TargetKind::kPsa)};
+    if (view.has_change() && !demand.begins) {
+      // A DataSource can be added without data.
+      DQ_ASSIGN(const bool is_loaded, HasLoaded(*db_, options_.subscriber,
+                                                view.source(), demand.init));
+      demand.begins = !is_loaded;
+    }
+    demands.push_back(std::move(demand));
+  }
+  return demands;
+}
+
+absl::Status SqlTarget::AlterTables(const v1::Request& request) {
+  prepared_.clear();
+  DQ_ASSIGN(const std::vector<TableDemand> demands, DemandsOf(request));
+  if (db_->dialect().traits().transactional_ddl) {
+    return PrepareTables(demands);
+  }
+  // DDL would commit the transaction, so that begins again afterwards.
+  DQ_ASSIGN(const auto before, LockCheckpoint(*db_, options_.subscriber));
+  db_->Rollback();
+  const absl::Status prepared = PrepareTables(demands);
+  DQ_TRY(db_->Begin(sql::Access::kWrite));
+  DQ_TRY(prepared);
+  DQ_ASSIGN(const auto after, LockCheckpoint(*db_, options_.subscriber));
+  const auto bytes = [](const std::optional<v1::Checkpoint>& checkpoint) {
+    return checkpoint.value_or(v1::Checkpoint()).SerializeAsString();
+  };
+  return bytes(before) == bytes(after) ? absl::OkStatus() : TargetMoved();
+}
+
 absl::Status SqlTarget::Start(const v1::Request& request) {
   origin_.request = RequestId{request.id()};
-  DQ_TRY(StoreCheckpoint(*db_, subscriber_, request));
-  if (request.has_start()) {
-    return absl::OkStatus();
+  const bool has_new_init = !request.has_start() || request.changes();
+  if (has_new_init) {
+    DQ_TRY(AlterTables(request));
   }
+  DQ_TRY(StoreCheckpoint(*db_, options_.subscriber, request));
   const RequestId init{request.end().init()};
-  for (const auto& [source, layout] : layouts_) {
-    DQ_TRY(Recheck(layout).status());
-    DQ_TRY(StoreTableEntry(*db_, layout.name,
-                           EntryFor(subscriber_, source, layout, init)));
-    if (request.mode() == v1::REQUEST_MODE_INIT) {
-      DQ_TRY(db_->dialect().DeleteAllRows(*db_, layout.name));
+  for (auto& [source, table] : tables_) {
+    if (has_new_init) {
+      DQ_TRY(Recheck(table.layout).status());
+      DQ_TRY(StoreTableEntry(
+          *db_, table.layout.name,
+          EntryFor(options_.subscriber, source, table.layout, init)));
     }
+    DQ_TRY(CompleteAlteration(*db_, table.demand, table.layout, init,
+                              table.columns));
   }
   return absl::OkStatus();
 }
@@ -199,7 +320,7 @@ absl::Status SqlTarget::WriteTo(const std::string& source) {
     return absl::OkStatus();
   }
   DQ_TRY(FinishWriting());
-  const Layout& layout = layouts_.at(source);
+  const Layout& layout = tables_.at(source).layout;
   DQ_ASSIGN(const sql::TableInfo info, Recheck(layout));
   const bool has_upsert = db_->dialect().traits().has_upsert;
   // Where the upsert hides conflicts, the plain INSERT of a cube does not.
@@ -217,14 +338,15 @@ absl::Status SqlTarget::WriteTo(const std::string& source) {
 
 absl::Status SqlTarget::FinishWriting() {
   const std::unique_ptr<Writer> writer = std::move(writer_);
-  return writer ? ExplainIfTooLarge(layouts_.at(writing_), writer->Finish())
-                : absl::OkStatus();
+  return writer
+             ? ExplainIfTooLarge(tables_.at(writing_).layout, writer->Finish())
+             : absl::OkStatus();
 }
 
 absl::Status SqlTarget::Merge(const v1::SourceView& view,
                               const NetChanges& changes) {
   DQ_TRY(WriteTo(view.source()));
-  const Layout& layout = layouts_.at(view.source());
+  const Layout& layout = tables_.at(view.source()).layout;
   DQ_TRY(CheckRecords(*db_, layout, changes.deleted, /*only_keys=*/true));
   DQ_TRY(CheckRowsFitStatements(*db_, layout, changes.written));
   DQ_TRY(CheckRecords(*db_, layout, changes.written));
@@ -237,7 +359,7 @@ absl::Status SqlTarget::Merge(const v1::SourceView& view,
 absl::Status SqlTarget::Append(const v1::SourceView& view,
                                const RecordBatch& records) {
   DQ_TRY(WriteTo(view.source()));
-  const Layout& layout = layouts_.at(view.source());
+  const Layout& layout = tables_.at(view.source()).layout;
   DQ_TRY(CheckRowsFitStatements(*db_, layout, records));
   DQ_TRY(CheckRecords(*db_, layout, records));
   DQ_TRY(ExplainIfTooLarge(layout, writer_->Append(records, origin_)));
@@ -247,12 +369,24 @@ absl::Status SqlTarget::Append(const v1::SourceView& view,
 
 absl::Status SqlTarget::Commit() {
   DQ_TRY(FinishWriting());
-  return db_->Commit();
+  DQ_TRY(db_->Commit());
+  for (auto& [source, table] : tables_) {
+    // The request is committed, and the next Prepare tries this again.
+    if (!DropRemovedColumns(*db_, table.layout.name, table.columns,
+                            options_.notify)
+             .ok()) {
+      prepared_.clear();
+    }
+  }
+  UnlockSession();
+  return absl::OkStatus();
 }
 
 void SqlTarget::Rollback() {
   writer_.reset();
+  prepared_.clear();
   db_->Rollback();
+  UnlockSession();
 }
 
 bool SqlTarget::IsTransient(const absl::Status& status) const {
@@ -265,7 +399,7 @@ absl::Status SqlTarget::Scan(
     const std::string& source,
     const std::function<absl::Status(const CanonicalRow&)>& visit) {
   DQ_TRY(FinishWriting());
-  const Layout& layout = layouts_.at(source);
+  const Layout& layout = tables_.at(source).layout;
   std::vector<std::string> selected;
   selected.reserve(layout.columns.size());
   for (const TableColumn& column : layout.columns) {

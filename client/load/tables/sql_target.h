@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "client/load/tables/alteration.h"
 #include "client/load/tables/bookkeeping.h"
 #include "client/load/tables/layout.h"
 #include "client/load/tables/writer.h"
@@ -20,6 +21,21 @@ struct Destination {
   TargetKind kind = TargetKind::kDso;
 };
 
+struct SqlTargetOptions {
+  std::string url;
+  // The schema of all tables, the loader's own included. If it is empty, the
+  // connection's current schema is used.
+  std::string schema;
+  Subscriber subscriber;
+  // The keys are the names of DataSources.
+  std::map<std::string, Destination> destinations;
+  // These serve any other DataSource, such as one that is added while the
+  // loader runs. By default its table is named after it.
+  std::optional<TargetKind> other_kind;
+  std::optional<std::string> other_table;
+  Notify notify = [](std::string_view /*sentence*/) {};
+};
+
 // A row's fields as FormatValue writes them, with nullopt for null.
 using CanonicalRow = std::vector<std::optional<std::string>>;
 
@@ -27,9 +43,7 @@ using CanonicalRow = std::vector<std::optional<std::string>>;
 // again after it has lost its connection.
 class SqlTarget final : public Target {
  public:
-  // The keys of `destinations` are the names of DataSources.
-  SqlTarget(std::string url, Subscriber subscriber,
-            std::map<std::string, Destination> destinations);
+  explicit SqlTarget(SqlTargetOptions options);
   ~SqlTarget() override;
 
   absl::StatusOr<TargetKind> KindOf(const std::string& source) const override;
@@ -44,6 +58,7 @@ class SqlTarget final : public Target {
   absl::Status Commit() override;
   void Rollback() override;
   bool IsTransient(const absl::Status& status) const override;
+  bool FollowsChanges() const override { return true; }
 
   // Passes each row of a DataSource's table to `visit`. A cell that is not a
   // value of its field comes as the database has it. REQUIRES: Prepare and
@@ -53,10 +68,30 @@ class SqlTarget final : public Target {
       const std::function<absl::Status(const CanonicalRow&)>& visit);
 
  private:
+  struct PreparedTable {
+    TableDemand demand;
+    Layout layout;
+    std::vector<ColumnEntry> columns;
+  };
+
+  absl::StatusOr<Destination> DestinationOf(const std::string& source) const;
+  // Fills `tables_`, and so refuses a table that the database cannot have
+  // before any is changed.
+  absl::Status LayOutTables(const std::vector<TableDemand>& demands);
   absl::Status Connect();
+  // Runs `change` in a transaction if the database has transactional DDL.
   absl::Status ChangeSchema(const std::function<absl::Status()>& change);
-  absl::Status PrepareTables(const SourceViews& views,
-                             std::optional<RequestId> init);
+  // These take and release the lock that shuts other loaders out between
+  // transactions too, where the database has one.
+  absl::Status LockSession();
+  void UnlockSession();
+  absl::Status PrepareForInit(const SourceViews& views);
+  absl::Status PrepareForDelta(const SourceViews& views, RequestId init);
+  absl::Status PrepareTables(const std::vector<TableDemand>& demands);
+  absl::StatusOr<std::vector<TableDemand>> DemandsOf(
+      const v1::Request& request);
+  // Alters the tables for an init or a change request, under its lock.
+  absl::Status AlterTables(const v1::Request& request);
   // Calls RecheckTable. After an error, the next Prepare looks at every table
   // again.
   absl::StatusOr<sql::TableInfo> Recheck(const Layout& layout);
@@ -64,15 +99,13 @@ class SqlTarget final : public Target {
   absl::Status WriteTo(const std::string& source);
   absl::Status FinishWriting();
 
-  const std::string url_;
-  const Subscriber subscriber_;
-  const std::map<std::string, Destination> destinations_;
+  const SqlTargetOptions options_;
 
   std::unique_ptr<sql::Connection> db_;
   bool has_connected_ = false;
-  // The views and the init that `layouts_` were last prepared for.
+  // The views and the init that `tables_` were last prepared for.
   std::string prepared_;
-  std::map<std::string, Layout> layouts_;
+  std::map<std::string, PreparedTable> tables_;
 
   std::unique_ptr<Writer> writer_;
   // The DataSource that `writer_` is for.

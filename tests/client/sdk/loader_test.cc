@@ -107,6 +107,15 @@ TEST_F(Loading, ACommitWhoseAnswerIsLostCountsOnce) {
   EXPECT_EQ(Admin(client).GetSubscription("dwh").value().pointer(), 2U);
 }
 
+TEST_F(Loading, ATargetThatDoesNotFollowChangesNeverGetsOne) {
+  Push(1);
+  ASSERT_EQ(Loader(client, "dwh", target).Load(), absl::OkStatus());
+  ASSERT_EQ(Consumer(client, "dwh").Reload({"orders"}), absl::OkStatus());
+  EXPECT_EQ(ReasonOf(Loader(client, "dwh", target).Load()),
+            Reason::kSubscriptionChanged);
+  EXPECT_THAT(target.committed.ids, ElementsAre(1));
+}
+
 TEST_F(Loading, AnInitThatARivalHasTakenIsNotReportedAsLoaded) {
   target.after_rollback = [&, once = true]() mutable {
     if (std::exchange(once, false)) {

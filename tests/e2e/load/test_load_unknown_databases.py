@@ -13,12 +13,13 @@ WIDE = {"name": "WIDE", "type": "decimal(38,2)"}
 def tables(pipeline):
     return {name for name, in pipeline.warehouse.sql(
         "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN"
-        " ('deltaq_checkpoints', 'deltaq_tables', 'deltaq_probes')")}
+        " ('deltaq_checkpoints', 'deltaq_tables', 'deltaq_columns', 'deltaq_probes')")}
 
 
 def make_like_the_first_release(pipeline):
     """That release neither marked nor probed its tables."""
     pipeline.warehouse.sql("DROP TABLE deltaq_probes")
+    pipeline.warehouse.sql("DROP TABLE deltaq_columns")
     for table in "items", "deltaq_checkpoints", "deltaq_tables":
         pipeline.warehouse.sql(f"ALTER TABLE {table} DROP COLUMN created_by_deltaq")
 

@@ -33,8 +33,14 @@ struct LoadOptions {
   using Observer = std::function<void(const v1::Request&, uint64_t records)>;
   Observer on_progress;
   Observer on_commit;
-  // Called with a sentence about each rewind and retry.
+  // Called with a sentence about each rewind, retry and removed DataSource.
   std::function<void(std::string_view)> on_notice;
+
+  // A delta ends with the LUW that reaches either limit, so a long backlog is
+  // loaded in several transactions. 0 means no limit. An init and a change
+  // request are never split.
+  uint64_t max_luws = 0;
+  uint64_t max_records = 0;
 };
 
 // Keeps a target equal to a subscription's DataSources, whatever fails: it
@@ -54,7 +60,8 @@ class Loader {
   absl::Status Load();
 
   // Loads each push as it comes, and waits through restarts of the server and
-  // the target. Returns OK once it is stopped.
+  // the target, and through the refill of a DataSource. Returns OK once it is
+  // stopped.
   absl::Status Follow();
 
   // Resets the subscription, and replaces the target's rows by a new init.
@@ -80,6 +87,10 @@ class Loader {
   // REQUIRES: the target is locked. Otherwise another loader could commit
   // meanwhile, and the server would rewind behind that commit.
   absl::StatusOr<v1::SettleResponse> Settle();
+
+  // Fails as a lost race if the target could follow the change that `status`
+  // reports.
+  absl::Status StartOverIfChanged(const absl::Status& status) const;
 
   absl::Status LoadRequests(bool follow);
   absl::Status LoadRequest(const v1::Request& request);

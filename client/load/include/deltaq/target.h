@@ -59,6 +59,16 @@ class Target {
   virtual bool IsTransient(const absl::Status& /*status*/) const {
     return false;
   }
+
+  // Returns whether the target can follow an altered subscription or
+  // DataSource. If not, the loader fails with SUBSCRIPTION_CHANGED, and a reset
+  // and a new init are needed.
+  //
+  // If so, it may get a request whose `changes` is set, without a Prepare. Its
+  // Start must then do what the `change` of each view says: see ViewChange in
+  // requests.proto. The end of such a request names a new init. The request may
+  // be replaced by another one until it is committed.
+  virtual bool FollowsChanges() const { return false; }
 };
 
 }  // namespace deltaq
