@@ -185,7 +185,7 @@ class Mariadb final : public Dialect {
       return db.Run(CreateStatement(db, declared, true) + " ENGINE = InnoDB");
     };
     DQ_TRY(db.Run("SET innodb_strict_mode = ON"));
-    const absl::Status created = create(table);
+    absl::Status created = create(table);
     DQ_TRY(db.Run("SET innodb_strict_mode = OFF"));
     if (!IsTooLarge(created)) {
       return created;

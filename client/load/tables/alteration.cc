@@ -361,7 +361,7 @@ class TableAlteration {
   absl::StatusOr<bool> Fit(const ColumnEntry& entry, TableColumn& column) {
     sql::ColumnDef under_old_name = column;
     under_old_name.name = entry.column;
-    const absl::StatusOr<bool> fits = dialect_.FitColumn(
+    absl::StatusOr<bool> fits = dialect_.FitColumn(
         db_, layout_.name, *Actual(entry.column), under_old_name);
     DQ_TRY(ColumnObstacle(fits.status(), "widen", layout_.name, entry.column));
     under_old_name.name = column.name;

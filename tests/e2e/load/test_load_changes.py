@@ -490,3 +490,16 @@ def test_a_backlog_is_loaded_in_bounded_requests(pipeline, limit):
         pipeline.push("A,1,a,1", "A,2,a,1")
     pipeline.load("cube", *limit)
     assert list(Counter(pipeline.warehouse.column("deltaq_request")).values()) == [4, 4, 2]
+
+
+@on("postgresql", "odbc-mariadb")
+def test_rival_loaders_make_a_change_once(pipeline):
+    model = Model(pipeline, ["dso-sum"])
+    model.load()
+    model.rename(CODE="NOTE", NOTE="CODE")
+    model.retype(DAY="text(10)")
+    model.push(1, "c")
+    loaders = [model.deltaq.spawn(*model.arguments("dso-sum", command))
+               for command in ("load", "load", "verify")]
+    assert [loader.wait(PATIENCE) for loader in loaders] == [0, 0, 0]
+    model.check("dso-sum")
