@@ -252,7 +252,7 @@ std::optional<PushOutcome> LuwName::FindAnswer(
           fmt::format(
               "the name \"{}\" belongs to LUW {}, which has other "
               "content; give this LUW a name of its own. If a field was "
-              "renamed or retyped since, the two may be the same LUW, "
+              "retyped since, the two may be the same LUW, "
               "which is then stored already",
               name, receipt->position()));
     }

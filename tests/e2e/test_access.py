@@ -22,7 +22,7 @@ LISTINGS = {"DescribeServer", "ListSources", "ListSubscriptions", "ListExtractor
 ALLOWED = {
     "producer": {"DescribeSource", "Push", "GetExtractor", "FailExtractor"} | CLIENT_STREAMS,
     "consumer": {"DescribeSubscription", "Open", "Read", "Acknowledge", "Fail", "Rewind", "Reset",
-                 "Settle", "ListRequests"},
+                 "Settle", "Reload", "ListRequests"},
     "monitor": {"DescribeSource", "GetExtractor", "DescribeSubscription"} | LISTINGS,
     "admin": set(RPCS),
 }

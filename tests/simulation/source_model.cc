@@ -144,7 +144,7 @@ void SourceModel::PredictContent(const Luw& luw, uint64_t base, Purged purged,
     return;
   }
   prediction.RefuseIf(definition_.keep_state() && !has_state() &&
-                          !(awaits_refill() && luw.filter->passes_all()),
+                          (!awaits_refill() || !luw.filter->passes_all()),
                       "AWAITS_SETUP");
   // Selections that speak of the old fields can no longer be compared.
   prediction.MayRefuseIf(reshaped_at_ && base <= *reshaped_at_,

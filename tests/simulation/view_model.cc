@@ -88,7 +88,7 @@ bool Subscribed::IsPossible(const v1::DataSource& definition,
   }
   // After images do not tell when a row leaves a selection on C.
   return (form == v1::IMAGE_FORM_NATIVE || form == own_form) &&
-         !(own_form == v1::IMAGE_FORM_AFTER && filter->Uses('C'));
+         (own_form != v1::IMAGE_FORM_AFTER || !filter->Uses('C'));
 }
 
 v1::SourceView Subscribed::View(const v1::DataSource& definition) const {

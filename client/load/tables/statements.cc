@@ -26,6 +26,7 @@ std::string ValuesClause(const sql::Connection& db, size_t width, size_t rows) {
 std::string WhereKey(const sql::Connection& db,
                      const std::vector<TableColumn>& keys, size_t preceding) {
   std::vector<std::string> conditions;
+  conditions.reserve(keys.size());
   for (const TableColumn& key : keys) {
     conditions.push_back(
         db.dialect().Equals(db, key, db.Placeholder(++preceding)));

@@ -133,7 +133,9 @@ def test_status_and_check_show_a_job_that_fails_or_has_stopped(feed, erp):
         "check", "--max-age", "0s", status=1).stdout
     erp.sql("ALTER TABLE items RENAME qty TO amount")
     feed.refusal()
-    error = "items has no column for QTY; its columns are id, amount, changed"
+    error = ("items has no column for QTY; its columns are id, amount, changed. If the column was "
+             'renamed, rename the field too, with renamed_from = "QTY". If it was dropped, take '
+             "the field out of the definition and apply that with --drop QTY")
     assert error in feed.deltaq("check", status=1).stdout
     assert [(problem["kind"], problem["name"]) for problem in feed.deltaq.json(
         "check", status=1)["problems"]] == [("extractor_failed", "items")]
