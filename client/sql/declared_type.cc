@@ -6,11 +6,12 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "fmt/format.h"
 
 namespace deltaq::sql {
 namespace {
-
-using Kind = FieldType::Kind;
 
 // By the first word of the type's name.
 constexpr std::array<std::pair<Kind, std::string_view>, 9> kTypeNames = {{
@@ -72,6 +73,84 @@ ResultColumn DeclaredColumn(std::string name, std::string_view declared_type) {
   absl::AsciiStrToLower(&column.declared_type);
   column.type = FieldTypeOf(column.declared_type);
   return column;
+}
+
+TypeParts::TypeParts(std::string_view type) : head(type) {
+  const size_t open = type.find('(');
+  const size_t close = type.find(')', open);
+  if (close == std::string_view::npos) {
+    return;
+  }
+  for (const absl::string_view part : absl::StrSplit(
+           absl::string_view(type.data() + open + 1, close - open - 1), ',')) {
+    const auto [end, error] =
+        std::from_chars(part.begin(), part.end(), numbers.emplace_back());
+    if (error != std::errc() || end != part.end()) {
+      numbers.clear();
+      return;
+    }
+  }
+  head = type.substr(0, open);
+  tail = type.substr(close + 1);
+}
+
+std::string TypeParts::Brackets() const {
+  return numbers.empty() ? "" : fmt::format("({})", fmt::join(numbers, ","));
+}
+
+std::optional<Bounds> IntegerBounds(const TypeParts& type) {
+  constexpr std::array<std::pair<std::string_view, int>, 6> kBits = {
+      {{"tinyint", 8},
+       {"smallint", 16},
+       {"mediumint", 24},
+       {"int", 32},
+       {"integer", 32},
+       {"bigint", 64}}};
+  const std::string name = type.name();
+  for (const auto& [word, bits] : kBits) {
+    const Int128 count = Int128{1} << bits;
+    if (name == word) {
+      return Bounds{-count / 2, count / 2 - 1};
+    }
+    if (name == fmt::format("{} unsigned", word)) {
+      return Bounds{0, count - 1};
+    }
+  }
+  if (const int bits = type.NumberOr(0, 1);
+      name == "bit" && bits >= 1 && bits <= 64) {
+    return Bounds{0, (Int128{1} << bits) - 1};
+  }
+  return name == "year" ? std::optional(Bounds{1901, 2155}) : std::nullopt;
+}
+
+std::vector<std::string> LabelsOf(std::string_view type) {
+  const auto is_unsafe = [](unsigned char c) {
+    return c < ' ' || c == '\\' || c == '?' || c == '{' || c >= 0xF0;
+  };
+  if ((!type.starts_with("enum(") && !type.starts_with("set(")) ||
+      std::ranges::any_of(type, is_unsafe)) {
+    return {};
+  }
+  std::vector<std::string> labels;
+  std::string_view rest = type.substr(type.find('(') + 1);
+  while (rest.starts_with('\'')) {
+    size_t end = rest.find('\'', 1);
+    while (end != std::string_view::npos &&
+           rest.substr(end).starts_with("''")) {
+      end = rest.find('\'', end + 2);
+    }
+    if (end == std::string_view::npos || rest[end - 1] == ' ') {
+      break;
+    }
+    labels.push_back(absl::StrReplaceAll(std::string(rest.substr(1, end - 1)),
+                                         {{"''", "'"}}));
+    rest.remove_prefix(end + 1);
+    if (rest == ")") {
+      return labels;
+    }
+    rest = rest.starts_with(',') ? rest.substr(1) : "";
+  }
+  return {};
 }
 
 }  // namespace deltaq::sql

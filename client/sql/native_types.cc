@@ -1,20 +1,12 @@
 #include "client/sql/native_types.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
-#include <cmath>
 #include <optional>
-#include <set>
-#include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "base/try.h"
 #include "client/sql/declared_type.h"
-#include "deltaq/batch.h"
-#include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/types/type_ranges.h"
 
@@ -27,11 +19,6 @@ constexpr std::string_view kMariadbPrefix = "mariadb:";
 // The places of a second that both products keep at most.
 constexpr int kMostNativePlaces = 6;
 
-// 24 November 4714 BC, in days since 1970.
-constexpr int64_t kFirstPostgresDay = -2'440'588;
-// 31 December 5874897.
-constexpr int64_t kLastPostgresDay = 2'145'042'905;
-
 std::string_view NativePrefix(const Dialect& dialect) {
   return dialect.product() == Product::kPostgres  ? kPostgresPrefix
          : dialect.product() == Product::kMariadb ? kMariadbPrefix
@@ -43,70 +30,8 @@ bool IsAmong(std::string_view name,
   return std::ranges::find(names, name) != names.end();
 }
 
-// A type's name taken apart: "timestamp", {3} and " with time zone".
-struct TypeParts {
-  // Brackets that hold anything but numbers stay in `head`.
-  explicit TypeParts(std::string_view type) : head(type) {
-    const size_t open = type.find('(');
-    const size_t close = type.find(')', open);
-    if (close == std::string_view::npos) {
-      return;
-    }
-    for (const absl::string_view part : absl::StrSplit(
-             absl::string_view(type.data() + open + 1, close - open - 1),
-             ',')) {
-      const auto [end, error] =
-          std::from_chars(part.begin(), part.end(), numbers.emplace_back());
-      if (error != std::errc() || end != part.end()) {
-        numbers.clear();
-        return;
-      }
-    }
-    head = type.substr(0, open);
-    tail = type.substr(close + 1);
-  }
-
-  std::string name() const { return head + tail; }
-  int NumberOr(size_t index, int absent) const {
-    return index < numbers.size() ? numbers[index] : absent;
-  }
-  std::string Brackets() const {
-    return numbers.empty() ? "" : fmt::format("({})", fmt::join(numbers, ","));
-  }
-
-  std::string head;
-  std::vector<int> numbers;
-  std::string tail;
-};
-
 bool IsLocalTimestamp(std::string_view name) {
   return name == "datetime" || name == "timestamp without time zone";
-}
-
-// Returns nullopt unless the type holds whole numbers.
-std::optional<Bounds> IntegerBounds(const TypeParts& type) {
-  constexpr std::array<std::pair<std::string_view, int>, 6> kBits = {
-      {{"tinyint", 8},
-       {"smallint", 16},
-       {"mediumint", 24},
-       {"int", 32},
-       {"integer", 32},
-       {"bigint", 64}}};
-  const std::string name = type.name();
-  for (const auto& [word, bits] : kBits) {
-    const Int128 count = Int128{1} << bits;
-    if (name == word) {
-      return Bounds{-count / 2, count / 2 - 1};
-    }
-    if (name == fmt::format("{} unsigned", word)) {
-      return Bounds{0, count - 1};
-    }
-  }
-  if (const int bits = type.NumberOr(0, 1);
-      name == "bit" && bits >= 1 && bits <= 64) {
-    return Bounds{0, (Int128{1} << bits) - 1};
-  }
-  return name == "year" ? std::optional(Bounds{1901, 2155}) : std::nullopt;
 }
 
 // Whether a column of the type can take a field that is not text. It need not
@@ -199,38 +124,6 @@ absl::StatusOr<std::string> ResolvePostgresType(Connection& db,
   return resolved.insert(resolved.size() - type.tail.size(), type.Brackets());
 }
 
-// Returns the labels of "enum('a','b')" or "set('a','b')". Returns none for
-// other text, and for labels that a statement or MariaDB's catalog may misread.
-std::vector<std::string> LabelsOf(std::string_view type) {
-  const auto is_unsafe = [](unsigned char c) {
-    return c < ' ' || c == '\\' || c == '?' || c == '{' || c >= 0xF0;
-  };
-  if ((!type.starts_with("enum(") && !type.starts_with("set(")) ||
-      std::ranges::any_of(type, is_unsafe)) {
-    return {};
-  }
-  std::vector<std::string> labels;
-  std::string_view rest = type.substr(type.find('(') + 1);
-  while (rest.starts_with('\'')) {
-    size_t end = rest.find('\'', 1);
-    while (end != std::string_view::npos &&
-           rest.substr(end).starts_with("''")) {
-      end = rest.find('\'', end + 2);
-    }
-    if (end == std::string_view::npos || rest[end - 1] == ' ') {
-      break;
-    }
-    labels.push_back(absl::StrReplaceAll(std::string(rest.substr(1, end - 1)),
-                                         {{"''", "'"}}));
-    rest.remove_prefix(end + 1);
-    if (rest == ")") {
-      return labels;
-    }
-    rest = rest.starts_with(',') ? rest.substr(1) : "";
-  }
-  return {};
-}
-
 // MariaDB has no catalog of types, so only names from a list pass.
 absl::StatusOr<std::string> ResolveMariadbType(Connection& db,
                                                const ColumnDef& column,
@@ -263,150 +156,6 @@ absl::StatusOr<std::string> ResolveMariadbType(Connection& db,
     return known;
   }
   return known.ok() ? spelled : "";
-}
-
-absl::Status NativeTypeRefusal(const ColumnDef& column,
-                               std::string_view problem) {
-  return Error(Reason::kUnsupported,
-               fmt::format("field {} has the native type {}, which {}. Change "
-                           "or remove the field's native_type, "
-                           "apply the definition, and load again",
-                           column.name, column.native_type, problem));
-}
-
-absl::Status NativeTypeLacks(const ColumnDef& column, const Value& value) {
-  return NativeTypeRefusal(
-      column, "cannot hold " + Quoted(FormatValue(column.type, value)));
-}
-
-// Returns the double that the shortest spelling of the nearest float denotes.
-double ThroughSinglePrecision(double value) {
-  const std::string shortest = fmt::to_string(static_cast<float>(value));
-  std::from_chars(shortest.data(), shortest.data() + shortest.size(), value);
-  return value;
-}
-
-// REQUIRES: IsExtendedValue(type, value).
-bool HoldsExtendedValue(Product product, const FieldType& type,
-                        const Value& value) {
-  const auto* number = std::get_if<Int128>(&value);
-  if (product != Product::kPostgres || number == nullptr) {
-    return product == Product::kPostgres || product == Product::kSqlite;
-  }
-  const Int128 day = type.kind == Kind::kDate ? 1 : kTicksPerDay;
-  return *number == InfinityOf(type) || *number == -InfinityOf(type) ||
-         Bounds{kFirstPostgresDay * day, kLastPostgresDay * day}.Hold(*number);
-}
-
-// A set spells its members once each, in the order of its labels.
-bool IsSpelledFromLabels(const std::vector<std::string>& labels, bool is_set,
-                         std::string_view text) {
-  if (!is_set) {
-    return std::ranges::find(labels, text) != labels.end();
-  }
-  auto next = labels.begin();
-  for (const absl::string_view member :
-       absl::StrSplit(absl::string_view(text.data(), text.size()), ',')) {
-    next = std::find(next, labels.end(), member);
-    if (next == labels.end()) {
-      return text.empty();
-    }
-    ++next;
-  }
-  return true;
-}
-
-using Texts = std::span<const std::string_view>;
-
-// These two return what the native type makes of each text.
-absl::StatusOr<Connection::Row> CastInPostgres(Connection& db,
-                                               const ColumnDef& column,
-                                               Texts texts) {
-  std::vector<std::string> elements;
-  for (const std::string_view text : texts) {
-    elements.push_back(absl::StrReplaceAll({text.data(), text.size()},
-                                           {{"\\", "\\\\"}, {"\"", "\\\""}}));
-  }
-  const std::string array =
-      fmt::format("{{\"{}\"}}", fmt::join(elements, "\",\""));
-  DQ_ASSIGN(auto rows,
-            db.Fetch(fmt::format("SELECT format('%s', CAST(v AS {})) FROM "
-                                 "unnest(CAST({} AS text[])) "
-                                 "WITH ORDINALITY u(v, n) ORDER BY n",
-                                 column.native_type, db.Placeholder(1)),
-                     {std::string_view(array)}));
-  Connection::Row cells;
-  for (Connection::Row& row : rows) {
-    cells.push_back(std::move(row[0]));
-  }
-  return cells;
-}
-
-absl::StatusOr<Connection::Row> CastInMariadb(Connection& db,
-                                              const ColumnDef& column,
-                                              Texts texts) {
-  // A CHAR column drops the spaces at a text's end, but a cast keeps them.
-  const std::vector<std::string> casts(
-      texts.size(),
-      fmt::format("RTRIM(CAST(CAST(? AS {}) AS CHAR))", column.native_type));
-  DQ_ASSIGN(auto rows,
-            db.Fetch(fmt::format("SELECT {}", fmt::join(casts, ", ")),
-                     {texts.begin(), texts.end()}));
-  return std::move(rows.at(0));
-}
-
-absl::Status CheckInDatabase(Connection& db, const ColumnDef& column,
-                             Texts texts) {
-  const bool postgres = db.dialect().product() == Product::kPostgres;
-  const size_t most = postgres ? 10'000 : 500;
-  for (size_t first = 0; first < texts.size(); first += most) {
-    const Texts part =
-        texts.subspan(first, std::min(most, texts.size() - first));
-    const auto stored =
-        (postgres ? CastInPostgres : CastInMariadb)(db, column, part);
-    if (IsBusy(stored.status()) || IsConnectionLost(stored.status())) {
-      return stored.status();
-    }
-    if (!stored.ok()) {
-      return NativeTypeRefusal(column, fmt::format("refuses a value ({})",
-                                                   MessageOf(stored.status())));
-    }
-    for (size_t i = 0; i < part.size(); ++i) {
-      const std::optional<std::string>& cell = stored->at(i);
-      if (!cell) {
-        return NativeTypeLacks(column, part[i]);
-      }
-      if (const std::string text = NativeText(column.native_type, *cell);
-          text != part[i]) {
-        return NativeTypeRefusal(
-            column, fmt::format("would change {} to {}", Quoted(part[i]),
-                                Quoted(text)));
-      }
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckNativeTexts(Connection& db, const ColumnDef& column,
-                              const Column& values) {
-  std::set<std::string_view> distinct;
-  for (size_t record = 0; record < values.size(); ++record) {
-    if (!values.is_null(record)) {
-      distinct.insert(values.text(record));
-    }
-  }
-  if (ChecksInDatabase(column)) {
-    return CheckInDatabase(db, column,
-                           std::vector(distinct.begin(), distinct.end()));
-  }
-  const std::vector<std::string> labels = LabelsOf(column.native_type);
-  for (const std::string_view text : distinct) {
-    if (!IsSpelledFromLabels(labels, column.native_type.starts_with("set("),
-                             text)) {
-      return NativeTypeLacks(column, text);
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -455,94 +204,6 @@ bool AltersTimes(const Dialect& dialect, const ResultColumn& actual,
   return dialect.traits().native_timestamps &&
          (type.local || (type.kind == Kind::kTime && type.precision)) &&
          !SuitsField(dialect.product(), TypeParts(actual.declared_type), type);
-}
-
-absl::Status CheckConversion(Connection& db, const std::string& table,
-                             const ColumnDef& column) {
-  if (column.native_type.empty()) {
-    return absl::OkStatus();
-  }
-  // A check may need the connection, so the values are fetched in pages.
-  constexpr size_t kPageSize = 10'000;
-  const bool postgres = db.dialect().product() == Product::kPostgres;
-  const std::string name = db.Quote(column.name);
-  const std::string text =
-      postgres
-          ? PostgresText(name) + R"( COLLATE "C")"
-          : fmt::format("CAST({} AS CHAR) COLLATE utf8mb4_nopad_bin", name);
-  const auto schema = std::make_shared<const Schema>(
-      std::vector<Field>{{column.name, column.type}});
-  std::optional<std::string> last;
-  do {
-    DQ_ASSIGN(
-        const auto rows,
-        db.Fetch(fmt::format("SELECT DISTINCT v FROM (SELECT {} AS v FROM {}) "
-                             "t WHERE v {} {} ORDER BY v LIMIT {}",
-                             text, db.Quote(table),
-                             last ? ">" : ">=", db.Placeholder(1), kPageSize),
-                 {last ? std::string_view(*last) : ""}));
-    RecordBatch page(schema);
-    for (const Connection::Row& row : rows) {
-      const std::string cell =
-          column.type.kind == Kind::kText
-              ? NativeText(column.native_type, row[0].value_or(""))
-              : row[0].value_or("");
-      std::string buffer;
-      // Only a number or a time can be unreadable, and the database refuses to
-      // convert one that does not fit.
-      const std::array<Value, 1> values = {
-          ParseValue(column.type, cell, buffer).value_or(Value())};
-      page.Add(RecordMode::kAfter, values);
-    }
-    DQ_TRY(CheckValues(db, column, page.column(0)));
-    last = rows.size() == kPageSize ? rows.back()[0] : std::nullopt;
-  } while (last);
-  return absl::OkStatus();
-}
-
-bool ChecksInDatabase(const ColumnDef& column) {
-  return column.type.kind == Kind::kText && !column.native_type.empty() &&
-         LabelsOf(column.native_type).empty();
-}
-
-absl::Status CheckValues(Connection& db, const ColumnDef& column,
-                         const Column& values) {
-  const FieldType& type = column.type;
-  const bool native = !column.native_type.empty();
-  if (!native && !type.extended) {
-    return absl::OkStatus();
-  }
-  if (type.kind == Kind::kText) {
-    return CheckNativeTexts(db, column, values);
-  }
-  std::optional<Bounds> bounds = IntegerBounds(TypeParts(column.native_type));
-  if (TypeParts(column.native_type).name() == "timestamp") {
-    // This is MariaDB's, which ends in January 2038.
-    bounds = {kTicksPerSecond, (Int128{INT32_MAX} + 1) * kTicksPerSecond - 1};
-  }
-  const bool is_year = column.native_type.starts_with("year");
-  for (size_t record = 0; record < values.size(); ++record) {
-    const Value value = values.at(record);
-    if (IsExtendedValue(type, value) &&
-        !HoldsExtendedValue(db.dialect().product(), type, value)) {
-      return Error(
-          Reason::kUnsupported,
-          fmt::format("field {} has the value {}, which this database cannot "
-                      "hold as {}. Change the field's "
-                      "type to text, apply the definition, and load again",
-                      column.name, FormatValue(type, value),
-                      db.dialect().TypeName(column)));
-    }
-    const auto* number = std::get_if<Int128>(&value);
-    const auto* real = std::get_if<double>(&value);
-    if ((bounds && number != nullptr && !bounds->Hold(*number) &&
-         !(is_year && *number == 0)) ||
-        (native && real != nullptr && !std::isnan(*real) &&
-         ThroughSinglePrecision(*real) != *real)) {
-      return NativeTypeLacks(column, value);
-    }
-  }
-  return absl::OkStatus();
 }
 
 std::string NativeText(std::string_view native_type, std::string_view text) {

@@ -8,7 +8,6 @@
 
 #include "absl/status/statusor.h"
 #include "client/sql/dialect.h"
-#include "deltaq/column.h"
 
 namespace deltaq::sql {
 
@@ -31,18 +30,6 @@ bool HasNativeType(const ResultColumn& actual, const ColumnDef& column);
 // zone to those of a datetime(p).
 bool AltersTimes(const Dialect& dialect, const ResultColumn& actual,
                  const FieldType& type);
-
-// Fails if converting the table's column to the native type of `column` would
-// change a value that it holds.
-absl::Status CheckConversion(Connection& db, const std::string& table,
-                             const ColumnDef& column);
-
-// Fails, naming the column and the way out, if the database would refuse or
-// change one of the values. If ChecksInDatabase(column), this runs statements,
-// and a failure may spoil the transaction.
-absl::Status CheckValues(Connection& db, const ColumnDef& column,
-                         const Column& values);
-bool ChecksInDatabase(const ColumnDef& column);
 
 // Returns how a text field spells a value that the database spells as `text`.
 // Times, timestamps and floats get deltaq's canonical spelling, so that a field

@@ -4,7 +4,7 @@
 #include "client/load/tables/column_types.h"
 #include "client/load/tables/statements.h"
 #include "client/load/tables/writer.h"
-#include "client/sql/native_types.h"
+#include "client/sql/value_checks.h"
 #include "fmt/format.h"
 
 namespace deltaq::load {

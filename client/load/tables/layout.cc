@@ -5,6 +5,7 @@
 #include "base/try.h"
 #include "client/sql/native_types.h"
 #include "client/sql/table_limits.h"
+#include "client/sql/value_checks.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/types/type_ranges.h"
