@@ -119,6 +119,19 @@ SourceViews Widened(SourceViews views, const SourceViews& present) {
   return views;
 }
 
+// Whether a DataSource of `views` has other fields in `present`.
+bool HasOtherFields(const SourceViews& views, const SourceViews& present) {
+  const auto bytes = [](const v1::Field& field) {
+    return field.SerializeAsString();
+  };
+  return std::ranges::any_of(views, [&](const v1::SourceView& view) {
+    const auto now =
+        std::ranges::find(present, view.source(), &v1::SourceView::source);
+    return now != present.end() &&
+           !std::ranges::equal(view.fields(), now->fields(), {}, bytes, bytes);
+  });
+}
+
 }  // namespace
 
 Loader::Loader(const Client& client, std::string subscription, Target& target,
@@ -275,7 +288,8 @@ absl::Status Loader::LoadRequests(bool follow) {
       DQ_TRY(Prepare(Widened(request->sources(), settled.sources()), false));
     }
     if (request) {
-      DQ_TRY(LoadRequest(*request));
+      DQ_TRY(
+          CancelIfOutdated(*request, settled.sources(), LoadRequest(*request)));
     }
     // A repeated request may be old, so newer records may wait behind it.
     bool is_behind = request && request->attempt() > 1;
@@ -289,6 +303,32 @@ absl::Status Loader::LoadRequests(bool follow) {
     init_is_due = false;
     open.mode = v1::REQUEST_MODE_UNSPECIFIED;
   }
+}
+
+absl::Status Loader::CancelIfOutdated(const v1::Request& request,
+                                      const SourceViews& present,
+                                      const absl::Status& outcome) {
+  const bool is_refused = ReasonOf(outcome) == Reason::kUnsupported ||
+                          ReasonOf(outcome) == Reason::kIncompatibleChange;
+  if (!is_refused || request.attempt() <= 1 ||
+      request.mode() == v1::REQUEST_MODE_INIT_NO_DATA ||
+      !HasOtherFields(request.sources(), present)) {
+    return outcome;
+  }
+  TargetLock lock(target_);
+  DQ_ASSIGN(const Checkpoint found, lock.Begin());
+  DQ_ASSIGN(const auto described, consumer_.Describe());
+  // Otherwise another loader has got further meanwhile.
+  if (SameCheckpoint(found, checkpoint_) &&
+      described.status().open_request().id() == request.id()) {
+    DQ_TRY(request.has_start() ? consumer_.Rewind(request.start()).status()
+                               : consumer_.Reset());
+    Notice(
+        fmt::format("the target refused request {}, and its fields have "
+                    "changed since; cancelled it",
+                    request.id()));
+  }
+  return LostRace();
 }
 
 absl::Status Loader::LoadRequest(const v1::Request& request) {

@@ -9,6 +9,7 @@
 #include "base/check.h"
 #include "base/try.h"
 #include "base/utf8.h"
+#include "client/sql/value_checks.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/rules/type_changes.h"
@@ -568,6 +569,8 @@ class TableAlteration {
         DQ_TRY(EmptyTable());
       } else if (is_cleared) {
         DQ_TRY(dialect_.ClearColumns(db_, layout_.name, {column}));
+      } else {
+        DQ_TRY(sql::CheckConversion(db_, layout_.name, column));
       }
       DQ_TRY(ColumnObstacle(
           dialect_.ConvertColumn(db_, layout_.name, actual, column), "convert",

@@ -95,6 +95,13 @@ class Loader {
   absl::Status LoadRequests(bool follow);
   absl::Status LoadRequest(const v1::Request& request);
 
+  // A repeated request keeps its fields, so a change that was made to help it
+  // would never arrive. If the target has refused such a request, this cancels
+  // it and has the loader start over. Otherwise it returns `outcome`.
+  absl::Status CancelIfOutdated(const v1::Request& request,
+                                const SourceViews& present,
+                                const absl::Status& outcome);
+
   // Writes a request to the locked target, and returns its number of records.
   absl::StatusOr<uint64_t> Write(const v1::Request& request);
   absl::Status Apply(const v1::SourceView& view, const RecordBatch& records);
