@@ -162,9 +162,6 @@ class Postgres final : public Dialect {
         (!type.starts_with("character") || type.ends_with("]"))) {
       value = fmt::format("CAST({} AS {})", value, type);
     }
-    if (!column.native_type.empty()) {
-      DQ_TRY(CheckKeepsValues(db, table, column, value));
-    }
     return RetypeUnderDependents(
         db, table, column.name,
         fmt::format("ALTER TABLE {} ALTER COLUMN {} TYPE {} USING {}",
@@ -193,34 +190,6 @@ class Postgres final : public Dialect {
   }
 
  private:
-  // A cast to a native type may round a number or spell a text anew.
-  static absl::Status CheckKeepsValues(Connection& db, const std::string& table,
-                                       const ColumnDef& column,
-                                       const std::string& converted) {
-    const std::string name = db.Quote(column.name);
-    const bool is_text = column.type.kind == FieldType::Kind::kText ||
-                         column.type.kind == FieldType::Kind::kNumc;
-    DQ_ASSIGN(
-        const auto stored,
-        db.Fetch(fmt::format("SELECT 1 FROM {} WHERE {} IS NOT NULL LIMIT 1",
-                             db.Quote(table), name)));
-    // A cleared column may have a type that the new one is not comparable with.
-    if (stored.empty()) {
-      return absl::OkStatus();
-    }
-    DQ_ASSIGN(const auto changed,
-              db.Fetch(fmt::format(
-                  "SELECT CAST({} AS TEXT) FROM {} WHERE {} <> {} LIMIT 1",
-                  name, db.Quote(table), is_text ? PostgresText(name) : name,
-                  is_text ? PostgresText(converted) : converted)));
-    return changed.empty()
-               ? absl::OkStatus()
-               : Error(
-                     Reason::kUnsupported,
-                     fmt::format("the type {} would change its value '{:.100}'",
-                                 column.native_type, *changed[0][0]));
-  }
-
   absl::Status AlterColumnType(Connection& db, const std::string& table,
                                const ColumnDef& column) const override {
     return RetypeUnderDependents(

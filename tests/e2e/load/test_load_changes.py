@@ -431,7 +431,7 @@ def test_a_column_takes_a_new_native_type_only_if_that_keeps_its_values(pipeline
     pipeline.load("dso")
     define(native_type="postgresql:jsonb")
     sql("""UPDATE items SET "PLANT" = '[ 1 ]'""")
-    assert "would change its value '[ 1 ]'" in pipeline.load("dso", status=1).stderr
+    assert 'would change "[ 1 ]" to "[1]"' in pipeline.load("dso", status=1).stderr
     sql("""UPDATE items SET "PLANT" = '[1]'""")
     pipeline.verify("dso")
     assert sql('SELECT pg_typeof("PLANT")::text FROM items') == [("jsonb",)]
