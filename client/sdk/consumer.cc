@@ -146,13 +146,23 @@ absl::StatusOr<v1::SettleResponse> Consumer::Settle(
   DQ_TRY(CheckUtf8(request));
 
   v1::SettleResponse response;
-  const absl::Status status = CallUntilAnswered(
-      *pool_, options.open ? CallLength::kLong : CallLength::kBrief,
-      options.open ? options.open->stop : std::stop_token(),
-      [&](Endpoint& endpoint, grpc::ClientContext& context) {
-        return endpoint.stub<ConsumerStub>().Settle(&context, request,
-                                                    &response);
-      });
+  const auto call = [&] {
+    return CallUntilAnswered(
+        *pool_, options.open ? CallLength::kLong : CallLength::kBrief,
+        options.open ? options.open->stop : std::stop_token(),
+        [&](Endpoint& endpoint, grpc::ClientContext& context) {
+          return endpoint.stub<ConsumerStub>().Settle(&context, request,
+                                                      &response);
+        });
+  };
+  // An empty time matches no confirmation, so the usual call can never rewind.
+  request.mutable_confirm_time();
+  absl::Status status = call();
+  if (ReasonOf(status) == Reason::kPointerMoved) {
+    DQ_ASSIGN(const auto described, Describe());
+    *request.mutable_confirm_time() = described.status().confirm_time();
+    status = call();
+  }
   if (absl::IsUnimplemented(status)) {
     return Error(Reason::kUnsupported,
                  "the server is older than this client and lacks the Settle "

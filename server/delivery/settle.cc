@@ -2,6 +2,7 @@
 // loader uses this, so the protocol of docs/targets.md exists once.
 
 #include "fmt/format.h"
+#include "model/wire/wire.h"
 #include "server/delivery/calls.h"
 #include "server/delivery/checkpoints.h"
 #include "server/delivery/reports.h"
@@ -11,6 +12,14 @@ namespace deltaq::server {
 namespace {
 
 enum class Settlement : uint8_t { kNothing, kAcknowledge, kRewind };
+
+bool HasSeenLatestConfirmation(const v1::SettleRequest& request,
+                               const stored::Pointer& pointer) {
+  const auto latest = ToWire(absl::FromUnixMicros(pointer.confirm_time()));
+  return !request.has_confirm_time() ||
+         (request.confirm_time().seconds() == latest.seconds() &&
+          request.confirm_time().nanos() == latest.nanos());
+}
 
 absl::StatusOr<Settlement> DecideSettlement(
     const v1::SettleRequest& request, const SubscriberWithSources& subscriber,
@@ -38,6 +47,13 @@ absl::StatusOr<Settlement> DecideSettlement(
     case v1::STANDING_AT_OPEN_REQUEST:
       return Settlement::kAcknowledge;
     case v1::STANDING_BEHIND:
+      if (!HasSeenLatestConfirmation(request, pointer)) {
+        return Error(
+            Reason::kPointerMoved,
+            fmt::format("subscription {} has confirmed a request since "
+                        "the caller last looked; look again",
+                        subscriber.name()));
+      }
       return Settlement::kRewind;
     case v1::STANDING_AHEAD:
       return conflict(

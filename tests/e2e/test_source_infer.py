@@ -61,7 +61,7 @@ def test_a_query_gives_its_declared_types(deltaq, database):
     query = "SELECT 1 AS id, 2.5::numeric(9,3) AS qty, 'ab'::varchar(4) AS plant, now() AS at"
     _, fields = infer(deltaq, database.url, "--query", query)
     assert [field["type"] for field in fields.values()] == [
-        "int", "decimal(9,3)", "text(4)", "timestamp"]
+        "int", "decimal(9,3)", "text(4)", "timestamp(6)"]
 
 
 def test_the_sales_items_load_under_their_proposal(deltaq, shared_data):

@@ -440,6 +440,19 @@ def test_a_column_takes_a_new_native_type_only_if_that_keeps_its_values(pipeline
     assert sql('SELECT pg_typeof("PLANT")::text FROM items') == [("text",)]
 
 
+@on("odbc-mariadb")
+def test_mariadb_rounds_no_stored_value_for_a_new_native_type(pipeline):
+    plant = {"name": "PLANT", "type": "text"}
+    pipeline.define(fields=[ITEM_FIELDS[0], plant, ITEM_FIELDS[2]])
+    pipeline.deltaq("subscribe", "dwh", "items")
+    pipeline.push(",1,1.25,1")
+    pipeline.load("dso")
+    pipeline.define(fields=[ITEM_FIELDS[0], plant | {"native_type": "mariadb:decimal(5,1)"},
+                            ITEM_FIELDS[2]])
+    assert 'would change "1.25" to "1.3"' in pipeline.load("dso", status=1).stderr
+    assert pipeline.warehouse.sql("SELECT PLANT FROM items") == [("1.25",)]
+
+
 def test_a_table_in_sqlite_is_rebuilt_with_all_that_users_added(pipeline):
     pipeline.start(fields=[{"name": "ID", "type": "decimal(3,1)", "key": True}, *ITEM_FIELDS[1:]])
     pipeline.push(",1.5,a,-0.5")

@@ -68,6 +68,19 @@ TEST_F(SettleTest, ARestoredTargetGetsWhatItLost) {
   EXPECT_THAT(Pull("dwh"), ElementsAre("A,2,a,2"));
 }
 
+TEST_F(SettleTest, ADelayedCopyOfACallTakesNoLaterLoadBack) {
+  const v1::Checkpoint backup = Confirm("A,1,a,1");
+  Confirm("A,2,a,2");
+  const std::string seen =
+      "confirm_time { " +
+      SubscriptionStatus("dwh").confirm_time().ShortDebugString() + " }";
+  ASSERT_EQ(Settle(backup, seen)->rewound_from(), 2);
+  rig.now += absl::Seconds(1);
+  ASSERT_THAT(Pull("dwh"), ElementsAre("A,2,a,2"));
+  EXPECT_EQ(Outcome(Settle(backup, seen)), "POINTER_MOVED");
+  EXPECT_THAT(Pull("dwh"), IsEmpty());
+}
+
 TEST_F(SettleTest, ATargetThatDoesNotFitIsRefusedAndMovesNothing) {
   const v1::Checkpoint first = Confirm("A,1,a,1");
   const v1::Checkpoint ahead = Confirm("A,2,a,2");
