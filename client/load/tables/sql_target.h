@@ -19,6 +19,9 @@ namespace deltaq::load {
 struct Destination {
   std::string table;
   TargetKind kind = TargetKind::kDso;
+  // If empty, the table lies in the schema of the loader's own tables. Only
+  // PostgreSQL takes another, and the loader creates it if it is missing.
+  std::string schema;
 };
 
 struct SqlTargetOptions {

@@ -33,6 +33,16 @@ enum class RecordMode : char {
 std::string_view ModeName(RecordMode mode);
 std::optional<RecordMode> ParseMode(std::string_view name);
 
+// The fields of a pushed after image whose values the producer does not send,
+// because they have not changed. The server takes them from its state.
+struct Unchanged {
+  // Field indexes, ascending, and none of the key.
+  std::span<const size_t> fields;
+  // The row's key has changed, and the DataSource's previous record in the LUW
+  // is the deletion of its old key. The values come from that deleted row.
+  bool moved = false;
+};
+
 // Records of one schema, held column by column. Values that it hands out stay
 // valid until it is changed. Not thread-safe.
 class RecordBatch {
@@ -77,7 +87,11 @@ class RecordBatch {
   // refuse the LUW, naming the record and the field.
   void Add(RecordMode mode, std::span<const Value> values);
 
-  // The same from typed cells:
+  // Appends an after image. The values of its unchanged fields are ignored, and
+  // read as null.
+  void AddAfterImage(std::span<const Value> values, const Unchanged& unchanged);
+
+  // Like Add, but from typed cells:
   //   Add(RecordMode::kNew,
   //       {4711, "1000", absl::CivilDay(2026, 3, 1), Decimal{5000, 2}});
   void Add(RecordMode mode, std::initializer_list<Cell> cells);

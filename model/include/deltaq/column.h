@@ -77,6 +77,9 @@ class Column {
     // The column could not hold the value that it was given. The server refuses
     // such a record.
     kMisfit = 2,
+    // The server takes the value from its state: see Unchanged in batch.h.
+    kUnchanged = 3,
+    kUnchangedInMovedRow = 4,
   };
 
   size_t TextBegin(size_t record) const {

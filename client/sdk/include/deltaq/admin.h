@@ -20,6 +20,7 @@ namespace deltaq {
 struct ApplyOptions {
   std::vector<std::string> drop_fields;
   bool allow_refill = false;
+  bool await_snapshot = false;
 };
 
 // The calls of admin.proto, which describes them. Thread-safe.

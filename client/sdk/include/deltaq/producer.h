@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -96,6 +97,13 @@ class LuwWriter {
   // a later call; PlaceOf counts among all the records added for its source.
   absl::Status Add(std::string_view source, const RecordBatch& records);
 
+  // In a LUW of changes, these two start one DataSource's share over, and drop
+  // the records that were added for it so far. After BeginSnapshot, its records
+  // are its whole content. Truncate deletes all its rows, and changes may
+  // follow. See Replacement in producer.proto.
+  absl::Status BeginSnapshot(std::string_view source, bool allow_mass_delete);
+  absl::Status Truncate(std::string_view source);
+
   absl::StatusOr<Receipt> Commit();
   // Moves an extractor job's pointer in the same commit.
   absl::StatusOr<Receipt> Commit(const v1::ExtractorRun& run);
@@ -143,10 +151,17 @@ class Producer {
   // extractor's run. The writer may outlive the Producer.
   absl::StatusOr<LuwWriter> Begin(LuwOptions options = {}) const;
 
+  // Returns for each record whether the state has a row with its key.
+  absl::StatusOr<std::vector<bool>> FindKeys(std::string_view source,
+                                             const RecordBatch& keys) const;
+
   // A job's pointer, and which of `ledger_entries` its ledger has.
   absl::StatusOr<v1::GetExtractorResponse> GetExtractor(
       std::string_view source, std::string_view job,
       std::span<const std::string> ledger_entries = {}) const;
+  // All memos that the job's runs have stored, by name.
+  absl::StatusOr<std::map<std::string, std::string>> ListMemos(
+      std::string_view source, std::string_view job) const;
   absl::Status FailExtractor(std::string_view source, std::string_view job,
                              std::string_view message) const;
 
