@@ -99,8 +99,9 @@ class LuwWriter {
 
   // In a LUW of changes, these two start one DataSource's share over, and drop
   // the records that were added for it so far. After BeginSnapshot, its records
-  // are its whole content. Truncate deletes all its rows, and changes may
-  // follow. See Replacement in producer.proto.
+  // are its whole content, and the head at that call is their base. Truncate
+  // deletes all its rows, and changes may follow. PlaceOf then counts anew. See
+  // Replacement in producer.proto.
   absl::Status BeginSnapshot(std::string_view source, bool allow_mass_delete);
   absl::Status Truncate(std::string_view source);
 
