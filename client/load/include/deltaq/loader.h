@@ -60,8 +60,8 @@ class Loader {
   absl::Status Load();
 
   // Loads each push as it comes, and waits through restarts of the server and
-  // the target, and through the refill of a DataSource. Returns OK once it is
-  // stopped.
+  // the target, and while a DataSource is refilled or read again. Returns OK
+  // once it is stopped.
   absl::Status Follow();
 
   // Resets the subscription, and replaces the target's rows by a new init.

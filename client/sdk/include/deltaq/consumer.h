@@ -25,7 +25,8 @@ struct OpenOptions {
   // By default, an unconfirmed request is repeated. Without one, the init is
   // opened if it is due, and otherwise a delta.
   v1::RequestMode mode = v1::REQUEST_MODE_UNSPECIFIED;
-  // How long a delta waits for records. May be infinite.
+  // How long a delta waits for records, and any new request for a DataSource
+  // that is being read again. May be infinite.
   absl::Duration wait;
   // A delta ends at this position at the latest.
   std::optional<Position> through;
@@ -42,6 +43,10 @@ struct OpenOptions {
   // The caller follows a change request, as ViewChange in requests.proto says.
   // Without this, an altered subscription gives SUBSCRIPTION_CHANGED.
   bool accepts_changes = false;
+  // The caller still has the sources of this request, the last that it
+  // acknowledged. If a delta then comes without any, it has the same ones, and
+  // the caller must put them in before Read.
+  RequestId known_request{};
 };
 
 // See SettleRequest in consumer.proto.

@@ -30,7 +30,8 @@ struct SourceDescription {
   SchemaPtr schema;
   // The source system's latest position: the base of a snapshot read after now.
   Position head{};
-  // After a refill or a salvage, inits wait for a whole snapshot.
+  // After a refill or a salvage, inits wait for a whole snapshot. After
+  // ApplyOptions::await_snapshot, all new requests do.
   bool awaits_snapshot = false;
 };
 
