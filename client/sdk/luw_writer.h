@@ -18,10 +18,13 @@ class LuwWriter::State {
         v1::UploadHeader header);
 
   absl::Status Add(std::string_view source, const RecordBatch& records);
+  absl::Status Replace(v1::Replacement replacement);
   absl::StatusOr<Receipt> Commit(v1::UploadCommit commit);
 
  private:
   absl::Status Gather(std::string_view source, const RecordBatch& records);
+  absl::Status StartOver(v1::Replacement replacement);
+  absl::Status WriteGathered();
   absl::Status Write(std::string_view source, const RecordBatch& records);
   absl::Status BeginUpload();
 
@@ -30,7 +33,10 @@ class LuwWriter::State {
   const v1::UploadHeader header_;
   // Small batches by DataSource, until they make a package worth sending.
   std::map<std::string, RecordBatch, std::less<>> gathered_;
+  size_t gathered_bytes_ = 0;
   EncodedLuw held_;
+  // How many of the records in `held_` have unchanged values.
+  size_t held_with_unchanged_values_ = 0;
   std::unique_ptr<SpooledUpload> upload_;
   // The error that every call returns after a failure or a commit.
   absl::Status status_;

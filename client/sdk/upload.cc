@@ -35,7 +35,12 @@ SpooledUpload::SpooledUpload(ServerPool& pool, Spool spool)
 absl::Status SpooledUpload::Add(v1::Records records) {
   v1::UploadRequest step;
   *step.mutable_records() = std::move(records);
-  DQ_TRY(spool_.Append(step));
+  return Send(step);
+}
+
+absl::Status SpooledUpload::Add(v1::Replacement replacement) {
+  v1::UploadRequest step;
+  *step.mutable_replacement() = std::move(replacement);
   return Send(step);
 }
 
@@ -62,6 +67,7 @@ absl::StatusOr<Receipt> SpooledUpload::Commit(v1::UploadCommit commit) {
 }
 
 absl::Status SpooledUpload::Send(const v1::UploadRequest& step) {
+  DQ_TRY(spool_.Append(step));
   if (!stream_->writer->Write(step)) {
     DQ_TRY(RetryAfterBreak());
     return Restart();

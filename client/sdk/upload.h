@@ -21,6 +21,7 @@ class SpooledUpload {
   SpooledUpload(ServerPool& pool, Spool spool);
 
   absl::Status Add(v1::Records records);
+  absl::Status Add(v1::Replacement replacement);
   absl::StatusOr<Receipt> Commit(v1::UploadCommit commit);
 
  private:
@@ -32,6 +33,7 @@ class SpooledUpload {
     std::unique_ptr<grpc::ClientWriter<v1::UploadRequest>> writer;
   };
 
+  // Spools the step, and sends it.
   absl::Status Send(const v1::UploadRequest& step);
   // Opens streams until one has taken the whole spool.
   absl::Status Restart();

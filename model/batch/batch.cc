@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <functional>
 #include <utility>
 
 #include "deltaq/errors.h"
@@ -92,6 +93,30 @@ void RecordBatch::Add(RecordMode mode, std::span<const Value> values) {
     (column++)->Add(value);
   }
   modes_.push_back(mode);
+}
+
+void RecordBatch::AddAfterImage(std::span<const Value> values,
+                                const Unchanged& unchanged) {
+  const std::span<const size_t> fields = unchanged.fields;
+  if (values.size() != columns_.size() ||
+      (!fields.empty() && fields.back() >= columns_.size()) ||
+      std::ranges::adjacent_find(fields, std::greater_equal()) !=
+          fields.end()) {
+    AddMisfit(RecordMode::kAfter);
+    return;
+  }
+  auto next = fields.begin();
+  for (size_t field = 0; field < values.size(); ++field) {
+    if (next == fields.end() || *next != field) {
+      columns_[field].Add(values[field]);
+      continue;
+    }
+    columns_[field].AddAbsent(unchanged.moved
+                                  ? Column::Mark::kUnchangedInMovedRow
+                                  : Column::Mark::kUnchanged);
+    ++next;
+  }
+  modes_.push_back(RecordMode::kAfter);
 }
 
 void RecordBatch::Add(RecordMode mode, std::initializer_list<Cell> cells) {

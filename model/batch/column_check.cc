@@ -54,7 +54,7 @@ bool StringsFit(const FieldType& type, const Column& column) {
 bool SurelyFits(const Field& field, const Column& column) {
   if (std::ranges::any_of(Internals::marks(column), [&](Internals::Mark mark) {
         return mark == Internals::Mark::kMisfit ||
-               (field.key && mark == Internals::Mark::kNull);
+               (field.key && mark != Internals::Mark::kPresent);
       })) {
     return false;
   }
@@ -73,13 +73,19 @@ std::string WhyNotAllowed(const Field& field, const Column& column,
   if (!column.is_null(record)) {
     return WhyNotHeld(field.type, field.key_figure, column.at(record));
   }
-  if (Internals::marks(column)[record] == Internals::Mark::kMisfit) {
+  const Internals::Mark mark = Internals::marks(column)[record];
+  if (mark == Internals::Mark::kMisfit) {
     return fmt::format(
         "the producer added a value that {} cannot hold exactly, or a record "
         "with the wrong number of values",
         field.type.ToString());
   }
-  return field.key ? "a key field cannot be null" : "";
+  if (!field.key) {
+    return {};
+  }
+  return mark == Internals::Mark::kNull
+             ? "a key field cannot be null"
+             : "a key field cannot be marked as unchanged; send its value";
 }
 
 }  // namespace

@@ -138,7 +138,8 @@ size_t TakeMarks(PackedReader& in, std::span<Mark> marks) {
   Words numbers(marks.size());
   in.Integers(std::span(numbers));
   std::ranges::transform(numbers, marks.begin(), [&](int64_t number) {
-    in.Require(number >= 0 && number <= static_cast<int64_t>(Mark::kMisfit));
+    in.Require(number >= 0 &&
+               number <= static_cast<int64_t>(Mark::kUnchangedInMovedRow));
     return static_cast<Mark>(number);
   });
   return std::ranges::count(marks, Mark::kPresent);

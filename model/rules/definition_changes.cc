@@ -129,7 +129,7 @@ void ConvertColumn(const Column& from, const FieldOrigin& origin, Column& to) {
   for (size_t record = 0; record < from.size(); ++record) {
     const Value value = from.at(record);
     if (IsNull(value)) {
-      // A misfit reads as null, and must not become one.
+      // A misfit or an unchanged value reads as null, and must not become one.
       Internals::AddNulls(to, 1);
       Internals::marks(to).back() = Internals::marks(from)[record];
     } else if (WhyNotHeld(origin.types.front(), false, value).empty()) {

@@ -19,6 +19,12 @@ inline bool IsBeforeImage(RecordMode mode) {
   return mode == RecordMode::kBefore || mode == RecordMode::kNegativeBefore;
 }
 
+// Whether the mode is D, R or V.
+inline bool IsDeletion(RecordMode mode) {
+  return mode == RecordMode::kDelete || mode == RecordMode::kReverse ||
+         mode == RecordMode::kNegativeReverse;
+}
+
 // Returns an index for each record. A before image and the next record of its
 // key get each other's, and every other record gets kUnpaired. The result is
 // empty if the batch has no before image.

@@ -8,6 +8,7 @@
 #include "fmt/format.h"
 #include "model/batch/column_check.h"
 #include "model/batch/key.h"
+#include "model/batch/unchanged.h"
 #include "model/codec/package.h"
 #include "model/rules/images.h"
 
@@ -76,6 +77,10 @@ absl::StatusOr<bool> LuwCheck::Add(RecordBatch& batch) {
   DQ_ASSIGN(const bool filled, CheckModes(batch));
   DQ_TRY(CheckSizes(batch));
   DQ_TRY(CheckValues(batch));
+  DQ_TRY(CheckUnchangedValues(batch));
+  if (count != 0) {
+    ends_with_deletion_ = IsDeletion(batch.mode(count - 1));
+  }
   DQ_ASSIGN(const bool moved, JoinPairs(batch));
   records_ += count;
   return filled || moved;
@@ -156,6 +161,49 @@ absl::Status LuwCheck::CheckValues(const RecordBatch& batch) const {
   }
   return first ? Refuse(first->record, first_field, first->problem)
                : absl::OkStatus();
+}
+
+absl::Status LuwCheck::CheckUnchangedValues(const RecordBatch& batch) const {
+  const std::vector<size_t> fields = FieldsWithUnchangedValues(batch);
+  for (size_t index = 0; !fields.empty() && index < batch.size(); ++index) {
+    for (const size_t field : fields) {
+      DQ_TRY(CheckUnchangedValue(batch, index, field));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LuwCheck::CheckUnchangedValue(const RecordBatch& batch,
+                                           size_t index, size_t field) const {
+  const ValueSource source = SourceOfValue(batch, index, field);
+  if (source == ValueSource::kRecord) {
+    return absl::OkStatus();
+  }
+  const std::string& name = batch.schema()[field].name;
+  if (options_.whole_content) {
+    return Refuse(index, name,
+                  "a snapshot or setup cannot mark a value as unchanged; send "
+                  "the value");
+  }
+  if (batch.mode(index) != RecordMode::kAfter) {
+    return Refuse(index, name,
+                  fmt::format("only a blank after image can mark a value as "
+                              "unchanged, not record mode {}; send the value",
+                              SpokenMode(batch.mode(index))));
+  }
+  if (!options_.keeps_state) {
+    return RecordError(Reason::kNeedsState,
+                       {options_.source, records_ + index + 1, name},
+                       "there is no state to take an unchanged value from; "
+                       "send the value, or set keep_state = true");
+  }
+  if (source == ValueSource::kDeletedRow &&
+      !(index == 0 ? ends_with_deletion_ : IsDeletion(batch.mode(index - 1)))) {
+    return Refuse(index, name,
+                  "a moved row with unchanged values must directly follow the "
+                  "deletion of its old key");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> LuwCheck::JoinPairs(RecordBatch& batch) {

@@ -22,6 +22,8 @@ class LuwCheck {
     // The LUW is a snapshot or a setup, and so takes only after images (blank
     // or N), whatever the process.
     bool whole_content = false;
+    // Without state, there is nothing to take unchanged values from.
+    bool keeps_state = false;
     // The limit for one record. Zero, here and below, means no limit.
     size_t max_record_bytes = 0;
     // The limit for all before images whose after image is in a later batch.
@@ -55,11 +57,16 @@ class LuwCheck {
   absl::StatusOr<bool> CheckModes(RecordBatch& batch) const;
   absl::Status CheckSizes(const RecordBatch& batch) const;
   absl::Status CheckValues(const RecordBatch& batch) const;
+  absl::Status CheckUnchangedValues(const RecordBatch& batch) const;
+  absl::Status CheckUnchangedValue(const RecordBatch& batch, size_t index,
+                                   size_t field) const;
   absl::StatusOr<bool> JoinPairs(RecordBatch& batch);
   absl::Status Hold(const RecordBatch& batch, size_t index);
 
   Options options_;
   uint64_t records_ = 0;
+  // Whether the last record of the earlier batches was a deletion.
+  bool ends_with_deletion_ = false;
   // By key.
   absl::flat_hash_map<std::string, Held> held_;
   size_t held_bytes_ = 0;

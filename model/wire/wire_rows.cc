@@ -31,20 +31,32 @@ absl::StatusOr<std::vector<size_t>> FieldsOfRows(const v1::Rows& rows,
   return fields;
 }
 
-// Sets `nulls` to say which of the row's values are null. Returns what is wrong
-// with the row's shape, or nothing.
-std::string MarkNulls(const v1::Row& row, std::vector<bool>& nulls) {
-  if (static_cast<size_t>(row.values_size()) != nulls.size()) {
+// What a row says about one of its values.
+enum class RowValue : uint8_t { kGiven, kNull, kUnchanged };
+
+// Sets one element of `kinds` for each of the row's values. Returns what is
+// wrong with the row's shape, or nothing.
+std::string ClassifyValues(const v1::Row& row, std::vector<RowValue>& kinds) {
+  if (static_cast<size_t>(row.values_size()) != kinds.size()) {
     return fmt::format("the row has {} values for {} fields", row.values_size(),
-                       nulls.size());
+                       kinds.size());
   }
-  std::fill(nulls.begin(), nulls.end(), false);
+  std::ranges::fill(kinds, RowValue::kGiven);
   for (const uint32_t index : row.nulls()) {
-    if (index >= nulls.size() || !row.values(static_cast<int>(index)).empty()) {
+    if (index >= kinds.size() || !row.values(static_cast<int>(index)).empty()) {
       return fmt::format(
           "nulls holds {}, which is not the index of an empty value", index);
     }
-    nulls[index] = true;
+    kinds[index] = RowValue::kNull;
+  }
+  for (const uint32_t index : row.unchanged()) {
+    if (index >= kinds.size() || kinds[index] == RowValue::kNull) {
+      return fmt::format(
+          "unchanged holds {}, which is not the index of a value, or is also "
+          "in nulls",
+          index);
+    }
+    kinds[index] = RowValue::kUnchanged;
   }
   return {};
 }
@@ -86,7 +98,8 @@ absl::StatusOr<RecordBatch> FromRows(const v1::Rows& rows,
   RecordBatch batch(schema);
   std::vector<Value> values(schema->size());
   std::vector<std::string> buffers(fields.size());
-  std::vector<bool> nulls(fields.size());
+  std::vector<RowValue> kinds(fields.size());
+  std::vector<size_t> unchanged;
   for (const v1::Row& row : rows.rows()) {
     const std::optional<RecordMode> mode = ParseMode(row.mode());
     if (!mode) {
@@ -95,15 +108,20 @@ absl::StatusOr<RecordBatch> FromRows(const v1::Rows& rows,
                                      "R, A, D, U, V or W",
                                      Quoted(row.mode())));
     }
-    if (const std::string why = MarkNulls(row, nulls); !why.empty()) {
+    if (const std::string why = ClassifyValues(row, kinds); !why.empty()) {
       return RecordError(Reason::kInvalidRecord, place, why);
     }
+    unchanged.clear();
     for (size_t i = 0; i < fields.size(); ++i) {
+      if (kinds[i] == RowValue::kUnchanged) {
+        unchanged.push_back(fields[i]);
+      }
       const Field& field = (*schema)[fields[i]];
       const absl::StatusOr<Value> value =
-          nulls[i] ? Value()
-                   : ParseValue(field.type, row.values(static_cast<int>(i)),
-                                buffers[i]);
+          kinds[i] != RowValue::kGiven
+              ? Value()
+              : ParseValue(field.type, row.values(static_cast<int>(i)),
+                           buffers[i]);
       if (!value.ok()) {
         place.field = field.name;
         return RecordError(Reason::kInvalidRecord, place,
@@ -111,7 +129,10 @@ absl::StatusOr<RecordBatch> FromRows(const v1::Rows& rows,
       }
       values[fields[i]] = *value;
     }
-    batch.Add(*mode, values);
+    std::ranges::sort(unchanged);
+    batch.AddAfterImage(values, {unchanged, row.moved()});
+    // LuwCheck refuses unchanged values in any other mode.
+    batch.set_mode(batch.size() - 1, *mode);
     ++place.record;
   }
   return batch;

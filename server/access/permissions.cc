@@ -148,6 +148,8 @@ absl::Status Authorize(const Caller& caller, const v1::UploadRequest& request) {
     }
   } else if (request.has_records()) {
     check.Source(request.records().source());
+  } else if (request.has_replacement()) {
+    check.Source(request.replacement().source());
   } else if (request.commit().has_extractor()) {
     check.Source(request.commit().extractor().source());
   }

@@ -9,6 +9,17 @@ namespace {
 // Totals are written with every entry, so they stay small. LUWs of further
 // combinations of DataSources count once for each.
 constexpr int kMaxCombinations = 32;
+constexpr size_t kMaxNamesInCombinations = 80;
+
+bool HasRoomFor(const std::vector<std::string>& sources,
+                const stored::Totals& totals) {
+  size_t names = sources.size();
+  for (const stored::Totals::Shared& shared : totals.shared()) {
+    names += shared.sources_size();
+  }
+  return totals.shared_size() < kMaxCombinations &&
+         names <= kMaxNamesInCombinations;
+}
 
 std::vector<std::string> EarlierSources(const stored::Luw& luw,
                                         const std::string& source) {
@@ -53,7 +64,7 @@ void Count(const stored::Luw& luw, const std::string& source,
     return;
   }
   stored::Totals::Shared* shared = FindShared(earlier, totals);
-  if (shared == nullptr && totals.shared_size() < kMaxCombinations) {
+  if (shared == nullptr && HasRoomFor(earlier, totals)) {
     shared = totals.add_shared();
     shared->mutable_sources()->Assign(earlier.begin(), earlier.end());
   }

@@ -8,6 +8,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/batch/unchanged.h"
 #include "model/codec/package.h"
 #include "model/wire/wire.h"
 #include "server/format/row.h"
@@ -48,6 +49,9 @@ uint64_t HashRecords(const RecordBatch& records,
       if (const Value value = records.value(i, field); !IsNull(value)) {
         EncodeValues({&value, 1}, encoded);
         sum += Hash(encoded, seeds[field]);
+      } else if (const ValueSource source = SourceOfValue(records, i, field);
+                 source != ValueSource::kRecord) {
+        sum += XXH3_64bits_withSeed(&source, sizeof source, ~seeds[field]);
       }
     }
     hash = XXH3_64bits_withSeed(&sum, sizeof sum, hash);
@@ -90,13 +94,16 @@ Intake::Intake(DefinitionPtr definition, const Limits& limits, Options options)
     : definition_(std::move(definition)),
       check_({.source = definition_->name(),
               .process = definition_->process,
-              .whole_content = options.whole_content,
+              .whole_content = options.content == Content::kWhole,
+              .keeps_state = definition_->source.keep_state,
               .max_record_bytes = limits.max_record_bytes,
               .max_held_bytes =
                   std::min(limits.max_message_bytes + limits.max_record_bytes,
                            limits.max_large_message_bytes)}),
       hashed_(options.hashed),
-      hash_(hashed_ ? Hash(definition_->name(), options.whole_content) : 0) {}
+      hash_(hashed_ ? Hash(definition_->name(),
+                           static_cast<uint64_t>(options.content))
+                    : 0) {}
 
 void Intake::AddToHash(const RecordBatch& records, uint32_t version) {
   if (hashed_) {

@@ -27,9 +27,17 @@ absl::Status CheckMessageSize(const DecodedSize& size, const Limits& limits);
 // them. It needs no lock, and runs outside the commit.
 class Intake {
  public:
+  // What the records are. The hashes of named LUWs depend on these numbers.
+  enum class Content : uint8_t {
+    kChanges = 0,
+    // A snapshot or a setup.
+    kWhole = 1,
+    // Changes that follow the deletion of all rows.
+    kChangesAfterTruncation = 2,
+  };
+
   struct Options {
-    // The records are a snapshot or a setup.
-    bool whole_content = false;
+    Content content = Content::kChanges;
     // Only a named LUW needs its hash.
     bool hashed = false;
   };
@@ -47,6 +55,7 @@ class Intake {
 
   absl::Status Add(v1::Records records);
 
+  bool has_added() const { return added_.has_value(); }
   // Checks and hands over what was added since the last call.
   absl::StatusOr<Checked> Take();
   absl::Status Finish() const { return check_.Finish(); }

@@ -111,6 +111,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
         queued_sources.push_back(part.definition->name());
       }
     }
+    std::ranges::sort(queued_sources);
     v1::PushResponse counts;
     storage::WriteBatch writes;
     std::map<std::string, std::vector<RunningCopy>> copies;
@@ -121,6 +122,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
         QueuedLuw queued{
             .luw = luw_.header.Describe(position, sources_[i], queued_sources),
             .segment = records.segment()};
+        queued.luw.set_snapshot(luw_.parts[i].snapshot);
         queued.luw.set_records(records.records());
         queued.luw.set_bytes(records.bytes());
         transaction.Enqueue(sources_[i], std::move(queued));
@@ -129,7 +131,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
       work.figures.AddTo(source.queue);
       source.queue.set_corrected(source.queue.corrected() + work.corrected);
       if (work.pass) {
-        work.pass->Publish(source.queue, writes);
+        work.pass->Publish(position, source.queue, writes);
       }
       if (!source.copies.empty()) {
         copies[keys::RowPrefix(source.definition->id)] = source.copies;

@@ -27,8 +27,8 @@ class Pass {
       StagingId staged_rows) = 0;
 
   // Makes any further changes in the commit that publishes the LUW.
-  virtual void Publish(stored::Queue& /*queue*/, storage::WriteBatch& /*out*/) {
-  }
+  virtual void Publish(Position /*position*/, stored::Queue& /*queue*/,
+                       storage::WriteBatch& /*out*/) {}
 };
 
 // Null means that the records are queued just as they were uploaded.
@@ -40,6 +40,7 @@ struct LargePart {
   // Is called within the commit that locks the DataSource, so it does no I/O.
   std::function<PlannedPass(const Source&)> plan;
   std::optional<SegmentWriter> records;
+  bool snapshot = false;
 };
 
 struct LargeLuw {

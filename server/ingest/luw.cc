@@ -1,6 +1,6 @@
 #include "server/ingest/luw.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "server/ingest/extractors.h"
 
@@ -36,24 +36,32 @@ PushOutcome AnswerNewNumber(size_t index, const LuwHeader& header,
   transaction.EditSystem().set_head(response.position());
   header.name.RecordAnswer(response, transaction);
   if (header.extractor) {
-    RecordRun(*header.extractor, header.snapshot, transaction);
+    RecordRun(*header.extractor, header.snapshot_run, transaction);
   }
   return response;
 }
 
 }  // namespace
 
-stored::Luw LuwHeader::Describe(Position position, const std::string& source,
-                                std::vector<std::string> queued_sources) const {
+stored::Luw LuwHeader::Describe(
+    Position position, const std::string& source,
+    std::span<const std::string> queued_sources) const {
+  // If each entry listed all the others, a LUW's size would grow with the
+  // square of their number.
+  constexpr size_t kMaxListedSources = 8;
   stored::Luw luw;
   luw.set_position(Number(position));
   luw.set_name(name.name);
-  luw.set_snapshot(snapshot);
   luw.set_reverses(Number(reverses));
-  std::erase(queued_sources, source);
-  std::ranges::sort(queued_sources);
-  luw.mutable_other_sources()->Assign(queued_sources.begin(),
-                                      queued_sources.end());
+  const size_t others = queued_sources.size() - 1;
+  const size_t listed = others <= kMaxListedSources ? others : 1;
+  for (auto other = queued_sources.begin();
+       std::cmp_less(luw.other_sources_size(), listed); ++other) {
+    if (*other != source) {
+      luw.add_other_sources(*other);
+    }
+  }
+  luw.set_unlisted_sources(others - listed);
   return luw;
 }
 

@@ -16,13 +16,15 @@ namespace deltaq::server {
 // All of a LUW but its records.
 struct LuwHeader {
   // Returns the LUW's line in the entry of `source`, without its counts.
-  // `queued_sources` are all DataSources in which the LUW queues records.
+  // `queued_sources` are all DataSources in which the LUW queues records,
+  // sorted.
   stored::Luw Describe(Position position, const std::string& source,
-                       std::vector<std::string> queued_sources) const;
+                       std::span<const std::string> queued_sources) const;
 
   LuwName name;
   std::optional<v1::ExtractorRun> extractor;
-  bool snapshot = false;
+  // The extractor's run has taken a snapshot.
+  bool snapshot_run = false;
   // The LUW that this one reverses, or 0.
   Position reverses{};
   // What was found wrong with the LUW outside the commit. It is no answer yet,

@@ -1,6 +1,10 @@
 #include "server/ingest/passes.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "fmt/format.h"
+#include "model/rules/images.h"
 #include "model/wire/wire.h"
 #include "server/format/parse.h"
 #include "server/log/chunk.h"
@@ -10,43 +14,106 @@
 namespace deltaq::server {
 namespace {
 
+// A short record can bring up a large row: a deletion does, and so does an
+// unchanged value. So each step takes only as many of a chunk's records as the
+// size of the latest rows suggests.
 class CompleteChunks final : public Pass {
  public:
   CompleteChunks(System& system, const Source& source, stored::Segment records)
       : store_(system.store()),
+        limits_(system.limits()),
         definition_(source.definition),
         filled_(source.has_state()),
         records_(std::move(records)) {}
 
   absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows) override {
-    if (next_chunk_ == records_.chunks()) {
-      return std::nullopt;
+    if (!chunk_) {
+      if (next_chunk_ == records_.chunks()) {
+        deleted_row_.reset();
+        return std::nullopt;
+      }
+      DQ_TRY(ReadNextChunk());
     }
-    DQ_ASSIGN(const auto chunk, ReadChunk(store_, records_, next_chunk_++));
-    if (!chunk) {
-      return Damaged("an uploaded package is missing");
-    }
-    DQ_ASSIGN(RecordBatch batch,
-              DecodeChunk(*chunk, *definition_, definition_->version()));
+    RecordBatch batch = TakeRecords();
     DQ_ASSIGN(const auto row_keys,
               RowKeys(*definition_, batch, earlier_records_));
     DQ_ASSIGN(const auto fetched,
               FetchedRows::Read(store_, staged_rows, row_keys));
+    PushedRecords pushed{std::move(batch), row_keys, earlier_records_,
+                         limits_.max_record_bytes};
+    RowEditor editor(definition_, kStagedPosition, fetched.staged());
     DQ_ASSIGN(Changes changes,
-              (filled_ ? Complete : Track)(
-                  {std::move(batch), row_keys, earlier_records_},
-                  RowEditor(definition_, kStagedPosition, fetched.staged())));
+              filled_
+                  ? Complete(std::move(pushed), std::move(editor), deleted_row_)
+                  : Track(std::move(pushed), std::move(editor)));
     earlier_records_ += row_keys.size();
+    SizeNextStep(row_keys.size(), changes);
     return changes;
   }
 
  private:
+  static constexpr size_t kFirstStepRecords = 32;
+  static constexpr size_t kGrowthOfSteps = 8;
+
+  absl::Status ReadNextChunk() {
+    DQ_ASSIGN(const auto chunk, ReadChunk(store_, records_, next_chunk_++));
+    if (!chunk) {
+      return Damaged("an uploaded package is missing");
+    }
+    DQ_ASSIGN(chunk_,
+              DecodeChunk(*chunk, *definition_, definition_->version()));
+    next_record_ = 0;
+    return absl::OkStatus();
+  }
+
+  // No step may split a pair of images. Before images are as large as their
+  // rows anyway.
+  bool MustStayWhole(const RecordBatch& chunk) const {
+    for (size_t record = 0; record < chunk.size(); ++record) {
+      if (IsBeforeImage(chunk.mode(record))) {
+        return true;
+      }
+    }
+    return chunk.size() <= step_records_;
+  }
+
+  RecordBatch TakeRecords() {
+    if (next_record_ == 0 && MustStayWhole(*chunk_)) {
+      return *std::exchange(chunk_, std::nullopt);
+    }
+    const size_t end = std::min(chunk_->size(), next_record_ + step_records_);
+    RecordBatch records(definition_->schema());
+    records.Append(*chunk_, std::exchange(next_record_, end), end);
+    if (end == chunk_->size()) {
+      chunk_.reset();
+    }
+    return records;
+  }
+
+  void SizeNextStep(size_t records, const Changes& changes) {
+    // An ordinary chunk stays below this with its images and its rows.
+    const size_t wanted_bytes = 8 * limits_.step_bytes;
+    size_t bytes = changes.images.bytes();
+    for (const auto& [key, row] : changes.rows) {
+      bytes += row.size();
+    }
+    step_records_ =
+        std::clamp<size_t>(records * wanted_bytes / bytes, 1,
+                           std::max(step_records_, kGrowthOfSteps * records));
+  }
+
   storage::ClaimedStore& store_;
+  const Limits& limits_;
   DefinitionPtr definition_;
   bool filled_;
   stored::Segment records_;
   uint32_t next_chunk_ = 0;
+  // Is present while some of its records are left.
+  std::optional<RecordBatch> chunk_;
+  size_t next_record_ = 0;
+  size_t step_records_ = kFirstStepRecords;
   uint64_t earlier_records_ = 0;
+  DeletedRow deleted_row_;
 };
 
 class MergeContent final : public Pass {
@@ -74,7 +141,11 @@ class MergeContent final : public Pass {
     return changes;
   }
 
-  void Publish(stored::Queue& queue, storage::WriteBatch& out) override {
+  // REQUIRES: Next has been called.
+  const PartialSnapshots& earlier() const { return earlier_; }
+
+  void Publish(Position /*position*/, stored::Queue& queue,
+               storage::WriteBatch& out) override {
     earlier_.Record(selections_, rules_.base, queue, out);
     queue.set_unfilled(false);
     queue.set_refilling(false);
@@ -88,6 +159,37 @@ class MergeContent final : public Pass {
   std::vector<Range> selections_;
   PartialSnapshots earlier_;
   std::optional<ContentMerge> merge_;
+};
+
+// The deletions are those of an empty snapshot that is as new as the LUW.
+class TruncateAndComplete final : public Pass {
+ public:
+  TruncateAndComplete(System& system, const Source& source, StagingId nothing,
+                      stored::Segment records)
+      : deletions_(system, source, {nothing},
+                   {.base = kStagedPosition, .allow_mass_delete = true}, {}),
+        changes_(system, source, std::move(records)) {}
+
+  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows) override {
+    if (!emptied_) {
+      DQ_ASSIGN(std::optional<Changes> deleted, deletions_.Next(staged_rows));
+      if (deleted) {
+        return deleted;
+      }
+      emptied_ = true;
+    }
+    return changes_.Next(staged_rows);
+  }
+
+  void Publish(Position position, stored::Queue& queue,
+               storage::WriteBatch& out) override {
+    deletions_.earlier().RecordTruncation(position, queue, out);
+  }
+
+ private:
+  MergeContent deletions_;
+  CompleteChunks changes_;
+  bool emptied_ = false;
 };
 
 absl::Status CheckKeepsState(const Source& source, std::string_view push) {
@@ -108,6 +210,20 @@ PlannedPass CompletionPass(System& system, const Source& source,
     return std::unique_ptr<Pass>();
   }
   return std::make_unique<CompleteChunks>(system, source, std::move(records));
+}
+
+PlannedPass TruncationPass(System& system, const Source& source,
+                           StagingId nothing, stored::Segment records) {
+  DQ_TRY(CheckKeepsState(source, "truncation"));
+  if (source.queue.unfilled()) {
+    return Error(
+        Reason::kAwaitsSetup,
+        fmt::format("the state of {} is not filled yet, so a truncation cannot "
+                    "tell which rows it deletes; push its content first",
+                    source.definition->name()));
+  }
+  return std::make_unique<TruncateAndComplete>(system, source, nothing,
+                                               std::move(records));
 }
 
 PlannedPass SnapshotPass(System& system, const Source& source,

@@ -12,6 +12,11 @@ namespace deltaq::server {
 PlannedPass CompletionPass(System& system, const Source& source,
                            stored::Segment records);
 
+// Deletes every row, and then completes changes against the empty state.
+// Nothing of the DataSource is staged under `nothing`.
+PlannedPass TruncationPass(System& system, const Source& source,
+                           StagingId nothing, stored::Segment records);
+
 // Merges a snapshot with the state. `base` counts, not the snapshot's `since`.
 PlannedPass SnapshotPass(System& system, const Source& source,
                          StagedContent content, Position base,

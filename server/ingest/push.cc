@@ -42,13 +42,19 @@ struct SmallPart {
     }
     const bool filled =
         transaction.sources.Find(definition->name())->has_state();
+    PushedRecords pushed{
+        .records = std::move(checked.records),
+        .row_keys = row_keys,
+        .max_record_bytes = transaction.limits().max_record_bytes};
+    RowEditor editor(definition, transaction.NextPosition(),
+                     [&transaction](const std::string& key) {
+                       return transaction.Get(key);
+                     });
+    DeletedRow deleted_row;
     DQ_ASSIGN(Changes changes,
-              (filled ? Complete : Track)(
-                  {std::move(checked.records), row_keys},
-                  RowEditor(definition, transaction.NextPosition(),
-                            [&transaction](const std::string& key) {
-                              return transaction.Get(key);
-                            })));
+              filled
+                  ? Complete(std::move(pushed), std::move(editor), deleted_row)
+                  : Track(std::move(pushed), std::move(editor)));
     transaction.PutRows(definition->name(), changes);
     checked = {std::move(changes.images)};
     return changes.corrected;

@@ -94,7 +94,8 @@ class UndoChunks final : public Pass {
     return changes;
   }
 
-  void Publish(stored::Queue& /*queue*/, storage::WriteBatch& out) override {
+  void Publish(Position /*position*/, stored::Queue& /*queue*/,
+               storage::WriteBatch& out) override {
     out.Put(reversal_key_, "");
   }
 
@@ -127,16 +128,57 @@ absl::StatusOr<LargePart> ReversalOf(storage::ClaimedStore& store,
   return LargePart{.definition = original.definition, .plan = plan};
 }
 
-absl::StatusOr<std::vector<LargePart>> PlanReversal(
+// Looks in every DataSource that could have a share of the LUW.
+absl::StatusOr<std::vector<Reversible>> SearchShares(System& system,
+                                                     const stored::Luw& luw) {
+  std::vector<std::string> candidates;
+  DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) {
+    for (const auto& [name, source] : catalog.sources) {
+      if (source.queue.head() >= luw.position()) {
+        candidates.push_back(name);
+      }
+    }
+    return absl::OkStatus();
+  }));
+  std::vector<Reversible> shares;
+  for (const std::string& name : candidates) {
+    auto share = Reversible::Find(system, name, Position{luw.position()});
+    if (share.ok()) {
+      shares.push_back(*std::move(share));
+    } else if (ReasonOf(share.status()) != Reason::kUnknownLuw) {
+      return share.status();
+    }
+  }
+  const size_t all = 1 + luw.other_sources_size() + luw.unlisted_sources();
+  if (shares.size() != all) {
+    return Error(Reason::kUnknownLuw,
+                 fmt::format("LUW {} went to {} DataSources, and only {} of "
+                             "them retain it",
+                             luw.position(), all, shares.size()));
+  }
+  return shares;
+}
+
+// Returns the LUW's shares in all of its DataSources.
+absl::StatusOr<std::vector<Reversible>> FindShares(
     System& system, const v1::ReverseRequest& request) {
   const Position position{request.position()};
-  std::vector<Reversible> originals(1);
-  DQ_ASSIGN(originals[0], Reversible::Find(system, request.source(), position));
-  const stored::Luw luw = originals[0].luw;
-  for (const std::string& other : luw.other_sources()) {
-    DQ_ASSIGN(originals.emplace_back(),
-              Reversible::Find(system, other, position));
+  std::vector<Reversible> shares(1);
+  DQ_ASSIGN(shares[0], Reversible::Find(system, request.source(), position));
+  const stored::Luw luw = shares[0].luw;
+  if (luw.unlisted_sources() != 0) {
+    return SearchShares(system, luw);
   }
+  for (const std::string& other : luw.other_sources()) {
+    DQ_ASSIGN(shares.emplace_back(), Reversible::Find(system, other, position));
+  }
+  return shares;
+}
+
+absl::StatusOr<std::vector<LargePart>> PlanReversal(
+    System& system, const v1::ReverseRequest& request) {
+  DQ_ASSIGN(const std::vector<Reversible> originals,
+            FindShares(system, request));
   std::vector<LargePart> parts;
   for (const Reversible& original : originals) {
     DQ_ASSIGN(parts.emplace_back(), ReversalOf(system.store(), original));

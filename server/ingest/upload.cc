@@ -61,11 +61,32 @@ class Upload::Receiver {
                          : AnswerIfRefused(Receive(std::move(records)));
   }
 
+  absl::Status Replace(const v1::Replacement& replacement) {
+    return first_answer_ ? absl::OkStatus()
+                         : AnswerIfRefused(StartPartOver(replacement));
+  }
+
   void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
 
  private:
+  enum class Kind : uint8_t { kChanges, kTruncation, kSnapshot, kSetup };
+
+  // What the records of a part mean.
+  struct Meaning {
+    bool whole_content() const {
+      return kind == Kind::kSnapshot || kind == Kind::kSetup;
+    }
+
+    Kind kind = Kind::kChanges;
+    // Of a snapshot or a setup.
+    Position base{};
+    // Of a snapshot. Only its selections and its permission count.
+    std::shared_ptr<const v1::Snapshot> snapshot;
+  };
+
   // One DataSource's share.
   struct Part {
+    Meaning meaning;
     Intake intake;
     // Changes are staged in their order, and whole content by key.
     SegmentWriter changes;
@@ -74,14 +95,19 @@ class Upload::Receiver {
     uint64_t records = 0;
   };
 
-  bool whole_content() const {
+  bool header_names_sources() const {
     return header_.has_snapshot() || header_.has_setup();
   }
 
   absl::Status AnswerIfRefused(absl::Status status);
   absl::Status CheckHeader();
-  absl::Status ChooseBase();
-  absl::StatusOr<Part*> AddPart(const std::string& source);
+  absl::StatusOr<Position> ReadHead() const;
+  absl::StatusOr<Meaning> AsSnapshot(v1::Snapshot snapshot) const;
+  absl::Status StartPartOver(const v1::Replacement& replacement);
+  // Takes the place of any earlier part of that DataSource.
+  absl::StatusOr<Part*> AddPart(const std::string& source,
+                                const Meaning& meaning);
+  absl::Status CheckCanSucceed(const Part& part) const;
   absl::Status Receive(v1::Records records);
   absl::Status Flush();
   absl::Status Flush(Part& part, storage::WriteBatch& out);
@@ -91,8 +117,9 @@ class Upload::Receiver {
   const v1::UploadHeader header_;
   Staging staging_;
   const StagingId content_id_;
-  // Of a snapshot or a setup.
-  Position base_{};
+  Position head_at_start_{};
+  // Whether this repeats a named LUW shows only once all of it has arrived.
+  bool may_be_repeat_ = false;
   ByName<Part> parts_;
   uint64_t bytes_ = 0;
   uint64_t unflushed_bytes_ = 0;
@@ -126,7 +153,9 @@ absl::Status Upload::Receiver::AnswerIfRefused(absl::Status status) {
 absl::Status Upload::Receiver::CheckHeader() {
   DQ_TRY(CheckLuwName(header_.name()));
   DQ_TRY(system_->CheckSpace());
-  if (!whole_content()) {
+  DQ_ASSIGN(head_at_start_, ReadHead());
+  DQ_ASSIGN(may_be_repeat_, IsNameInUse(*system_, header_.name()));
+  if (!header_names_sources()) {
     return absl::OkStatus();
   }
   const auto& sources = header_.has_setup() ? header_.setup().sources()
@@ -141,62 +170,119 @@ absl::Status Upload::Receiver::CheckHeader() {
                  fmt::format("a snapshot may have at most {} selections",
                              system_->limits().max_selections));
   }
-  DQ_TRY(ChooseBase());
-  // Whether this repeats a named LUW shows only once all of it has arrived.
-  DQ_ASSIGN(const bool may_be_repeat, IsNameInUse(*system_, header_.name()));
+  Meaning meaning{Kind::kSetup, head_at_start_};
+  if (header_.has_snapshot()) {
+    DQ_ASSIGN(meaning, AsSnapshot(header_.snapshot()));
+  }
   for (const std::string& name : sources) {
-    DQ_ASSIGN(const Part* part, AddPart(name));
-    // This saves a long upload that is bound to fail.
-    if (!may_be_repeat) {
-      DQ_ASSIGN(const Source source, system_->FindSource(name));
-      DQ_TRY(ToLargePart(*part).plan(source).status());
-    }
+    DQ_ASSIGN(const Part* part, AddPart(name, meaning));
+    DQ_TRY(CheckCanSucceed(*part));
   }
   return absl::OkStatus();
 }
 
-absl::Status Upload::Receiver::ChooseBase() {
-  return system_->ReadCatalog([this](const Catalog& catalog) {
-    const uint64_t head = catalog.system.head();
-    const v1::Snapshot& snapshot = header_.snapshot();
-    if (snapshot.since() > head) {
-      return Error(
-          Reason::kInvalidArgument,
-          fmt::format("the snapshot's base {} lies beyond the head, {}",
-                      snapshot.since(), head));
-    }
-    base_ = Position{snapshot.has_since() ? snapshot.since() : head};
-    return absl::OkStatus();
+absl::StatusOr<Position> Upload::Receiver::ReadHead() const {
+  return system_->ReadCatalog([](const Catalog& catalog) {
+    return absl::StatusOr<Position>(Position{catalog.system.head()});
   });
 }
 
+absl::StatusOr<Upload::Receiver::Meaning> Upload::Receiver::AsSnapshot(
+    v1::Snapshot snapshot) const {
+  DQ_ASSIGN(const Position head, ReadHead());
+  const Position base =
+      snapshot.has_since() ? Position{snapshot.since()} : head_at_start_;
+  if (base > head) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("the snapshot's base {} lies beyond the head, {}",
+                             Number(base), Number(head)));
+  }
+  return Meaning{Kind::kSnapshot, base,
+                 std::make_shared<const v1::Snapshot>(std::move(snapshot))};
+}
+
+absl::Status Upload::Receiver::StartPartOver(
+    const v1::Replacement& replacement) {
+  if (header_names_sources()) {
+    return Error(Reason::kInvalidArgument,
+                 "only an upload of changes takes a replacement, not a "
+                 "snapshot or a setup");
+  }
+  Meaning meaning{Kind::kTruncation};
+  if (replacement.content() == v1::Replacement::CONTENT_SNAPSHOT) {
+    v1::Snapshot snapshot;
+    snapshot.set_allow_mass_delete(replacement.allow_mass_delete());
+    if (replacement.has_since()) {
+      snapshot.set_since(replacement.since());
+    }
+    DQ_ASSIGN(meaning, AsSnapshot(std::move(snapshot)));
+  } else if (replacement.content() != v1::Replacement::CONTENT_EMPTY) {
+    return Error(Reason::kInvalidArgument,
+                 "a replacement's content must be CONTENT_SNAPSHOT or "
+                 "CONTENT_EMPTY");
+  }
+  DQ_ASSIGN(const Part* part, AddPart(replacement.source(), meaning));
+  return meaning.kind == Kind::kSnapshot ? CheckCanSucceed(*part)
+                                         : absl::OkStatus();
+}
+
 absl::StatusOr<Upload::Receiver::Part*> Upload::Receiver::AddPart(
-    const std::string& source) {
+    const std::string& source, const Meaning& meaning) {
   DQ_ASSIGN(const Source found, system_->FindSource(source));
-  DQ_ASSIGN(const std::vector<Range> ranges,
-            FromWire(header_.snapshot().selections()));
-  DQ_ASSIGN(Selection selection,
-            Selection::Compile(*found.definition->schema(), ranges));
-  Part part{.intake = Intake(found.definition, system_->limits(),
-                             {.whole_content = whole_content(),
-                              .hashed = !header_.name().empty()}),
-            .changes = SegmentWriter(staging_.NewId()),
-            .content = {content_id_},
+  Selection selection;
+  if (meaning.snapshot) {
+    DQ_ASSIGN(const std::vector<Range> ranges,
+              FromWire(meaning.snapshot->selections()));
+    DQ_ASSIGN(selection,
+              Selection::Compile(*found.definition->schema(), ranges));
+  }
+  // What an earlier part has staged stays under its ids until the upload ends.
+  const auto earlier = parts_.extract(source);
+  StagingId changes_id{};
+  StagingId content_id = content_id_;
+  if (!earlier) {
+    changes_id = staging_.NewId();
+  } else if (earlier.mapped().records != 0) {
+    changes_id = content_id = staging_.NewId();
+  } else {
+    changes_id = StagingId{earlier.mapped().changes.segment().id()};
+    content_id = earlier.mapped().content.id;
+  }
+  Intake::Options options{.hashed = !header_.name().empty()};
+  if (meaning.whole_content()) {
+    options.content = Intake::Content::kWhole;
+  } else if (meaning.kind == Kind::kTruncation) {
+    options.content = Intake::Content::kChangesAfterTruncation;
+  }
+  Part part{.meaning = meaning,
+            .intake = Intake(found.definition, system_->limits(), options),
+            .changes = SegmentWriter(changes_id),
+            .content = {content_id},
             .selection = std::move(selection)};
   return &parts_.emplace(source, std::move(part)).first->second;
+}
+
+// This saves a long upload that is bound to fail.
+absl::Status Upload::Receiver::CheckCanSucceed(const Part& part) const {
+  if (may_be_repeat_) {
+    return absl::OkStatus();
+  }
+  DQ_ASSIGN(const Source source,
+            system_->FindSource(part.intake.definition()->name()));
+  return ToLargePart(part).plan(source).status();
 }
 
 absl::Status Upload::Receiver::Receive(v1::Records records) {
   const auto known = parts_.find(records.source());
   Part* part = known == parts_.end() ? nullptr : &known->second;
-  if (part == nullptr && whole_content()) {
+  if (part == nullptr && header_names_sources()) {
     return Error(
         Reason::kInvalidArgument,
         fmt::format("the upload's header does not name DataSource \"{:.200}\"",
                     records.source()));
   }
   if (part == nullptr) {
-    DQ_ASSIGN(part, AddPart(records.source()));
+    DQ_ASSIGN(part, AddPart(records.source(), {}));
   }
   const Limits& limits = system_->limits();
   const DecodedSize added = MeasureRecords(records, *part->intake.definition());
@@ -217,7 +303,9 @@ absl::Status Upload::Receiver::Receive(v1::Records records) {
 absl::Status Upload::Receiver::Flush() {
   storage::WriteBatch batch;
   for (auto& [name, part] : parts_) {
-    DQ_TRY(Flush(part, batch));
+    if (part.intake.has_added()) {
+      DQ_TRY(Flush(part, batch));
+    }
   }
   unflushed_bytes_ = 0;
   return staging_.Write(batch);
@@ -229,7 +317,7 @@ absl::Status Upload::Receiver::Flush(Part& part, storage::WriteBatch& out) {
   const RecordBatch& records = checked.records;
   const uint64_t earlier =
       std::exchange(part.records, part.records + records.size());
-  if (!whole_content()) {
+  if (!part.meaning.whole_content()) {
     part.changes.Add(records, definition.version(), out,
                      std::move(checked.package));
     return absl::OkStatus();
@@ -247,28 +335,28 @@ absl::Status Upload::Receiver::Flush(Part& part, storage::WriteBatch& out) {
 }
 
 LargePart Upload::Receiver::ToLargePart(const Part& part) const {
-  LargePart large{.definition = part.intake.definition(),
-                  .records = part.changes};
-  System& system = *system_;
-  if (header_.has_setup()) {
-    large.plan = [&system, content = part.content,
-                  base = base_](const Source& source) {
-      return SetupPass(system, source, content, base);
-    };
-  } else if (header_.has_snapshot()) {
-    large.plan = [&system, content = part.content, base = base_,
-                  snapshot = header_.snapshot(), at_start = large.definition](
-                     const Source& source) -> PlannedPass {
-      DQ_TRY(CheckSelectsSameFields(snapshot, *at_start, *source.definition));
-      return SnapshotPass(system, source, content, base, snapshot);
-    };
-  } else {
-    large.plan = [&system,
-                  segment = part.changes.segment()](const Source& source) {
-      return CompletionPass(system, source, segment);
-    };
-  }
-  return large;
+  const auto plan =
+      [&system = *system_, meaning = part.meaning,
+       at_start = part.intake.definition(), content = part.content,
+       changes = part.changes.segment()](const Source& source) -> PlannedPass {
+    switch (meaning.kind) {
+      case Kind::kTruncation:
+        return TruncationPass(system, source, content.id, changes);
+      case Kind::kSnapshot:
+        DQ_TRY(CheckSelectsSameFields(*meaning.snapshot, *at_start,
+                                      *source.definition));
+        return SnapshotPass(system, source, content, meaning.base,
+                            *meaning.snapshot);
+      case Kind::kSetup:
+        return SetupPass(system, source, content, meaning.base);
+      default:
+        return CompletionPass(system, source, changes);
+    }
+  };
+  return {.definition = part.intake.definition(),
+          .plan = plan,
+          .records = part.changes,
+          .snapshot = part.meaning.kind == Kind::kSnapshot};
 }
 
 void Upload::Receiver::Commit(const v1::UploadCommit& commit,
@@ -277,16 +365,18 @@ void Upload::Receiver::Commit(const v1::UploadCommit& commit,
     reply(*first_answer_);
     return;
   }
-  LuwHeader header{.name = {header_.name()},
-                   .snapshot = header_.has_snapshot(),
-                   .refusal = Flush()};
+  LuwHeader header{.name = {header_.name()}, .refusal = Flush()};
   if (commit.has_extractor()) {
     header.extractor = commit.extractor();
+    const auto own = parts_.find(commit.extractor().source());
+    header.snapshot_run =
+        header_.has_snapshot() ||
+        (own != parts_.end() && own->second.meaning.kind == Kind::kSnapshot);
   }
   std::vector<LargePart> parts;
   for (const auto& [name, part] : parts_) {
     header.refusal.Update(part.intake.Finish());
-    if (part.records != 0 || whole_content()) {
+    if (part.records != 0 || part.meaning.kind != Kind::kChanges) {
       header.name.AddPart(*part.intake.definition(), part.intake.hash());
       parts.push_back(ToLargePart(part));
     }
@@ -304,7 +394,15 @@ Upload::~Upload() = default;
 
 absl::Status Upload::Add(v1::Records records) {
   DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
-  absl::Status status = receiver_->Add(std::move(records));
+  return EndIfFailed(receiver_->Add(std::move(records)));
+}
+
+absl::Status Upload::Replace(const v1::Replacement& replacement) {
+  DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
+  return EndIfFailed(receiver_->Replace(replacement));
+}
+
+absl::Status Upload::EndIfFailed(absl::Status status) {
   if (!status.ok()) {
     receiver_.reset();
   }

@@ -19,9 +19,12 @@ class Upload {
   ~Upload();
 
   absl::Status Add(v1::Records records);
+  absl::Status Replace(const v1::Replacement& replacement);
   void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
 
  private:
+  absl::Status EndIfFailed(absl::Status status);
+
   std::unique_ptr<Receiver> receiver_;
 };
 

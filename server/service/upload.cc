@@ -31,6 +31,8 @@ class UploadStream : public std::enable_shared_from_this<UploadStream> {
       DQ_ASSIGN(upload_, engine->BeginUpload(message_.header()));
     } else if (message_.has_records() && upload_) {
       DQ_TRY(upload_->Add(std::move(*message_.mutable_records())));
+    } else if (message_.has_replacement() && upload_) {
+      DQ_TRY(upload_->Replace(message_.replacement()));
     } else if (message_.has_commit() && upload_) {
       upload_->Commit(message_.commit(),
                       [call = call_](absl::StatusOr<v1::PushResponse> result) {
@@ -39,7 +41,8 @@ class UploadStream : public std::enable_shared_from_this<UploadStream> {
       return absl::OkStatus();
     } else {
       return Error(Reason::kInvalidArgument,
-                   "an upload is one header, then records, then a commit");
+                   "an upload is one header, then records and replacements, "
+                   "then a commit");
     }
     ReceiveNext();
     return absl::OkStatus();

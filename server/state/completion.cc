@@ -7,6 +7,7 @@
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/batch/key.h"
+#include "model/batch/unchanged.h"
 #include "model/rules/images.h"
 #include "model/types/arithmetic.h"
 
@@ -27,8 +28,13 @@ std::string Shown(const FieldType& type, const Value& value) {
 
 class Completion {
  public:
-  Completion(const PushedRecords& pushed, RowEditor& editor)
-      : pushed_(pushed), schema_(pushed.records.schema()), editor_(editor) {}
+  Completion(const PushedRecords& pushed, RowEditor& editor,
+             DeletedRow& deleted_row)
+      : pushed_(pushed),
+        schema_(pushed.records.schema()),
+        unchanged_fields_(FieldsWithUnchangedValues(pushed.records)),
+        editor_(editor),
+        deleted_row_(deleted_row) {}
 
   absl::Status Take(size_t record) {
     record_ = record;
@@ -44,9 +50,11 @@ class Completion {
         return CheckIsStored();
       case RecordMode::kReverse:
         DQ_TRY(CheckIsStored());
+        KeepDeletedRow();
         editor_.Remove({.reverse = as_pushed});
         return absl::OkStatus();
       case RecordMode::kDelete:
+        KeepDeletedRow();
         editor_.Remove({});
         return absl::OkStatus();
       case RecordMode::kAdditive:
@@ -60,7 +68,59 @@ class Completion {
  private:
   const std::string& key() const { return pushed_.row_keys[record_]; }
 
+  // Copies the row only if the next record could be a moved one.
+  void KeepDeletedRow() {
+    if (unchanged_fields_.empty() && record_ + 1 != pushed_.records.size()) {
+      return;
+    }
+    deleted_row_.reset();
+    if (editor_.row().live()) {
+      deleted_row_.emplace(pushed_.records.schema_ptr())
+          .Add(RecordMode::kAfter, editor_.values());
+    }
+  }
+
+  absl::StatusOr<Value> UnchangedValue(ValueSource source, size_t field) const {
+    const bool moved = source == ValueSource::kDeletedRow;
+    if (moved ? deleted_row_.has_value() : editor_.row().live()) {
+      return moved ? deleted_row_->value(0, field) : editor_.values()[field];
+    }
+    // No setting can correct this, because nobody knows the value.
+    return Refuse(
+        Reason::kMismatch, schema_[field].name,
+        fmt::format("the value is marked as unchanged, but the state has no "
+                    "row for {}{}; send the value, or push a snapshot",
+                    moved ? "the old key of " : "",
+                    DescribeKey(pushed_.records, record_)));
+  }
+
+  absl::Status FillInUnchangedValues() {
+    size_t added_bytes = 0;
+    for (const size_t field : unchanged_fields_) {
+      const ValueSource source = SourceOfValue(pushed_.records, record_, field);
+      if (source == ValueSource::kRecord) {
+        continue;
+      }
+      DQ_ASSIGN(values_[field], UnchangedValue(source, field));
+      if (const auto* text = std::get_if<std::string_view>(&values_[field])) {
+        added_bytes += text->size();
+      }
+    }
+    if (added_bytes == 0) {
+      return absl::OkStatus();
+    }
+    const size_t bytes = pushed_.records.RecordBytes(record_) + added_bytes;
+    if (bytes <= pushed_.max_record_bytes) {
+      return absl::OkStatus();
+    }
+    return Refuse(Reason::kLimitExceeded, "",
+                  fmt::format("with its unchanged values, the record has {} "
+                              "bytes, over the limit of {} (max_record_bytes)",
+                              bytes, pushed_.max_record_bytes));
+  }
+
   absl::Status TakeAfterImage(RecordMode mode) {
+    DQ_TRY(FillInUnchangedValues());
     RowEditor::Modes modes{.after = mode};
     const auto before =
         before_modes_.empty() ? before_modes_.end() : before_modes_.find(key());
@@ -139,38 +199,63 @@ class Completion {
 
   const PushedRecords& pushed_;
   const Schema& schema_;
+  const std::vector<size_t> unchanged_fields_;
   RowEditor& editor_;
+  DeletedRow& deleted_row_;
   size_t record_ = 0;
   std::vector<Value> values_;
   // Of the before images whose after image is still to come.
   absl::flat_hash_map<std::string_view, RecordMode> before_modes_;
 };
 
+absl::Status CheckHasNoUnchangedValues(const PushedRecords& pushed,
+                                       const std::string& source) {
+  const RecordBatch& records = pushed.records;
+  const std::vector<size_t> fields = FieldsWithUnchangedValues(records);
+  if (fields.empty()) {
+    return absl::OkStatus();
+  }
+  size_t record = 0;
+  while (SourceOfValue(records, record, fields[0]) == ValueSource::kRecord) {
+    ++record;
+  }
+  return RecordError(
+      Reason::kAwaitsSetup,
+      {source, pushed.earlier_records + record + 1,
+       records.schema()[fields[0]].name},
+      "the value is marked as unchanged, but the state is not filled yet; "
+      "send the value, or push the DataSource's content first");
+}
+
 }  // namespace
 
-absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor) {
+absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor,
+                                 DeletedRow& deleted_row) {
+  // Measuring the images takes a look at each column.
+  constexpr size_t kRecordsBetweenMeasurements = 16;
+  const size_t count = pushed.records.size();
   ApplyFactors(pushed.records);
-  editor.Reserve(pushed.records.size());
-  Completion completion(pushed, editor);
-  for (size_t i = 0; i < pushed.records.size(); ++i) {
-    DQ_TRY(completion.Take(i));
+  editor.Reserve(count);
+  Completion completion(pushed, editor, deleted_row);
+  for (size_t taken = 1; taken <= count; ++taken) {
+    DQ_TRY(completion.Take(taken - 1));
+    if ((taken == count || taken % kRecordsBetweenMeasurements == 0) &&
+        editor.image_bytes() > kMaxImageBytes) {
+      return Error(
+          Reason::kLimitExceeded,
+          fmt::format(
+              "with the rows of {} that they replace or delete, {} records "
+              "take {} bytes, over the limit of {} for one package; "
+              "push them in several LUWs, or push a snapshot",
+              editor.definition().name(), taken, editor.image_bytes(),
+              kMaxImageBytes));
+    }
   }
-  const std::string source = editor.definition().name();
-  Changes changes = std::move(editor).Finish();
-  if (changes.images.bytes() > kMaxImageBytes) {
-    return Error(
-        Reason::kLimitExceeded,
-        fmt::format(
-            "with the rows of {} that they replace or delete, {} records take "
-            "{} bytes, over the limit of {} for one package; "
-            "push them in several LUWs, or push a snapshot",
-            source, pushed.records.size(), changes.images.bytes(),
-            kMaxImageBytes));
-  }
-  return changes;
+  return std::move(editor).Finish();
 }
 
 absl::StatusOr<Changes> Track(PushedRecords pushed, RowEditor editor) {
+  DQ_TRY(CheckHasNoUnchangedValues(pushed, editor.definition().name()));
   RecordBatch signed_records = pushed.records;
   ApplyFactors(signed_records);
   std::vector<Value> values;

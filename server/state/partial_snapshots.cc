@@ -11,6 +11,10 @@ namespace {
 constexpr int kMaxListedSnapshots = 1000;
 constexpr size_t kMaxListBytes = size_t{1} << 20;
 
+void RefuseBasesBefore(uint64_t position, stored::Queue& queue) {
+  queue.set_oldest_base(std::max(queue.oldest_base(), position));
+}
+
 }  // namespace
 
 absl::StatusOr<PartialSnapshots> PartialSnapshots::Read(
@@ -45,31 +49,43 @@ Position PartialSnapshots::LatestBaseCovering(std::span<const Value> row,
 void PartialSnapshots::Record(const std::vector<Range>& selections,
                               Position base, stored::Queue& queue,
                               storage::WriteBatch& out) const {
-  using Snapshot = stored::PartialSnapshots::Snapshot;
-  const auto refuse_bases_before = [&queue](uint64_t position) {
-    queue.set_oldest_base(std::max(queue.oldest_base(), position));
-  };
-  std::vector<Snapshot> all(list_.snapshots().begin(), list_.snapshots().end());
   if (selections.empty()) {
-    refuse_bases_before(Number(base));
+    RefuseBasesBefore(Number(base), queue);
+    Store({list_.snapshots().begin(), list_.snapshots().end()}, queue, out);
   } else {
-    auto same = std::ranges::find_if(all, [&](const Snapshot& snapshot) {
-      return FromStored(snapshot.selections()) == selections;
-    });
-    if (same == all.end()) {
-      same = all.emplace(all.end());
-      *same->mutable_selections() = ToStored(selections);
-    }
-    same->set_base(std::max(same->base(), Number(base)));
-    std::ranges::stable_sort(all, std::greater(), &Snapshot::base);
+    Store(With(selections, base), queue, out);
   }
+}
 
+void PartialSnapshots::RecordTruncation(Position position, stored::Queue& queue,
+                                        storage::WriteBatch& out) const {
+  Store(With({}, position), queue, out);
+}
+
+PartialSnapshots::Snapshots PartialSnapshots::With(
+    const std::vector<Range>& selections, Position base) const {
+  using Snapshot = stored::PartialSnapshots::Snapshot;
+  Snapshots all(list_.snapshots().begin(), list_.snapshots().end());
+  auto same = std::ranges::find_if(all, [&](const Snapshot& snapshot) {
+    return FromStored(snapshot.selections()) == selections;
+  });
+  if (same == all.end()) {
+    same = all.emplace(all.end());
+    *same->mutable_selections() = ToStored(selections);
+  }
+  same->set_base(std::max(same->base(), Number(base)));
+  std::ranges::stable_sort(all, std::greater(), &Snapshot::base);
+  return all;
+}
+
+void PartialSnapshots::Store(Snapshots all, stored::Queue& queue,
+                             storage::WriteBatch& out) const {
   stored::PartialSnapshots kept;
   size_t bytes = 0;
-  for (Snapshot& snapshot : all) {
+  for (auto& snapshot : all) {
     bytes += snapshot.ByteSizeLong();
     if (kept.snapshots_size() == kMaxListedSnapshots || bytes > kMaxListBytes) {
-      refuse_bases_before(snapshot.base());
+      RefuseBasesBefore(snapshot.base(), queue);
     }
     // No snapshot that can still come is older than this one.
     if (snapshot.base() <= queue.oldest_base()) {

@@ -15,6 +15,8 @@ namespace deltaq::server {
 // finds unchanged, and leaves no trace of a key that it never saw.
 //
 // Whole snapshots need no such list, because older ones are refused after them.
+// A truncation is listed as an empty snapshot without selections, whose base is
+// its own position.
 class PartialSnapshots {
  public:
   static absl::StatusOr<PartialSnapshots> Read(storage::ClaimedStore& store,
@@ -31,10 +33,22 @@ class PartialSnapshots {
   void Record(const std::vector<Range>& selections, Position base,
               stored::Queue& queue, storage::WriteBatch& out) const;
 
+  // Records that the LUW at `position` has deleted every key, known or not.
+  void RecordTruncation(Position position, stored::Queue& queue,
+                        storage::WriteBatch& out) const;
+
   // Drops the list, and so refuses every snapshot that is older than one of it.
   void Forget(stored::Queue& queue, storage::WriteBatch& out) const;
 
  private:
+  using Snapshots = std::vector<stored::PartialSnapshots::Snapshot>;
+
+  // Returns the list with one more snapshot.
+  Snapshots With(const std::vector<Range>& selections, Position base) const;
+  // Stores those of `all` that still matter and fit.
+  void Store(Snapshots all, stored::Queue& queue,
+             storage::WriteBatch& out) const;
+
   SourceId source_{};
   // The latest base comes first.
   stored::PartialSnapshots list_;

@@ -70,6 +70,8 @@ class RowEditor {
 
   void CountCorrection() { ++changes_.corrected; }
   const Definition& definition() const { return *definition_; }
+  // The size of the images so far.
+  size_t image_bytes() const { return changes_.images.bytes(); }
 
   // The images have their signs as pushed: see model/rules/images.h.
   Changes Finish() &&;

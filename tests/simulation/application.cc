@@ -83,13 +83,16 @@ std::vector<Luw> Application::Export(const v1::DataSource& definition,
 }
 
 std::vector<Change> Application::DrawChanges(const v1::DataSource& definition,
-                                             int most) {
+                                             int most, bool after_truncation) {
   const ProcessRules& process = ProcessOf(definition);
   const bool only_inserts = process.modes == "N";
   const bool deletes = process.Accepts('R') || process.Accepts('D');
   // Before images from the true table mismatch after an unpushed change. Those
   // from the model mismatch only if another LUW gets in first.
   Table table = dice_.Chance(30) ? table_ : model_.content();
+  if (after_truncation && dice_.Chance(90)) {
+    table.clear();
+  }
   for (auto& [key, row] : table) {
     // The server does not compare a field that is newer than its row.
     row.extras = FindRow(model_.content(), key).value_or(row).extras;
@@ -113,11 +116,38 @@ std::vector<Change> Application::DrawChanges(const v1::DataSource& definition,
       change.marked_new =
           only_inserts || (process.Accepts('N') && dice_.Chance(50));
     }
+    OmitValues(definition, held, changes, change);
     PutRow(table, key, change.after);
     locked_keys_.insert(key);
     changes.push_back(change);
   }
   return changes;
+}
+
+void Application::OmitValues(const v1::DataSource& definition,
+                             const std::optional<Row>& held,
+                             const std::vector<Change>& earlier,
+                             Change& change) {
+  if (!change.after || change.marked_new ||
+      !ProcessOf(definition).Accepts(' ')) {
+    return;
+  }
+  const bool moved = !change.before && !earlier.empty() &&
+                     !earlier.back().after && dice_.Chance(70);
+  const std::optional<Row>& from = moved ? earlier.back().before : held;
+  if (!dice_.Chance(!model_.has_state() || !from ? 3 : moved ? 90 : 30)) {
+    return;
+  }
+  static const std::vector<std::string> kChoices = {"C", "Q", "CQ", "CEF"};
+  change.omitted.moved = moved;
+  for (const char role : dice_.Pick(kChoices)) {
+    if (FindField(definition, role) != nullptr) {
+      change.omitted.roles += role;
+    }
+  }
+  if (from) {
+    FillIn(change.omitted, *from, *change.after);
+  }
 }
 
 Luw Application::DrawSnapshot(const v1::DataSource& definition) {

@@ -35,7 +35,8 @@ class Application {
                                   uint64_t head);
 
   // Draws up to `most` changes. They enter the table only through Commit.
-  std::vector<Change> DrawChanges(const v1::DataSource& definition, int most);
+  std::vector<Change> DrawChanges(const v1::DataSource& definition, int most,
+                                  bool after_truncation);
 
   // Draws any waiting part of any export, however old.
   // REQUIRES: has_snapshot().
@@ -49,9 +50,15 @@ class Application {
   // Takes over the changed rows of a push or a reversal that the model has just
   // applied. A refused push is a transaction that the application rolled back.
   void Commit(const std::vector<Change>& changes);
+  void Truncate() { table_.clear(); }
 
  private:
   void ChangeWithoutPush(const v1::DataSource& definition);
+  // Now and then, leaves values of `change` to the server. `held` is the row of
+  // its key, and `earlier` are the changes before it.
+  void OmitValues(const v1::DataSource& definition,
+                  const std::optional<Row>& held,
+                  const std::vector<Change>& earlier, Change& change);
   // Cuts the table into one snapshot for each filter.
   std::vector<Luw> Export(const v1::DataSource& definition, uint64_t base,
                           const std::vector<Filter>& filters);

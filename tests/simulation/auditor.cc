@@ -17,13 +17,16 @@ std::string Describe(const std::optional<Row>& row) {
              : "none";
 }
 
-std::string Describe(const Sender& sender, uint64_t base) {
-  const Luw& luw = sender.luw();
-  std::string text = sender.kind() + " " + luw.source;
+std::string Describe(const Luw& luw, uint64_t base) {
+  std::string text = " " + luw.source;
+  for (const Luw& snapshot : luw.snapshots) {
+    text += " snapshot" + Describe(snapshot, snapshot.base.value_or(base));
+  }
   for (const auto& [source, changes] : luw.changes) {
-    text += " " + source + ":";
+    text += " " + source + (luw.truncated.contains(source) ? " emptied:" : ":");
     for (const Change& change : changes) {
-      text += " " + Describe(change.before) + ">" + Describe(change.after);
+      text += " " + Describe(change.before) + ">" + Describe(change.after) +
+              (change.omitted.moved ? "moved" : "") + change.omitted.roles;
     }
   }
   for (const Row& row : luw.rows) {
@@ -40,6 +43,10 @@ std::string Describe(const Sender& sender, uint64_t base) {
     }
   }
   return text;
+}
+
+std::string Describe(const Sender& sender, uint64_t base) {
+  return sender.kind() + Describe(sender.luw(), base);
 }
 
 // Only the order of each key's records is defined.
@@ -142,7 +149,11 @@ void Auditor::ApplyNext(const Sender& sender) {
   SourceModel::Counts counts;
   for (auto& [name, source] : world_.sources) {
     source.model().Apply(luw, base, position_, counts);
+    if (luw.truncated.contains(name)) {
+      source.application->Truncate();
+    }
     if (luw.changes.contains(name)) {
+      CountOmissions(luw.changes.at(name));
       source.application->Commit(luw.changes.at(name));
     } else if (luw.kind == Luw::Kind::kReversal) {
       source.application->Commit(
@@ -160,6 +171,15 @@ void Auditor::ApplyNext(const Sender& sender) {
   }
   if (counts.overridden_rows != 0) {
     world_.Count("overridden row");
+  }
+}
+
+void Auditor::CountOmissions(const std::vector<Change>& stored) {
+  for (const Change& change : stored) {
+    if (!change.omitted.roles.empty()) {
+      world_.Count(change.omitted.moved ? "moved row completed"
+                                        : "unchanged value completed");
+    }
   }
 }
 

@@ -46,6 +46,7 @@ class Auditor {
   // under each definition that was in force there.
   void PredictRefusals(std::vector<Refusal>& refusals);
   void ApplyNext(const Sender& sender);
+  void CountOmissions(const std::vector<Change>& stored);
   // Brings `target` from the request's start to its end.
   void AuditPart(const Load& load, const Part& part, const v1::SourceView& view,
                  Target& target);

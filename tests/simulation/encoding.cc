@@ -17,6 +17,10 @@ SchemaPtr SchemaOfFields(
   return std::make_shared<const Schema>(FromWire(fields).value());
 }
 
+bool IsOmitted(const Record& record, const v1::Field& field) {
+  return record.omitted.roles.find(RoleOf(field)) != std::string::npos;
+}
+
 void EncodeRows(const v1::DataSource& definition,
                 std::span<const Record> records, v1::Rows& out) {
   for (const v1::Field& field : definition.fields()) {
@@ -25,7 +29,13 @@ void EncodeRows(const v1::DataSource& definition,
   for (const Record& record : records) {
     v1::Row& row = *out.add_rows();
     row.set_mode(std::string(record.mode == ' ' ? 0 : 1, record.mode));
+    row.set_moved(record.omitted.moved);
     for (const v1::Field& field : definition.fields()) {
+      if (IsOmitted(record, field)) {
+        row.add_unchanged(row.values_size());
+        row.add_values("is ignored");
+        continue;
+      }
       if (record.row.Text(field).empty()) {
         row.add_nulls(row.values_size());
       }
@@ -37,11 +47,15 @@ void EncodeRows(const v1::DataSource& definition,
 void EncodeColumns(const v1::DataSource& definition,
                    std::span<const Record> records, v1::Columns& out) {
   RecordBatch batch(SchemaOfFields(definition.fields()));
-  for (const auto& [mode, row] : records) {
+  for (const Record& record : records) {
     std::vector<Value> values;
+    std::vector<size_t> unchanged;
     std::deque<std::string> texts;
     for (const v1::Field& field : definition.fields()) {
-      std::string& text = texts.emplace_back(row.Text(field));
+      if (IsOmitted(record, field)) {
+        unchanged.push_back(values.size());
+      }
+      std::string& text = texts.emplace_back(record.row.Text(field));
       if (text.empty()) {
         values.emplace_back();
       } else if (field.type().starts_with("text")) {
@@ -52,7 +66,11 @@ void EncodeColumns(const v1::DataSource& definition,
         values.emplace_back(Int128{std::stoll(text)});
       }
     }
-    batch.Add(static_cast<RecordMode>(mode), values);
+    if (unchanged.empty()) {
+      batch.Add(static_cast<RecordMode>(record.mode), values);
+    } else {
+      batch.AddAfterImage(values, {unchanged, record.omitted.moved});
+    }
   }
   out.set_schema_id(batch.schema().id());
   out.set_package(EncodePackage(batch));
@@ -84,7 +102,9 @@ std::vector<Record> PushedRecords(Dice& dice, const v1::DataSource& definition,
     if (!change.after) {
       continue;
     }
-    if (process.modes.size() == 1) {
+    if (!change.omitted.roles.empty()) {
+      records.push_back({' ', *change.after, change.omitted});
+    } else if (process.modes.size() == 1) {
       // The blank mode stands for a process's only image.
       records.push_back(
           {dice.Chance(50) ? ' ' : process.modes[0], *change.after});

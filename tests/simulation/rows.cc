@@ -64,6 +64,20 @@ std::optional<Row> FindRow(const Table& table, int64_t key) {
   return found == table.end() ? std::nullopt : std::optional(found->second);
 }
 
+void FillIn(const Omitted& omitted, const Row& from, Row& row) {
+  for (const char role : omitted.roles) {
+    if (role == 'C') {
+      row.characteristic = from.characteristic;
+    } else if (role == 'Q') {
+      row.figure = from.figure;
+    } else if (from.extras.contains(role)) {
+      row.extras[role] = from.extras.at(role);
+    } else {
+      row.extras.erase(role);
+    }
+  }
+}
+
 void PutRow(Table& table, int64_t key, const std::optional<Row>& row) {
   if (row) {
     table[key] = *row;

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,10 +50,22 @@ std::optional<Row> FindRow(const Table& table, int64_t key);
 // Stores `row` under `key`, or removes the key if there is no row.
 void PutRow(Table& table, int64_t key, const std::optional<Row>& row);
 
+// The values of an after image that the server must take from its state.
+struct Omitted {
+  // The roles of their fields. If there are any, C or Q is among them.
+  std::string roles;
+  // They come from the row that the previous change has deleted.
+  bool moved = false;
+};
+
+// Gives `row` the omitted values of `from`.
+void FillIn(const Omitted& omitted, const Row& from, Row& row);
+
 // A row with its record mode. The blank mode is ' '.
 struct Record {
   char mode = ' ';
   Row row;
+  Omitted omitted;
 };
 
 // What happened to one key. At least one side is present. An additive process
@@ -64,6 +77,7 @@ struct Change {
   std::optional<Row> after;
   // An insert that travels in mode N, not in the blank mode.
   bool marked_new = false;
+  Omitted omitted;
 };
 
 // A selection in two independent forms: the ranges that the engine gets, and
@@ -105,9 +119,17 @@ const ProcessRules& ProcessOf(const v1::DataSource& definition);
 struct Luw {
   enum class Kind : uint8_t { kChanges, kSnapshot, kSetup, kReversal };
 
+  bool has_replacements() const {
+    return !truncated.empty() || !snapshots.empty();
+  }
+
   Kind kind = Kind::kChanges;
   // Of kChanges, by DataSource.
   std::map<std::string, std::vector<Change>> changes;
+  // Of kChanges: those of `changes` whose rows are all deleted first.
+  std::set<std::string> truncated;
+  // Of kChanges: whole snapshots of DataSources that are not in `changes`.
+  std::vector<Luw> snapshots;
   // The DataSource of any other kind.
   std::string source;
   // Of a snapshot or a setup, in the order of sending. Keys may repeat.

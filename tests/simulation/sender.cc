@@ -14,7 +14,8 @@ Sender::Sender(World& world, int number, Luw luw)
       luw_(std::move(luw)),
       created_(world.rig.now),
       earlier_refills_(world.refills),
-      streamed_(luw_.kind != Luw::Kind::kChanges || world.dice.Chance(30)) {
+      streamed_(luw_.kind != Luw::Kind::kChanges || luw_.has_replacements() ||
+                world.dice.Chance(30)) {
   answer_.earliest_head = world.known_head;
   if (luw_.kind == Luw::Kind::kReversal) {
     return;
@@ -43,12 +44,16 @@ void Sender::PrepareRecords() {
     records_[source] = PushedRecords(
         world_.dice, world_.sources.at(source).definition(), changes);
   }
-  if (!luw_.source.empty()) {
-    std::vector<Record>& content = records_[luw_.source];
-    for (const Row& row : luw_.rows) {
+  const auto add_content = [this](const Luw& whole) {
+    std::vector<Record>& content = records_[whole.source];
+    for (const Row& row : whole.rows) {
       content.push_back({' ', row});
     }
+  };
+  if (!luw_.source.empty()) {
+    add_content(luw_);
   }
+  std::ranges::for_each(luw_.snapshots, add_content);
   if (luw_.has_invalid_record) {
     AddInvalidRecord(world_.dice, world_.dice.Pick(records_).second);
   }
@@ -74,10 +79,10 @@ void Sender::EncodeRecords() {
     if (!unchanged) {
       world_.Count("records of an older schema sent");
     }
-    std::ranges::move(
-        EncodeMessages(world_.dice, old, part,
-                       unchanged && !world_.applying_source ? 50 : 0),
-        std::back_inserter(messages_));
+    const std::vector<v1::Records> messages = EncodeMessages(
+        world_.dice, old, part, unchanged && !world_.applying_source ? 50 : 0);
+    AddReplacement(source, messages);
+    AddSteps(messages);
   }
   if (header_.has_snapshot()) {
     *header_.mutable_snapshot()->mutable_selections() =
@@ -85,15 +90,57 @@ void Sender::EncodeRecords() {
   }
 }
 
-// An upload of changes meets a DataSource's definition at its first message.
+// Adds the DataSource's replacement, if it has one. Now and then, other
+// replacements and records come first, which must leave no trace.
+void Sender::AddReplacement(const std::string& source,
+                            const std::vector<v1::Records>& messages) {
+  v1::Replacement empty;
+  empty.set_source(source);
+  empty.set_content(v1::Replacement::CONTENT_EMPTY);
+  v1::Replacement replacement = empty;
+  const auto snapshot = std::ranges::find(luw_.snapshots, source, &Luw::source);
+  if (snapshot != luw_.snapshots.end()) {
+    replacement.set_content(v1::Replacement::CONTENT_SNAPSHOT);
+    replacement.set_allow_mass_delete(snapshot->allow_mass_delete);
+    if (snapshot->base) {
+      replacement.set_since(*snapshot->base);
+    }
+  } else if (!luw_.truncated.contains(source)) {
+    return;
+  } else if (world_.dice.Chance(30)) {
+    AddSteps(messages);
+  }
+  while (world_.dice.Chance(25)) {
+    const bool has_records = world_.dice.Chance(70);
+    *messages_.emplace_back().mutable_replacement() =
+        has_records ? replacement : empty;
+    if (has_records) {
+      AddSteps(messages);
+    }
+  }
+  *messages_.emplace_back().mutable_replacement() = replacement;
+}
+
+void Sender::AddSteps(const std::vector<v1::Records>& messages) {
+  for (const v1::Records& records : messages) {
+    *messages_.emplace_back().mutable_records() = records;
+  }
+}
+
+// An upload of changes meets a DataSource's definition at its first message,
+// and again at each replacement.
 bool Sender::HasOutdatedRows() const {
   if (luw_.kind != Luw::Kind::kChanges || encoded_at_ == world_.redefinitions ||
       uploaded_messages_ == messages_.size()) {
     return false;
   }
-  return uploaded_messages_ == 0 ||
-         messages_[uploaded_messages_].source() !=
-             messages_[uploaded_messages_ - 1].source();
+  const v1::UploadRequest& next = messages_[uploaded_messages_];
+  if (uploaded_messages_ == 0 || next.has_replacement()) {
+    return true;
+  }
+  const v1::UploadRequest& last = messages_[uploaded_messages_ - 1];
+  return last.has_records() &&
+         last.records().source() != next.records().source();
 }
 
 std::string Sender::kind() const {
@@ -105,6 +152,9 @@ std::string Sender::kind() const {
     case Luw::Kind::kReversal:
       return "reversal";
     default:
+      if (luw_.has_replacements()) {
+        return luw_.snapshots.empty() ? "truncation" : "snapshot among changes";
+      }
       return streamed_ ? "upload" : "push";
   }
 }
@@ -126,7 +176,8 @@ bool Sender::has_receipt() const {
 void Sender::SendLateCopy() {
   done_ = false;
   // Both routes share the receipts.
-  if (luw_.kind == Luw::Kind::kChanges && world_.dice.Chance(30)) {
+  if (luw_.kind == Luw::Kind::kChanges && !luw_.has_replacements() &&
+      world_.dice.Chance(30)) {
     streamed_ = !streamed_;
   }
 }
@@ -177,8 +228,9 @@ void Sender::Push() {
   v1::PushRequest call;
   *call.mutable_sequence() = header_.sequence();
   call.mutable_luw()->set_name(header_.name());
-  call.mutable_luw()->mutable_records()->Assign(messages_.begin(),
-                                                messages_.end());
+  for (const v1::UploadRequest& message : messages_) {
+    *call.mutable_luw()->add_records() = message.records();
+  }
   waiting_ = true;
   world_.engine().Push(std::move(call),
                        [this](const auto& reply) { TakeReply(reply); });
@@ -195,7 +247,9 @@ void Sender::StepUpload() {
     upload_ = upload.ok() ? *std::move(upload) : nullptr;
     uploaded_messages_ = 0;
   } else if (uploaded_messages_ < messages_.size()) {
-    status = upload_->Add(messages_[uploaded_messages_++]);
+    const v1::UploadRequest& next = messages_[uploaded_messages_++];
+    status = next.has_records() ? upload_->Add(next.records())
+                                : upload_->Replace(next.replacement());
   } else {
     waiting_ = true;
     std::exchange(upload_, nullptr)->Commit({}, [this](const auto& reply) {
@@ -255,7 +309,7 @@ void Sender::NoteCircumstances() {
     return;
   }
   answer_.latest_head = world_.ReadHead();
-  if (luw_.kind != Luw::Kind::kChanges) {
+  if (luw_.kind != Luw::Kind::kChanges || !luw_.snapshots.empty()) {
     for (const auto& [name, source] : world_.sources) {
       answer_.purged[name].after =
           world_.ReadSourceStatus(name).purged_through();

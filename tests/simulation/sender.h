@@ -61,6 +61,9 @@ class Sender {
  private:
   void PrepareRecords();
   void EncodeRecords();
+  void AddReplacement(const std::string& source,
+                      const std::vector<v1::Records>& messages);
+  void AddSteps(const std::vector<v1::Records>& messages);
   bool HasOutdatedRows() const;
   void Reverse();
   void Push();
@@ -77,8 +80,9 @@ class Sender {
   // The next two are by DataSource.
   std::map<std::string, std::vector<Record>> records_;
   std::map<std::string, const v1::DataSource*> written_under_;
-  // Those of the latest attempt, and World::redefinitions at its start.
-  std::vector<v1::Records> messages_;
+  // The records and replacements of the latest attempt, and
+  // World::redefinitions at its start.
+  std::vector<v1::UploadRequest> messages_;
   int encoded_at_ = 0;
   // The LUW goes as an upload, not as a small push.
   bool streamed_;

@@ -145,26 +145,38 @@ class Simulation {
       if (!source.model().awaits_refill() && dice_.Chance(10)) {
         luw.base.reset();
       }
+      if (luw.filter->passes_all() && dice_.Chance(40)) {
+        luw = DrawChanges(name, {luw});
+      }
     } else {
-      luw.changes = DrawChanges(name);
+      luw = DrawChanges(name, {});
     }
-    luw.has_invalid_record =
-        (!luw.source.empty() || !luw.changes.empty()) && dice_.Chance(4);
+    luw.has_invalid_record = (!luw.source.empty() || !luw.changes.empty() ||
+                              !luw.snapshots.empty()) &&
+                             dice_.Chance(4);
     return luw;
   }
 
-  // Changes of this DataSource, and sometimes of the others too.
-  std::map<std::string, std::vector<Change>> DrawChanges(
-      const std::string& first) {
-    std::map<std::string, std::vector<Change>> changes;
+  // Changes of this DataSource, unless it brings a snapshot, and sometimes of
+  // the others too.
+  Luw DrawChanges(const std::string& first, std::vector<Luw> snapshots) {
+    Luw luw{.snapshots = std::move(snapshots)};
     for (auto& [name, source] : world_.sources) {
+      if (name == first ? !luw.snapshots.empty() : !dice_.Chance(30)) {
+        continue;
+      }
+      const bool truncates = dice_.Chance(source.model().has_state() ? 10 : 1);
+      if (truncates) {
+        luw.truncated.insert(name);
+        luw.changes[name] = {};
+      }
       if (!ProcessOf(source.definition()).modes.empty() &&
-          (name == first || dice_.Chance(30))) {
-        changes[name] = source.application->DrawChanges(
-            source.definition(), dice_.Chance(30) ? 8 : 3);
+          (!truncates || dice_.Chance(70))) {
+        luw.changes[name] = source.application->DrawChanges(
+            source.definition(), dice_.Chance(30) ? 8 : 3, truncates);
       }
     }
-    return changes;
+    return luw;
   }
 
   void RunRound() {
@@ -327,6 +339,10 @@ uint64_t NumberFromEnvironment(const char* name, uint64_t otherwise) {
 constexpr const char* kRequiredEvents[] = {
     "push OK",
     "push MISMATCH",
+    "truncation OK",
+    "snapshot among changes OK",
+    "unchanged value completed",
+    "moved row completed",
     "push INVALID_RECORD",
     "upload OK",
     "upload MISMATCH",

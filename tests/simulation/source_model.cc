@@ -83,8 +83,15 @@ std::vector<Change> SourceModel::Queued(uint64_t after,
 bool SourceModel::Concerns(const Luw& luw) const {
   return luw.source == definition_.name() ||
          luw.changes.contains(definition_.name()) ||
+         SnapshotIn(luw) != nullptr ||
          (luw.kind == Luw::Kind::kReversal &&
           (queue_.contains(luw.reversed) || discarded_.contains(luw.reversed)));
+}
+
+const Luw* SourceModel::SnapshotIn(const Luw& luw) const {
+  const auto found =
+      std::ranges::find(luw.snapshots, definition_.name(), &Luw::source);
+  return found == luw.snapshots.end() ? nullptr : &*found;
 }
 
 Prediction SourceModel::Predict(const Luw& luw, uint64_t base,
@@ -94,11 +101,11 @@ Prediction SourceModel::Predict(const Luw& luw, uint64_t base,
     return prediction;
   }
   prediction.RefuseIf(luw.has_invalid_record, "INVALID_RECORD");
-  if (luw.kind == Luw::Kind::kChanges) {
-    prediction.RefuseIf(
-        definition_.on_mismatch() != v1::ON_MISMATCH_CORRECT &&
-            CountMismatches(luw.changes.at(definition_.name())) != 0,
-        "MISMATCH");
+  if (const Luw* snapshot = SnapshotIn(luw)) {
+    PredictContent(*snapshot, snapshot->base.value_or(base), purged,
+                   prediction);
+  } else if (luw.kind == Luw::Kind::kChanges) {
+    PredictChanges(luw, prediction);
   } else if (luw.kind == Luw::Kind::kReversal) {
     PredictReversal(luw.reversed, purged, prediction);
   } else {
@@ -116,13 +123,54 @@ std::optional<Row> SourceModel::RowAfter(const Change& pushed,
   return row;
 }
 
-uint64_t SourceModel::CountMismatches(const std::vector<Change>& pushed) const {
+Table SourceModel::RowsBefore(const Luw& luw) const {
+  return luw.truncated.contains(definition_.name()) ? Table() : content_;
+}
+
+std::optional<std::vector<Change>> SourceModel::FilledIn(const Luw& luw) const {
+  std::vector<Change> changes = luw.changes.at(definition_.name());
+  Table table = RowsBefore(luw);
+  std::optional<Row> previously_held;
+  for (Change& change : changes) {
+    const std::optional<Row> held = FindRow(table, change.key());
+    if (!change.omitted.roles.empty()) {
+      const auto& from = change.omitted.moved ? previously_held : held;
+      if (!from) {
+        return std::nullopt;
+      }
+      FillIn(change.omitted, *from, *change.after);
+    }
+    PutRow(table, change.key(), change.after);
+    previously_held = held;
+  }
+  return changes;
+}
+
+void SourceModel::PredictChanges(const Luw& luw, Prediction& prediction) const {
+  if (!has_state()) {
+    const auto omits = [](const Change& change) {
+      return !change.omitted.roles.empty();
+    };
+    prediction.RefuseIf(
+        luw.truncated.contains(definition_.name()) ||
+            std::ranges::any_of(luw.changes.at(definition_.name()), omits),
+        definition_.keep_state() ? "AWAITS_SETUP" : "NEEDS_STATE");
+    return;
+  }
+  const std::optional<std::vector<Change>> changes = FilledIn(luw);
+  prediction.RefuseIf(
+      !changes || (definition_.on_mismatch() != v1::ON_MISMATCH_CORRECT &&
+                   CountMismatches(*changes, RowsBefore(luw)) != 0),
+      "MISMATCH");
+}
+
+uint64_t SourceModel::CountMismatches(const std::vector<Change>& pushed,
+                                      Table table) const {
   // Only a process with full images says what the row was before.
   if (!has_state() || process_->form != v1::IMAGE_FORM_FULL) {
     return 0;
   }
   uint64_t mismatches = 0;
-  Table table = content_;
   for (const Change& change : pushed) {
     const std::optional<Row> held = FindRow(table, change.key());
     const bool repeats_insert = !change.before && IsSame(change.after, held);
@@ -202,12 +250,14 @@ void SourceModel::Apply(const Luw& luw, uint64_t base, uint64_t position,
   if (!Concerns(luw)) {
     return;
   }
+  if (const Luw* snapshot = SnapshotIn(luw)) {
+    Apply(*snapshot, snapshot->base.value_or(base), position, counts);
+    return;
+  }
   position_ = position;
   switch (luw.kind) {
     case Luw::Kind::kChanges:
-      counts.corrected_mismatches +=
-          CountMismatches(luw.changes.at(definition_.name()));
-      ApplyChanges(luw.changes.at(definition_.name()));
+      ApplyChanges(luw, counts);
       break;
     case Luw::Kind::kSnapshot:
       ApplySnapshot(luw, base);
@@ -230,7 +280,15 @@ void SourceModel::Apply(const Luw& luw, uint64_t base, uint64_t position,
   }
 }
 
-void SourceModel::ApplyChanges(const std::vector<Change>& pushed) {
+void SourceModel::ApplyChanges(const Luw& luw, Counts& counts) {
+  const std::vector<Change> pushed = FilledIn(luw).value();
+  counts.corrected_mismatches += CountMismatches(pushed, RowsBefore(luw));
+  if (luw.truncated.contains(definition_.name())) {
+    evidence_.push_back({.date = position_, .complete_in = &Filters().front()});
+    while (!content_.empty()) {
+      SetRow(content_.begin()->first, std::nullopt);
+    }
+  }
   for (const Change& change : pushed) {
     if (process_->additive() && !has_state()) {
       AddBooking(*change.after);

@@ -85,7 +85,16 @@ class SourceModel {
   // The row that results if `pushed` meets the row `held`.
   std::optional<Row> RowAfter(const Change& pushed,
                               const std::optional<Row>& held) const;
-  uint64_t CountMismatches(const std::vector<Change>& pushed) const;
+  // The snapshot of this DataSource within a LUW of changes, or null.
+  const Luw* SnapshotIn(const Luw& luw) const;
+  // The rows that the LUW's changes meet.
+  Table RowsBefore(const Luw& luw) const;
+  // The LUW's changes with their omitted values, or nullopt if a row that they
+  // come from is missing.
+  std::optional<std::vector<Change>> FilledIn(const Luw& luw) const;
+  uint64_t CountMismatches(const std::vector<Change>& pushed,
+                           Table table) const;
+  void PredictChanges(const Luw& luw, Prediction& prediction) const;
   void PredictContent(const Luw& luw, uint64_t base, Purged purged,
                       Prediction& prediction) const;
   void PredictReversal(uint64_t reversed, Purged purged,
@@ -93,7 +102,7 @@ class SourceModel {
   bool MayHaveSweptDeletionAfter(uint64_t base, uint64_t purged) const;
   bool ChangedAfter(int64_t key, uint64_t position) const;
 
-  void ApplyChanges(const std::vector<Change>& pushed);
+  void ApplyChanges(const Luw& luw, Counts& counts);
   void ApplySnapshot(const Luw& snapshot, uint64_t base);
   void ApplyReversal(uint64_t reversed);
   // Queues an additive record of a DataSource without state.

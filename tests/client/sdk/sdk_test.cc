@@ -1,4 +1,6 @@
+#include <array>
 #include <atomic>
+#include <map>
 #include <numeric>
 #include <random>
 #include <thread>
@@ -185,6 +187,98 @@ TEST_F(Sdk, ADroppedOrRefusedWriterStoresNothing) {
   EXPECT_THAT(Drain(), IsEmpty());
 }
 
+// Also has the DataSources a, b and c, which keep state.
+class SdkWithState : public Sdk {
+ protected:
+  using Content = std::map<int64_t, std::string>;
+
+  SdkWithState() {
+    for (const char* source : {"a", "b", "c"}) {
+      Admin(client)
+          .ApplySource({.name = source,
+                        .process = "AIMD",
+                        .fields = schema->fields(),
+                        .keep_state = true})
+          .value();
+      producer.Push(source, Rows({{1, "one"}, {2, "two"}})).value();
+    }
+  }
+
+  RecordBatch Rows(const Content& content) const {
+    RecordBatch batch(schema);
+    for (const auto& [id, filler] : content) {
+      batch.Add(RecordMode::kAfter, {id, std::string_view(filler)});
+    }
+    return batch;
+  }
+
+  // Reads the state through an init. A DataSource can be read once.
+  Content StateOf(const std::string& source) const {
+    Admin(client).CreateSubscription({source, {{source}}}).value();
+    Consumer reader(client, source);
+    Content content;
+    const absl::Status read = reader.Read(
+        *reader.Open().value(),
+        [&](const v1::SourceView&, const RecordBatch& batch) {
+          for (size_t i = 0; i < batch.size(); ++i) {
+            content.emplace(*batch.Get<int64_t>(i, 0), batch.column(1).text(i));
+          }
+          return absl::OkStatus();
+        });
+    EXPECT_EQ(read, absl::OkStatus());
+    return content;
+  }
+};
+
+TEST_F(SdkWithState, ReplacementsAreSentAgainWithTheirBaseAfterACrash) {
+  LuwWriter writer = producer.Begin().value();
+  absl::Status status = writer.Add("a", Rows({{3, "kept"}}));
+  status.Update(writer.Add("b", Rows({{4, std::string(500'000, 'd')}})));
+  status.Update(writer.Add("c", Rows({{5, "dropped"}})));
+  status.Update(writer.BeginSnapshot("b", false));
+  status.Update(writer.Truncate("c"));
+  status.Update(writer.Add("b", Rows({{2, "two"}, {6, "six"}})));
+  producer.Push("b", Rows({{7, "after the base"}})).value();
+  server.Crash();
+  status.Update(writer.Commit().status());
+  ASSERT_EQ(status, absl::OkStatus());
+  EXPECT_EQ(StateOf("a"), (Content{{1, "one"}, {2, "two"}, {3, "kept"}}));
+  EXPECT_EQ(StateOf("b"),
+            (Content{{2, "two"}, {6, "six"}, {7, "after the base"}}));
+  EXPECT_THAT(StateOf("c"), IsEmpty());
+}
+
+TEST_F(SdkWithState, AWriterSendsUnchangedValuesAndMovedRows) {
+  constexpr std::array<size_t, 1> kFiller = {1};
+  RecordBatch batch(schema);
+  for (int64_t id = 2; id < 1000; ++id) {
+    batch.Add(RecordMode::kDelete, {id, Null()});
+    batch.AddAfterImage(std::array<Value, 2>{Int128{id + 1}, Null()},
+                        {.fields = kFiller, .moved = true});
+  }
+  LuwWriter writer = producer.Begin().value();
+  ASSERT_EQ(writer.Add("a", batch), absl::OkStatus());
+  ASSERT_EQ(writer.Commit().status(), absl::OkStatus());
+  EXPECT_EQ(StateOf("a"), (Content{{1, "one"}, {1000, "two"}}));
+
+  batch.Clear();
+  batch.AddAfterImage(std::array<Value, 2>{Int128{3}, Null()}, {kFiller});
+  const absl::Status refused = producer.Push("b", batch).status();
+  EXPECT_EQ(ReasonOf(refused), Reason::kMismatch);
+  EXPECT_EQ(PlaceOf(refused).value().source, "b");
+}
+
+TEST_F(Sdk, AWriterDoesNotGatherSmallBatchesOfManyDataSourcesWithoutEnd) {
+  // Only a writer that sends its batches can learn that they are refused.
+  LuwWriter writer = producer.Begin().value();
+  const RecordBatch small = Batch({1}, 100'000);
+  absl::Status status;
+  for (int number = 0; number < 1000 && status.ok(); ++number) {
+    status = writer.Add("unknown_" + std::to_string(number), small);
+  }
+  EXPECT_EQ(ReasonOf(status), Reason::kUnknownSource);
+}
+
 TEST_F(Sdk, ReadingGoesOnAfterACrashWithoutARecordTwice) {
   producer.Push("orders", Batch(IdRange(0, 4'000), 10'000)).value();
   int packages = 0;
@@ -299,6 +393,15 @@ class GuardedSdk : public Sdk {
 ])",
             "the-secret-of-ops") {}
 };
+
+TEST_F(GuardedSdk, ATokenMustCoverTheDataSourceThatItTruncates) {
+  Define("salaries");
+  const Producer shop(Connect({.token = "the-secret-of-shop"}));
+  LuwWriter writer = shop.Begin().value();
+  absl::Status status = writer.Truncate("salaries");
+  status.Update(writer.Commit().status());
+  EXPECT_EQ(ReasonOf(status), Reason::kForbidden);
+}
 
 TEST_F(GuardedSdk, AForbiddenLuwDoesNotFailThoseThatShareItsMessage) {
   Define("salaries");

@@ -20,6 +20,9 @@ v1::Records ToRecords(const std::string& source, const Lines& lines,
       row.add_values(cells[i]);
       if (cells[i].empty()) {
         row.add_nulls(i - 1);
+      } else if (cells[i] == "=" || cells[i] == "<") {
+        row.add_unchanged(i - 1);
+        row.set_moved(cells[i] == "<");
       }
     }
   }

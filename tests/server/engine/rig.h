@@ -14,7 +14,7 @@
 namespace deltaq::server {
 
 // Records as text: the mode, and then the values. "X,1,a,-5" or ",1,a,7". An
-// empty value is null.
+// empty value is null, "=" is unchanged, and "<" is unchanged in a moved row.
 using Lines = std::vector<std::string>;
 
 v1::Records ToRecords(const std::string& source, const Lines& lines,
