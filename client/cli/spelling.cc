@@ -28,6 +28,9 @@ std::string StateCell(const v1::SourceStatus& status) {
   if (!status.source().keep_state()) {
     return "";
   }
+  if (status.awaits_snapshot()) {
+    return "awaits snapshot";
+  }
   return status.unfilled() ? "awaits setup" : Count(status.state_rows(), "row");
 }
 
@@ -126,6 +129,7 @@ Json::Members MembersOf(const v1::SourceStatus& status) {
       {"waiting_luws", status.waiting().luws()},
       {"waiting_records", status.waiting().records()},
       {"unfilled", status.unfilled()},
+      {"awaits_snapshot", status.awaits_snapshot()},
       {"state_rows", status.state_rows()},
       {"corrected_mismatches", status.corrected_mismatches()},
       {"subscriptions", Json::ArrayOf(status.subscriptions())},

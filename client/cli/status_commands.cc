@@ -48,6 +48,7 @@ Json SubscriptionJson(const v1::SubscriptionStatus& status) {
       {"initialized", status.initialized()},
       {"cut_off", TextOrNull(status.cut_off())},
       {"changed_sources", Json::ArrayOf(status.changed_sources())},
+      {"awaited_sources", Json::ArrayOf(status.awaited_sources())},
       {"pointer", status.pointer()},
       {"pending_luws", status.pending().luws()},
       {"pending_records", status.pending().records()},
@@ -70,6 +71,9 @@ Json ExtractorJson(const v1::ExtractorStatus& status) {
       {"error", TextOrNull(status.error())},
       {"error_time", TimeJson(status.error_time())},
       {"failing", status.failing()},
+      {"retained_log_bytes", status.has_retained_log_bytes()
+                                 ? Json(status.retained_log_bytes())
+                                 : Json()},
   });
 }
 
@@ -98,6 +102,12 @@ std::string ConditionOf(const v1::SubscriptionStatus& status) {
     return fmt::format("{} {} {}{}", NameOf(request.mode()), request.id(),
                        NameOf(request.state()),
                        failed ? ": " + request.message() : "");
+  }
+  if (const auto& awaited = status.awaited_sources(); !awaited.empty()) {
+    return fmt::format("awaits a snapshot of {}{}", awaited[0],
+                       awaited.size() > 1
+                           ? fmt::format(" and {} more", awaited.size() - 1)
+                           : "");
   }
   if (!status.initialized()) {
     return "needs an init";
@@ -130,8 +140,12 @@ Table ExtractorsTable(const std::vector<v1::ExtractorStatus>& all) {
   Table table({"EXTRACTOR OF", "JOB", "POINTER", "STATUS", "LAST SUCCESS",
                "LAST ERROR"});
   for (const v1::ExtractorStatus& status : all) {
-    table.Add({status.source(), status.job(), status.pointer(),
-               status.failing() ? "failing" : "ok",
+    std::string condition = status.failing() ? "failing" : "ok";
+    if (status.has_retained_log_bytes()) {
+      condition +=
+          fmt::format(", retains {} of log", Size(status.retained_log_bytes()));
+    }
+    table.Add({status.source(), status.job(), status.pointer(), condition,
                TimeCell(status.success_time()),
                TimeCell(status.error_time()) + " " + status.error()});
   }

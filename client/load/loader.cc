@@ -254,9 +254,11 @@ absl::Status Loader::LoadRequests(bool follow) {
     DQ_ASSIGN(settled, Settle());
   }
   bool init_is_due = !settled.status().initialized();
-  // The target must not get ahead of a request that has other views.
-  if (init_is_due || (settled.status().changed_sources().empty() &&
-                      !settled.status().has_open_request())) {
+  // The target must not get ahead of a request that has other views, nor show
+  // a new field before the snapshot that brings its values.
+  if (settled.status().awaited_sources().empty() &&
+      (init_is_due || (settled.status().changed_sources().empty() &&
+                       !settled.status().has_open_request()))) {
     DQ_TRY(Prepare(settled.sources(), init_is_due));
   }
 

@@ -69,6 +69,7 @@ absl::StatusOr<v1::ApplySourceResponse> Admin::ApplySource(
   request.mutable_drop_fields()->Add(options.drop_fields.begin(),
                                      options.drop_fields.end());
   request.set_allow_refill(options.allow_refill);
+  request.set_await_snapshot(options.await_snapshot);
   return Call(*pool_, &AdminStub::ApplySource, request);
 }
 

@@ -16,6 +16,8 @@ using ConsumerStub = v1::Consumer::Stub;
 
 // A longer wait is made of several calls.
 constexpr absl::Duration kLongestWait = absl::Minutes(10);
+// With this wait, a call comes back at once, but a hold is no error.
+constexpr absl::Duration kShortestWait = absl::Microseconds(1);
 
 v1::OpenRequest OpenRequestFor(const OpenOptions& options) {
   v1::OpenRequest request;
@@ -142,6 +144,8 @@ absl::StatusOr<v1::SettleResponse> Consumer::Settle(
   }
   if (options.open) {
     *request.mutable_open() = OpenRequestFor(*options.open);
+    *request.mutable_open()->mutable_wait() = ToWire(
+        std::clamp(options.open->wait, absl::ZeroDuration(), kShortestWait));
   }
   DQ_TRY(CheckUtf8(request));
 
@@ -195,26 +199,27 @@ absl::StatusOr<std::optional<v1::Request>> Consumer::Open(
   DQ_TRY(CheckUtf8(request));
 
   const absl::Time end = absl::Now() + options.wait;
+  v1::OpenResponse response;
+  // If the time is up during a hold, a last call without a wait gets the error.
   do {
+    const absl::Duration left =
+        std::clamp(end - absl::Now(), absl::ZeroDuration(), kLongestWait);
     // Only an answer shows that the server is back, and restarts the time
     // allowed for retries. So a retry does not wait for records, and neither
     // does a client's first call.
-    absl::Duration wait =
-        pool_->reached()
-            ? std::clamp(end - absl::Now(), absl::ZeroDuration(), kLongestWait)
-            : absl::ZeroDuration();
-    v1::OpenResponse response;
+    const absl::Duration brief = std::min(left, kShortestWait);
+    absl::Duration wait = pool_->reached() ? left : brief;
     DQ_TRY(CallUntilAnswered(
         *pool_, CallLength::kLong, options.stop,
         [&](Endpoint& endpoint, grpc::ClientContext& context) {
-          *request.mutable_wait() = ToWire(std::exchange(wait, {}));
+          *request.mutable_wait() = ToWire(std::exchange(wait, brief));
           return endpoint.stub<ConsumerStub>().Open(&context, request,
                                                     &response);
         }));
     if (response.has_request()) {
       return std::move(*response.mutable_request());
     }
-  } while (absl::Now() < end);
+  } while (absl::Now() < end || response.awaits_snapshot());
   return std::nullopt;
 }
 

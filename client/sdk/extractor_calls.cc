@@ -44,6 +44,23 @@ absl::StatusOr<v1::GetExtractorResponse> Producer::GetExtractor(
   return Call(*pool_, &v1::Producer::Stub::GetExtractor, request);
 }
 
+absl::StatusOr<std::map<std::string, std::string>> Producer::ListMemos(
+    std::string_view source, std::string_view job) const {
+  v1::ListMemosRequest request;
+  request.set_source(std::string(source));
+  request.set_job(std::string(job));
+  std::map<std::string, std::string> memos;
+  do {
+    DQ_ASSIGN(v1::ListMemosResponse page,
+              Call(*pool_, &v1::Producer::Stub::ListMemos, request));
+    for (auto& [name, memo] : *page.mutable_memos()) {
+      memos[name] = std::move(memo);
+    }
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  return memos;
+}
+
 absl::Status Producer::FailExtractor(std::string_view source,
                                      std::string_view job,
                                      std::string_view message) const {

@@ -65,7 +65,9 @@ absl::StatusOr<Receipt> LuwWriter::State::Commit(v1::UploadCommit commit) {
   }
   held_.luw.set_name(header_.name());
   if (commit.has_extractor()) {
-    *held_.luw.mutable_extractor() = commit.extractor();
+    // Its memos may be too large to share a message with other LUWs.
+    held_.bytes += commit.extractor().ByteSizeLong();
+    *held_.luw.mutable_extractor() = std::move(*commit.mutable_extractor());
   }
   DQ_TRY(batcher_->Send({&held_, 1}));
   return held_.result;

@@ -149,6 +149,26 @@ std::vector<absl::StatusOr<Receipt>> Producer::PushAll(
   return results;
 }
 
+absl::StatusOr<std::vector<bool>> Producer::FindKeys(
+    std::string_view source, const RecordBatch& keys) const {
+  std::vector<bool> found;
+  found.reserve(keys.size());
+  DQ_TRY(Pack(source, keys, [&](v1::Records package) -> absl::Status {
+    v1::FindKeysRequest request;
+    *request.mutable_keys() = std::move(package);
+    // The call waits while a large LUW works on the DataSource.
+    DQ_ASSIGN(const v1::FindKeysResponse response,
+              Call(*pool_, &v1::Producer::Stub::FindKeys, request,
+                   CallLength::kLong));
+    found.insert(found.end(), response.found().begin(), response.found().end());
+    return absl::OkStatus();
+  }));
+  if (found.size() != keys.size()) {
+    return absl::InternalError("the server has not answered for every key");
+  }
+  return found;
+}
+
 absl::StatusOr<LuwWriter> Producer::Begin(LuwOptions options) const {
   v1::UploadHeader header;
   header.set_name(options.name);

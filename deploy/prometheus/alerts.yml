@@ -40,6 +40,14 @@ groups:
         annotations:
           summary: "Extractor {{ $labels.extractor }} of {{ $labels.source }} has not succeeded for {{ $value | humanizeDuration }}"
 
+      - alert: DeltaqSourceLogRetained
+        # Keep this well below the free space of the source database.
+        expr: max without (instance) (deltaq_extractor_retained_log_bytes) > 10 * 1024 ^ 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The source of {{ $labels.extractor }} keeps {{ $value | humanize1024 }}B of its log for deltaq"
+
       - alert: DeltaqDiskLow
         # Also while less is free than a quarter of the store, which warns sooner on a large disk.
         expr: deltaq_store_low == 1 or deltaq_store_free_bytes < deltaq_store_used_bytes / 4

@@ -62,6 +62,19 @@ tests:
           - exp_labels: {severity: warning, source: orders, extractor: erp}
             exp_annotations: {summary: Extractor erp of orders has not succeeded for 1d 3h 0m 0s}
 
+  - name: a source that keeps much of its log alerts, and one that soon catches up does not
+    interval: 5m
+    input_series:
+      - {series: 'deltaq_extractor_retained_log_bytes{extractor="erp"}', values: "12884901888x4"}
+      - {series: 'deltaq_extractor_retained_log_bytes{extractor="shop"}', values: "12884901888x1 1048576x2"}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: DeltaqSourceLogRetained}
+      - eval_time: 15m
+        alertname: DeltaqSourceLogRetained
+        exp_alerts:
+          - exp_labels: {severity: warning, extractor: erp}
+            exp_annotations: {summary: The source of erp keeps 12GiB of its log for deltaq}
+
   - name: little space alerts before none does
     interval: 1m
     input_series:

@@ -162,6 +162,18 @@ absl::Status Authorize(const Caller& caller,
 }
 
 absl::Status Authorize(const Caller& caller,
+                       const v1::ListMemosRequest& request) {
+  return AccessCheck(caller, {kProducer, kMonitor}).SourceOf(request);
+}
+
+absl::Status Authorize(const Caller& caller,
+                       const v1::FindKeysRequest& request) {
+  return AccessCheck(caller, {kProducer})
+      .InSystem(request.system())
+      .Source(request.keys().source());
+}
+
+absl::Status Authorize(const Caller& caller,
                        const v1::FailExtractorRequest& request) {
   return AccessCheck(caller, {kProducer}).SourceOf(request);
 }

@@ -22,6 +22,8 @@ absl::Status Authorize(const Caller&, const v1::PushRequest&);
 absl::Status Authorize(const Caller&, const v1::PushBatchRequest&);
 absl::Status Authorize(const Caller&, const v1::UploadRequest&);
 absl::Status Authorize(const Caller&, const v1::GetExtractorRequest&);
+absl::Status Authorize(const Caller&, const v1::ListMemosRequest&);
+absl::Status Authorize(const Caller&, const v1::FindKeysRequest&);
 absl::Status Authorize(const Caller&, const v1::FailExtractorRequest&);
 absl::Status Authorize(const Caller&, const v1::ServeExtractorRequest&);
 

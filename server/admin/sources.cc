@@ -31,6 +31,42 @@ Source& PutEmptySource(Definition definition, Transaction& transaction) {
   return source;
 }
 
+// Lets a whole snapshot fill the state of an empty DataSource.
+void AwaitRefill(Source& source) {
+  // An additive process has no setup. Its history is pushed as any records.
+  const bool awaits_content =
+      source.definition->source.keep_state &&
+      source.definition->process->images != Process::Images::kAdditive;
+  source.queue.set_unfilled(awaits_content);
+  source.queue.set_refilling(awaits_content);
+}
+
+// Holds the DataSource's subscriptions until its next whole snapshot.
+absl::Status AwaitSnapshot(System& system, const std::string& name, bool is_new,
+                           Transaction& transaction) {
+  // A snapshot that is being merged would end the wait with its old rows.
+  DQ_TRY(system.CheckUnlocked(name));
+  Source& source = transaction.sources.Edit(name);
+  if (is_new) {
+    AwaitRefill(source);
+  }
+  stored::Queue& queue = source.queue;
+  if (queue.unfilled() && !queue.refilling()) {
+    return Error(
+        Reason::kAwaitsSetup,
+        fmt::format("{} needs a setup to fill its state, so a snapshot has "
+                    "nothing to be compared with; apply it without awaiting a "
+                    "snapshot, and push the setup first",
+                    name));
+  }
+  if (!queue.rereading()) {
+    queue.set_rereading(true);
+    // A snapshot with an older base would leave the latest rows as they are.
+    queue.set_oldest_base(std::max(queue.oldest_base(), queue.head()));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status DeleteContent(System& system, const Source& source,
                            Transaction& transaction) {
   const Definition& definition = *source.definition;
@@ -39,6 +75,7 @@ absl::Status DeleteContent(System& system, const Source& source,
   DQ_TRY(PurgeEntries(system.store(), definition, keys::kNoEnd, queue, writes));
   writes.DeleteRange(keys::Under(keys::RowPrefix(definition.id)));
   writes.DeleteRange(keys::Under(keys::LedgerPrefix(definition.id)));
+  writes.DeleteRange(keys::Under(keys::MemoPrefix(definition.id)));
   writes.Delete(keys::PartialSnapshots(definition.id));
   transaction.Write(std::move(writes));
   transaction.confirmations.Erase(definition.name());
@@ -111,12 +148,7 @@ class SourceChange {
     definition_.replaced_schemas = definition_.version();
     definition_.AddSchema(wanted_.fields, matches_);
     Source& source = PutEmptySource(definition_, transaction_);
-    // An additive process has no setup. Its history is pushed as any records.
-    const bool awaits_content =
-        wanted_.keep_state &&
-        definition_.process->images != Process::Images::kAdditive;
-    source.queue.set_unfilled(awaits_content);
-    source.queue.set_refilling(awaits_content);
+    AwaitRefill(source);
     // An older snapshot would lack the pushes that have just been discarded.
     source.queue.set_oldest_base(Number(transaction_.head()));
     for (const auto& [job, extractor] : transaction_.committed().extractors) {
@@ -124,6 +156,7 @@ class SourceChange {
         stored::Extractor& restarted = transaction_.extractors.Edit(job);
         restarted.set_revision(restarted.revision() + 1);
         restarted.clear_pointer();
+        restarted.clear_memos();
       }
     }
     return FollowInSubscriptions(source);
@@ -265,6 +298,12 @@ absl::StatusOr<v1::ApplySourceResponse> ApplySource(
   source.retention = absl::Trunc(source.retention, absl::Microseconds(1));
   source.collect_every =
       absl::Trunc(source.collect_every, absl::Microseconds(1));
+  if (request.await_snapshot() && !source.keep_state) {
+    return Error(Reason::kNeedsState,
+                 fmt::format("awaiting a snapshot needs state, and {} keeps "
+                             "none; give it keep_state = true",
+                             source.name));
+  }
   Response response;
   DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     const Source* present = transaction.sources.Find(source.name);
@@ -278,6 +317,10 @@ absl::StatusOr<v1::ApplySourceResponse> ApplySource(
       DQ_ASSIGN(const bool emptied,
                 AlterSource(system, transaction, source, request));
       response.set_emptied(emptied);
+    }
+    if (request.await_snapshot()) {
+      DQ_TRY(
+          AwaitSnapshot(system, source.name, present == nullptr, transaction));
     }
     response.set_unfilled(
         transaction.sources.Find(source.name)->queue.unfilled());

@@ -31,6 +31,7 @@ v1::SourceStatus ReportSource(const Source& source, const Holders& holders,
       queue.first_waiting() == 0 ? queue.queued() : queue.released(),
       queue.queued());
   status.set_unfilled(queue.unfilled());
+  status.set_awaits_snapshot(source.awaits_snapshot());
   status.set_state_rows(queue.rows());
   status.set_corrected_mismatches(queue.corrected());
   status.mutable_subscriptions()->Assign(holders.subscriptions.begin(),
@@ -70,7 +71,7 @@ absl::StatusOr<v1::DescribeSourceResponse> DescribeSource(
     DQ_ASSIGN(const Source* source, catalog.FindSource(request.source()));
     definition = source->definition;
     response.set_head(catalog.system.head());
-    response.set_awaits_snapshot(source->queue.refilling());
+    response.set_awaits_snapshot(source->awaits_snapshot());
     return absl::OkStatus();
   }));
   *response.mutable_source() = ToWire(definition->source);

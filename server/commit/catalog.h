@@ -21,6 +21,9 @@ struct Source {
   bool has_state() const {
     return definition->source.keep_state && !queue.unfilled();
   }
+  bool awaits_snapshot() const {
+    return queue.refilling() || queue.rereading();
+  }
 
   DefinitionPtr definition;
   stored::Queue queue;

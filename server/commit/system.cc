@@ -64,6 +64,14 @@ absl::Status System::CheckUnlocked(const std::string& source) {
                    " is locked while a large LUW is stored; try again");
 }
 
+absl::StatusOr<ByteBudget::Lease> System::LeaseMemory(size_t bytes) const {
+  if (ByteBudget::Lease lease = environment_.budget->TryLease(bytes)) {
+    return lease;
+  }
+  return Error(Reason::kOverloaded,
+               "the server has too much work in flight; try again shortly");
+}
+
 absl::Status System::CheckSpace() {
   if (store_->space().level != storage::Space::Level::kFull) {
     return absl::OkStatus();

@@ -49,6 +49,9 @@ class System : public std::enable_shared_from_this<System> {
   // Returns a retryable error while a large LUW works on the DataSource.
   absl::Status CheckUnlocked(const std::string& source);
 
+  // Returns a retryable error while the server's budget lacks that many bytes.
+  absl::StatusOr<ByteBudget::Lease> LeaseMemory(size_t bytes) const;
+
   // Returns a retryable error while the disk is full.
   absl::Status CheckSpace();
   bool SpaceIsLow() const {

@@ -122,6 +122,13 @@ const std::string* Transaction::Get(const std::string& key) const {
 }
 
 void Transaction::Put(const std::string& key, std::string value) {
+  Replace(key, std::move(value));
+}
+
+void Transaction::Delete(const std::string& key) { Replace(key, std::nullopt); }
+
+void Transaction::Replace(const std::string& key,
+                          std::optional<std::string> value) {
   Slot& slot = slots_[SlotOf(key)];
   undo_.push_back(
       [&slot, before = std::exchange(slot, {std::move(value), true})] {
@@ -191,8 +198,10 @@ storage::WriteBatch Transaction::Seal() {
   }
   batch_.changes.reserve(batch_.changes.size() + slots_.size() + 4);
   for (size_t i = 0; i < slots_.size(); ++i) {
-    if (slots_[i].changed) {
+    if (slots_[i].changed && slots_[i].value) {
       batch_.Put(std::move(keys_[i]), *std::move(slots_[i].value));
+    } else if (slots_[i].changed) {
+      batch_.Delete(std::move(keys_[i]));
     }
   }
   SealCatalog();

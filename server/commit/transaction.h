@@ -144,6 +144,7 @@ class Transaction {
   // REQUIRES: the key was prefetched.
   const std::string* Get(const std::string& key) const;
   void Put(const std::string& key, std::string value);
+  void Delete(const std::string& key);
 
   // Adds writes that no operation of the group reads back.
   // REQUIRES: none of their keys was prefetched.
@@ -171,6 +172,7 @@ class Transaction {
   absl::Status Fetch(storage::ClaimedStore& store,
                      std::vector<std::string> keys);
   size_t SlotOf(const std::string& key) const;
+  void Replace(const std::string& key, std::optional<std::string> value);
   void RollBackTo(size_t savepoint);
   // Returns all that the commit must write. No operation may follow.
   storage::WriteBatch Seal();

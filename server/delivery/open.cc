@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fmt/format.h"
+#include "model/wire/wire.h"
 #include "server/commit/view_changes.h"
 #include "server/delivery/calls.h"
 #include "server/delivery/checkpoints.h"
@@ -17,6 +18,17 @@
 namespace deltaq::server {
 namespace {
 
+absl::Status CheckNotHeld(const Source& source) {
+  if (!source.queue.rereading()) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kAwaitsSetup,
+               fmt::format("{} is being read again from its source; the load "
+                           "will go on once its extractor or pipeline has "
+                           "stored a whole snapshot",
+                           source.definition->name()));
+}
+
 class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
  public:
   RequestOpener(std::shared_ptr<System> system, v1::OpenRequest call,
@@ -28,7 +40,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
 
   void Start() {
     if (absl::Status status = Plan(); !status.ok()) {
-      reply_(std::move(status));
+      Refuse(std::move(status));
       return;
     }
     if (finds_nothing_new()) {
@@ -88,7 +100,12 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       mode_ = opening->mode;
     }
     absl::Status status = opening.status();
-    if (mode_ == stored::Request::DELTA) {
+    if (mode_ != stored::Request::MODE_UNSPECIFIED) {
+      status = CheckNoneIsHeld([this](const std::string& name) {
+        return &subscriber_.sources.at(name);
+      });
+    }
+    if (status.ok() && mode_ == stored::Request::DELTA) {
       changes_ = !ChangedSources(subscriber_).empty();
       if (changes_) {
         status = CheckAcceptsChanges(call_);
@@ -124,7 +141,30 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
                         pointer.position() != request_->start()))) {
       return ChangedMeanwhile();
     }
+    DQ_TRY(CheckNoneIsHeld([&transaction](const std::string& name) {
+      return transaction.sources.Find(name);
+    }));
     return at_head() ? BeginAtHead(transaction) : Begin(transaction);
+  }
+
+  template <typename FindSource>
+  absl::Status CheckNoneIsHeld(FindSource find) {
+    for (const SubscribedSource& wanted : subscriber_.subscription->sources) {
+      hold_ = CheckNotHeld(*find(wanted.source));
+      DQ_TRY(hold_);
+    }
+    return absl::OkStatus();
+  }
+
+  // A caller who waits for records also waits for the end of a hold.
+  void Refuse(absl::Status status) const {
+    if (status != hold_ || FromWire(call_.wait()) <= absl::ZeroDuration()) {
+      reply_(std::move(status));
+      return;
+    }
+    v1::OpenResponse response;
+    response.set_awaits_snapshot(true);
+    reply_(std::move(response));
   }
 
   absl::Status ChangedMeanwhile() const {
@@ -195,7 +235,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
 
   void Answer(const absl::Status& status) {
     if (!status.ok()) {
-      reply_(status);
+      Refuse(status);
     } else if (preparing_) {
       CopyState(system_, std::move(subscriber_), *std::move(request_),
                 std::move(staging_), reply_);
@@ -216,6 +256,8 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
   bool changes_ = false;
   std::optional<stored::Request> request_;
   bool preparing_ = false;
+  // Why a DataSource holds the subscription, if one does.
+  absl::Status hold_;
 };
 
 }  // namespace

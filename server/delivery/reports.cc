@@ -165,6 +165,9 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
   absl::Time oldest = absl::InfiniteFuture();
   for (const std::string& name : names) {
     const Source& source = subscriber.sources.at(name);
+    if (source.queue.rereading()) {
+      status.add_awaited_sources(name);
+    }
     const auto* view = FindConfirmedView(pointer, *source.definition);
     AddBetween(view != nullptr ? view->totals() : source.queue.purged(),
                source.queue.queued(), pending, names);

@@ -94,6 +94,7 @@ absl::StatusOr<std::optional<stored::Request>> PlanDelta(
     end = std::min(end, Position{call.through()});
   }
   std::vector<SourceId> with_news;
+  Position reread{};
   for (const SubscribedSource& subscribed : subscriber.subscription->sources) {
     const Source& source = subscriber.sources.at(subscribed.source);
     if (source.queue.first_waiting() != 0) {
@@ -101,13 +102,17 @@ absl::StatusOr<std::optional<stored::Request>> PlanDelta(
     }
     if (source.queue.head() > Number(start)) {
       with_news.push_back(source.definition->id);
+      reread = std::max(reread, Position{source.queue.reread_through()});
     }
   }
   if (end <= start || with_news.empty()) {
     return std::nullopt;
   }
-  DQ_ASSIGN(end, LimitDelta(store, with_news, start, end,
-                            {call.max_luws(), call.max_records()}));
+  DQ_ASSIGN(const Position limit,
+            LimitDelta(store, with_news, start, end,
+                       {call.max_luws(), call.max_records()}));
+  // Before an awaited snapshot, the old rows would show in the new definition.
+  end = std::min(end, std::max(limit, reread));
 
   stored::Request request;
   request.set_mode(stored::Request::DELTA);

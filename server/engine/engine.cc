@@ -58,6 +58,16 @@ absl::StatusOr<v1::GetExtractorResponse> Engine::GetExtractor(
   return server::GetExtractor(*system_, request);
 }
 
+absl::StatusOr<v1::ListMemosResponse> Engine::ListMemos(
+    const v1::ListMemosRequest& request) {
+  return server::ListMemos(*system_, request);
+}
+
+void Engine::FindKeys(v1::FindKeysRequest request,
+                      Reply<v1::FindKeysResponse> reply) {
+  server::FindKeys(*system_, std::move(request), std::move(reply));
+}
+
 absl::StatusOr<v1::FailExtractorResponse> Engine::FailExtractor(
     const v1::FailExtractorRequest& request) {
   return server::FailExtractor(*system_, request);

@@ -56,6 +56,9 @@ class Engine {
       const v1::UploadHeader& header);
   absl::StatusOr<v1::GetExtractorResponse> GetExtractor(
       const v1::GetExtractorRequest& request);
+  absl::StatusOr<v1::ListMemosResponse> ListMemos(
+      const v1::ListMemosRequest& request);
+  void FindKeys(v1::FindKeysRequest request, Reply<v1::FindKeysResponse> reply);
   absl::StatusOr<v1::FailExtractorResponse> FailExtractor(
       const v1::FailExtractorRequest& request);
 
@@ -64,8 +67,9 @@ class Engine {
       const v1::DescribeSubscriptionRequest& request);
   // Ignores the request's `open`.
   absl::StatusOr<v1::SettleResponse> Settle(const v1::SettleRequest& request);
-  // Never waits for records or for another reader, and so ignores `wait`: the
-  // caller tries again after a Watch, or after kReaderActive.
+  // Never waits for records or for another reader: the caller tries again after
+  // a Watch, or after kReaderActive. A `wait` only turns the refusal of a held
+  // subscription into an answer without a request.
   void Open(const v1::OpenRequest& request, Reply<v1::OpenResponse> reply);
   // Calls `wake` once, as a Reply is called, when an Open that starts after
   // this may have a new answer. Dropping the result ends the watch. Never

@@ -109,4 +109,12 @@ std::string Ledger(SourceId source, std::string_view job,
   return Numbered(LedgerPrefix(source), hash.high64, hash.low64).append(job);
 }
 
+std::string MemoPrefix(SourceId source) {
+  return Numbered(kMemos, Number(source));
+}
+
+std::string Memos(SourceId source, std::string_view job) {
+  return MemoPrefix(source).append(job).append(1, '\0');
+}
+
 }  // namespace deltaq::server::keys

@@ -33,6 +33,7 @@ inline constexpr std::string_view kProducers = "cr";      // + producer id
 inline constexpr std::string_view kUnapplied = "ca";      // + staging id
 inline constexpr std::string_view kUnpublished = "cu";    // + staging id
 inline constexpr std::string_view kStagedRows = "rt";  // + staging id + row key
+inline constexpr std::string_view kMemos = "rm";       // see Memos
 
 std::string Named(std::string_view prefix, std::string_view name);
 std::string Staged(std::string_view prefix, StagingId id);
@@ -79,6 +80,10 @@ std::string JobName(std::string_view source, std::string_view job);
 std::string LedgerPrefix(SourceId source);
 std::string Ledger(SourceId source, std::string_view job,
                    std::string_view entry);
+
+// A memo's key is Memos, and then its name.
+std::string MemoPrefix(SourceId source);
+std::string Memos(SourceId source, std::string_view job);
 
 }  // namespace keys
 }  // namespace deltaq::server

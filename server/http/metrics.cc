@@ -183,6 +183,11 @@ void AddPage(Scrape& scrape, const std::string& system,
           SecondsSince(absl::UnixEpoch(), FromWire(status.success_time())),
           "When the job last succeeded.");
     }
+    if (status.has_retained_log_bytes()) {
+      scrape.Add("deltaq_extractor_retained_log_bytes", labels,
+                 status.retained_log_bytes(),
+                 "How much of its log the source database keeps for the job.");
+    }
   }
 }
 

@@ -21,6 +21,14 @@ void PushBatch(System& system, v1::PushBatchRequest request,
 void Reverse(System& system, const v1::ReverseRequest& request,
              Reply<v1::ReverseResponse> reply);
 
+// find_keys.cc
+void FindKeys(System& system, v1::FindKeysRequest request,
+              Reply<v1::FindKeysResponse> reply);
+
+// memos.cc
+absl::StatusOr<v1::ListMemosResponse> ListMemos(
+    System& system, const v1::ListMemosRequest& request);
+
 // extractors.cc
 absl::StatusOr<v1::GetExtractorResponse> GetExtractor(
     System& system, const v1::GetExtractorRequest& request);

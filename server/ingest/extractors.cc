@@ -7,6 +7,7 @@
 #include "server/format/paging.h"
 #include "server/format/reports.h"
 #include "server/ingest/calls.h"
+#include "server/ingest/memos.h"
 
 namespace deltaq::server {
 namespace {
@@ -57,6 +58,9 @@ v1::ExtractorStatus ReportExtractor(const stored::Extractor& extractor) {
   status.set_error(extractor.error());
   status.set_allocated_error_time(ReportTime(extractor.error_time()));
   status.set_failing(extractor.failing());
+  if (extractor.has_retained_log_bytes()) {
+    status.set_retained_log_bytes(extractor.retained_log_bytes());
+  }
   return status;
 }
 
@@ -65,6 +69,7 @@ v1::ExtractorStatus ReportExtractor(const stored::Extractor& extractor) {
 absl::Status CheckRun(const v1::ExtractorRun& run,
                       const Transaction& transaction) {
   DQ_TRY(CheckJob(run.source(), run.job(), run.pointer(), transaction));
+  DQ_TRY(CheckMemos(run, transaction));
   if (run.concurrent()) {
     return run.has_pointer()
                ? Error(Reason::kInvalidArgument,
@@ -98,6 +103,10 @@ void RecordRun(const v1::ExtractorRun& run, bool snapshot,
     extractor.set_snapshot_time(extractor.success_time());
   }
   extractor.set_failing(false);
+  if (run.has_retained_log_bytes()) {
+    extractor.set_retained_log_bytes(run.retained_log_bytes());
+  }
+  RecordMemos(run, extractor, transaction);
   if (!run.ledger_entry().empty()) {
     const SourceId source =
         transaction.sources.Find(run.source())->definition->id;

@@ -6,6 +6,7 @@
 namespace deltaq::server {
 
 // Refuses a run whose job has a newer revision than the run read.
+// REQUIRES: its memos were prefetched.
 absl::Status CheckRun(const v1::ExtractorRun& run,
                       const Transaction& transaction);
 

@@ -55,6 +55,10 @@ class Intake {
 
   absl::Status Add(v1::Records records);
 
+  // The first step of Add, which checks no value. It hashes the records as they
+  // were sent, before it converts them.
+  absl::StatusOr<Checked> Decode(v1::Records records);
+
   bool has_added() const { return added_.has_value(); }
   // Checks and hands over what was added since the last call.
   absl::StatusOr<Checked> Take();
@@ -66,8 +70,6 @@ class Intake {
   uint64_t hash() const { return hash_; }
 
  private:
-  // Hashes the records as they were sent, before it converts them.
-  absl::StatusOr<Checked> Decode(v1::Records records);
   void AddToHash(const RecordBatch& records, uint32_t version);
 
   DefinitionPtr definition_;

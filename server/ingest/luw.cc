@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "server/ingest/extractors.h"
+#include "server/ingest/memos.h"
 
 namespace deltaq::server {
 namespace {
@@ -70,6 +71,9 @@ void PrefetchReceipts(const v1::Sequence& sequence,
   NumberedReceipts::AddKeys(sequence, prefetch);
   for (const LuwHeader& header : headers) {
     header.name.AddKeys(prefetch);
+    if (header.extractor) {
+      PrefetchMemos(*header.extractor, prefetch);
+    }
   }
 }
 

@@ -149,6 +149,10 @@ class MergeContent final : public Pass {
     earlier_.Record(selections_, rules_.base, queue, out);
     queue.set_unfilled(false);
     queue.set_refilling(false);
+    if (queue.rereading() && selections_.empty()) {
+      queue.set_rereading(false);
+      queue.set_reread_through(queue.head());
+    }
   }
 
  private:

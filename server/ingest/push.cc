@@ -7,6 +7,7 @@
 #include "server/ingest/calls.h"
 #include "server/ingest/intake.h"
 #include "server/ingest/luw.h"
+#include "server/ingest/memos.h"
 #include "server/state/completion.h"
 
 namespace deltaq::server {
@@ -74,7 +75,7 @@ absl::Status TakeIn(v1::Luw luw, const ByName<DefinitionPtr>& definitions,
   DQ_TRY(CheckLuwName(luw.name()));
   header.name.name = luw.name();
   if (luw.has_extractor()) {
-    header.extractor = luw.extractor();
+    header.extractor = std::move(*luw.mutable_extractor());
   }
   ByName<Intake> intakes;
   for (v1::Records& records : *luw.mutable_records()) {
@@ -184,7 +185,9 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
   }));
   DecodedSize size;
   size_t overhead = 0;
+  size_t memo_bytes = 0;
   for (const v1::Luw& luw : request.luws()) {
+    memo_bytes += MemoBytes(luw.extractor());
     overhead += kOverheadBytes * (1 + luw.records_size());
     for (const v1::Records& records : luw.records()) {
       if (const DefinitionPtr& definition = definitions[records.source()]) {
@@ -200,15 +203,12 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
                           system.limits()));
   // Large records are also copied into rows, images and the store's batch.
   constexpr size_t kCopiesOfLargeRecords = 4;
-  const size_t copies = size.bytes > system.limits().max_message_bytes
-                            ? kCopiesOfLargeRecords
-                            : 1;
-  message->lease =
-      system.environment().budget->TryLease(copies * size.bytes + overhead);
-  if (!message->lease) {
-    return Error(Reason::kOverloaded,
-                 "the server has too much work in flight; try again shortly");
-  }
+  const size_t copies =
+      size.bytes + memo_bytes > system.limits().max_message_bytes
+          ? kCopiesOfLargeRecords
+          : 1;
+  DQ_ASSIGN(message->lease,
+            system.LeaseMemory(copies * (size.bytes + memo_bytes) + overhead));
   message->sequence = request.sequence();
   message->headers.resize(request.luws_size());
   message->luws.resize(request.luws_size());

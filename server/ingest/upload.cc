@@ -41,6 +41,19 @@ absl::Status CheckSelectsSameFields(const v1::Snapshot& snapshot,
   return absl::OkStatus();
 }
 
+// An awaited snapshot is to bring the values of the present definition.
+absl::Status CheckHasAwaitedFields(const Definition& at_start,
+                                   const Source& source) {
+  if (!source.queue.rereading() ||
+      at_start.version() == source.definition->version()) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kStaleSnapshot,
+               fmt::format("the snapshot of {} began before its fields "
+                           "changed; take a new one",
+                           at_start.name()));
+}
+
 }  // namespace
 
 class Upload::Receiver {
@@ -345,6 +358,7 @@ LargePart Upload::Receiver::ToLargePart(const Part& part) const {
       case Kind::kSnapshot:
         DQ_TRY(CheckSelectsSameFields(*meaning.snapshot, *at_start,
                                       *source.definition));
+        DQ_TRY(CheckHasAwaitedFields(*at_start, source));
         return SnapshotPass(system, source, content, meaning.base,
                             *meaning.snapshot);
       case Kind::kSetup:

@@ -98,6 +98,8 @@ std::vector<Route> ListRoutes() {
       {"PushBatches",          HandlePushBatches, kStreams},
       {"Upload",               HandleUpload, kStreams},
       {"GetExtractor",         Unary(kStatus, &Engine::GetExtractor)},
+      {"ListMemos",            Unary(kStatus, &Engine::ListMemos)},
+      {"FindKeys",             Unary(kChange, &Engine::FindKeys)},
       {"FailExtractor",        Unary(kChange, &Engine::FailExtractor)},
       {"ServeExtractor",       HandleServeExtractor, kStreams},
 

@@ -65,6 +65,28 @@ absl::Status CheckQueue(storage::ClaimedStore& store, const Source& source) {
   return absl::OkStatus();
 }
 
+absl::Status CheckMemoCount(storage::ClaimedStore& store,
+                            const Catalog& catalog,
+                            const stored::Extractor& job) {
+  const auto source = catalog.FindSource(job.source());
+  // A salvage may leave a job whose DataSource is lost.
+  if (!source.ok()) {
+    return absl::OkStatus();
+  }
+  const std::string prefix = keys::Memos((*source)->definition->id, job.job());
+  uint32_t found = 0;
+  DQ_TRY(storage::RangeCursor(store, keys::Under(prefix), kCheckPageBytes)
+             .ForEach([&found](const std::string&, const std::string&) {
+               ++found;
+               return absl::OkStatus();
+             }));
+  if (found == job.memos()) {
+    return absl::OkStatus();
+  }
+  return Damaged(fmt::format("job {} of {} has {} memos, and should have {}",
+                             job.job(), job.source(), found, job.memos()));
+}
+
 }  // namespace
 
 absl::Status CheckStore(storage::ClaimedStore& store) {
@@ -79,6 +101,9 @@ absl::Status CheckStore(storage::ClaimedStore& store) {
   for (const auto& [name, source] : catalog.sources) {
     DQ_TRY(CheckState(store, source, unapplied));
     DQ_TRY(CheckQueue(store, source));
+  }
+  for (const auto& [name, job] : catalog.extractors) {
+    DQ_TRY(CheckMemoCount(store, catalog, job));
   }
   return absl::OkStatus();
 }

@@ -85,6 +85,33 @@ absl::Status SalvageState(System& system, const Definition& definition,
   return absl::OkStatus();
 }
 
+// Each job keeps the memos that have survived. Those of a lost job go.
+absl::Status SalvageMemos(System& system, Transaction& transaction,
+                          storage::WriteBatch& out) {
+  const Catalog& catalog = transaction.committed();
+  ByName<stored::Extractor*> jobs_by_prefix;
+  for (const auto& [name, job] : catalog.extractors) {
+    stored::Extractor& edited = transaction.extractors.Edit(name);
+    edited.clear_memos();
+    if (const auto source = catalog.FindSource(job.source()); source.ok()) {
+      jobs_by_prefix[keys::Memos((*source)->definition->id, job.job())] =
+          &edited;
+    }
+  }
+  return storage::RangeCursor(system.store(), keys::Under(keys::kMemos),
+                              system.limits().step_bytes)
+      .ForEach([&](const std::string& key, const std::string&) {
+        auto owner = jobs_by_prefix.upper_bound(key);
+        if (owner != jobs_by_prefix.begin() &&
+            key.starts_with((--owner)->first)) {
+          owner->second->set_memos(owner->second->memos() + 1);
+        } else {
+          out.Delete(key);
+        }
+        return absl::OkStatus();
+      });
+}
+
 // Drops the counters or pointers whose DataSource or subscription is lost.
 template <typename Owner>
 absl::Status DropOrphans(System& system, std::string_view prefix,
@@ -131,6 +158,7 @@ absl::StatusOr<v1::PurgeResponse> Salvage(System& system) {
     }
     DQ_TRY(DropOrphans(system, keys::kQueues, catalog.sources, writes));
     DQ_TRY(DropOrphans(system, keys::kPointers, catalog.subscribers, writes));
+    DQ_TRY(SalvageMemos(system, transaction, writes));
     transaction.Write(std::move(writes));
     stored::System& counters = transaction.EditSystem();
     stored::Totals removed;

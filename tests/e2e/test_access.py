@@ -20,10 +20,11 @@ LISTINGS = {"DescribeServer", "ListSources", "ListSubscriptions", "ListExtractor
 
 # An RPC that is named nowhere here is expected to be for admins alone.
 ALLOWED = {
-    "producer": {"DescribeSource", "Push", "GetExtractor", "FailExtractor"} | CLIENT_STREAMS,
+    "producer": {"DescribeSource", "Push", "GetExtractor", "FailExtractor", "ListMemos",
+                 "FindKeys"} | CLIENT_STREAMS,
     "consumer": {"DescribeSubscription", "Open", "Read", "Acknowledge", "Fail", "Rewind", "Reset",
                  "Settle", "Reload", "ListRequests"},
-    "monitor": {"DescribeSource", "GetExtractor", "DescribeSubscription"} | LISTINGS,
+    "monitor": {"DescribeSource", "GetExtractor", "ListMemos", "DescribeSubscription"} | LISTINGS,
     "admin": set(RPCS),
 }
 

@@ -1,7 +1,7 @@
 // The extractor jobs, with their pointers.
 
 import { h } from "./dom.js";
-import { secondsSince } from "./format.js";
+import { secondsSince, size } from "./format.js";
 import { extractorHealth, severity } from "./health.js";
 import { ago, badge, code, command, empty, heading, listing, none, sourceLink } from "./parts.js";
 
@@ -15,6 +15,12 @@ const columns = [
     number: true,
     cell: (job) => ago(job.successTime),
     sort: (job) => secondsSince(job.successTime),
+  },
+  {
+    title: "Retained log",
+    number: true,
+    cell: (job) => (job.retainedLogBytes === undefined ? none() : size(job.retainedLogBytes)),
+    sort: (job) => Number(job.retainedLogBytes ?? 0),
   },
   { title: "Summary", cell: (job) => (job.summary ? h("span", { class: "message" }, job.summary) : none()) },
   {

@@ -18,6 +18,7 @@ export function subscriptionHealth(status) {
   }
   if (lag > OVERDUE_SECONDS) return red("Stuck", `Records have waited for ${duration(lag)}.`);
   if (request) return yellow("Request open");
+  if (status.awaitedSources?.length) return yellow("Awaits snapshot");
   if (!status.initialized) return yellow("Needs init");
   if (status.changedSources?.length) return yellow("Change waiting");
   return green(status.pending?.luws ? "Delta waiting" : "Up to date");

@@ -14,9 +14,14 @@ import { to } from "./route.js";
 export const backlogOf = (source) => big(source.pending?.records);
 const backlogText = (source) => count(backlogOf(source));
 
-const traits = ({ source, unfilled, waiting }) => [
+function stateText(unfilled, awaitsSnapshot) {
+  if (awaitsSnapshot) return "awaits snapshot";
+  return unfilled ? "awaits setup" : "state";
+}
+
+const traits = ({ source, unfilled, awaitsSnapshot, waiting }) => [
   tag(source.process),
-  source.keepState && tag(unfilled ? "awaits setup" : "state"),
+  source.keepState && tag(stateText(unfilled, awaitsSnapshot)),
   source.updateMode === "UPDATE_MODE_QUEUED" && tag(`${count(waiting?.records)} to collect`),
 ];
 

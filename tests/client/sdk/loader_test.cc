@@ -2,6 +2,9 @@
 
 #include "deltaq/loader.h"
 
+#include <thread>
+
+#include "absl/time/clock.h"
 #include "deltaq/admin.h"
 #include "deltaq/producer.h"
 #include "gmock/gmock.h"
@@ -105,6 +108,55 @@ TEST_F(Loading, ACommitWhoseAnswerIsLostCountsOnce) {
   }
   EXPECT_THAT(target.committed.ids, ElementsAre(1, 2));
   EXPECT_EQ(Admin(client).GetSubscription("dwh").value().pointer(), 2U);
+}
+
+TEST_F(Loading, FollowWaitsInSilenceForEachAwaitedSnapshot) {
+  const auto await_snapshot = [&] {
+    Admin(client)
+        .ApplySource({.name = "orders",
+                      .process = "NEWD",
+                      .fields = schema->fields(),
+                      .keep_state = true},
+                     {.await_snapshot = true})
+        .value();
+  };
+  await_snapshot();
+  EXPECT_EQ(ReasonOf(Loader(client, "dwh", target).Load()),
+            Reason::kAwaitsSetup);
+  EXPECT_EQ(ReasonOf(Consumer(client, "dwh")
+                         .Open({.wait = absl::Milliseconds(20)})
+                         .status()),
+            Reason::kAwaitsSetup);
+
+  // The first hold comes before the init, and the second before a delta.
+  std::stop_source stop;
+  std::jthread extractor;
+  RecordBatch content(schema);
+  const auto read_again = [&](int64_t new_id) {
+    extractor = std::jthread([&, new_id] {
+      // Gives the loader time to meet the hold.
+      absl::SleepFor(absl::Milliseconds(200));
+      content.Add(RecordMode::kNew, {new_id});
+      LuwWriter luw =
+          Producer(client).Begin({.content = Snapshot{{"orders"}}}).value();
+      EXPECT_EQ(luw.Add("orders", content), absl::OkStatus());
+      EXPECT_EQ(luw.Commit().status(), absl::OkStatus());
+    });
+  };
+  LoadOptions options{.stop = stop.get_token()};
+  options.on_notice = [](std::string_view notice) { ADD_FAILURE() << notice; };
+  options.on_commit = [&](const v1::Request& request, uint64_t) {
+    extractor.join();
+    if (request.has_start()) {
+      stop.request_stop();
+    } else {
+      await_snapshot();
+      read_again(2);
+    }
+  };
+  read_again(1);
+  EXPECT_EQ(Loader(client, "dwh", target, options).Follow(), absl::OkStatus());
+  EXPECT_THAT(target.committed.ids, ElementsAre(1, 2));
 }
 
 TEST_F(Loading, ATargetThatDoesNotFollowChangesNeverGetsOne) {

@@ -100,6 +100,36 @@ class Sdk : public ::testing::Test {
   Consumer consumer{client, "dwh"};
 };
 
+TEST_F(Sdk, MemosOfAnySizeComeBackWhole) {
+  v1::ExtractorRun run;
+  run.set_source("orders");
+  run.set_job("erp");
+  std::map<std::string, std::string> memos;
+  for (int i = 0; i < 10'000; ++i) {
+    memos["t" + std::to_string(i)] = std::to_string(i).append(3000, '\xff');
+  }
+  run.mutable_memos()->insert(memos.begin(), memos.end());
+  const Producer producer(client);
+  ASSERT_EQ(producer.Begin().value().Commit(run).status(), absl::OkStatus());
+  EXPECT_TRUE(producer.ListMemos("orders", "erp").value() == memos);
+}
+
+TEST_F(Sdk, FindKeysAnswersForMoreKeysThanOneMessageHolds) {
+  Admin(client)
+      .ApplySource({.name = "items",
+                    .process = "NEWD",
+                    .fields = schema->fields(),
+                    .keep_state = true})
+      .value();
+  const Producer producer(client);
+  producer.Push("items", Batch({0, 2500, 4999})).value();
+  std::vector<bool> expected(5000);
+  expected[0] = expected[2500] = expected[4999] = true;
+  EXPECT_EQ(producer.FindKeys("items", Batch(IdRange(0, 5000), 1024)).value(),
+            expected);
+  EXPECT_THAT(producer.FindKeys("items", Batch({})).value(), IsEmpty());
+}
+
 TEST_F(Sdk, ConcurrentPushesAreStoredOnceAtTheirPositionsAcrossCrashes) {
   constexpr int kThreads = 16;
   constexpr int kEach = 150;
