@@ -13,6 +13,7 @@ CALLS = ["server/ingest", "server/delivery", "server/upkeep", "server/admin"]
 SERVING = ["server/engine", "server/cluster", "server/access", "model", "messages", "store"]
 ADAPTER = ["server/service", "server/access", "messages"]
 CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
+JOBS = [*CLIENT, "client/definitions", "client/extract", "client/load", "client/verify"]
 
 # Besides folders: "messages" and "services" are generated from proto/, "store" is the
 # interface in storage/, and the rest are libraries.
@@ -44,7 +45,8 @@ MAY_USE = {
     "client/load": CLIENT,
     "client/verify": [*CLIENT, "client/load"],
     "client/definitions": [*CLIENT, "client/extract"],
-    "client/cli": [*CLIENT, "client/definitions", "client/extract", "client/load", "client/verify"],
+    "client/pipeline": [*JOBS, "base/postgres"],
+    "client/cli": [*JOBS, "client/pipeline"],
     "examples": ["client/sdk", "client/load", "model", "messages"],
 }
 

@@ -24,13 +24,14 @@ bool IsKey(const Proposal& proposal, const std::string& title) {
 // only to find out whether that type holds them all.
 class TableSurvey {
  public:
-  TableSurvey(sql::Connection& database, const extract::Relation& relation)
+  TableSurvey(sql::Connection& database, const ColumnsToSurvey& wanted)
       : database_(database),
         dialect_(extract::SourceDialect::Of(database)),
-        relation_(relation) {}
+        relation_(wanted.relation),
+        reads_values_(wanted.reads_values),
+        catalog_types_(wanted.catalog_types) {}
 
   absl::Status Run(const Proposal& proposal) {
-    DQ_ASSIGN(catalog_types_, dialect_.CatalogTypes(database_, relation_));
     for (const sql::ResultColumn& column : relation_.columns) {
       columns_.push_back(
           {.title = column.name,
@@ -155,7 +156,7 @@ class TableSurvey {
   absl::Status VisitCells(const std::vector<size_t>& columns,
                           const std::vector<FieldType>& types,
                           const CellVisitor& visit) {
-    if (columns.empty()) {
+    if (columns.empty() || !reads_values_) {
       return absl::OkStatus();
     }
     std::vector<extract::ColumnReader> readers;
@@ -287,6 +288,7 @@ class TableSurvey {
   sql::Connection& database_;
   const extract::SourceDialect& dialect_;
   const extract::Relation& relation_;
+  const bool reads_values_;
   // These four have an entry for each of the relation's columns.
   std::vector<std::string> catalog_types_;
   std::vector<SeenColumn> columns_;
@@ -343,13 +345,24 @@ absl::StatusOr<DataSource> InferFromDatabase(const Proposal& proposal,
     DQ_ASSIGN(keyed.key, extract::SourceDialect::Of(*database).PrimaryKey(
                              *database, relation));
   }
-  TableSurvey survey(*database, relation);
+  ColumnsToSurvey all{.relation = relation};
+  DQ_ASSIGN(
+      all.catalog_types,
+      extract::SourceDialect::Of(*database).CatalogTypes(*database, relation));
+  TableSurvey survey(*database, all);
   DQ_TRY(survey.Run(keyed));
   DQ_ASSIGN(DataSource source, Propose(keyed, survey.columns(), {}));
   if (!proposal.key.empty()) {
     DQ_TRY(WarnOfRepeatedKey(proposal, *database, relation));
   }
   return source;
+}
+
+absl::StatusOr<std::vector<SeenColumn>> SurveyColumns(
+    sql::Connection& database, const ColumnsToSurvey& columns) {
+  TableSurvey survey(database, columns);
+  DQ_TRY(survey.Run({.key = columns.key}));
+  return survey.columns();
 }
 
 }  // namespace deltaq::definitions

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/definitions/proposal.h"
+#include "client/extract/relation.h"
 
 namespace deltaq::definitions {
 
@@ -14,5 +17,20 @@ absl::StatusOr<DataSource> InferFromDatabase(const Proposal& proposal,
                                              std::string_view url,
                                              std::string_view table,
                                              std::string_view query);
+
+// Some columns of a table, whose types the caller has found in the catalog.
+struct ColumnsToSurvey {
+  extract::Relation relation;
+  // As SourceDialect::CatalogTypes returns them.
+  std::vector<std::string> catalog_types;
+  std::vector<std::string> key;
+  // Without this, each column is trusted to hold only values that the field of
+  // its declared type holds.
+  bool reads_values = true;
+};
+
+// Returns each column with its field's type and native type.
+absl::StatusOr<std::vector<SeenColumn>> SurveyColumns(
+    sql::Connection& database, const ColumnsToSurvey& columns);
 
 }  // namespace deltaq::definitions

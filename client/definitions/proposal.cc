@@ -48,16 +48,6 @@ FieldType TypeOf(const SeenColumn& column, bool key) {
   return money && whole ? TypeOfWholeAmounts(guess) : guessed;
 }
 
-bool IsKeyFigure(const SeenColumn& column, const FieldType& type) {
-  if (type.kind == FieldKind::kDecimal &&
-      (type.scale > 0 || (column.declared && !column.declared_integer))) {
-    return true;
-  }
-  return (type.kind == FieldKind::kInt || type.kind == FieldKind::kDecimal) &&
-         (NamesMoney(column.title) ||
-          TitleHas(column.title, {"quantity", "qty", "meng"}));
-}
-
 void WarnOfNumbersAsText(const Proposal& proposal, const SeenColumn& column,
                          const Field& field) {
   if (field.type.kind == FieldKind::kDecimal &&
@@ -130,6 +120,16 @@ bool NamesMoney(const std::string& title) {
   return TitleHas(title,
                   {"amount", "price", "cost", "revenue", "balance", "betrag",
                    "preis", "umsatz", "netwr", "dmbtr", "wrbtr"});
+}
+
+bool IsKeyFigure(const SeenColumn& column, const FieldType& type) {
+  if (type.kind == FieldKind::kDecimal &&
+      (type.scale > 0 || (column.declared && !column.declared_integer))) {
+    return true;
+  }
+  return (type.kind == FieldKind::kInt || type.kind == FieldKind::kDecimal) &&
+         (NamesMoney(column.title) ||
+          TitleHas(column.title, {"quantity", "qty", "meng"}));
 }
 
 void Classify(SeenColumn& column, std::string_view text, bool is_number) {

@@ -38,6 +38,9 @@ struct SeenColumn {
 // Whether a column with this title probably holds amounts of money.
 bool NamesMoney(const std::string& title);
 
+// Whether a column outside the key probably holds figures that add up.
+bool IsKeyFigure(const SeenColumn& column, const FieldType& type);
+
 // Gives one value to the column's guess, or notes it as a record mode.
 void Classify(SeenColumn& column, std::string_view text,
               bool is_number = false);

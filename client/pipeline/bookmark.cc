@@ -1,0 +1,100 @@
+#include "client/pipeline/bookmark.h"
+
+#include <algorithm>
+
+#include "base/try.h"
+#include "deltaq/producer.h"
+#include "fmt/format.h"
+
+namespace deltaq::pipeline {
+namespace {
+
+constexpr std::string_view kHeldBy = "held by ";
+
+// Whether the DataSource has the fields of the table's last copy.
+bool HasRememberedFields(const Table& table) {
+  std::vector<std::string_view> remembered;
+  for (const ColumnMemo& column : table.memo.columns()) {
+    remembered.push_back(column.field());
+  }
+  if (table.schema->fields().back().name == kCopyNumberField) {
+    remembered.insert(remembered.end(), {kRowHashField, kCopyNumberField});
+  }
+  return std::ranges::equal(remembered, table.schema->fields(), {}, {},
+                            &Field::name);
+}
+
+absl::Status FetchDefinition(const Producer& producer, Table& table) {
+  absl::StatusOr<SourceDescription> described =
+      producer.Describe(table.memo.source());
+  std::string_view reason = "its DataSource is missing";
+  if (ReasonOf(described.status()) != Reason::kUnknownSource) {
+    DQ_TRY(described.status());
+    table.definition = std::move(described->definition);
+    table.schema = std::move(described->schema);
+    reason = described->awaits_snapshot ? "its DataSource awaits a snapshot"
+             : HasRememberedFields(table)
+                 ? ""
+                 : "the fields of its DataSource were changed";
+  }
+  if (table.memo.copy_reason().empty()) {
+    table.memo.set_copy_reason(std::string(reason));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string HomeSource(const Pipeline& pipeline) {
+  return pipeline.name + "-pipeline";
+}
+
+Pointer Pointer::Parse(std::string_view text) {
+  const size_t held = text.rfind(kHeldBy);
+  if (held == std::string_view::npos) {
+    return {.position = std::string(text)};
+  }
+  return {.position = std::string(text.substr(0, held == 0 ? 0 : held - 1)),
+          .holder = std::string(text.substr(held + kHeldBy.size()))};
+}
+
+std::string Pointer::ToString() const {
+  return holder.empty()
+             ? position
+             : fmt::format("{}{}{}{}", position, position.empty() ? "" : " ",
+                           kHeldBy, holder);
+}
+
+absl::StatusOr<std::optional<v1::ExtractorStatus>> FetchJob(
+    const Context& context) {
+  const auto job =
+      Producer(context.client).GetExtractor(HomeSource(context.pipeline), kJob);
+  if (ReasonOf(job.status()) == Reason::kUnknownSource ||
+      ReasonOf(job.status()) == Reason::kUnknownSystem) {
+    return std::nullopt;
+  }
+  DQ_TRY(job.status());
+  return job->extractor();
+}
+
+absl::StatusOr<Tables> FetchTables(const Context& context) {
+  const Producer producer(context.client);
+  DQ_ASSIGN(const auto memos,
+            producer.ListMemos(HomeSource(context.pipeline), kJob));
+  Tables tables;
+  for (const auto& [source, bytes] : memos) {
+    Table table;
+    if (!table.memo.ParseFromString(bytes) || table.memo.source() != source) {
+      return Error(Reason::kDamaged,
+                   fmt::format("the memo of {} is not one that pipeline {} "
+                               "wrote; remove the pipeline, and run it again",
+                               source, context.pipeline.name));
+    }
+    DQ_TRY(FetchDefinition(producer, table));
+    const TableName name = table.name();
+    tables.emplace(name, std::move(table));
+  }
+  return tables;
+}
+
+}  // namespace deltaq::pipeline

@@ -1,0 +1,45 @@
+#pragma once
+
+// The server keeps all that a pipeline remembers, as the pointer and the memos
+// of one extractor job. That job belongs to a DataSource without records, which
+// lasts while tables come and go.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "client/pipeline/context.h"
+#include "client/pipeline/table.h"
+#include "deltaq/v1/producer.pb.h"
+
+namespace deltaq::pipeline {
+
+inline constexpr std::string_view kJob = "pipeline";
+
+// Returns the name of the DataSource that has the pipeline's job.
+std::string HomeSource(const Pipeline& pipeline);
+
+// The job's pointer.
+struct Pointer {
+  static Pointer Parse(std::string_view text);
+  std::string ToString() const;
+
+  // How far the source has been read, in the source's own words.
+  std::string position;
+  // The process that has the turn, or empty if none has. See turn.h.
+  std::string holder;
+};
+
+// Returns the job's status, or nullopt if the server does not have the
+// pipeline.
+absl::StatusOr<std::optional<v1::ExtractorStatus>> FetchJob(
+    const Context& context);
+
+// Returns the tables that the pipeline knows. A table whose DataSource is
+// missing, awaits a snapshot or was changed by hand gets a copy_reason.
+// REQUIRES: the server has the pipeline.
+absl::StatusOr<Tables> FetchTables(const Context& context);
+
+}  // namespace deltaq::pipeline

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "client/pipeline/pipeline.h"
+#include "deltaq/client.h"
+
+namespace deltaq::pipeline {
+
+// What every command on a pipeline works with.
+struct Context {
+  // Passes `text` to on_notice, unless it has done so before. Not thread-safe.
+  void NoticeOnce(const std::string& text) const {
+    if (given_notices.insert(text).second) {
+      on_notice(text);
+    }
+  }
+
+  Pipeline pipeline;
+  Client client;
+  // The client's source system.
+  std::string system = "default";
+  // Ends the command.
+  std::stop_token stop;
+  // Receives progress, warnings, and the errors after which a run goes on. It
+  // is called from several threads.
+  std::function<void(std::string_view)> on_notice = [](std::string_view) {};
+  mutable std::set<std::string> given_notices;
+};
+
+}  // namespace deltaq::pipeline

@@ -1,0 +1,147 @@
+#include "client/pipeline/delivery.h"
+
+#include <algorithm>
+
+#include "base/try.h"
+#include "client/pipeline/target_enums.h"
+#include "client/sdk/retry.h"
+#include "deltaq/loader.h"
+#include "fmt/format.h"
+
+namespace deltaq::pipeline {
+namespace {
+
+constexpr absl::Duration kPauseAfterLoadError = absl::Seconds(2);
+
+// Keeps the target's transactions short while a long backlog is loaded.
+constexpr uint64_t kMostRecordsInDelta = 500'000;
+
+bool HasPsa(const TargetLayout& layout) {
+  return std::ranges::any_of(layout.destinations, [](const auto& entry) {
+    return entry.second.kind == TargetKind::kPsa;
+  });
+}
+
+// `load` is Loader::Load or Loader::Follow.
+absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
+                         const std::stop_token& stop,
+                         absl::Status (Loader::*load)()) {
+  const Pipeline& pipeline = context.pipeline;
+  DQ_TRY(CreateEnums(pipeline, layout.enums));
+  const std::unique_ptr<load::SqlTarget> target = OpenTarget(context, layout);
+  Loader loader(context.client, pipeline.name, *target,
+                {.replace_unknown_history = !HasPsa(layout),
+                 .stop = stop,
+                 .on_notice = context.on_notice,
+                 .max_records = kMostRecordsInDelta});
+  const absl::Status status = std::invoke(load, loader);
+  const bool needs_init = ReasonOf(status) == Reason::kCheckpointConflict ||
+                          ReasonOf(status) == Reason::kCutOff;
+  if (!needs_init || HasPsa(layout)) {
+    return status;
+  }
+  context.on_notice(fmt::format(
+      "no delta can bring the target up to date, so it is loaded anew: {}",
+      MessageOf(status)));
+  DQ_TRY(loader.Reload());
+  return std::invoke(load, loader);
+}
+
+}  // namespace
+
+TargetLayout TargetLayout::Of(const Tables& tables) {
+  TargetLayout layout;
+  std::set<std::string> seen_enums;
+  for (const auto& [name, table] : tables) {
+    const TableMemo& memo = table.memo;
+    // A request that is still open may have the rows of a removed table.
+    layout.destinations[memo.source()] = {
+        .table = memo.target_table(),
+        .kind = ParseKind(memo.kind()).value_or(TargetKind::kDso),
+        .schema = memo.target_schema()};
+    for (const EnumMemo& type : memo.enums()) {
+      if (seen_enums.insert(type.SerializeAsString()).second) {
+        layout.enums.push_back(type);
+      }
+    }
+  }
+  return layout;
+}
+
+bool TargetLayout::operator==(const TargetLayout& other) const {
+  const auto parts = [](const auto& entry) {
+    return std::tie(entry.first, entry.second.schema, entry.second.table,
+                    entry.second.kind);
+  };
+  const auto bytes = [](const EnumMemo& type) {
+    return type.SerializeAsString();
+  };
+  return std::ranges::equal(destinations, other.destinations, {}, parts,
+                            parts) &&
+         std::ranges::equal(enums, other.enums, {}, bytes, bytes);
+}
+
+std::unique_ptr<load::SqlTarget> OpenTarget(const Context& context,
+                                            const TargetLayout& layout) {
+  const Pipeline& pipeline = context.pipeline;
+  return std::make_unique<load::SqlTarget>(
+      load::SqlTargetOptions{.url = pipeline.target_url,
+                             .schema = pipeline.target_schema,
+                             .subscriber = {context.system, pipeline.name},
+                             .destinations = layout.destinations,
+                             .notify = context.on_notice});
+}
+
+absl::Status LoadQueued(const Context& context, const TargetLayout& layout) {
+  return LoadAndMend(context, layout, context.stop, &Loader::Load);
+}
+
+Delivery::Delivery(const Context& context) : context_(context) {}
+
+Delivery::~Delivery() {
+  thread_.request_stop();
+  const MutexLock lock(mutex_);
+  loader_stop_.request_stop();
+}
+
+void Delivery::SetLayout(TargetLayout layout) {
+  const MutexLock lock(mutex_);
+  if (layout_ && *layout_ == layout) {
+    return;
+  }
+  layout_ = std::make_shared<const TargetLayout>(std::move(layout));
+  std::exchange(loader_stop_, std::stop_source()).request_stop();
+  if (!thread_.joinable()) {
+    thread_ = std::jthread([this](const auto& done) { Run(done); });
+  }
+}
+
+void Delivery::Run(const std::stop_token& done) {
+  std::string last_message;
+  while (!done.stop_requested()) {
+    std::shared_ptr<const TargetLayout> layout;
+    std::stop_token stop;
+    {
+      const MutexLock lock(mutex_);
+      layout = layout_;
+      stop = loader_stop_.get_token();
+    }
+    const absl::Status status =
+        LoadAndMend(context_, *layout, stop, &Loader::Follow);
+    if (stop.stop_requested()) {
+      continue;
+    }
+    // The first layout comes just before the subscription is created.
+    if (ReasonOf(status) == Reason::kUnknownSubscription) {
+      Pause(absl::Milliseconds(50), stop);
+      continue;
+    }
+    if (std::exchange(last_message, MessageOf(status)) != MessageOf(status)) {
+      context_.on_notice(
+          fmt::format("the load failed: {}; trying again", last_message));
+    }
+    Pause(kPauseAfterLoadError, stop);
+  }
+}
+
+}  // namespace deltaq::pipeline

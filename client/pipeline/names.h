@@ -1,0 +1,29 @@
+#pragma once
+
+// What a source's tables and columns are called in the queue and the target.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "client/load/tables/sql_target.h"
+#include "client/pipeline/table.h"
+
+namespace deltaq::pipeline {
+
+// Returns a name such as "erp_sales_orders", which is numbered if `is_taken`.
+std::string SourceNameFor(
+    const Pipeline& pipeline, const TableName& table,
+    const std::function<bool(const std::string&)>& is_taken);
+
+// Returns a distinct field name for each column. It is the column's own name
+// where a field may have that.
+std::vector<std::string> FieldNamesFor(
+    const std::vector<SourceColumn>& columns);
+
+// From PostgreSQL into PostgreSQL, a table keeps its schema and its name.
+// Elsewhere it is "schema_table", or "table" for the default schema.
+load::Destination DestinationFor(const Pipeline& pipeline,
+                                 const TableName& table);
+
+}  // namespace deltaq::pipeline

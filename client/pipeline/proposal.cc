@@ -1,0 +1,250 @@
+#include "client/pipeline/proposal.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/try.h"
+#include "client/definitions/infer_database.h"
+#include "client/extract/source_dialect.h"
+#include "client/extract/triggers.h"
+#include "client/pipeline/names.h"
+#include "client/sql/declared_type.h"
+#include "deltaq/errors.h"
+#include "fmt/format.h"
+#include "model/rules/definition_rules.h"
+
+namespace deltaq::pipeline {
+namespace {
+
+using Kind = FieldType::Kind;
+
+bool Lists(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+bool IsSameColumn(const ColumnMemo& memo, const SourceColumn& column) {
+  return column.id != 0 ? memo.id() == column.id : memo.name() == column.name;
+}
+
+class TableProposer {
+ public:
+  TableProposer(const Pipeline& pipeline, const SourceTable& source,
+                const Table& known)
+      : pipeline_(pipeline),
+        settings_(pipeline.SettingsOf(source.name)),
+        source_(source),
+        known_(known) {}
+
+  absl::StatusOr<TableProposal> Propose(sql::Connection& database) {
+    DQ_TRY(ChooseColumns());
+    DQ_TRY(CheckNamedColumns("text_columns", settings_.text_columns));
+    DQ_TRY(CheckNamedColumns("key_figures", settings_.key_figures.value_or(
+                                                std::vector<std::string>())));
+    DQ_ASSIGN(const auto seen, Survey(database));
+    const std::vector<std::string> names = FieldNamesFor(columns_);
+    DataSource& definition = proposal_.definition;
+    definition = {
+        .name = known_.memo.source(),
+        .description = fmt::format("Table {} of pipeline {}",
+                                   source_.name.ToString(), pipeline_.name),
+        .process = "AIMD",
+        .keep_state = true,
+        .retention = pipeline_.retention,
+        .on_repeated_key = OnRepeatedKey::kRefuse};
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      definition.fields.push_back(FieldFor(columns_[i], names[i], seen[i]));
+      proposal_.columns.push_back(MemoOf(columns_[i], names[i]));
+    }
+    if (std::ranges::none_of(columns_, &SourceColumn::key)) {
+      definition.fields.push_back({.name = std::string(kRowHashField),
+                                   .type = {Kind::kText, 32},
+                                   .key = true});
+      definition.fields.push_back({.name = std::string(kCopyNumberField),
+                                   .type = {Kind::kInt},
+                                   .key = true});
+    }
+    FindDroppedFields();
+    DQ_ASSIGN(definition, CheckDefinition(std::move(definition)));
+    return std::move(proposal_);
+  }
+
+ private:
+  static ColumnMemo MemoOf(const SourceColumn& column,
+                           const std::string& field) {
+    ColumnMemo memo;
+    memo.set_id(column.id);
+    memo.set_name(column.name);
+    memo.set_type(column.type);
+    memo.set_field(field);
+    return memo;
+  }
+
+  absl::Status BadSetting(std::string_view key, const std::string& column,
+                          std::string_view problem) const {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("{} of {} names {}, which {}", key,
+                             source_.name.ToString(), column, problem));
+  }
+
+  absl::Status CheckNamedColumns(std::string_view key,
+                                 const std::vector<std::string>& names) const {
+    for (const std::string& name : names) {
+      if (std::ranges::count(source_.columns, name, &SourceColumn::name) == 0 &&
+          !Lists(source_.absent_columns, name)) {
+        return BadSetting(key, name, "is not one of its columns");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // An excluded column stays excluded when it is renamed, and may be dropped. A
+  // name that never was a column is an error, or a typing mistake would let the
+  // column through.
+  absl::Status ChooseColumns() {
+    std::vector<std::string> never_seen = settings_.exclude_columns;
+    for (const ColumnMemo& memo : known_.memo.excluded_columns()) {
+      if (Lists(settings_.exclude_columns, memo.name())) {
+        std::erase(never_seen, memo.name());
+        proposal_.excluded_columns.push_back(memo);
+      }
+    }
+    DQ_TRY(CheckNamedColumns("exclude_columns", never_seen));
+    for (const SourceColumn& column : source_.columns) {
+      const bool was_excluded = std::ranges::any_of(
+          proposal_.excluded_columns,
+          [&](const ColumnMemo& memo) { return IsSameColumn(memo, column); });
+      if (!was_excluded && !Lists(settings_.exclude_columns, column.name)) {
+        columns_.push_back(column);
+      } else if (column.key) {
+        return BadSetting("exclude_columns", column.name,
+                          "is part of its key; exclude the table instead");
+      } else if (!was_excluded) {
+        proposal_.excluded_columns.push_back(MemoOf(column, ""));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<definitions::SeenColumn>> Survey(
+      sql::Connection& database) const {
+    definitions::ColumnsToSurvey wanted{
+        .relation = {.name = source_.name.ToString(),
+                     .expression = source_.expression},
+        .reads_values = known_.memo.has_misfit() ||
+                        !extract::SourceDialect::Of(database).enforces_types()};
+    for (const SourceColumn& column : columns_) {
+      wanted.relation.columns.push_back(
+          sql::DeclaredColumn(column.name, column.type));
+      wanted.catalog_types.push_back(column.type);
+      if (column.key) {
+        wanted.key.push_back(column.name);
+      }
+    }
+    return definitions::SurveyColumns(database, wanted);
+  }
+
+  // Returns the present field that carries the column, if there is one.
+  const Field* FormerField(const SourceColumn& column,
+                           const ColumnMemo*& memo) const {
+    const auto found = std::ranges::find_if(
+        known_.memo.columns(),
+        [&](const ColumnMemo& each) { return IsSameColumn(each, column); });
+    if (found == known_.memo.columns().end()) {
+      return nullptr;
+    }
+    memo = &*found;
+    const std::vector<Field>& fields = known_.definition.fields;
+    const auto field = std::ranges::find(fields, memo->field(), &Field::name);
+    return field == fields.end() ? nullptr : &*field;
+  }
+
+  Field FieldFor(const SourceColumn& column, const std::string& name,
+                 const definitions::SeenColumn& seen) const {
+    Field field{.name = name,
+                .type = *seen.declared,
+                .key = column.key,
+                .native_type = seen.native_type};
+    if (column.type == "numeric" && !known_.memo.has_misfit()) {
+      FitUnboundedNumber(column, field);
+    }
+    const ColumnMemo* memo = nullptr;
+    if (const Field* former = FormerField(column, memo)) {
+      field.renamed_from = former->name == name ? "" : former->name;
+      // An earlier survey may have found a value that needs this type.
+      if (memo->type() == column.type && former->key == column.key &&
+          !known_.memo.has_misfit() &&
+          known_.memo.settings() == HashOfSettings(pipeline_, source_.name)) {
+        field.type = former->type;
+        field.native_type = former->native_type;
+      }
+    }
+    if (Lists(settings_.text_columns, column.name)) {
+      field.type = {};
+      field.native_type.clear();
+    }
+    field.key_figure =
+        settings_.key_figures
+            ? Lists(*settings_.key_figures, column.name)
+            : !field.key && definitions::IsKeyFigure(seen, field.type);
+    return field;
+  }
+
+  // A decimal would give each value the same number of places. As text, a
+  // number reaches a PostgreSQL target just as the source spells it.
+  void FitUnboundedNumber(const SourceColumn& column, Field& field) const {
+    const TargetKind kind = settings_.kind.value_or(pipeline_.kind);
+    const bool may_be_summed =
+        settings_.key_figures
+            ? Lists(*settings_.key_figures, column.name)
+            : kind == TargetKind::kCube || kind == TargetKind::kDsoSum;
+    if (column.key) {
+      field.type = {Kind::kDecimal, 38, 0};
+    } else if (!may_be_summed && IsPostgresUrl(pipeline_.target_url) &&
+               field.native_type == "postgresql:numeric") {
+      field.type = {};
+    }
+  }
+
+  void FindDroppedFields() {
+    std::set<std::string> continued;
+    for (const Field& field : proposal_.definition.fields) {
+      continued.insert(field.renamed_from.empty() ? field.name
+                                                  : field.renamed_from);
+    }
+    for (const Field& field : known_.definition.fields) {
+      if (!continued.contains(field.name)) {
+        proposal_.dropped_fields.push_back(field.name);
+      }
+    }
+  }
+
+  const Pipeline& pipeline_;
+  const TableSettings& settings_;
+  const SourceTable& source_;
+  const Table& known_;
+  // Those that are not excluded.
+  std::vector<SourceColumn> columns_;
+  TableProposal proposal_;
+};
+
+}  // namespace
+
+std::string HashOfSettings(const Pipeline& pipeline, const TableName& table) {
+  const TableSettings& settings = pipeline.SettingsOf(table);
+  const load::Destination destination = DestinationFor(pipeline, table);
+  return extract::ShortHash(fmt::format(
+      "{}\n{}\n{}\n{}\n{}\n{}", destination.schema, destination.table,
+      KindName(destination.kind), fmt::join(settings.exclude_columns, "\t"),
+      fmt::join(settings.text_columns, "\t"),
+      fmt::join(settings.key_figures.value_or(std::vector<std::string>{"*"}),
+                "\t")));
+}
+
+absl::StatusOr<TableProposal> ProposeTable(const Pipeline& pipeline,
+                                           sql::Connection& database,
+                                           const SourceTable& source,
+                                           const Table& known) {
+  return TableProposer(pipeline, source, known).Propose(database);
+}
+
+}  // namespace deltaq::pipeline

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "client/pipeline/context.h"
+#include "client/pipeline/source.h"
+
+namespace deltaq::pipeline {
+
+// Connects to the source, by the method that the file chooses.
+absl::StatusOr<std::unique_ptr<Source>> OpenSource(const Context& context);
+
+// Returns an error that lists the obstacles with their remedies, if there are
+// any.
+absl::Status RefuseObstacles(const std::vector<Obstacle>& obstacles);
+
+// Takes the turn from whoever has it, calls `work`, and releases the turn. If
+// the trouble may pass, it starts over for half a minute, with a new source.
+// Returns the source of the call that succeeded.
+using Work = std::function<absl::Status(Source&, Turn&)>;
+absl::StatusOr<std::unique_ptr<Source>> WorkInTurn(const Context& context,
+                                                   const Work& work);
+
+// Loads all that the source has committed before the call.
+absl::Status RunOnce(const Context& context);
+
+// Keeps the target equal to the source until it is stopped, through restarts of
+// source, server and target. It fails if the pipeline cannot start, or is
+// removed. After it has stood by for another process, it goes on with the
+// pipeline that `read_file` returns, because the file may have changed.
+absl::Status Follow(Context context,
+                    const std::function<absl::StatusOr<Pipeline>()>& read_file);
+
+}  // namespace deltaq::pipeline
