@@ -1,6 +1,7 @@
 #include "client/cli/target_flags.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "base/try.h"
@@ -36,7 +37,8 @@ std::vector<std::string> SourcesToLoad(
     };
     if (std::ranges::count(sources, source) == 0 &&
         (std::ranges::any_of(call.Texts("--as"), names_it) ||
-         std::ranges::any_of(call.Texts("--table"), names_it))) {
+         std::ranges::any_of(call.Texts("--table"), names_it) ||
+         std::ranges::any_of(call.Texts("--schema"), names_it))) {
       sources.push_back(source);
     }
   };
@@ -47,6 +49,38 @@ std::vector<std::string> SourcesToLoad(
     add_if_named(view.source());
   }
   return sources;
+}
+
+struct Schemas {
+  std::string for_all;
+  std::map<std::string, std::string> by_source;
+};
+
+// The first release took any text as the schema of all tables. So a value is
+// SOURCE=SCHEMA only if it begins with one of `sources`.
+absl::StatusOr<Schemas> SchemasOf(const Invocation& call,
+                                  const std::vector<std::string>& sources) {
+  Schemas schemas;
+  for (const std::string& text : call.Texts("--schema")) {
+    const size_t equals = text.find('=');
+    const std::string source = text.substr(0, equals);
+    const bool is_for_one =
+        equals != std::string::npos && std::ranges::count(sources, source) > 0;
+    std::string& schema =
+        is_for_one ? schemas.by_source[source] : schemas.for_all;
+    if (!schema.empty()) {
+      return UsageError(
+          fmt::format("--schema is given twice for {}",
+                      is_for_one ? source
+                                 : "all tables. In SOURCE=SCHEMA, SOURCE must "
+                                   "be a DataSource of the subscription"));
+    }
+    schema = is_for_one ? text.substr(equals + 1) : text;
+    if (schema.empty()) {
+      return UsageError("--schema needs the name of a schema");
+    }
+  }
+  return schemas;
 }
 
 }  // namespace
@@ -68,8 +102,9 @@ std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
        .help = "The table, if not named after the DataSource",
        .repeated = true},
       {.name = "--schema",
-       .value = "SCHEMA",
-       .help = "The existing schema that holds the tables"},
+       .value = "[SOURCE=]SCHEMA",
+       .help = "The schema of all tables, or in PostgreSQL of one",
+       .repeated = true},
       {.name = "--max-luws",
        .value = "N",
        .help = "End each delta after this many LUWs",
@@ -88,12 +123,10 @@ absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
   const std::vector<std::string> sources = SourcesToLoad(call, described);
   DQ_ASSIGN(auto kinds, ValuesBySource(call, "--as", sources));
   DQ_ASSIGN(auto tables, ValuesBySource(call, "--table", sources));
-  if (call.Has("--schema") && call.Text("--schema").empty()) {
-    return UsageError("--schema needs the name of a schema");
-  }
+  DQ_ASSIGN(Schemas schemas, SchemasOf(call, sources));
   load::SqlTargetOptions options{
       .url = call.Text("--into"),
-      .schema = call.Text("--schema"),
+      .schema = schemas.for_all,
       .subscriber = {call.Text("--system", ClientOptions().system),
                      consumer.subscription()},
       .other_kind = ParseKind(ValueForAll(call, "--as").value_or("")),
@@ -113,7 +146,7 @@ absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
                       "choose a schema, use --schema",
                       table));
     }
-    options.destinations[source] = {table, *kind};
+    options.destinations[source] = {table, *kind, schemas.by_source[source]};
   }
   return std::make_unique<load::SqlTarget>(std::move(options));
 }

@@ -13,6 +13,12 @@
 
 namespace deltaq::sql {
 
+std::string QuoteTable(const Connection& db, const TableName& name) {
+  return name.schema.empty()
+             ? db.Quote(name.table)
+             : db.Quote(name.schema) + "." + db.Quote(name.table);
+}
+
 absl::Status Dialect::SetUpSession(Connection& /*db*/) const {
   return absl::OkStatus();
 }
@@ -29,6 +35,17 @@ absl::StatusOr<std::optional<StatementLimit>> Dialect::FindStatementLimit(
 absl::Status Dialect::UseSchema(Connection& db,
                                 const std::string& schema) const {
   return db.Run("SET SCHEMA " + db.Quote(schema));
+}
+
+absl::StatusOr<std::string> Dialect::CurrentSchema(Connection& /*db*/) const {
+  FailCheck(__FILE__, __LINE__, "traits().reaches_other_schemas",
+            "only a dialect that reaches other schemas is asked for its own");
+}
+
+absl::Status Dialect::CreateSchema(Connection& /*db*/,
+                                   const std::string& /*schema*/) const {
+  FailCheck(__FILE__, __LINE__, "traits().reaches_other_schemas",
+            "only a dialect that reaches other schemas creates one");
 }
 
 absl::Status Dialect::LockSession(Connection& /*db*/,
@@ -214,9 +231,9 @@ std::string Dialect::CreateStatement(const Connection& db,
     parts.push_back(fmt::format("PRIMARY KEY ({})", ColumnList(db, keys)));
   }
   if (with_mark) {
-    parts.push_back(fmt::format("CONSTRAINT {} CHECK (1 = 1)", kTableMark));
+    parts.push_back(fmt::format("CONSTRAINT {} CHECK (1 = 1)", MarkOf(table)));
   }
-  return fmt::format("CREATE TABLE {} ({})", db.Quote(table.name),
+  return fmt::format("CREATE TABLE {} ({})", QuoteTable(db, table.name),
                      fmt::join(parts, ", "));
 }
 
@@ -225,18 +242,18 @@ absl::Status Dialect::CreateTable(Connection& db, const TableDef& table) const {
 }
 
 absl::Status Dialect::DeleteAllRows(Connection& db,
-                                    const std::string& table) const {
+                                    const TableName& table) const {
   DQ_TRY(AllowChangingRows(db, table));
-  return db.Run("DELETE FROM " + db.Quote(table));
+  return db.Run("DELETE FROM " + QuoteTable(db, table));
 }
 
 absl::Status Dialect::AllowChangingRows(Connection& /*db*/,
-                                        const std::string& /*table*/) const {
+                                        const TableName& /*table*/) const {
   return absl::OkStatus();
 }
 
 absl::Status Dialect::ClearColumns(
-    Connection& db, const std::string& table,
+    Connection& db, const TableName& table,
     const std::vector<ColumnDef>& columns) const {
   std::vector<std::string> assignments;
   std::vector<std::string> conditions;
@@ -245,52 +262,51 @@ absl::Status Dialect::ClearColumns(
     conditions.push_back(db.Quote(column.name) + " IS NOT NULL");
   }
   DQ_TRY(AllowChangingRows(db, table));
-  return db.Run(fmt::format("UPDATE {} SET {} WHERE {}", db.Quote(table),
+  return db.Run(fmt::format("UPDATE {} SET {} WHERE {}", QuoteTable(db, table),
                             fmt::join(assignments, ", "),
                             fmt::join(conditions, " OR ")));
 }
 
-absl::Status Dialect::RenameColumn(Connection& db, const std::string& table,
+absl::Status Dialect::RenameColumn(Connection& db, const TableName& table,
                                    const std::string& from,
                                    const std::string& to) const {
   return db.Run(fmt::format("ALTER TABLE {} RENAME COLUMN {} TO {}",
-                            db.Quote(table), db.Quote(from), db.Quote(to)));
+                            QuoteTable(db, table), db.Quote(from),
+                            db.Quote(to)));
 }
 
-absl::Status Dialect::DropColumn(Connection& db, const std::string& table,
+absl::Status Dialect::DropColumn(Connection& db, const TableName& table,
                                  const std::string& column) const {
-  return db.Run(fmt::format("ALTER TABLE {} DROP COLUMN {}", db.Quote(table),
-                            db.Quote(column)));
+  return db.Run(fmt::format("ALTER TABLE {} DROP COLUMN {}",
+                            QuoteTable(db, table), db.Quote(column)));
 }
 
-absl::Status Dialect::ConvertColumn(Connection& db, const std::string& table,
+absl::Status Dialect::ConvertColumn(Connection& db, const TableName& table,
                                     const ResultColumn& /*actual*/,
                                     const ColumnDef& column) const {
   return AlterColumnType(db, table, column);
 }
 
-absl::Status Dialect::ReplaceKey(Connection& /*db*/,
-                                 const std::string& /*table*/,
+absl::Status Dialect::ReplaceKey(Connection& /*db*/, const TableName& /*table*/,
                                  const std::vector<ColumnDef>& /*key*/) const {
   FailCheck(__FILE__, __LINE__, "!traits().needs_probe",
             "only a known database is asked to replace a key");
 }
 
-absl::Status Dialect::AddColumn(Connection& db, const std::string& table,
+absl::Status Dialect::AddColumn(Connection& db, const TableName& table,
                                 const ColumnDef& column) const {
-  return db.Run(fmt::format("ALTER TABLE {} ADD {}", db.Quote(table),
+  return db.Run(fmt::format("ALTER TABLE {} ADD {}", QuoteTable(db, table),
                             Declaration(db, column)));
 }
 
-absl::Status Dialect::AlterColumnType(Connection& db, const std::string& table,
+absl::Status Dialect::AlterColumnType(Connection& db, const TableName& table,
                                       const ColumnDef& column) const {
   return db.Run(fmt::format("ALTER TABLE {} ALTER COLUMN {} SET DATA TYPE {}",
-                            db.Quote(table), db.Quote(column.name),
+                            QuoteTable(db, table), db.Quote(column.name),
                             TypeName(column)));
 }
 
-absl::StatusOr<bool> Dialect::FitColumn(Connection& db,
-                                        const std::string& table,
+absl::StatusOr<bool> Dialect::FitColumn(Connection& db, const TableName& table,
                                         const ResultColumn& actual,
                                         ColumnDef& column) const {
   if (!column.native_type.empty()) {
@@ -334,6 +350,19 @@ const Dialect& DialectOfOdbcName(std::string_view dbms_name) {
     return MariadbDialect();
   }
   return UnknownDialect();
+}
+
+std::string MarkOf(const TableDef& table) {
+  if (table.owner.empty()) {
+    return std::string(kTableMark);
+  }
+  // A name has little room, so it holds the owner's FNV-1a hash. The hash is a
+  // permanent format.
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : table.owner) {
+    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  }
+  return fmt::format("{}_for_{:016x}", kTableMark, hash);
 }
 
 const ResultColumn* FindColumn(const Dialect& dialect,

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "client/sql/connection.h"
 #include "deltaq/value.h"
+#include "fmt/format.h"
 
 namespace deltaq::sql {
 
@@ -35,14 +36,33 @@ struct ColumnDef {
   // An upsert adds to the stored value instead of replacing it.
   bool summed = false;
   // The SQL type to declare instead of the usual one, or an empty string. It
-  // goes into statements, so it must come from ResolveNativeType.
+  // goes into statements, so it must come from NativeTypes::Resolve.
   std::string native_type;
 };
 
+struct TableName {
+  bool operator==(const TableName&) const = default;
+
+  // Returns "table" or "schema.table", for messages.
+  std::string ToString() const {
+    return schema.empty() ? table : schema + "." + table;
+  }
+
+  std::string table;
+  // Empty for the session's current schema. Any other needs a dialect that
+  // reaches_other_schemas.
+  std::string schema;
+};
+
+// Returns the name as a statement needs it.
+std::string QuoteTable(const Connection& db, const TableName& name);
+
 struct TableDef {
-  // The table lies in the session's current schema.
-  std::string name;
+  TableName name;
   std::vector<ColumnDef> columns;
+  // If this is set, the table's mark names this owner, and a mark for another
+  // owner does not count. REQUIRES: the dialect reaches_other_schemas.
+  std::string owner;
 };
 
 // What the catalog says about an existing table.
@@ -87,6 +107,8 @@ struct DialectTraits {
   bool case_sensitive_columns = false;
   // A table's name may be written as "schema.table".
   bool has_schemas = true;
+  // A TableName may have a schema.
+  bool reaches_other_schemas = false;
   // Timestamps are stored in a native type with six decimals. Otherwise they
   // are stored as ISO text with seven.
   bool native_timestamps = false;
@@ -137,6 +159,12 @@ class Dialect {
   virtual absl::Status UseSchema(Connection& db,
                                  const std::string& schema) const;
 
+  // Returns the schema that a TableName without one means, and creates a schema
+  // unless it exists. REQUIRES: traits().reaches_other_schemas.
+  virtual absl::StatusOr<std::string> CurrentSchema(Connection& db) const;
+  virtual absl::Status CreateSchema(Connection& db,
+                                    const std::string& schema) const;
+
   // Take and release a named lock that outlasts transactions, and ends with the
   // session. It lets a caller shut others out during DDL that would commit its
   // transaction. Where DDL is transactional, or no such lock is known, these do
@@ -184,7 +212,7 @@ class Dialect {
 
   // Returns no columns if there is no table or view of that name.
   virtual absl::StatusOr<std::vector<ResultColumn>> ListColumns(
-      Connection& db, const std::string& table) const = 0;
+      Connection& db, const TableName& table) const = 0;
 
   // Looks up the existing table that has the name of `table`.
   absl::StatusOr<TableInfo> Inspect(Connection& db,
@@ -196,41 +224,40 @@ class Dialect {
   virtual absl::Status CreateTable(Connection& db, const TableDef& table) const;
 
   // Unlike TRUNCATE, this leaves readers the old rows until the commit.
-  absl::Status DeleteAllRows(Connection& db, const std::string& table) const;
+  absl::Status DeleteAllRows(Connection& db, const TableName& table) const;
 
   // Sets the columns to null in every row.
-  absl::Status ClearColumns(Connection& db, const std::string& table,
+  absl::Status ClearColumns(Connection& db, const TableName& table,
                             const std::vector<ColumnDef>& columns) const;
 
-  absl::Status RenameColumn(Connection& db, const std::string& table,
+  absl::Status RenameColumn(Connection& db, const TableName& table,
                             const std::string& from,
                             const std::string& to) const;
 
   // Also drops the indexes that cannot do without the column.
-  virtual absl::Status DropColumn(Connection& db, const std::string& table,
+  virtual absl::Status DropColumn(Connection& db, const TableName& table,
                                   const std::string& column) const;
 
   // Gives the existing column `actual` the type of `column`. REQUIRES: each of
   // its values is null, or is the same number or the same text in the new type.
-  virtual absl::Status ConvertColumn(Connection& db, const std::string& table,
+  virtual absl::Status ConvertColumn(Connection& db, const TableName& table,
                                      const ResultColumn& actual,
                                      const ColumnDef& column) const;
 
   // Drops the primary key, if there is one, and lets its columns hold nulls.
   // Then it makes `key` the primary key, unless that is empty.
   // REQUIRES: the table has no rows, and the dialect needs no probe.
-  virtual absl::Status ReplaceKey(Connection& db, const std::string& table,
+  virtual absl::Status ReplaceKey(Connection& db, const TableName& table,
                                   const std::vector<ColumnDef>& key) const;
 
-  virtual absl::Status AddColumn(Connection& db, const std::string& table,
+  virtual absl::Status AddColumn(Connection& db, const TableName& table,
                                  const ColumnDef& column) const;
 
   // Alters the existing column `actual`, if needed, so that it holds every
   // value of `column` exactly. Returns false if that is not possible. If the
   // column is already wider in a way that changes how values are stored, this
   // widens `column` to match.
-  virtual absl::StatusOr<bool> FitColumn(Connection& db,
-                                         const std::string& table,
+  virtual absl::StatusOr<bool> FitColumn(Connection& db, const TableName& table,
                                          const ResultColumn& actual,
                                          ColumnDef& column) const;
 
@@ -261,10 +288,10 @@ class Dialect {
 
   // Is called before all rows of a table are updated or deleted.
   virtual absl::Status AllowChangingRows(Connection& db,
-                                         const std::string& table) const;
+                                         const TableName& table) const;
 
   // Gives an existing column the type of `column`.
-  virtual absl::Status AlterColumnType(Connection& db, const std::string& table,
+  virtual absl::Status AlterColumnType(Connection& db, const TableName& table,
                                        const ColumnDef& column) const;
 
   // Runs a catalog query that takes the table as its parameter, "?", and
@@ -295,6 +322,9 @@ const Dialect& DialectOfOdbcName(std::string_view dbms_name);
 // holds only nulls.
 ColumnDef MarkColumn();
 
+// Returns the name of the constraint that marks the table.
+std::string MarkOf(const TableDef& table);
+
 // Returns the column that `name` means in this dialect, or null.
 const ResultColumn* FindColumn(const Dialect& dialect,
                                const std::vector<ResultColumn>& columns,
@@ -321,3 +351,10 @@ std::vector<ColumnDef> KeyColumns(const TableDef& table);
 std::string WithPlaceholders(const Connection& db, std::string_view statement);
 
 }  // namespace deltaq::sql
+
+template <>
+struct fmt::formatter<deltaq::sql::TableName> : formatter<string_view> {
+  auto format(const deltaq::sql::TableName& name, format_context& out) const {
+    return formatter<string_view>::format(name.ToString(), out);
+  }
+};

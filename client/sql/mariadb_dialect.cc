@@ -164,17 +164,18 @@ class Mariadb final : public Dialect {
   std::string Upsert(const Connection& db, const TableDef& table,
                      std::string_view rows) const override {
     return fmt::format("INSERT INTO {} ({}) {} ON DUPLICATE KEY UPDATE {}",
-                       db.Quote(table.name), ColumnList(db, table.columns),
-                       rows, UpsertAssignments(db, table, "{}", "VALUES({})"));
+                       QuoteTable(db, table.name),
+                       ColumnList(db, table.columns), rows,
+                       UpsertAssignments(db, table, "{}", "VALUES({})"));
   }
 
   absl::StatusOr<std::vector<ResultColumn>> ListColumns(
-      Connection& db, const std::string& table) const override {
+      Connection& db, const TableName& table) const override {
     return QueryColumns(
         db,
         "SELECT column_name, column_type FROM information_schema.columns"
         " WHERE table_schema = DATABASE() AND table_name = ?",
-        table);
+        table.table);
   }
 
   // The other engines have no transactions. Texts keep their lengths only if
@@ -196,7 +197,7 @@ class Mariadb final : public Dialect {
     return create(compact);
   }
 
-  absl::Status AddColumn(Connection& db, const std::string& table,
+  absl::Status AddColumn(Connection& db, const TableName& table,
                          const ColumnDef& column) const override {
     const absl::Status added = Dialect::AddColumn(db, table, column);
     return IsTooLarge(added)
@@ -232,12 +233,12 @@ class Mariadb final : public Dialect {
 
   // MariaDB takes the column out of other indexes by itself. It also drops each
   // check that uses no remaining column, and so the table's mark.
-  absl::Status DropColumn(Connection& db, const std::string& table,
+  absl::Status DropColumn(Connection& db, const TableName& table,
                           const std::string& column) const override {
     DQ_ASSIGN(const CatalogRows unique,
               AskCatalog(db, "index_name, column_name", "statistics", {table},
                          "non_unique = 0"));
-    std::string statement = "ALTER TABLE " + db.Quote(table);
+    std::string statement = "ALTER TABLE " + QuoteTable(db, table);
     for (const Connection::Row& row : unique) {
       if (row[1] == column) {
         statement += fmt::format(" DROP INDEX {},", db.Quote(*row[0]));
@@ -251,7 +252,7 @@ class Mariadb final : public Dialect {
   }
 
   // One statement drops the key and frees its columns, so no kill parts these.
-  absl::Status ReplaceKey(Connection& db, const std::string& table,
+  absl::Status ReplaceKey(Connection& db, const TableName& table,
                           const std::vector<ColumnDef>& key) const override {
     DQ_ASSIGN(const CatalogRows primary,
               AskCatalog(db, "column_name", "statistics", {table},
@@ -275,7 +276,7 @@ class Mariadb final : public Dialect {
     }
     return steps.empty()
                ? absl::OkStatus()
-               : db.Run(fmt::format("ALTER TABLE {} {}", db.Quote(table),
+               : db.Run(fmt::format("ALTER TABLE {} {}", QuoteTable(db, table),
                                     fmt::join(steps, ", ")));
   }
 
@@ -291,7 +292,7 @@ class Mariadb final : public Dialect {
         fmt::format("SELECT {} FROM information_schema.{} WHERE "
                     "table_schema = DATABASE() AND table_name = ? AND {}",
                     columns, view, condition),
-        {table.name});
+        {table.name.table});
   }
 
   static bool IsKeyOf(const TableDef& table, const std::string& name) {
@@ -373,10 +374,11 @@ class Mariadb final : public Dialect {
                        kMariadbCollation, column.key ? " NOT NULL" : "");
   }
 
-  absl::Status AlterColumnType(Connection& db, const std::string& table,
+  absl::Status AlterColumnType(Connection& db, const TableName& table,
                                const ColumnDef& column) const override {
     const auto modify = [&](const ColumnDef& declared) {
-      return db.Run(fmt::format("ALTER TABLE {} MODIFY {}", db.Quote(table),
+      return db.Run(fmt::format("ALTER TABLE {} MODIFY {}",
+                                QuoteTable(db, table),
                                 Declaration(db, declared)));
     };
     const absl::Status modified = modify(column);

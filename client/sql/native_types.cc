@@ -75,53 +75,36 @@ bool SuitsField(Product product, const TypeParts& type,
   }
 }
 
-// Only a name that PostgreSQL's catalog spells, and numbers, reach the result.
-absl::StatusOr<std::string> ResolvePostgresType(Connection& db,
-                                                const ColumnDef& column,
-                                                std::string_view name) {
-  TypeParts type(name);
-  const bool is_text = column.type.kind == Kind::kText;
-  if (!is_text && !SuitsField(Product::kPostgres, type, column.type)) {
-    return "";
-  }
-  const bool is_array = name.ends_with("[]");
+// Selects the spelling of the type that the parameter names, and whether it is
+// an enum. The catalog leaves out the schema of a type on the search path, and
+// an extension's type may lie in another schema than in the source.
+constexpr std::string_view kFindPostgresType = R"(
+  SELECT spelled, CAST(CAST(typtype AS text) = 'e' AS text) FROM (
+    SELECT format_type(t.oid, NULL) AS spelled, t.typtype,
+      quote_ident(n.nspname) || '.' AS prefix
+    FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
+    WHERE t.typisdefined AND t.typtype <> 'p' OFFSET 0) types,
+    (SELECT CAST(? AS text) AS name) wanted
+  WHERE name IN (spelled, prefix || spelled, 'public.' || spelled)
+    OR spelled = 'public.' || name
+  ORDER BY name NOT IN (spelled, prefix || spelled) LIMIT 1)";
+
+// Takes a type's name apart. Brackets between quotes belong to the name.
+TypeParts PostgresTypeParts(std::string_view name) {
+  const size_t last_quote = name.rfind('"');
+  const size_t start =
+      last_quote == std::string_view::npos ? 0 : last_quote + 1;
+  const std::string_view rest = name.substr(start);
+  TypeParts type(rest);
   // The catalog knows no "interval day to second" or "geometry(Point,4326)".
   // Without such limits, a type holds the same values and more.
   if (name.starts_with("interval ") ||
-      (type.head.find('(') != std::string::npos && !name.starts_with('"'))) {
-    type = TypeParts(std::string(name.substr(0, name.find_first_of(" ("))) +
-                     (is_array ? "[]" : ""));
+      type.head.find('(') != std::string::npos) {
+    type = TypeParts(std::string(rest.substr(0, rest.find_first_of(" ("))) +
+                     (name.ends_with("[]") ? "[]" : ""));
   }
-  const std::string wanted = type.name();
-  DQ_ASSIGN(
-      const auto found,
-      db.Fetch(WithPlaceholders(
-                   db,
-                   "SELECT format_type(t.oid, NULL), CAST(CAST(t.typtype AS "
-                   "text) = 'e' AS text) FROM pg_type t, "
-                   "(SELECT CAST(? AS text) AS name) wanted WHERE "
-                   "t.typisdefined AND t.typtype <> 'p' AND "
-                   "(format_type(t.oid, NULL) IN (wanted.name, 'public.' || "
-                   "wanted.name) OR "
-                   "'public.' || format_type(t.oid, NULL) = wanted.name) "
-                   "ORDER BY format_type(t.oid, NULL) <> wanted.name LIMIT 1"),
-               {std::string_view(wanted)}));
-  if (found.empty()) {
-    return is_array && !column.key ? "text[]" : "";
-  }
-  // Two keys must be equal only if their texts are. 1.0 and 1.00 are not so.
-  const bool can_be_key =
-      found[0][1] == "true" ||
-      IsAmong(wanted,
-              {"uuid", "inet", "cidr", "macaddr", "macaddr8", "bit",
-               "bit varying", "character", "date", "time without time zone",
-               "timestamp without time zone", "timestamp with time zone"});
-  std::string resolved = found[0][0].value_or("");
-  if ((is_text && column.key && !can_be_key) ||
-      !resolved.ends_with(type.tail)) {
-    return "";
-  }
-  return resolved.insert(resolved.size() - type.tail.size(), type.Brackets());
+  type.head.insert(0, name.substr(0, start));
+  return type;
 }
 
 // MariaDB has no catalog of types, so only names from a list pass.
@@ -165,17 +148,50 @@ std::string NativeTypeName(const Dialect& dialect, std::string_view declared) {
   return prefix.empty() ? "" : fmt::format("{}{}", prefix, declared);
 }
 
-absl::StatusOr<std::string> ResolveNativeType(Connection& db,
-                                              const ColumnDef& column,
-                                              std::string_view native_type) {
-  const std::string_view prefix = NativePrefix(db.dialect());
+absl::StatusOr<std::string> NativeTypes::Resolve(const ColumnDef& column,
+                                                 std::string_view native_type) {
+  const std::string_view prefix = NativePrefix(db_.dialect());
   if (prefix.empty() || !native_type.starts_with(prefix)) {
     return "";
   }
   native_type.remove_prefix(prefix.size());
   return prefix == kPostgresPrefix
-             ? ResolvePostgresType(db, column, native_type)
-             : ResolveMariadbType(db, column, native_type);
+             ? ResolveInPostgres(column, native_type)
+             : ResolveMariadbType(db_, column, native_type);
+}
+
+// Only a name that PostgreSQL's catalog spells, and numbers, reach the result.
+absl::StatusOr<std::string> NativeTypes::ResolveInPostgres(
+    const ColumnDef& column, std::string_view name) {
+  const bool is_text = column.type.kind == Kind::kText;
+  if (!is_text &&
+      !SuitsField(Product::kPostgres, TypeParts(name), column.type)) {
+    return "";
+  }
+  const TypeParts type = PostgresTypeParts(name);
+  const std::string wanted = type.name();
+  if (!found_.contains(wanted)) {
+    DQ_ASSIGN(auto rows, db_.Fetch(WithPlaceholders(db_, kFindPostgresType),
+                                   {std::string_view(wanted)}));
+    found_.emplace(wanted, std::move(rows));
+  }
+  const std::vector<Connection::Row>& found = found_.at(wanted);
+  if (found.empty()) {
+    return name.ends_with("[]") && !column.key ? "text[]" : "";
+  }
+  // Two keys must be equal only if their texts are. 1.0 and 1.00 are not so.
+  const bool can_be_key =
+      found[0][1] == "true" ||
+      IsAmong(wanted,
+              {"uuid", "inet", "cidr", "macaddr", "macaddr8", "bit",
+               "bit varying", "character", "date", "time without time zone",
+               "timestamp without time zone", "timestamp with time zone"});
+  std::string resolved = found[0][0].value_or("");
+  if ((is_text && column.key && !can_be_key) ||
+      !resolved.ends_with(type.tail)) {
+    return "";
+  }
+  return resolved.insert(resolved.size() - type.tail.size(), type.Brackets());
 }
 
 bool HasNativeType(const ResultColumn& actual, const ColumnDef& column) {

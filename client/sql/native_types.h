@@ -3,8 +3,10 @@
 // A field can remember the type of the column that it comes from, as in
 // "postgresql:uuid". A target of the same product then declares that type.
 
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/sql/dialect.h"
@@ -15,13 +17,27 @@ namespace deltaq::sql {
 // string if the dialect has no native types.
 std::string NativeTypeName(const Dialect& dialect, std::string_view declared);
 
-// Returns the SQL type that `column` gets for a field's `native_type`. Returns
-// an empty string if that names another product, a type that the database
-// lacks, or one that does not suit the column. The result is safe to put into
-// a statement, whatever `native_type` holds.
-absl::StatusOr<std::string> ResolveNativeType(Connection& db,
-                                              const ColumnDef& column,
-                                              std::string_view native_type);
+// Looks native types up in one database. It asks once for each name, so use a
+// new one to see the types that were created since.
+class NativeTypes {
+ public:
+  explicit NativeTypes(Connection& db) : db_(db) {}
+
+  // Returns the SQL type that `column` gets for a field's `native_type`.
+  // Returns an empty string if that names another product, a type that the
+  // database lacks, or one that does not suit the column. The result is safe to
+  // put into a statement, whatever `native_type` holds.
+  absl::StatusOr<std::string> Resolve(const ColumnDef& column,
+                                      std::string_view native_type);
+
+ private:
+  absl::StatusOr<std::string> ResolveInPostgres(const ColumnDef& column,
+                                                std::string_view name);
+
+  Connection& db_;
+  // What PostgreSQL's catalog has answered for each name.
+  std::map<std::string, std::vector<Connection::Row>> found_;
+};
 
 // Whether an existing column has exactly the native type of `column`.
 bool HasNativeType(const ResultColumn& actual, const ColumnDef& column);

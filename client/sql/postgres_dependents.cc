@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "base/try.h"
-#include "client/sql/dialect.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -113,11 +112,11 @@ struct DependentView {
 
 absl::StatusOr<DependentRows> FindDependents(Connection& db,
                                              std::string_view query,
-                                             const std::string& table,
+                                             const TableName& table,
                                              const std::string& column) {
   return db.Fetch(
       WithPlaceholders(db, fmt::format(fmt::runtime(query), kUsesOfColumn)),
-      {db.Quote(table), column});
+      {QuoteTable(db, table), column});
 }
 
 absl::Status RunEachRow(Connection& db, const DependentRows& statements) {
@@ -136,7 +135,7 @@ absl::Status RecreateView(Connection& db, const DependentView& view) {
 }
 
 absl::StatusOr<std::vector<DependentView>> SaveViews(
-    Connection& db, const std::string& table, const std::string& column) {
+    Connection& db, const TableName& table, const std::string& column) {
   DQ_ASSIGN(const DependentRows rows,
             FindDependents(db, kViewsOverUses, table, column));
   std::vector<DependentView> views;
@@ -161,7 +160,7 @@ absl::StatusOr<std::vector<DependentView>> SaveViews(
 
 }  // namespace
 
-absl::Status RetypeUnderDependents(Connection& db, const std::string& table,
+absl::Status RetypeUnderDependents(Connection& db, const TableName& table,
                                    const std::string& column,
                                    const std::string& statement) {
   DQ_ASSIGN(const auto views, SaveViews(db, table, column));
@@ -188,7 +187,7 @@ absl::Status RetypeUnderDependents(Connection& db, const std::string& table,
   return absl::OkStatus();
 }
 
-absl::Status CheckNoViewUses(Connection& db, const std::string& table,
+absl::Status CheckNoViewUses(Connection& db, const TableName& table,
                              const std::string& column) {
   DQ_ASSIGN(const DependentRows views,
             FindDependents(db, kViewsOverUses, table, column));

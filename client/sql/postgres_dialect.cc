@@ -10,9 +10,13 @@
 namespace deltaq::sql {
 namespace {
 
-// The oid of the table that a query's parameter names.
-constexpr std::string_view kPostgresTableOid =
-    "to_regclass(quote_ident(current_schema()) || '.' || quote_ident(?))";
+// Returns an expression for the table's oid. It takes one parameter, which must
+// be QuoteTable of the table.
+std::string_view PostgresTableOid(const TableName& table) {
+  return table.schema.empty() ? "to_regclass(quote_ident(current_schema()) || "
+                                "'.' || CAST(? AS text))"
+                              : "to_regclass(CAST(? AS text))";
+}
 
 class Postgres final : public Dialect {
  public:
@@ -20,6 +24,7 @@ class Postgres final : public Dialect {
       : Dialect({.product = Product::kPostgres,
                  .transactional_ddl = true,
                  .case_sensitive_columns = true,
+                 .reaches_other_schemas = true,
                  .native_timestamps = true,
                  .has_upsert = true,
                  .text_holds_nul = false,
@@ -106,20 +111,20 @@ class Postgres final : public Dialect {
                      std::string_view rows) const override {
     return fmt::format(
         "INSERT INTO {} AS target ({}) {} ON CONFLICT ({}) DO UPDATE SET {}",
-        db.Quote(table.name), ColumnList(db, table.columns), rows,
+        QuoteTable(db, table.name), ColumnList(db, table.columns), rows,
         ColumnList(db, KeyColumns(table)),
         UpsertAssignments(db, table, "target.{}", "EXCLUDED.{}"));
   }
 
   absl::StatusOr<std::vector<ResultColumn>> ListColumns(
-      Connection& db, const std::string& table) const override {
+      Connection& db, const TableName& table) const override {
     return QueryColumns(
         db,
         fmt::format(
             "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
             " WHERE attnum > 0 AND NOT attisdropped AND attrelid = {}",
-            kPostgresTableOid),
-        table);
+            PostgresTableOid(table)),
+        QuoteTable(db, table));
   }
 
   // The other schemas stay on the path, for the sake of users' triggers.
@@ -133,9 +138,8 @@ class Postgres final : public Dialect {
                                   "'\"\"')), false)"),
                  {db.Quote(schema)})
             .status());
-    DQ_ASSIGN(const auto rows,
-              db.Fetch("SELECT CAST(current_schema() AS text)"));
-    if (rows[0][0] == schema) {
+    DQ_ASSIGN(const std::string current, CurrentSchema(db));
+    if (current == schema) {
       return absl::OkStatus();
     }
     return Error(
@@ -145,7 +149,36 @@ class Postgres final : public Dialect {
                     schema, db.Quote(schema)));
   }
 
-  absl::Status DropColumn(Connection& db, const std::string& table,
+  absl::StatusOr<std::string> CurrentSchema(Connection& db) const override {
+    DQ_ASSIGN(const auto rows,
+              db.Fetch("SELECT CAST(current_schema() AS text)"));
+    return rows[0][0].value_or("");
+  }
+
+  // IF NOT EXISTS would need the right to create a schema even if it exists.
+  absl::Status CreateSchema(Connection& db,
+                            const std::string& schema) const override {
+    DQ_ASSIGN(const auto found,
+              db.Fetch(WithPlaceholders(db,
+                                        "SELECT 1 FROM pg_namespace WHERE "
+                                        "nspname = CAST(? AS name)"),
+                       {schema}));
+    if (!found.empty()) {
+      return absl::OkStatus();
+    }
+    const absl::Status created =
+        db.Run("CREATE SCHEMA IF NOT EXISTS " + db.Quote(schema));
+    if (MessageOf(created).find("pg_namespace_nspname_index") !=
+        std::string_view::npos) {
+      return DatabaseError(Trouble::kBusy,
+                           "another session was creating schema " + schema);
+    }
+    return Explained(created, "cannot create schema " + schema,
+                     "Let its owner run CREATE SCHEMA " + db.Quote(schema) +
+                         ", and grant this user USAGE and CREATE on it");
+  }
+
+  absl::Status DropColumn(Connection& db, const TableName& table,
                           const std::string& column) const override {
     DQ_TRY(CheckNoViewUses(db, table, column));
     return Dialect::DropColumn(db, table, column);
@@ -153,7 +186,7 @@ class Postgres final : public Dialect {
 
   // Every type can be cast to text and from text. An explicit cast to VARCHAR
   // would cut a long value without an error.
-  absl::Status ConvertColumn(Connection& db, const std::string& table,
+  absl::Status ConvertColumn(Connection& db, const TableName& table,
                              const ResultColumn& /*actual*/,
                              const ColumnDef& column) const override {
     const std::string type = TypeName(column);
@@ -165,18 +198,19 @@ class Postgres final : public Dialect {
     return RetypeUnderDependents(
         db, table, column.name,
         fmt::format("ALTER TABLE {} ALTER COLUMN {} TYPE {} USING {}",
-                    db.Quote(table), db.Quote(column.name), type, value));
+                    QuoteTable(db, table), db.Quote(column.name), type, value));
   }
 
-  absl::Status ReplaceKey(Connection& db, const std::string& table,
+  absl::Status ReplaceKey(Connection& db, const TableName& table,
                           const std::vector<ColumnDef>& key) const override {
     const std::string query = fmt::format(
         "SELECT conname::text, attname::text FROM pg_constraint JOIN "
         "pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) WHERE "
         "contype = 'p' AND conrelid = {}",
-        kPostgresTableOid);
-    DQ_ASSIGN(const auto old, db.Fetch(WithPlaceholders(db, query), {table}));
-    const std::string alter = "ALTER TABLE " + db.Quote(table);
+        PostgresTableOid(table));
+    DQ_ASSIGN(const auto old,
+              db.Fetch(WithPlaceholders(db, query), {QuoteTable(db, table)}));
+    const std::string alter = "ALTER TABLE " + QuoteTable(db, table);
     if (!old.empty()) {
       DQ_TRY(db.Run(alter + " DROP CONSTRAINT " + db.Quote(*old[0][0])));
     }
@@ -190,29 +224,31 @@ class Postgres final : public Dialect {
   }
 
  private:
-  absl::Status AlterColumnType(Connection& db, const std::string& table,
+  absl::Status AlterColumnType(Connection& db, const TableName& table,
                                const ColumnDef& column) const override {
     return RetypeUnderDependents(
         db, table, column.name,
-        fmt::format("ALTER TABLE {} ALTER COLUMN {} TYPE {}", db.Quote(table),
-                    db.Quote(column.name), TypeName(column)));
+        fmt::format("ALTER TABLE {} ALTER COLUMN {} TYPE {}",
+                    QuoteTable(db, table), db.Quote(column.name),
+                    TypeName(column)));
   }
 
   // A published table without a primary key, such as a cube, refuses every
   // DELETE and UPDATE until it has a replica identity.
   absl::Status AllowChangingRows(Connection& db,
-                                 const std::string& table) const override {
+                                 const TableName& table) const override {
     const std::string query = fmt::format(
         "SELECT 1 FROM pg_class t JOIN pg_publication_tables p ON p.tablename "
-        "= t.relname AND p.schemaname = current_schema() WHERE t.oid = {} AND "
+        "= t.relname AND p.schemaname = (SELECT nspname FROM pg_namespace "
+        "WHERE oid = t.relnamespace) WHERE t.oid = {} AND "
         "t.relreplident = 'd' AND NOT EXISTS (SELECT 1 FROM pg_index WHERE "
         "indrelid = t.oid AND indisprimary)",
-        kPostgresTableOid);
+        PostgresTableOid(table));
     DQ_ASSIGN(const auto published,
-              db.Fetch(WithPlaceholders(db, query), {table}));
+              db.Fetch(WithPlaceholders(db, query), {QuoteTable(db, table)}));
     if (!published.empty()) {
       DQ_TRY(db.Run(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL",
-                                db.Quote(table))));
+                                QuoteTable(db, table))));
     }
     return absl::OkStatus();
   }
@@ -221,18 +257,19 @@ class Postgres final : public Dialect {
                                TableInfo& info) const override {
     const std::string query = fmt::format(
         "SELECT (SELECT min(conname::text) FROM pg_constraint WHERE conrelid = "
-        "t.oid"
-        " AND strpos(conname, '{}') > 0), t.relpersistence::text,"
+        "t.oid AND strpos(conname, '{0}') > 0 AND strpos(conname, '{0}_for_') "
+        "= 0),"
+        " t.relpersistence::text,"
         " (SELECT min(a.attname::text) FROM pg_index i"
         " JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = ANY "
         "(i.indkey)"
         " JOIN pg_collation c ON c.oid = a.attcollation"
         " WHERE i.indrelid = t.oid AND i.indisprimary AND NOT "
         "c.collisdeterministic)"
-        " FROM pg_class t WHERE t.oid = {}",
-        kTableMark, kPostgresTableOid);
-    DQ_ASSIGN(const auto rows,
-              db.Fetch(WithPlaceholders(db, query), {table.name}));
+        " FROM pg_class t WHERE t.oid = {1}",
+        MarkOf(table), PostgresTableOid(table.name));
+    DQ_ASSIGN(const auto rows, db.Fetch(WithPlaceholders(db, query),
+                                        {QuoteTable(db, table.name)}));
     for (const Connection::Row& row : rows) {
       info.marked = row[0].has_value();
       if (row[1] == "u") {

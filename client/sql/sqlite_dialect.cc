@@ -76,12 +76,12 @@ class Sqlite final : public Dialect {
   }
 
   absl::StatusOr<std::vector<ResultColumn>> ListColumns(
-      Connection& db, const std::string& table) const override {
+      Connection& db, const TableName& table) const override {
     return QueryColumns(db, "SELECT name, type FROM pragma_table_xinfo(?)",
-                        table);
+                        table.table);
   }
 
-  absl::StatusOr<bool> FitColumn(Connection& db, const std::string& table,
+  absl::StatusOr<bool> FitColumn(Connection& db, const TableName& table,
                                  const ResultColumn& actual,
                                  ColumnDef& column) const override {
     using enum FieldType::Kind;
@@ -107,13 +107,13 @@ class Sqlite final : public Dialect {
         "SQLite has no schemas. Leave out --schema, or name another file");
   }
 
-  absl::Status DropColumn(Connection& db, const std::string& table,
+  absl::Status DropColumn(Connection& db, const TableName& table,
                           const std::string& column) const override {
     DQ_ASSIGN(const auto indexes,
               db.Fetch("SELECT DISTINCT l.name FROM pragma_index_list(?) l, "
                        "pragma_index_info(l.name) i WHERE l.origin = 'c' AND "
                        "i.name = ?",
-                       {table, column}));
+                       {table.table, column}));
     for (const Connection::Row& index : indexes) {
       DQ_TRY(db.Run("DROP INDEX " + db.Quote(*index[0])));
     }
@@ -121,7 +121,7 @@ class Sqlite final : public Dialect {
   }
 
   // The new column's affinity converts all values but those of long decimals.
-  absl::Status ConvertColumn(Connection& db, const std::string& table,
+  absl::Status ConvertColumn(Connection& db, const TableName& table,
                              const ResultColumn& actual,
                              const ColumnDef& column) const override {
     using enum FieldType::Kind;
@@ -129,7 +129,7 @@ class Sqlite final : public Dialect {
     const bool as_text =
         column.type.kind == kDecimal && !IsSqliteNumber(column.type);
     DQ_TRY(RebuildWithType(
-        db, table, column.name, TypeName(column),
+        db, table.table, column.name, TypeName(column),
         as_text ? DecimalAsText(name, actual, column.type.scale) : name));
     if (column.type.kind != kInt) {
       return absl::OkStatus();
@@ -138,18 +138,18 @@ class Sqlite final : public Dialect {
     DQ_ASSIGN(const auto rounded,
               db.Fetch(fmt::format(
                   "SELECT 1 FROM {} WHERE typeof({}) = 'real' LIMIT 1",
-                  db.Quote(table), name)));
+                  QuoteTable(db, table), name)));
     return rounded.empty()
                ? absl::OkStatus()
                : Error(Reason::kLimitExceeded,
                        "it has a value that is too large for an int");
   }
 
-  absl::Status ReplaceKey(Connection& db, const std::string& table,
+  absl::Status ReplaceKey(Connection& db, const TableName& table,
                           const std::vector<ColumnDef>& key) const override {
     std::vector<std::string> names(key.size());
     std::ranges::transform(key, names.begin(), &ColumnDef::name);
-    return RebuildWithKey(db, table, names);
+    return RebuildWithKey(db, table.table, names);
   }
 
  private:
@@ -158,7 +158,7 @@ class Sqlite final : public Dialect {
     DQ_ASSIGN(const auto rows,
               db.Fetch("SELECT sql FROM sqlite_master"
                        " WHERE type = 'table' AND name = ? COLLATE NOCASE",
-                       {table.name}));
+                       {table.name.table}));
     const std::string definition =
         rows.empty() ? "" : absl::AsciiStrToLower(rows[0][0].value_or(""));
     const auto mentions = [&](std::string_view word) {
@@ -173,7 +173,7 @@ class Sqlite final : public Dialect {
   }
 
   // SQLite ignores declared lengths, so there is nothing to widen.
-  absl::Status AlterColumnType(Connection& /*db*/, const std::string& /*table*/,
+  absl::Status AlterColumnType(Connection& /*db*/, const TableName& /*table*/,
                                const ColumnDef& /*column*/) const override {
     return absl::OkStatus();
   }

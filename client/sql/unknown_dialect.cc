@@ -31,9 +31,9 @@ class UnknownDatabase final : public Dialect {
   FieldType SumType(FieldType type) const override { return type; }
 
   absl::StatusOr<std::vector<ResultColumn>> ListColumns(
-      Connection& db, const std::string& table) const override {
+      Connection& db, const TableName& table) const override {
     const auto rows = db.Query(
-        fmt::format("SELECT * FROM {} WHERE 1 = 0", db.Quote(table)), {});
+        fmt::format("SELECT * FROM {} WHERE 1 = 0", QuoteTable(db, table)), {});
     if (IsConnectionLost(rows.status()) || IsBusy(rows.status())) {
       return rows.status();
     }
@@ -49,7 +49,7 @@ class UnknownDatabase final : public Dialect {
   }
 
   // The database may report our types under other names.
-  absl::StatusOr<bool> FitColumn(Connection& db, const std::string& table,
+  absl::StatusOr<bool> FitColumn(Connection& db, const TableName& table,
                                  const ResultColumn& actual,
                                  ColumnDef& column) const override {
     DQ_TRY(Dialect::FitColumn(db, table, actual, column).status());

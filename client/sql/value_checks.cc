@@ -170,7 +170,7 @@ absl::Status CheckNativeTexts(Connection& db, const ColumnDef& column,
 
 }  // namespace
 
-absl::Status CheckConversion(Connection& db, const std::string& table,
+absl::Status CheckConversion(Connection& db, const TableName& table,
                              const ColumnDef& column) {
   if (column.native_type.empty()) {
     return absl::OkStatus();
@@ -191,7 +191,7 @@ absl::Status CheckConversion(Connection& db, const std::string& table,
         const auto rows,
         db.Fetch(fmt::format("SELECT DISTINCT v FROM (SELECT {} AS v FROM {}) "
                              "t WHERE v {} {} ORDER BY v LIMIT {}",
-                             text, db.Quote(table),
+                             text, QuoteTable(db, table),
                              last ? ">" : ">=", db.Placeholder(1), kPageSize),
                  {last ? std::string_view(*last) : ""}));
     RecordBatch page(schema);

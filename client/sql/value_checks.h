@@ -13,7 +13,7 @@ namespace deltaq::sql {
 
 // Fails if converting the table's column to the native type of `column` would
 // change a value that it holds.
-absl::Status CheckConversion(Connection& db, const std::string& table,
+absl::Status CheckConversion(Connection& db, const TableName& table,
                              const ColumnDef& column);
 
 // Fails, naming the column and the way out, if the database would refuse or

@@ -84,7 +84,7 @@ std::string NameWhileMoving(const ColumnEntry& entry) {
 }
 
 absl::Status ColumnObstacle(const absl::Status& status, std::string_view verb,
-                            const std::string& table,
+                            const sql::TableName& table,
                             const std::string& column) {
   return sql::Explained(
       status,
@@ -336,9 +336,10 @@ class TableAlteration {
   }
 
   absl::Status ReplaceKey(const std::vector<sql::ColumnDef>& key) {
-    return sql::Explained(dialect_.ReplaceKey(db_, layout_.name, key),
-                          "cannot replace the key of table " + layout_.name,
-                          "Drop what is in the way, and load again");
+    return sql::Explained(
+        dialect_.ReplaceKey(db_, layout_.name, key),
+        "cannot replace the key of table " + layout_.name.ToString(),
+        "Drop what is in the way, and load again");
   }
 
   // Returns nullopt if the type that the column was loaded with is not known.
@@ -670,7 +671,8 @@ absl::Status CompleteAlteration(sql::Connection& db, const TableDemand& demand,
   return absl::OkStatus();
 }
 
-absl::Status DropRemovedColumns(sql::Connection& db, const std::string& table,
+absl::Status DropRemovedColumns(sql::Connection& db,
+                                const sql::TableName& table,
                                 std::vector<ColumnEntry>& entries,
                                 const Notify& notify) {
   if (std::ranges::none_of(entries, &ColumnEntry::removed)) {

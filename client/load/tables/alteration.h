@@ -53,7 +53,8 @@ absl::Status CompleteAlteration(sql::Connection& db, const TableDemand& demand,
 
 // Drops the columns that a committed request has removed, in a database without
 // transactional DDL. One that cannot be dropped stays, with a notice.
-absl::Status DropRemovedColumns(sql::Connection& db, const std::string& table,
+absl::Status DropRemovedColumns(sql::Connection& db,
+                                const sql::TableName& table,
                                 std::vector<ColumnEntry>& entries,
                                 const Notify& notify);
 

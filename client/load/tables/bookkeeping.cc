@@ -8,6 +8,7 @@
 #include "client/load/tables/statements.h"
 #include "client/sdk/retry.h"
 #include "client/sql/dialect.h"
+#include "client/sql/drivers.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -19,7 +20,7 @@ constexpr FieldType kNumberType{FieldType::Kind::kInt};
 
 // A row without a checkpoint has 0 for its numbers. It is there to be locked.
 sql::TableDef CheckpointsLayout() {
-  return {.name = "deltaq_checkpoints",
+  return {.name = {"deltaq_checkpoints"},
           .columns = {{.name = "source_system", .type = kNameType, .key = true},
                       {.name = "subscription", .type = kNameType, .key = true},
                       {"init", kNumberType},
@@ -30,7 +31,7 @@ sql::TableDef CheckpointsLayout() {
 }
 
 sql::TableDef TablesLayout() {
-  return {.name = "deltaq_tables",
+  return {.name = {"deltaq_tables"},
           .columns = {{.name = "table_name", .type = kNameType, .key = true},
                       {"source_system", kNameType},
                       {"subscription", kNameType},
@@ -43,7 +44,7 @@ sql::TableDef TablesLayout() {
 sql::TableDef ColumnsLayout() {
   constexpr FieldType kText{FieldType::Kind::kText};
   return {
-      .name = "deltaq_columns",
+      .name = {"deltaq_columns"},
       .columns = {{.name = "table_name", .type = kNameType, .key = true},
                   {.name = "column_number", .type = kNumberType, .key = true},
                   {"column_name", kText},
@@ -57,12 +58,13 @@ sql::TableDef ColumnsLayout() {
 }
 
 absl::StatusOr<bool> HasColumnsTable(sql::Connection& db) {
-  DQ_ASSIGN(const auto columns, db.dialect().ListColumns(db, "deltaq_columns"));
+  DQ_ASSIGN(const auto columns,
+            db.dialect().ListColumns(db, {"deltaq_columns"}));
   return !columns.empty();
 }
 
 sql::TableDef ProbesLayout() {
-  return {.name = "deltaq_probes",
+  return {.name = {"deltaq_probes"},
           .columns = {{.name = "table_name", .type = kNameType, .key = true},
                       {"column_types", {FieldType::Kind::kText}}}};
 }
@@ -98,6 +100,14 @@ absl::Status InsertCheckpointRow(sql::Connection& db,
 absl::Status CheckOwnTable(sql::Connection& db, const sql::TableDef& table) {
   DQ_ASSIGN(const sql::TableInfo info, db.dialect().Inspect(db, table));
   return CheckNoDefect(table.name, info);
+}
+
+// Returns what table_name holds for a table. A name with a dot is one table's,
+// so the quotes tell a schema apart.
+std::string EntryName(const sql::TableName& table) {
+  return table.schema.empty() ? table.table
+                              : sql::Enclose(table.schema, '"') + "." +
+                                    sql::Enclose(table.table, '"');
 }
 
 // Columns are signed, so an epoch's high bit is stored as its sign.
@@ -137,6 +147,23 @@ absl::Status CreateBookkeeping(sql::Connection& db,
   }
   DQ_ASSIGN(const auto rows, FetchCheckpoint(db, subscriber));
   return rows.empty() ? InsertCheckpointRow(db, subscriber) : absl::OkStatus();
+}
+
+absl::Status MakeRoomForEntry(sql::Connection& db,
+                              const sql::TableName& table) {
+  if (EntryName(table).size() <= kNameType.length) {
+    return absl::OkStatus();
+  }
+  DQ_TRY(CreateColumnEntries(db));
+  for (sql::TableDef layout : {TablesLayout(), ColumnsLayout()}) {
+    sql::ColumnDef& name = layout.columns.front();
+    name.type.length = 0;
+    DQ_ASSIGN(const auto columns, db.dialect().ListColumns(db, layout.name));
+    if (const auto* actual = FindColumn(db.dialect(), columns, name.name)) {
+      DQ_TRY(db.dialect().FitColumn(db, layout.name, *actual, name).status());
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ProbeRollback(sql::Connection& db) {
@@ -196,13 +223,13 @@ absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
 }
 
 absl::StatusOr<std::optional<TableEntry>> FindTableEntry(
-    sql::Connection& db, const std::string& table) {
+    sql::Connection& db, const sql::TableName& table) {
   DQ_ASSIGN(const auto rows,
             db.Fetch(InDialect(db,
                                "SELECT `source_system`, `subscription`, "
                                "`source`, `kind`, `key_columns`, `init` FROM "
                                "`deltaq_tables` WHERE `table_name` = ?"),
-                     {table}));
+                     {EntryName(table)}));
   if (rows.empty()) {
     return std::nullopt;
   }
@@ -214,18 +241,19 @@ absl::StatusOr<std::optional<TableEntry>> FindTableEntry(
                     RequestId{Unsigned(rows[0][5])}};
 }
 
-absl::Status StoreTableEntry(sql::Connection& db, const std::string& table,
+absl::Status StoreTableEntry(sql::Connection& db, const sql::TableName& table,
                              const TableEntry& entry) {
   DQ_TRY(db.Run(
       InDialect(db, "DELETE FROM `deltaq_tables` WHERE `table_name` = ?"),
-      {table}));
+      {EntryName(table)}));
   return db.Run(
       InDialect(db,
                 "INSERT INTO `deltaq_tables` (`table_name`, `source_system`, "
                 "`subscription`, `source`, `kind`, `key_columns`, `init`) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?)"),
-      {table, entry.owner.system, entry.owner.subscription, entry.source,
-       entry.kind, entry.key_columns, Signed(Number(entry.init))});
+      {EntryName(table), entry.owner.system, entry.owner.subscription,
+       entry.source, entry.kind, entry.key_columns,
+       Signed(Number(entry.init))});
 }
 
 absl::StatusOr<bool> HasLoaded(sql::Connection& db,
@@ -248,7 +276,7 @@ absl::Status CreateColumnEntries(sql::Connection& db) {
 }
 
 absl::StatusOr<std::vector<ColumnEntry>> FindColumnEntries(
-    sql::Connection& db, const std::string& table) {
+    sql::Connection& db, const sql::TableName& table) {
   std::vector<ColumnEntry> entries;
   DQ_ASSIGN(const bool exists, HasColumnsTable(db));
   if (!exists) {
@@ -261,7 +289,7 @@ absl::StatusOr<std::vector<ColumnEntry>> FindColumnEntries(
                                "`field_type`, `native_type`, `removed`, `init` "
                                "FROM `deltaq_columns` WHERE `table_name` = ? "
                                "ORDER BY `column_number`"),
-                     {table}));
+                     {EntryName(table)}));
   for (const sql::Connection::Row& row : rows) {
     entries.push_back({.number = Unsigned(row[0]),
                        .column = row[1].value_or(""),
@@ -276,7 +304,8 @@ absl::StatusOr<std::vector<ColumnEntry>> FindColumnEntries(
   return entries;
 }
 
-absl::Status StoreColumnEntries(sql::Connection& db, const std::string& table,
+absl::Status StoreColumnEntries(sql::Connection& db,
+                                const sql::TableName& table,
                                 const std::vector<ColumnEntry>& entries) {
   DQ_ASSIGN(const bool exists, HasColumnsTable(db));
   if (!exists) {
@@ -286,47 +315,48 @@ absl::Status StoreColumnEntries(sql::Connection& db, const std::string& table,
   DQ_TRY(CheckOwnTable(db, layout));
   DQ_TRY(db.Run(
       InDialect(db, "DELETE FROM `deltaq_columns` WHERE `table_name` = ?"),
-      {table}));
+      {EntryName(table)}));
+  const std::string name = EntryName(table);
   sql::Parameters values;
   for (const ColumnEntry& entry : entries) {
     values.insert(
         values.end(),
-        {table, Signed(entry.number), entry.column, entry.loaded_as,
+        {name, Signed(entry.number), entry.column, entry.loaded_as,
          Signed(entry.field_id), Signed(entry.is_seventh_digit ? 1 : 0),
          entry.type, entry.native_type, Signed(entry.removed ? 1 : 0),
          Signed(Number(entry.init))});
   }
   return db.ExecuteMany(
-      fmt::format("INSERT INTO {} ({}) {}", db.Quote(layout.name),
+      fmt::format("INSERT INTO {} ({}) {}", QuoteTable(db, layout.name),
                   sql::ColumnList(db, layout.columns),
                   ValuesClause(db, layout.columns.size(), 1)),
       layout.columns.size(), values);
 }
 
 absl::StatusOr<std::optional<std::string>> FindProbedTypes(
-    sql::Connection& db, const std::string& table) {
+    sql::Connection& db, const sql::TableName& table) {
   DQ_ASSIGN(const auto rows,
             db.Fetch(InDialect(db,
                                "SELECT `column_types` FROM `deltaq_probes` "
                                "WHERE `table_name` = ?"),
-                     {table}));
+                     {EntryName(table)}));
   return rows.empty() ? std::nullopt : std::optional(rows[0][0].value_or(""));
 }
 
-absl::Status StoreProbedTypes(sql::Connection& db, const std::string& table,
+absl::Status StoreProbedTypes(sql::Connection& db, const sql::TableName& table,
                               const std::string& types) {
   DQ_ASSIGN(auto transaction, sql::Transaction::Begin(db, sql::Access::kWrite));
   DQ_TRY(db.Run(
       InDialect(db, "DELETE FROM `deltaq_probes` WHERE `table_name` = ?"),
-      {table}));
+      {EntryName(table)}));
   DQ_TRY(db.Run(InDialect(db,
                           "INSERT INTO `deltaq_probes` (`table_name`, "
                           "`column_types`) VALUES (?, ?)"),
-                {table, types}));
+                {EntryName(table), types}));
   return transaction.Commit();
 }
 
-absl::Status CheckNoDefect(const std::string& table,
+absl::Status CheckNoDefect(const sql::TableName& table,
                            const sql::TableInfo& info) {
   if (info.defect.empty()) {
     return absl::OkStatus();

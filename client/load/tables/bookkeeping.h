@@ -68,6 +68,10 @@ absl::Status StoreAtomically(sql::Connection& db,
 absl::Status CreateBookkeeping(sql::Connection& db,
                                const Subscriber& subscriber);
 
+// Widens the column table_name if it is too short for this table's name with
+// its schema. That locks the loader's tables, so do it in a short transaction.
+absl::Status MakeRoomForEntry(sql::Connection& db, const sql::TableName& table);
+
 // Fails if a rollback does not undo a change of the loader's tables.
 // REQUIRES: no transaction is open.
 absl::Status ProbeRollback(sql::Connection& db);
@@ -84,10 +88,10 @@ absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
 
 // Returns nullopt if no subscription has claimed the table.
 absl::StatusOr<std::optional<TableEntry>> FindTableEntry(
-    sql::Connection& db, const std::string& table);
+    sql::Connection& db, const sql::TableName& table);
 
 // Replaces any earlier entry for the table.
-absl::Status StoreTableEntry(sql::Connection& db, const std::string& table,
+absl::Status StoreTableEntry(sql::Connection& db, const sql::TableName& table,
                              const TableEntry& entry);
 
 // Returns whether any table holds the DataSource's rows of this init.
@@ -99,21 +103,22 @@ absl::StatusOr<bool> HasLoaded(sql::Connection& db,
 // no entries are found, and none are stored.
 absl::Status CreateColumnEntries(sql::Connection& db);
 absl::StatusOr<std::vector<ColumnEntry>> FindColumnEntries(
-    sql::Connection& db, const std::string& table);
+    sql::Connection& db, const sql::TableName& table);
 // Replaces all entries of the table. REQUIRES: a transaction is open.
-absl::Status StoreColumnEntries(sql::Connection& db, const std::string& table,
+absl::Status StoreColumnEntries(sql::Connection& db,
+                                const sql::TableName& table,
                                 const std::vector<ColumnEntry>& entries);
 
 // Returns the column types with which the table last passed its probe, or
 // nullopt if it was never probed. A probed table has always been marked.
 // REQUIRES: the dialect needs a probe.
 absl::StatusOr<std::optional<std::string>> FindProbedTypes(
-    sql::Connection& db, const std::string& table);
-absl::Status StoreProbedTypes(sql::Connection& db, const std::string& table,
+    sql::Connection& db, const sql::TableName& table);
+absl::Status StoreProbedTypes(sql::Connection& db, const sql::TableName& table,
                               const std::string& types);
 
 // Returns an error that names the table if `info` reports a defect.
-absl::Status CheckNoDefect(const std::string& table,
+absl::Status CheckNoDefect(const sql::TableName& table,
                            const sql::TableInfo& info);
 
 }  // namespace deltaq::load

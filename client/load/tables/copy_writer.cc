@@ -76,7 +76,7 @@ class StagingCopyWriter final : public Writer {
                       const Origin& origin) override {
     if (!appending_) {
       DQ_ASSIGN(appending_,
-                StartCopy(db_.Quote(layout_.name), layout_.columns));
+                StartCopy(QuoteTable(db_, layout_.name), layout_.columns));
     }
     DQ_TRY(PutRecords(db_.dialect(), *appending_, layout_.columns, records,
                       origin));
@@ -92,9 +92,9 @@ class StagingCopyWriter final : public Writer {
     }
     const std::vector<TableColumn> columns = layout_.KeyColumns();
     DQ_TRY(Stage(columns, keys));
-    return db_.Run(
-        fmt::format("DELETE FROM {0} WHERE ({1}) IN (SELECT {1} FROM {2})",
-                    db_.Quote(layout_.name), ColumnList(db_, columns), kStage));
+    return db_.Run(fmt::format(
+        "DELETE FROM {0} WHERE ({1}) IN (SELECT {1} FROM {2})",
+        QuoteTable(db_, layout_.name), ColumnList(db_, columns), kStage));
   }
 
   absl::Status Upsert(const RecordBatch& records) override {
@@ -130,7 +130,7 @@ class StagingCopyWriter final : public Writer {
     } else {
       DQ_TRY(db_.Run(fmt::format(
           "CREATE TABLE {} AS SELECT {} FROM {} WITH NO DATA", kStage,
-          ColumnList(db_, layout_.columns), db_.Quote(layout_.name))));
+          ColumnList(db_, layout_.columns), QuoteTable(db_, layout_.name))));
       // Other joins would scan the whole table for each package.
       DQ_TRY(db_.Run("SET LOCAL enable_hashjoin = off"));
       DQ_TRY(db_.Run("SET LOCAL enable_mergejoin = off"));

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/sql/native_types.h"
 #include "client/sql/table_limits.h"
 #include "client/sql/value_checks.h"
 #include "deltaq/errors.h"
@@ -72,7 +71,7 @@ std::vector<TableColumn> Layout::KeyColumns() const {
 }
 
 sql::TableDef Layout::Definition() const {
-  return {name, {columns.begin(), columns.end()}};
+  return {name, {columns.begin(), columns.end()}, owner};
 }
 
 std::string KeyNames(const Layout& layout) {
@@ -83,9 +82,13 @@ std::string KeyNames(const Layout& layout) {
   return names;
 }
 
-absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
-                                TargetKind kind, SchemaPtr schema) {
-  DQ_TRY(CheckIdentifier("table", name));
+absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect,
+                                sql::TableName name, TargetKind kind,
+                                SchemaPtr schema) {
+  DQ_TRY(CheckIdentifier("table", name.table));
+  if (!name.schema.empty()) {
+    DQ_TRY(CheckIdentifier("schema", name.schema));
+  }
   Layout layout{std::move(name), kind, std::move(schema)};
   for (const Field& field : layout.schema->fields()) {
     const bool summed = kind == TargetKind::kDsoSum && field.key_figure;
@@ -111,14 +114,13 @@ absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
   return layout;
 }
 
-absl::Status UseNativeTypes(sql::Connection& db, Layout& layout) {
+absl::Status UseNativeTypes(sql::NativeTypes& types, Layout& layout) {
   for (size_t i = 0; i < layout.schema->size(); ++i) {
     const Field& field = (*layout.schema)[i];
     // Sums, differences and reversed signs can exceed the source's type.
     if (!field.key_figure || layout.kind == TargetKind::kDso) {
-      DQ_ASSIGN(
-          layout.columns[i].native_type,
-          sql::ResolveNativeType(db, layout.columns[i], field.native_type));
+      DQ_ASSIGN(layout.columns[i].native_type,
+                types.Resolve(layout.columns[i], field.native_type));
     }
   }
   return absl::OkStatus();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/sql/dialect.h"
+#include "client/sql/native_types.h"
 #include "deltaq/batch.h"
 #include "deltaq/ids.h"
 #include "deltaq/target_rules.h"
@@ -37,13 +38,15 @@ struct TableColumn : sql::ColumnDef {
 
 // The table that one DataSource is loaded into.
 struct Layout {
-  std::string name;
+  sql::TableName name;
   TargetKind kind = TargetKind::kDso;
   SchemaPtr schema;
   // The fields in their order, and then the columns that the loader adds.
   std::vector<TableColumn> columns;
   // The columns that the database reported after PrepareTable.
   std::vector<sql::ResultColumn> actual;
+  // As sql::TableDef::owner.
+  std::string owner;
 
   std::vector<TableColumn> KeyColumns() const;
   sql::TableDef Definition() const;
@@ -54,11 +57,12 @@ std::string KeyNames(const Layout& layout);
 
 // Fails if the database cannot have such a table, or if a field has the name of
 // a column that the loader adds.
-absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect, std::string name,
-                                TargetKind kind, SchemaPtr schema);
+absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect,
+                                sql::TableName name, TargetKind kind,
+                                SchemaPtr schema);
 
 // Gives each column its field's native type, if the database has that type.
-absl::Status UseNativeTypes(sql::Connection& db, Layout& layout);
+absl::Status UseNativeTypes(sql::NativeTypes& types, Layout& layout);
 
 // Fails, naming the field and the way out, if the table cannot hold one of the
 // records' values exactly.

@@ -8,19 +8,21 @@
 #include "client/sql/declared_type.h"
 #include "client/sql/drivers.h"
 #include "deltaq/errors.h"
+#include "deltaq/target.h"
 #include "fmt/format.h"
 
 namespace deltaq::load {
 namespace {
 
-absl::Status NotOurs(const std::string& table, std::string_view problem) {
+absl::Status NotOurs(const sql::TableName& table, std::string_view problem) {
   return Error(Reason::kInvalidArgument,
                fmt::format("table {} {}, so it is left alone. Name another "
                            "with --table",
                            table, problem));
 }
 
-absl::Status CheckSameUse(const std::string& table, const TableEntry& entry,
+absl::Status CheckSameUse(const sql::Connection& db,
+                          const sql::TableName& table, const TableEntry& entry,
                           const TableEntry& wanted) {
   if (entry.owner != wanted.owner) {
     return NotOurs(table,
@@ -28,19 +30,16 @@ absl::Status CheckSameUse(const std::string& table, const TableEntry& entry,
                                entry.owner.subscription, entry.owner.system));
   }
   if (entry.source != wanted.source || entry.kind != wanted.kind) {
-    return NotOurs(table,
-                   fmt::format("holds {} as {}", entry.source, entry.kind));
+    return Error(
+        Reason::kInvalidArgument,
+        fmt::format(
+            "table {0} holds {1} as {2}, so it is left alone. To load {3} "
+            "as {4}, name another table, or run DROP TABLE {5} and "
+            "reload {3}",
+            table, entry.source, entry.kind, wanted.source, wanted.kind,
+            QuoteTable(db, table)));
   }
   return absl::OkStatus();
-}
-
-absl::Status NeedsInit(const Subscriber& subscriber, const std::string& table,
-                       std::string_view problem) {
-  return Error(Reason::kCheckpointConflict,
-               fmt::format("table {} {}, so a delta cannot complete it. Check "
-                           "--table, or run `deltaq reset {}` and load a new "
-                           "init",
-                           table, problem, subscriber.subscription));
 }
 
 absl::Status NotCreatedByUs(const Layout& layout) {
@@ -105,6 +104,9 @@ absl::Status ProbeThen(sql::Connection& db, const Layout& layout, bool is_new,
 absl::Status CreateOwnTable(sql::Connection& db, const TableEntry& entry,
                             const TableDemand& demand, const Layout& layout) {
   return ProbeThen(db, layout, true, [&]() -> absl::Status {
+    if (!layout.name.schema.empty()) {
+      DQ_TRY(db.dialect().CreateSchema(db, layout.name.schema));
+    }
     // The entries come first, so that no crash leaves a table without an owner.
     DQ_TRY(CreateColumnEntries(db));
     DQ_TRY(StoreAtomically(db, [&]() -> absl::Status {
@@ -132,7 +134,8 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
             db.dialect().Inspect(db, layout.Definition()));
   if (info.columns.empty()) {
     if (!demand.begins) {
-      return NeedsInit(subscriber, layout.name, "does not exist");
+      return LostTable(subscriber, wanted.source, layout.name,
+                       "does not exist");
     }
     DQ_TRY(CreateOwnTable(db, wanted, demand, layout));
     return ClaimedTable{wanted, true};
@@ -146,15 +149,28 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
       return NotCreatedByUs(layout);
     }
   }
-  DQ_TRY(CheckSameUse(layout.name, *entry, wanted));
+  DQ_TRY(CheckSameUse(db, layout.name, *entry, wanted));
   if (!demand.begins && entry->init != demand.init) {
-    return NeedsInit(subscriber, layout.name, "lacks the present init");
+    return LostTable(subscriber, wanted.source, layout.name,
+                     "lacks the present init");
   }
   DQ_TRY(CheckNoDefect(layout.name, info));
   return ClaimedTable{*entry, info.marked};
 }
 
 }  // namespace
+
+absl::Status LostTable(const Subscriber& subscriber, const std::string& source,
+                       const sql::TableName& table, std::string_view problem) {
+  return WithSourceToReload(
+      Error(
+          Reason::kCheckpointConflict,
+          fmt::format("table {0} {1}, so a delta cannot complete it. Check "
+                      "--table and --schema, or run `deltaq reset {2} --source "
+                      "{3}` and load again",
+                      table, problem, subscriber.subscription, source)),
+      source);
+}
 
 TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
                     const Layout& layout, RequestId init) {
@@ -201,7 +217,7 @@ absl::StatusOr<sql::TableInfo> RecheckTable(sql::Connection& db,
   const sql::Dialect& dialect = db.dialect();
   // Reading from the table takes the lock that holds off ALTER and DROP.
   DQ_TRY(db.Fetch(fmt::format("SELECT 1 FROM {} WHERE 1 = 0",
-                              db.Quote(layout.name)))
+                              QuoteTable(db, layout.name)))
              .status());
   DQ_ASSIGN(sql::TableInfo info, dialect.Inspect(db, layout.Definition()));
   if (!info.marked) {

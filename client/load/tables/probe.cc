@@ -101,11 +101,11 @@ std::string QuotedSample(const std::optional<std::string>& text) {
 class ColumnProbe {
  public:
   // `column` is the target's column, and `scratch` stands in for it.
-  ColumnProbe(sql::Connection& db, const std::string& scratch_table,
+  ColumnProbe(sql::Connection& db, const sql::TableName& scratch_table,
               const TableColumn& scratch, const Layout& layout,
               const TableColumn& column)
       : db_(db),
-        table_(db.Quote(scratch_table)),
+        table_(QuoteTable(db, scratch_table)),
         scratch_(scratch),
         layout_(layout),
         column_(column),
@@ -195,7 +195,7 @@ class ColumnProbe {
 absl::Status ProbeColumns(sql::Connection& db, const Layout& layout) {
   const std::map<std::string, TableColumn> columns = ColumnsByType(layout);
   // Several loaders may probe at once, so the name is random.
-  Layout scratch{.name = "deltaq_probe_" + RandomId().substr(0, 16)};
+  Layout scratch{.name = {"deltaq_probe_" + RandomId().substr(0, 16)}};
   for (const auto& [type, column] : columns) {
     scratch.columns.push_back(
         {{fmt::format("c{}", scratch.columns.size()), column.type}});
@@ -208,7 +208,7 @@ absl::Status ProbeColumns(sql::Connection& db, const Layout& layout) {
       status = ColumnProbe(db, scratch.name, *stand_in++, layout, column).Run();
     }
   }
-  status.Update(db.Run("DROP TABLE " + db.Quote(scratch.name)));
+  status.Update(db.Run("DROP TABLE " + QuoteTable(db, scratch.name)));
   return status;
 }
 

@@ -30,7 +30,7 @@ class RowByRowWriter final : public Writer {
         sums_.push_back(column);
       }
     }
-    const std::string table = db.Quote(layout.name);
+    const std::string table = QuoteTable(db, layout.name);
     update_ = fmt::format("UPDATE{} {} SET {} {}", on_conflict, table,
                           fmt::join(assignments, ", "), WhereKey(db, keys_));
     std::vector<std::string> selected;

@@ -16,17 +16,36 @@ namespace {
 // Another loader can get in the way once for each table that we create.
 constexpr int kSchemaAttempts = 5;
 
-absl::Status CheckDistinct(
+sql::TableName NameOf(const Destination& destination,
+                      const std::string& own_schema) {
+  return {destination.table,
+          destination.schema == own_schema ? "" : destination.schema};
+}
+
+absl::Status CheckDestinations(
+    const sql::Dialect& dialect, const std::string& own_schema,
     const std::map<std::string, Destination>& destinations) {
-  std::map<std::string, std::string> source_by_table;
+  std::map<std::pair<std::string, std::string>, std::string> source_by_table;
   for (const auto& [source, destination] : destinations) {
+    const sql::TableName name = NameOf(destination, own_schema);
+    // Only PostgreSQL tells "Items" from "items" for certain.
+    const bool ignores_case = dialect.product() != sql::Product::kPostgres;
     const auto [first, is_first] = source_by_table.emplace(
-        absl::AsciiStrToLower(destination.table), source);
+        std::pair(name.schema, ignores_case ? absl::AsciiStrToLower(name.table)
+                                            : name.table),
+        source);
+    if (!name.schema.empty() && !dialect.traits().reaches_other_schemas) {
+      return Error(Reason::kUnsupported,
+                   fmt::format("{} cannot have its own schema {}: only "
+                               "PostgreSQL takes one for each table. Give it "
+                               "another table with --table SOURCE=TABLE",
+                               source, name.schema));
+    }
     if (!is_first) {
       return Error(Reason::kInvalidArgument,
                    fmt::format("{} and {} cannot share table {}: give each "
                                "its own with --table SOURCE=TABLE",
-                               first->second, source, destination.table));
+                               first->second, source, name));
     }
   }
   return absl::OkStatus();
@@ -99,13 +118,19 @@ absl::StatusOr<TargetKind> SqlTarget::KindOf(const std::string& source) const {
 
 absl::Status SqlTarget::LayOutTables(const std::vector<TableDemand>& demands) {
   tables_.clear();
+  sql::NativeTypes native_types(*db_);
   for (const TableDemand& demand : demands) {
     const std::string& source = demand.view.source();
     DQ_ASSIGN(const Destination destination, DestinationOf(source));
     DQ_ASSIGN(SchemaPtr schema, SchemaOf(demand.view));
-    DQ_ASSIGN(Layout layout, LayoutOf(db_->dialect(), destination.table,
-                                      destination.kind, std::move(schema)));
-    DQ_TRY(UseNativeTypes(*db_, layout));
+    DQ_ASSIGN(Layout layout,
+              LayoutOf(db_->dialect(), NameOf(destination, own_schema_),
+                       destination.kind, std::move(schema)));
+    DQ_TRY(UseNativeTypes(native_types, layout));
+    if (!layout.name.schema.empty()) {
+      layout.owner =
+          options_.subscriber.system + " " + options_.subscriber.subscription;
+    }
     tables_.emplace(source, PreparedTable{demand, std::move(layout)});
   }
   return absl::OkStatus();
@@ -115,16 +140,26 @@ absl::Status SqlTarget::Connect() {
   if (db_) {
     return absl::OkStatus();
   }
-  DQ_TRY(CheckDistinct(options_.destinations));
   DQ_ASSIGN(auto db, sql::Open(options_.url, {.create = true}));
   has_connected_ = true;
   if (!options_.schema.empty()) {
     DQ_TRY(db->dialect().UseSchema(*db, options_.schema));
   }
+  own_schema_ = options_.schema;
+  if (db->dialect().traits().reaches_other_schemas) {
+    DQ_ASSIGN(own_schema_, db->dialect().CurrentSchema(*db));
+  }
+  DQ_TRY(CheckDestinations(db->dialect(), own_schema_, options_.destinations));
   db_ = std::move(db);
   prepared_.clear();
   return ChangeSchema([&]() -> absl::Status {
     DQ_TRY(CreateBookkeeping(*db_, options_.subscriber));
+    for (const auto& [source, destination] : options_.destinations) {
+      if (const auto name = NameOf(destination, own_schema_);
+          !name.schema.empty()) {
+        DQ_TRY(MakeRoomForEntry(*db_, name));
+      }
+    }
     return db_->dialect().traits().needs_probe ? ProbeRollback(*db_)
                                                : absl::OkStatus();
   });
@@ -405,10 +440,11 @@ absl::Status SqlTarget::Scan(
   for (const TableColumn& column : layout.columns) {
     selected.push_back(db_->dialect().SelectExactly(*db_, column));
   }
-  DQ_ASSIGN(const auto rows, db_->Query(fmt::format("SELECT {} FROM {}",
-                                                    fmt::join(selected, ", "),
-                                                    db_->Quote(layout.name)),
-                                        {}));
+  DQ_ASSIGN(
+      const auto rows,
+      db_->Query(fmt::format("SELECT {} FROM {}", fmt::join(selected, ", "),
+                             QuoteTable(*db_, layout.name)),
+                 {}));
   CanonicalRow row(layout.schema->size());
   while (true) {
     DQ_ASSIGN(const bool found, rows->Next());

@@ -26,8 +26,9 @@ struct Destination {
 
 struct SqlTargetOptions {
   std::string url;
-  // The schema of all tables, the loader's own included. If it is empty, the
-  // connection's current schema is used.
+  // The existing schema of the loader's own tables, and of each table whose
+  // destination names none. If it is empty, that is the connection's current
+  // one.
   std::string schema;
   Subscriber subscriber;
   // The keys are the names of DataSources.
@@ -106,6 +107,8 @@ class SqlTarget final : public Target {
 
   std::unique_ptr<sql::Connection> db_;
   bool has_connected_ = false;
+  // The schema of the loader's own tables, if it is known.
+  std::string own_schema_;
   // The views and the init that `tables_` were last prepared for.
   std::string prepared_;
   std::map<std::string, PreparedTable> tables_;

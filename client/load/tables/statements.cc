@@ -8,7 +8,8 @@ namespace deltaq::load {
 
 std::string InsertInto(const sql::Connection& db, const Layout& layout,
                        std::string_view modifier) {
-  return fmt::format("INSERT{} INTO {} ({})", modifier, db.Quote(layout.name),
+  return fmt::format("INSERT{} INTO {} ({})", modifier,
+                     QuoteTable(db, layout.name),
                      ColumnList(db, layout.columns));
 }
 
@@ -41,9 +42,10 @@ absl::Status DeleteEach(sql::Connection& db, const Layout& layout,
   for (size_t record = 0; record < keys.size(); ++record) {
     DQ_TRY(values.AddRecord(columns, keys, record));
   }
-  return db.ExecuteMany(fmt::format("DELETE FROM {} {}", db.Quote(layout.name),
-                                    WhereKey(db, columns)),
-                        columns.size(), values.parameters());
+  return db.ExecuteMany(
+      fmt::format("DELETE FROM {} {}", QuoteTable(db, layout.name),
+                  WhereKey(db, columns)),
+      columns.size(), values.parameters());
 }
 
 }  // namespace deltaq::load

@@ -52,7 +52,7 @@ class OddDatabase final : public sql::Connection {
 
 // Returns the probe's complaint about a table with one column, if it has one.
 std::string Complaint(OddDatabase db, std::string_view type, bool key) {
-  Layout layout{.name = "items"};
+  Layout layout{.name = {"items"}};
   layout.columns.push_back({{"ID", FieldType::Parse(type).value(), key}});
   const absl::Status status = ProbeColumns(db, layout);
   EXPECT_THAT(db.Fetch("SELECT name FROM sqlite_master").value(),

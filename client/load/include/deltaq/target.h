@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "deltaq/batch.h"
@@ -70,5 +71,11 @@ class Target {
   // be replaced by another one until it is committed.
   virtual bool FollowsChanges() const { return false; }
 };
+
+// A target that has lost the rows of a DataSource names it in its error, with
+// one call for each. Consumer::Reload of those DataSources mends the target.
+absl::Status WithSourceToReload(absl::Status error, const std::string& source);
+// Returns the DataSources that an error names in that way, if any.
+std::vector<std::string> SourcesToReload(const absl::Status& error);
 
 }  // namespace deltaq
