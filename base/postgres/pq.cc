@@ -145,7 +145,10 @@ Session::Session(pg_conn* connection) : connection_(connection) {
       this);
 }
 
-Session::~Session() { PQfinish(connection_); }
+Session::~Session() {
+  PQfreemem(copy_data_);
+  PQfinish(connection_);
+}
 
 Result Session::LastError() const {
   // This copies the connection's error message.
@@ -176,6 +179,10 @@ bool Session::StreamRows(const std::string& sql, Parameters parameters) {
                            arrays.values.data(), nullptr, nullptr,
                            static_cast<int>(Format::kText)) == 1 &&
          PQsetSingleRowMode(connection_) == 1;
+}
+
+bool Session::SendCommand(const std::string& command) {
+  return PQsendQuery(connection_, command.c_str()) == 1;
 }
 
 Result Session::Receive() { return Result(PQgetResult(connection_)); }
@@ -248,6 +255,30 @@ Session::Wait Session::AwaitResult(std::chrono::milliseconds silence) {
     }
   }
 }
+
+Session::Wait Session::ReceiveCopyData(std::chrono::milliseconds silence,
+                                       std::string_view& data) {
+  PQfreemem(std::exchange(copy_data_, nullptr));
+  while (true) {
+    const int size = PQgetCopyData(connection_, &copy_data_, /*async=*/1);
+    if (size > 0) {
+      data = {copy_data_, static_cast<size_t>(size)};
+      return Wait::kReady;
+    }
+    if (size < 0) {
+      return Wait::kFailed;
+    }
+    pollfd socket{PQsocket(connection_), POLLIN, 0};
+    if (poll(&socket, 1, static_cast<int>(silence.count())) == 0) {
+      return Wait::kSilent;
+    }
+    if (PQconsumeInput(connection_) == 0) {
+      return Wait::kFailed;
+    }
+  }
+}
+
+bool Session::Flush() { return PQflush(connection_) == 0; }
 
 bool Session::HasUnreadInput() const {
   pollfd socket{PQsocket(connection_), POLLIN, 0};

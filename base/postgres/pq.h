@@ -120,6 +120,9 @@ class Session {
   // Starts one statement. Receive then returns each row as a result of its own,
   // followed by kDone or kError, and then kEnd.
   [[nodiscard]] bool StreamRows(const std::string& sql, Parameters parameters);
+  // Starts a statement in the simple protocol, the only one that a replication
+  // connection has.
+  [[nodiscard]] bool SendCommand(const std::string& command);
   // Waits for the next result.
   Result Receive();
   // Discards results up to kEnd, or up to the start of a copy.
@@ -149,6 +152,14 @@ class Session {
   enum class Wait : uint8_t { kReady, kSilent, kFailed };
   Wait AwaitResult(std::chrono::milliseconds silence);
 
+  // Waits for the next message of a copy from the server. `data` lasts until
+  // the next call. kFailed also means that the copy has ended: Receive tells
+  // how.
+  Wait ReceiveCopyData(std::chrono::milliseconds silence,
+                       std::string_view& data);
+  // Sends what SendCopyData has buffered.
+  [[nodiscard]] bool Flush();
+
   // Returns whether the server has sent something or hung up. Never blocks.
   bool HasUnreadInput() const;
 
@@ -158,6 +169,8 @@ class Session {
 
   pg_conn* const connection_;
   std::function<void(std::string_view)> notice_handler_;
+  // What ReceiveCopyData last returned. libpq has allocated it.
+  char* copy_data_ = nullptr;
 };
 
 }  // namespace deltaq::pq

@@ -286,7 +286,7 @@ std::string ReportTables(Turn& turn, const SourceReport& report) {
   }
   std::vector<std::string> dropped;
   for (const auto& [name, table] : turn.tables()) {
-    if (table.memo.status() == TableMemo::STATUS_GONE &&
+    if (!table.is_followed() && context.pipeline.Includes(name) &&
         !report.left_out.contains(name)) {
       dropped.push_back(name.ToString());
       context.NoticeOnce(

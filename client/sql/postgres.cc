@@ -6,6 +6,7 @@
 #include "client/sql/declared_type.h"
 #include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
+#include "client/sql/postgres_session.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -56,13 +57,6 @@ std::string PgTypeName(uint32_t type, int modifier) {
     return fmt::format("{}({})", known->second, size);
   }
   return std::string(known->second);
-}
-
-absl::Status PgError(const pq::Session& session, const pq::Result& error) {
-  return DatabaseError(
-      session.is_lost() ? Trouble::kLost : TroubleOf(error.sqlstate()),
-      fmt::format("PostgreSQL: {}{}{}", error.message(),
-                  error.detail().empty() ? "" : ". ", error.detail()));
 }
 
 // Parameters as the text that libpq sends.
@@ -153,7 +147,7 @@ class PgRows final : public Rows {
     }
     session_.DiscardResults();
     return row_.kind() == PgKind::kDone ? absl::OkStatus()
-                                        : PgError(session_, row_);
+                                        : PostgresError(session_, row_);
   }
 
   pq::Session& session_;
@@ -185,7 +179,7 @@ class PgCopy final : public Copy {
     open_ = false;
     const pq::Result result = session_.EndCopy(failure);
     return result.kind() == PgKind::kDone ? absl::OkStatus()
-                                          : PgError(session_, result);
+                                          : PostgresError(session_, result);
   }
 
   pq::Session& session_;
@@ -223,7 +217,7 @@ class PgConnection final : public Connection {
       std::string_view statement, const Parameters& parameters) override {
     DQ_ASSIGN(const auto values, PgParameters::Of(parameters));
     if (!session_->StreamRows(std::string(statement), values.get())) {
-      return PgError(*session_, session_->LastError());
+      return PostgresError(*session_, session_->LastError());
     }
     auto rows = std::make_unique<PgRows>(*session_);
     DQ_TRY(rows->Start());
@@ -260,7 +254,7 @@ class PgConnection final : public Connection {
     DQ_ASSIGN(const auto values, PgParameters::Of(parameters));
     pq::Result result = session_->Execute(std::string(statement), values.get());
     if (result.kind() != PgKind::kDone && result.kind() != PgKind::kCopy) {
-      return PgError(*session_, result);
+      return PostgresError(*session_, result);
     }
     return result;
   }
@@ -270,7 +264,17 @@ class PgConnection final : public Connection {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Connection>> OpenPostgres(std::string_view url) {
+absl::Status PostgresError(const pq::Session& session,
+                           const pq::Result& error) {
+  return DatabaseError(
+      session.is_lost() ? Trouble::kLost : TroubleOf(error.sqlstate()),
+      fmt::format("PostgreSQL: {}{}{}", error.message(),
+                  error.detail().empty() ? "" : ". ", error.detail()));
+}
+
+absl::StatusOr<std::unique_ptr<pq::Session>> ConnectToPostgres(
+    std::string_view url,
+    std::initializer_list<pq::Session::Option> overrides) {
   const std::string text(url);
   if (!pq::IsValidUrl(text)) {
     return Error(Reason::kInvalidArgument,
@@ -279,16 +283,22 @@ absl::StatusOr<std::unique_ptr<Connection>> OpenPostgres(std::string_view url) {
                              WithoutPassword(url)));
   }
   // Keepalives end the wait for a host that has vanished.
-  auto session =
-      pq::Session::Connect(text, {{"fallback_application_name", "deltaq"},
-                                  {"connect_timeout", "30"},
-                                  {"keepalives_idle", "30"},
-                                  {"keepalives_interval", "10"},
-                                  {"keepalives_count", "3"}});
+  auto session = pq::Session::Connect(text,
+                                      {{"fallback_application_name", "deltaq"},
+                                       {"connect_timeout", "30"},
+                                       {"keepalives_idle", "30"},
+                                       {"keepalives_interval", "10"},
+                                       {"keepalives_count", "3"}},
+                                      overrides);
   if (!session.ok()) {
     return CannotConnect(url, MessageOf(session.status()));
   }
-  auto connection = std::make_unique<PgConnection>(*std::move(session));
+  return session;
+}
+
+absl::StatusOr<std::unique_ptr<Connection>> OpenPostgres(std::string_view url) {
+  DQ_ASSIGN(std::unique_ptr<pq::Session> session, ConnectToPostgres(url));
+  auto connection = std::make_unique<PgConnection>(std::move(session));
   DQ_TRY(PostgresDialect().SetUpSession(*connection));
   return connection;
 }

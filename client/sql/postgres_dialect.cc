@@ -4,6 +4,7 @@
 #include "client/sql/drivers.h"
 #include "client/sql/native_types.h"
 #include "client/sql/postgres_dependents.h"
+#include "client/sql/postgres_session.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -35,16 +36,7 @@ class Postgres final : public Dialect {
                      .repeatable_read_is_snapshot = true}}) {}
 
   absl::Status SetUpSession(Connection& db) const override {
-    return db
-        .Fetch(
-            "SELECT set_config('TimeZone', 'UTC', false),"
-            " set_config('client_encoding', 'UTF8', false),"
-            " set_config('DateStyle', 'ISO, YMD', false),"
-            " set_config('IntervalStyle', 'postgres', false),"
-            " set_config('extra_float_digits', '3', false),"
-            " set_config('bytea_output', 'hex', false),"
-            " set_config('standard_conforming_strings', 'on', false)")
-        .status();
+    return db.Fetch(kPostgresSpellings).status();
   }
 
   // A table that is rewritten, truncated or created after a transaction began
