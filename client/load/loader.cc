@@ -273,14 +273,19 @@ absl::Status Loader::LoadRequests(bool follow) {
     open.mode = v1::REQUEST_MODE_INIT_NO_DATA;
   }
   open.wait = follow ? absl::InfiniteDuration() : absl::ZeroDuration();
+  // Those of the request before, which the server need not send again.
+  SourceViews known_views;
   while (true) {
     open.checkpoint = init_is_due ? std::nullopt : checkpoint_;
-    const auto opened = consumer_.Open(open);
+    auto opened = consumer_.Open(open);
     if (ReasonOf(opened.status()) == Reason::kCheckpointConflict) {
       return LostRace();  // Settle will say which conflict.
     }
     DQ_TRY(opened.status());
-    const std::optional<v1::Request>& request = *opened;
+    std::optional<v1::Request>& request = *opened;
+    if (request && request->sources().empty()) {
+      request->mutable_sources()->Swap(&known_views);
+    }
     if (init_is_due != (request && !request->has_start())) {
       return LostRace();
     }
@@ -301,6 +306,10 @@ absl::Status Loader::LoadRequests(bool follow) {
     }
     if (!follow && !is_behind) {
       return absl::OkStatus();
+    }
+    if (request) {
+      open.known_request = RequestId{request->id()};
+      known_views.Swap(request->mutable_sources());
     }
     init_is_due = false;
     open.mode = v1::REQUEST_MODE_UNSPECIFIED;

@@ -29,6 +29,7 @@ v1::OpenRequest OpenRequestFor(const OpenOptions& options) {
   request.set_max_luws(options.max_luws);
   request.set_max_records(options.max_records);
   request.set_accepts_changes(options.accepts_changes);
+  request.set_known_request(Number(options.known_request));
   for (const auto& [source, ranges] : options.selections) {
     if (ranges.empty()) {
       continue;

@@ -188,9 +188,9 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(
     source = *found;
     const Holders holders = FindHolders(catalog)[request.source()];
     for (const std::string& name : holders.subscriptions) {
-      const stored::Pointer& pointer = catalog.subscribers.at(name).pointer;
-      if (FindConfirmedView(pointer, *source.definition) != nullptr) {
-        pointers[name] = Position{pointer.position()};
+      const Subscriber& subscriber = catalog.subscribers.at(name);
+      if (FindConfirmedView(subscriber, *source.definition) != nullptr) {
+        pointers[name] = Position{subscriber.pointer.position()};
       }
     }
     return absl::OkStatus();

@@ -212,7 +212,7 @@ class SourceChange {
     return absl::OkStatus();
   }
 
-  absl::Status CheckSurvives(const stored::Pointer& pointer,
+  absl::Status CheckSurvives(const Subscriber& subscriber,
                              const SubscribedSource& subscribed,
                              const Source& source) const {
     // A listed field may be hidden. It is then left out.
@@ -220,7 +220,7 @@ class SourceChange {
     without_list.fields.clear();
     DQ_TRY(CheckSubscribed(without_list, *definition_.schema(),
                            *definition_.process, wanted_.keep_state));
-    return CheckCanFollowChange(pointer, subscribed, source);
+    return CheckCanFollowChange(subscriber, subscribed, source);
   }
 
   absl::Status FollowInSubscriptions(const Source& source) {
@@ -234,7 +234,7 @@ class SourceChange {
       }
       absl::Status status = FollowRenamesAndDrops(*subscribed);
       if (status.ok()) {
-        status = CheckSurvives(subscriber.pointer, *subscribed, source);
+        status = CheckSurvives(subscriber, *subscribed, source);
       }
       if (!status.ok()) {
         return Error(

@@ -147,8 +147,8 @@ absl::StatusOr<v1::ListSubscriptionsResponse> ListSubscriptions(
 
 absl::StatusOr<v1::ListRequestsResponse> ListRequests(
     System& system, const v1::ListRequestsRequest& request) {
-  DQ_ASSIGN(const auto subscriber,
-            system.FindSubscriber(request.subscription()));
+  DQ_ASSIGN(const auto subscriber, system.FindSubscriber(request.subscription(),
+                                                         CopiedSources::kBusy));
   const stored::Pointer& pointer = subscriber.pointer;
   const SubscriptionId id{pointer.id()};
   DQ_ASSIGN(const auto first,

@@ -45,19 +45,20 @@ absl::Status CheckSubscription(const Subscription& subscription,
 
 // Whether an alteration without data concerns this DataSource. It must not
 // cancel what is due for another reason, such as the reload after a refill.
-bool GoesWithoutData(const stored::Pointer& pointer,
+bool GoesWithoutData(const Subscriber& subscriber,
                      const SubscribedSource& wanted, const Source& source) {
-  const auto confirmed = pointer.views().find(wanted.source);
+  const stored::Pointer& pointer = subscriber.pointer;
+  const auto confirmed = subscriber.views.find(wanted.source);
   const auto earlier = pointer.instructions().find(wanted.source);
   const bool is_retry =
       earlier != pointer.instructions().end() &&
       earlier->second.without_data_version() == source.definition->version();
-  if (is_retry || confirmed == pointer.views().end() ||
-      !CheckCanFollowChange(pointer, wanted, source).ok()) {
+  if (is_retry || confirmed == subscriber.views.end() ||
+      !CheckCanFollowChange(subscriber, wanted, source).ok()) {
     return true;
   }
-  return confirmed->second.source_id() == Number(source.definition->id) &&
-         FromStored(confirmed->second.subscribed()) != wanted;
+  return confirmed->second->source_id() == Number(source.definition->id) &&
+         FromStored(confirmed->second->subscribed()) != wanted;
 }
 
 // Has the next change request move no rows, or takes such an instruction back.
@@ -69,7 +70,8 @@ absl::Status SetWithoutData(const Subscription& subscription, bool without_data,
         for (const SubscribedSource& wanted : subscription.sources) {
           const Source& source = *transaction.sources.Find(wanted.source);
           const auto earlier = pointer.instructions().find(wanted.source);
-          if (without_data && GoesWithoutData(pointer, wanted, source)) {
+          if (without_data &&
+              GoesWithoutData(transitions.subscriber(), wanted, source)) {
             transitions.Instruct(wanted.source)
                 .set_without_data_version(source.definition->version());
           } else if (earlier != pointer.instructions().end() &&
@@ -138,7 +140,7 @@ absl::StatusOr<v1::AlterSubscriptionResponse> AlterSubscription(
     DQ_TRY(SetWithoutData(subscription, request.without_data(), transaction));
     const Subscriber& altered = *transaction.subscribers.Find(name);
     for (const SubscribedSource& wanted : subscription.sources) {
-      DQ_TRY(CheckCanFollowChange(altered.pointer, wanted,
+      DQ_TRY(CheckCanFollowChange(altered, wanted,
                                   *transaction.sources.Find(wanted.source)));
     }
     return absl::OkStatus();

@@ -43,9 +43,40 @@ Message TakePartner(ByName<Message>& all, const std::string& name,
   return std::move(node.mapped());
 }
 
+absl::Status LoadViews(storage::ClaimedStore& store, Subscriber& subscriber) {
+  return LoadEach<stored::ConfirmedView>(
+      store, keys::ConfirmedViews(SubscriptionId{subscriber.pointer.id()}),
+      [&](std::string source, stored::ConfirmedView view) {
+        subscriber.views[std::move(source)] =
+            std::make_shared<const stored::ConfirmedView>(std::move(view));
+        return absl::OkStatus();
+      });
+}
+
+std::set<std::string> BusySources(const Subscriber& subscriber,
+                                  const ByName<Source>& sources) {
+  std::set<std::string> names;
+  for (const SubscribedSource& wanted : subscriber.subscription->sources) {
+    const auto source = sources.find(wanted.source);
+    if (source == sources.end() ||
+        source->second.queue.head() > subscriber.pointer.position()) {
+      names.insert(wanted.source);
+    }
+  }
+  for (const stored::Request* request : LiveRequests(subscriber.pointer)) {
+    for (const stored::Request::Part& part : request->parts()) {
+      names.insert(part.subscribed().source());
+    }
+  }
+  return names;
+}
+
 absl::Status CheckComplete(const Catalog& catalog,
                            std::set<std::string> holes) {
   for (const auto& [name, subscriber] : catalog.subscribers) {
+    if (subscriber.views.size() != subscriber.pointer.separate_views()) {
+      holes.insert(name);
+    }
     for (const std::string& source : subscriber.SourceNames()) {
       if (!catalog.sources.contains(source)) {
         holes.insert(source);
@@ -95,7 +126,7 @@ std::set<std::string> Subscriber::UsedSources() const {
   for (const SubscribedSource& subscribed : subscription->sources) {
     names.insert(subscribed.source);
   }
-  for (const auto& [source, view] : pointer.views()) {
+  for (const auto& [source, view] : views) {
     names.insert(source);
   }
   for (const stored::Request* request : LiveRequests(pointer)) {
@@ -131,10 +162,12 @@ absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store,
   DQ_TRY(LoadEach<stored::Subscription>(
       store, keys::kSubscriptions,
       [&](const std::string& name, const stored::Subscription& stored) {
-        catalog.subscribers[name] = {
+        Subscriber& subscriber = catalog.subscribers[name] = {
             std::make_shared<const Subscription>(FromStored(stored)),
             TakePartner(pointers, name, holes)};
-        return absl::OkStatus();
+        return subscriber.pointer.separate_views() == 0
+                   ? absl::OkStatus()
+                   : LoadViews(store, subscriber);
       }));
   for (const auto& [name, queue] : queues) {
     holes.insert(name);
@@ -172,10 +205,12 @@ absl::StatusOr<const Subscriber*> Catalog::FindSubscriber(
 }
 
 absl::StatusOr<SubscriberWithSources> Catalog::CopySubscriber(
-    const std::string& name) const {
+    const std::string& name, CopiedSources which) const {
   DQ_ASSIGN(const Subscriber* subscriber, FindSubscriber(name));
   SubscriberWithSources copy{*subscriber, {}, Position{system.head()}};
-  for (const std::string& used : subscriber->UsedSources()) {
+  for (const std::string& used : which == CopiedSources::kAll
+                                     ? subscriber->UsedSources()
+                                     : BusySources(*subscriber, sources)) {
     DQ_ASSIGN(const Source* source, FindSource(used));
     copy.sources.emplace_hint(copy.sources.end(), used, *source);
   }

@@ -46,6 +46,17 @@ struct Subscriber {
 
   std::shared_ptr<const Subscription> subscription;
   stored::Pointer pointer;
+  // What the consumer has confirmed, by DataSource. It is empty without an
+  // init. A request changes few of them, so each is stored by itself.
+  ByName<std::shared_ptr<const stored::ConfirmedView>> views;
+};
+
+// Which of a subscriber's DataSources are copied with it.
+enum class CopiedSources : uint8_t {
+  kAll,
+  // Those of its requests, and those with LUWs after its pointer. Copying a
+  // thousand idle ones would be most of a small delta's work.
+  kBusy,
 };
 
 // A subscriber, the DataSources that it uses, and the source system's head, all
@@ -73,7 +84,7 @@ struct Catalog {
   absl::StatusOr<const Subscriber*> FindSubscriber(
       const std::string& name) const;
   absl::StatusOr<SubscriberWithSources> CopySubscriber(
-      const std::string& name) const;
+      const std::string& name, CopiedSources which = CopiedSources::kAll) const;
 
   stored::System system;
   ByName<Source> sources;

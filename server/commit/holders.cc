@@ -26,7 +26,8 @@ std::set<std::string> WholeQueuesOf(const Subscriber& subscriber,
     }
   }
   for (const SubscribedSource& wanted : subscriber.subscription->sources) {
-    if (NeedsWholeQueue(pointer, wanted, catalog.sources.at(wanted.source))) {
+    if (NeedsWholeQueue(subscriber, wanted,
+                        catalog.sources.at(wanted.source))) {
       names.insert(wanted.source);
     }
   }
@@ -48,7 +49,8 @@ void Holders::Add(const Subscriber& subscriber, const Source& source,
     slowest = subscriber.name();
     confirmed.position = position;
     const stored::ConfirmedView* view =
-        from_start ? nullptr : FindConfirmedView(pointer, *source.definition);
+        from_start ? nullptr
+                   : FindConfirmedView(subscriber, *source.definition);
     totals = view == nullptr ? stored::Totals() : view->totals();
   }
   confirmed.time =

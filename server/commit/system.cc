@@ -41,9 +41,10 @@ absl::StatusOr<Source> System::FindSource(const std::string& name) {
 }
 
 absl::StatusOr<SubscriberWithSources> System::FindSubscriber(
-    const std::string& name) {
-  return ReadCatalog(
-      [&](const Catalog& catalog) { return catalog.CopySubscriber(name); });
+    const std::string& name, CopiedSources which) {
+  return ReadCatalog([&](const Catalog& catalog) {
+    return catalog.CopySubscriber(name, which);
+  });
 }
 
 absl::Status System::Change(std::function<absl::Status(Transaction&)> apply) {

@@ -40,7 +40,8 @@ class System : public std::enable_shared_from_this<System> {
   }
   // These return copies from the catalog.
   absl::StatusOr<Source> FindSource(const std::string& name);
-  absl::StatusOr<SubscriberWithSources> FindSubscriber(const std::string& name);
+  absl::StatusOr<SubscriberWithSources> FindSubscriber(
+      const std::string& name, CopiedSources which = CopiedSources::kAll);
 
   // These run an Operation, and block until it is committed.
   absl::Status Change(std::function<absl::Status(Transaction&)> apply);

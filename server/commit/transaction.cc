@@ -42,6 +42,28 @@ void WriteDefinitions(const Overlay<Value>& overlay,
   }
 }
 
+// Writes the confirmed views that a subscriber has gained, replaced or lost.
+void WriteViews(const Subscriber& before, const Subscriber& after,
+                storage::WriteBatch& out) {
+  const auto key = [](const Subscriber& owner, const std::string& source) {
+    return keys::ConfirmedViews(SubscriptionId{owner.pointer.id()}) + source;
+  };
+  if (before.views == after.views) {
+    return;
+  }
+  for (const auto& [source, view] : before.views) {
+    if (!after.views.contains(source)) {
+      out.Delete(key(before, source));
+    }
+  }
+  for (const auto& [source, view] : after.views) {
+    const auto earlier = before.views.find(source);
+    if (earlier == before.views.end() || earlier->second != view) {
+      out.Put(key(after, source), view->SerializeAsString());
+    }
+  }
+}
+
 }  // namespace
 
 Transaction::Transaction(const Catalog& catalog, const Limits& limits,
@@ -223,6 +245,12 @@ void Transaction::SealCatalog() {
                    &Subscriber::subscription, batch_);
   WriteChanges(sources, keys::kQueues, &Source::queue, batch_);
   WriteChanges(subscribers, keys::kPointers, &Subscriber::pointer, batch_);
+  const Subscriber nobody;
+  for (const auto& [name, subscriber] : subscribers.changes()) {
+    const auto before = catalog_.subscribers.find(name);
+    WriteViews(before == catalog_.subscribers.end() ? nobody : before->second,
+               subscriber ? *subscriber : nobody, batch_);
+  }
   WriteChanges(confirmations, keys::kConfirmations, std::identity(), batch_);
   WriteChanges(extractors, keys::kExtractors, std::identity(), batch_);
 }

@@ -74,6 +74,24 @@ bool UpgradePointer(const Catalog& catalog, Subscriber& subscriber) {
   return upgraded;
 }
 
+// Moves the views out of a pointer, to keys of their own. Returns whether it
+// had any.
+bool SeparateViews(Subscriber& subscriber, storage::WriteBatch& out) {
+  stored::Pointer& pointer = subscriber.pointer;
+  if (pointer.views().empty()) {
+    return false;
+  }
+  for (const auto& [source, view] : pointer.views()) {
+    out.Put(keys::ConfirmedViews(SubscriptionId{pointer.id()}) + source,
+            view.SerializeAsString());
+    subscriber.views[source] =
+        std::make_shared<const stored::ConfirmedView>(view);
+  }
+  pointer.clear_views();
+  pointer.set_separate_views(static_cast<uint32_t>(subscriber.views.size()));
+  return true;
+}
+
 }  // namespace
 
 absl::Status UpgradeCatalog(storage::ClaimedStore& store, size_t step_bytes,
@@ -91,7 +109,8 @@ absl::Status UpgradeCatalog(storage::ClaimedStore& store, size_t step_bytes,
   }
 
   for (auto& [name, subscriber] : catalog.subscribers) {
-    if (UpgradePointer(catalog, subscriber)) {
+    const bool upgraded = UpgradePointer(catalog, subscriber);
+    if (SeparateViews(subscriber, out) || upgraded) {
       out.Put(keys::Named(keys::kPointers, name),
               subscriber.pointer.SerializeAsString());
     }

@@ -160,15 +160,15 @@ class ViewComparison {
 };
 
 // What the change would be if no operator had asked for anything else.
-std::optional<stored::ViewChange> UsualChange(const stored::Pointer& pointer,
+std::optional<stored::ViewChange> UsualChange(const Subscriber& subscriber,
                                               const SubscribedSource& wanted,
                                               const Source& source) {
   const Definition& definition = *source.definition;
-  const auto found = pointer.views().find(wanted.source);
-  if (found == pointer.views().end()) {
+  const auto found = subscriber.views.find(wanted.source);
+  if (found == subscriber.views.end()) {
     return ReplaceRows({});
   }
-  const stored::ConfirmedView& confirmed = found->second;
+  const stored::ConfirmedView& confirmed = *found->second;
   if (confirmed.schema_version() == definition.version() &&
       FromStored(confirmed.subscribed()) == wanted) {
     return std::nullopt;
@@ -185,23 +185,24 @@ std::optional<stored::ViewChange> UsualChange(const stored::Pointer& pointer,
 
 }  // namespace
 
-const stored::ConfirmedView* FindConfirmedView(const stored::Pointer& pointer,
+const stored::ConfirmedView* FindConfirmedView(const Subscriber& subscriber,
                                                const Definition& definition) {
-  const auto found = pointer.views().find(definition.name());
-  return found != pointer.views().end() &&
-                 found->second.source_id() == Number(definition.id)
-             ? &found->second
+  const auto found = subscriber.views.find(definition.name());
+  return found != subscriber.views.end() &&
+                 found->second->source_id() == Number(definition.id)
+             ? found->second.get()
              : nullptr;
 }
 
-std::optional<stored::ViewChange> ChangeOfView(const stored::Pointer& pointer,
+std::optional<stored::ViewChange> ChangeOfView(const Subscriber& subscriber,
                                                const SubscribedSource& wanted,
                                                const Source& source) {
+  const stored::Pointer& pointer = subscriber.pointer;
   if (pointer.init() == 0) {
     return std::nullopt;
   }
   std::optional<stored::ViewChange> change =
-      UsualChange(pointer, wanted, source);
+      UsualChange(subscriber, wanted, source);
   const auto found = pointer.instructions().find(wanted.source);
   if (found == pointer.instructions().end()) {
     return change;
@@ -219,18 +220,18 @@ std::optional<stored::ViewChange> ChangeOfView(const stored::Pointer& pointer,
   return change;
 }
 
-bool NeedsWholeQueue(const stored::Pointer& pointer,
+bool NeedsWholeQueue(const Subscriber& subscriber,
                      const SubscribedSource& wanted, const Source& source) {
   if (source.definition->source.keep_state) {
     return false;
   }
-  const auto change = ChangeOfView(pointer, wanted, source);
+  const auto change = ChangeOfView(subscriber, wanted, source);
   return change && change->replaces_rows();
 }
 
 std::vector<std::string> RemovedSources(const Subscriber& subscriber) {
   std::set<std::string> removed;
-  for (const auto& [name, view] : subscriber.pointer.views()) {
+  for (const auto& [name, view] : subscriber.views) {
     removed.insert(name);
   }
   for (const SubscribedSource& wanted : subscriber.subscription->sources) {
@@ -243,12 +244,30 @@ std::vector<std::string> ChangedSources(
     const SubscriberWithSources& subscriber) {
   std::vector<std::string> changed = RemovedSources(subscriber);
   for (const SubscribedSource& wanted : subscriber.subscription->sources) {
-    if (ChangeOfView(subscriber.pointer, wanted,
+    if (ChangeOfView(subscriber, wanted,
                      subscriber.sources.at(wanted.source))) {
       changed.push_back(wanted.source);
     }
   }
   return changed;
+}
+
+bool IsSteady(const Subscriber& subscriber, const ByName<Source>& sources) {
+  const std::vector<SubscribedSource>& all = subscriber.subscription->sources;
+  if (subscriber.views.size() != all.size() ||
+      !subscriber.pointer.instructions().empty()) {
+    return false;
+  }
+  uint32_t place = 0;
+  return std::ranges::all_of(all, [&](const SubscribedSource& wanted) {
+    const Source& source = sources.at(wanted.source);
+    const auto* view = FindConfirmedView(subscriber, *source.definition);
+    return view != nullptr && view->place() == ++place &&
+           view->schema_version() == source.definition->version() &&
+           view->has_state() == source.has_state() &&
+           !source.queue.rereading() &&
+           FromStored(view->subscribed()) == wanted;
+  });
 }
 
 bool ReadsQueue(const stored::Request::Part& part) {

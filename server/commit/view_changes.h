@@ -13,17 +13,17 @@
 namespace deltaq::server {
 
 // Returns what the consumer holds of the DataSource's present content, or null.
-const stored::ConfirmedView* FindConfirmedView(const stored::Pointer& pointer,
+const stored::ConfirmedView* FindConfirmedView(const Subscriber& subscriber,
                                                const Definition& definition);
 
 // Returns what the next request must do for one subscribed DataSource beside
 // delivering its delta, or nullopt if that is nothing or an init is due.
-std::optional<stored::ViewChange> ChangeOfView(const stored::Pointer& pointer,
+std::optional<stored::ViewChange> ChangeOfView(const Subscriber& subscriber,
                                                const SubscribedSource& wanted,
                                                const Source& source);
 
 // Whether that change reads the DataSource's queue from its very start.
-bool NeedsWholeQueue(const stored::Pointer& pointer,
+bool NeedsWholeQueue(const Subscriber& subscriber,
                      const SubscribedSource& wanted, const Source& source);
 
 // The DataSources that the consumer holds and the subscription no longer has.
@@ -32,6 +32,10 @@ std::vector<std::string> RemovedSources(const Subscriber& subscriber);
 // Those, and the DataSources whose views have changed.
 std::vector<std::string> ChangedSources(
     const SubscriberWithSources& subscriber);
+
+// Whether a delta may open, and would have exactly the confirmed views. It then
+// has nothing to do with the DataSources that have no new records.
+bool IsSteady(const Subscriber& subscriber, const ByName<Source>& sources);
 
 // Whether a request's part reads records from the queue.
 bool ReadsQueue(const stored::Request::Part& part);

@@ -94,30 +94,46 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
                    "only a full request takes further selections; the others "
                    "have their subscription's");
     }
-    DQ_ASSIGN(subscriber_, system_->FindSubscriber(call_.subscription()));
-    const auto opening = Decide(subscriber_.pointer, subscriber_.head);
-    if (opening.ok()) {
-      mode_ = opening->mode;
-    }
-    absl::Status status = opening.status();
-    if (mode_ != stored::Request::MODE_UNSPECIFIED) {
-      status = CheckNoneIsHeld([this](const std::string& name) {
-        return &subscriber_.sources.at(name);
-      });
-    }
-    if (status.ok() && mode_ == stored::Request::DELTA) {
-      changes_ = !ChangedSources(subscriber_).empty();
-      if (changes_) {
-        status = CheckAcceptsChanges(call_);
-      } else {
-        DQ_ASSIGN(request_, PlanDelta(system_->store(), subscriber_, call_));
-      }
-    }
+    DQ_TRY(system_->ReadCatalog(
+        [this](const Catalog& catalog) { return CopySubscriber(catalog); }));
+    absl::Status status = PlanRequest();
     // Only the owner knows that there is nothing new, or that a call must fail.
     if (!status.ok() || finds_nothing_new()) {
       DQ_TRY(system_->store().CheckClaim());
     }
     return status;
+  }
+
+  absl::Status CopySubscriber(const Catalog& catalog) {
+    DQ_ASSIGN(const Subscriber* found,
+              catalog.FindSubscriber(call_.subscription()));
+    steady_ = IsSteady(*found, catalog.sources);
+    DQ_ASSIGN(subscriber_,
+              catalog.CopySubscriber(
+                  call_.subscription(),
+                  steady_ ? CopiedSources::kBusy : CopiedSources::kAll));
+    return absl::OkStatus();
+  }
+
+  absl::Status PlanRequest() {
+    DQ_ASSIGN(const Opening opening,
+              Decide(subscriber_.pointer, subscriber_.head));
+    mode_ = opening.mode;
+    if (opening.kind == Opening::Kind::kNew && !steady_) {
+      DQ_TRY(CheckNoneIsHeld([this](const std::string& name) {
+        return &subscriber_.sources.at(name);
+      }));
+    }
+    if (mode_ != stored::Request::DELTA) {
+      return absl::OkStatus();
+    }
+    changes_ = !steady_ && !ChangedSources(subscriber_).empty();
+    if (changes_) {
+      return CheckAcceptsChanges(call_);
+    }
+    DQ_ASSIGN(request_,
+              PlanDelta(system_->store(), subscriber_, call_, steady_));
+    return absl::OkStatus();
   }
 
   absl::Status Apply(Transaction& transaction) {
@@ -138,7 +154,8 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     if (opening.mode != mode_ ||
         subscriber->subscription != subscriber_.subscription ||
         (!at_head() && (pointer.init() != request_->init() ||
-                        pointer.position() != request_->start()))) {
+                        pointer.position() != request_->start())) ||
+        (steady_ && !at_head() && subscriber->views != subscriber_.views)) {
       return ChangedMeanwhile();
     }
     DQ_TRY(CheckNoneIsHeld([&transaction](const std::string& name) {
@@ -240,7 +257,8 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       CopyState(system_, std::move(subscriber_), *std::move(request_),
                 std::move(staging_), reply_);
     } else {
-      reply_(ReportOpened(*system_, call_.subscription(), *request_));
+      reply_(ReportOpened(*system_, call_.subscription(), *request_,
+                          RequestId{call_.known_request()}));
     }
   }
 
@@ -250,6 +268,8 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
   Staging staging_;
 
   SubscriberWithSources subscriber_;
+  // See IsSteady. Then `subscriber_` has only its busy DataSources.
+  bool steady_ = false;
   // The mode of the new request that the first decision foresaw, if any.
   stored::Request::Mode mode_ = stored::Request::MODE_UNSPECIFIED;
   // That delta is a change request.

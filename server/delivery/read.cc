@@ -216,7 +216,8 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
                                                const v1::ReadRequest& request) {
   auto reader = std::make_unique<Delivery::Reader>();
   reader->system = system.shared_from_this();
-  DQ_ASSIGN(reader->subscriber, system.FindSubscriber(request.subscription()));
+  DQ_ASSIGN(reader->subscriber, system.FindSubscriber(request.subscription(),
+                                                      CopiedSources::kBusy));
   const RequestId id{request.request()};
   const auto found =
       FindRequest(reader->subscriber.pointer, id, request.attempt());

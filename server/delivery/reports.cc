@@ -71,6 +71,33 @@ absl::StatusOr<v1::SourceView> ReportView(const Definition& definition,
   return report;
 }
 
+// Returns a part without records for each view, in the order of delivery.
+google::protobuf::RepeatedPtrField<stored::Request::Part> PartsOfConfirmedViews(
+    const Subscriber& subscriber) {
+  std::vector<const stored::ConfirmedView*> views;
+  for (const auto& [source, view] : subscriber.views) {
+    views.push_back(view.get());
+  }
+  std::ranges::sort(views, {}, &stored::ConfirmedView::place);
+  google::protobuf::RepeatedPtrField<stored::Request::Part> parts;
+  for (const stored::ConfirmedView* view : views) {
+    stored::Request::Part& part = *parts.Add();
+    *part.mutable_subscribed() = view->subscribed();
+    part.set_schema_version(view->schema_version());
+    part.set_has_state(view->has_state());
+  }
+  return parts;
+}
+
+// Whether `request` is open, and `known` is the last confirmed one. A change
+// request does not count, because its views also carry the changes.
+bool Follows(const stored::Pointer& pointer, const stored::Request& request,
+             RequestId known) {
+  return pointer.open().id() == request.id() &&
+         pointer.last_confirmed().id() == Number(known) &&
+         pointer.last_confirmed().start_init() == 0;
+}
+
 }  // namespace
 
 absl::StatusOr<View> ViewOf(const Definition& definition,
@@ -122,14 +149,24 @@ v1::Request ReportRequest(const stored::Request& request,
 
 absl::StatusOr<v1::OpenResponse> ReportOpened(System& system,
                                               const std::string& subscription,
-                                              const stored::Request& request) {
-  DQ_ASSIGN(const SubscriberWithSources subscriber,
-            system.FindSubscriber(subscription));
-  DQ_TRY(FindRequest(subscriber.pointer, RequestId{request.id()}, 0).status());
+                                              const stored::Request& request,
+                                              RequestId known) {
   v1::OpenResponse response;
   v1::Request& report = *response.mutable_request();
   report = ReportRequest(request, subscription, system.epochs());
-  for (const stored::Request::Part& part : request.parts()) {
+  if (request.has_confirmed_views() && known != RequestId{} &&
+      system.group_commit().ReadCatalog([&](const Catalog& catalog) {
+        const auto found = catalog.FindSubscriber(subscription);
+        return found.ok() && Follows((*found)->pointer, request, known);
+      })) {
+    return response;
+  }
+  DQ_ASSIGN(const SubscriberWithSources subscriber,
+            system.FindSubscriber(subscription));
+  DQ_TRY(FindRequest(subscriber.pointer, RequestId{request.id()}, 0).status());
+  for (const stored::Request::Part& part :
+       request.has_confirmed_views() ? PartsOfConfirmedViews(subscriber)
+                                     : request.parts()) {
     // The request may have expired meanwhile, and its DataSources have gone.
     const auto source = subscriber.sources.find(part.subscribed().source());
     if (source == subscriber.sources.end()) {
@@ -160,7 +197,8 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
     status.add_changed_sources(std::move(changed));
   }
 
-  const std::vector<std::string> names = subscriber.SourceNames();
+  std::vector<std::string> names = subscriber.SourceNames();
+  std::ranges::sort(names);
   stored::Totals pending;
   absl::Time oldest = absl::InfiniteFuture();
   for (const std::string& name : names) {
@@ -168,7 +206,7 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
     if (source.queue.rereading()) {
       status.add_awaited_sources(name);
     }
-    const auto* view = FindConfirmedView(pointer, *source.definition);
+    const auto* view = FindConfirmedView(subscriber, *source.definition);
     AddBetween(view != nullptr ? view->totals() : source.queue.purged(),
                source.queue.queued(), pending, names);
     const Position after{

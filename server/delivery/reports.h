@@ -24,9 +24,11 @@ v1::Request ReportRequest(const stored::Request& request,
                           const stored::Epochs& epochs);
 
 // The answer to Open: the request, and what it delivers of each DataSource.
+// That is left out if it is the same as in the request `known`.
 absl::StatusOr<v1::OpenResponse> ReportOpened(System& system,
                                               const std::string& subscription,
-                                              const stored::Request& request);
+                                              const stored::Request& request,
+                                              RequestId known = {});
 
 absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
     System& system, const SubscriberWithSources& subscriber);

@@ -74,6 +74,7 @@ void CountQueuedRecords(stored::Request& request) {
       from_queue.push_back(part.subscribed().source());
     }
   }
+  std::ranges::sort(from_queue);
   for (const stored::Request::Part& part : request.parts()) {
     if (ReadsQueue(part)) {
       AddBetween(part.start(), part.end(), *request.mutable_totals(),
@@ -86,16 +87,24 @@ void CountQueuedRecords(stored::Request& request) {
 
 absl::StatusOr<std::optional<stored::Request>> PlanDelta(
     storage::ClaimedStore& store, const SubscriberWithSources& subscriber,
-    const v1::OpenRequest& call) {
+    const v1::OpenRequest& call, bool steady) {
   const stored::Pointer& pointer = subscriber.pointer;
   const Position start{pointer.position()};
   Position end = subscriber.head;
   if (call.has_through()) {
     end = std::min(end, Position{call.through()});
   }
+  const auto is_left_out = [&](const SubscribedSource& subscribed) {
+    const auto source = subscriber.sources.find(subscribed.source);
+    return steady && (source == subscriber.sources.end() ||
+                      source->second.queue.head() <= Number(start));
+  };
   std::vector<SourceId> with_news;
   Position reread{};
   for (const SubscribedSource& subscribed : subscriber.subscription->sources) {
+    if (is_left_out(subscribed)) {
+      continue;
+    }
     const Source& source = subscriber.sources.at(subscribed.source);
     if (source.queue.first_waiting() != 0) {
       end = std::min(end, Position{source.queue.first_waiting() - 1});
@@ -119,10 +128,14 @@ absl::StatusOr<std::optional<stored::Request>> PlanDelta(
   request.set_init(pointer.init());
   request.set_start(Number(start));
   request.set_end(Number(end));
+  request.set_has_confirmed_views(steady);
   for (const SubscribedSource& subscribed : subscriber.subscription->sources) {
+    if (is_left_out(subscribed)) {
+      continue;
+    }
     const Source& source = subscriber.sources.at(subscribed.source);
     stored::Request::Part& part = AddPart(subscribed, source, request);
-    *part.mutable_start() = pointer.views().at(subscribed.source).totals();
+    *part.mutable_start() = subscriber.views.at(subscribed.source)->totals();
     DQ_ASSIGN(*part.mutable_end(),
               TotalsAt(store, *source.definition, source.queue, end));
   }
@@ -194,16 +207,16 @@ absl::StatusOr<stored::Request> PlanChange(
     const Source& source = subscriber.sources.at(wanted.source);
     stored::Request::Part& part = AddPart(wanted, source, request);
     *part.mutable_end() = source.queue.queued();
-    if (auto change = ChangeOfView(pointer, wanted, source)) {
+    if (auto change = ChangeOfView(subscriber, wanted, source)) {
       *part.mutable_change() = *std::move(change);
     }
     const bool replaces = part.change().replaces_rows();
     if (replaces) {
-      DQ_TRY(CheckCanFollowChange(pointer, wanted, source));
+      DQ_TRY(CheckCanFollowChange(subscriber, wanted, source));
       DQ_TRY(CheckHasWholeContent(source));
     } else {
       // Without a confirmed view, the DataSource was added without data.
-      const auto* view = FindConfirmedView(pointer, *source.definition);
+      const auto* view = FindConfirmedView(subscriber, *source.definition);
       *part.mutable_start() = view == nullptr ? part.end() : view->totals();
     }
     if (part.change().has_adjustment() || (replaces && source.has_state())) {
@@ -214,11 +227,11 @@ absl::StatusOr<stored::Request> PlanChange(
   return request;
 }
 
-absl::Status CheckCanFollowChange(const stored::Pointer& pointer,
+absl::Status CheckCanFollowChange(const Subscriber& subscriber,
                                   const SubscribedSource& wanted,
                                   const Source& source) {
   if (source.queue.purged_through() == 0 ||
-      !NeedsWholeQueue(pointer, wanted, source)) {
+      !NeedsWholeQueue(subscriber, wanted, source)) {
     return absl::OkStatus();
   }
   return Error(

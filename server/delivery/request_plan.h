@@ -10,10 +10,11 @@
 namespace deltaq::server {
 
 // Returns nullopt if there is nothing new. It may read the queue, so call it
-// outside the commit. REQUIRES: no view has changed.
+// outside the commit. `steady` is what IsSteady says; the subscriber then needs
+// only its busy DataSources. REQUIRES: no view has changed.
 absl::StatusOr<std::optional<stored::Request>> PlanDelta(
     storage::ClaimedStore& store, const SubscriberWithSources& subscriber,
-    const v1::OpenRequest& call);
+    const v1::OpenRequest& call, bool steady);
 
 // An init, an init without data, or a full request, at the head. A part that is
 // to come from the state has an empty copy.
@@ -28,7 +29,7 @@ absl::StatusOr<stored::Request> PlanChange(
 
 // Refuses a change of a view that no request could ever deliver, because the
 // rows that it needs are neither in a state nor in the queue.
-absl::Status CheckCanFollowChange(const stored::Pointer& pointer,
+absl::Status CheckCanFollowChange(const Subscriber& subscriber,
                                   const SubscribedSource& wanted,
                                   const Source& source);
 

@@ -53,7 +53,7 @@ absl::Status CheckRewind(const v1::Checkpoint& target,
   for (const auto& [name, source] : subscriber.sources) {
     const uint64_t purged = source.queue.purged_through();
     if (purged > target.position() &&
-        FindConfirmedView(pointer, *source.definition) != nullptr) {
+        FindConfirmedView(subscriber, *source.definition) != nullptr) {
       return Error(
           Reason::kPurged,
           fmt::format("cannot go back to position {}: {} is cleaned up "
@@ -73,7 +73,7 @@ absl::Status RewindTo(const v1::Checkpoint& target,
   const Position position{target.position()};
   ByName<stored::Totals> totals;
   for (const auto& [name, source] : subscriber.sources) {
-    if (FindConfirmedView(subscriber.pointer, *source.definition) != nullptr) {
+    if (FindConfirmedView(subscriber, *source.definition) != nullptr) {
       DQ_ASSIGN(totals[name], TotalsAt(system.store(), *source.definition,
                                        source.queue, position));
     }
@@ -131,7 +131,7 @@ absl::StatusOr<v1::ReloadResponse> Reload(System& system,
             DQ_ASSIGN(const SubscribedSource* wanted,
                       FindSubscribed(*subscriber.subscription, source));
             transitions.Instruct(source).set_reload(true);
-            DQ_TRY(CheckCanFollowChange(transitions.pointer(), *wanted,
+            DQ_TRY(CheckCanFollowChange(transitions.subscriber(), *wanted,
                                         subscriber.sources.at(source)));
           }
           return absl::OkStatus();

@@ -84,11 +84,16 @@ absl::Status CheckNotCutOff(const std::string& subscription,
                   subscription, pointer.cut_off()));
 }
 
-Transitions::Transitions(stored::Pointer pointer, absl::Time now,
+Transitions::Transitions(Subscriber subscriber, absl::Time now,
                          size_t history_length)
-    : pointer_(std::move(pointer)),
+    : subscriber_(std::move(subscriber)),
       now_(absl::ToUnixMicros(now)),
       history_length_(history_length) {}
+
+Subscriber Transitions::TakeSubscriber() {
+  pointer_.set_separate_views(static_cast<uint32_t>(subscriber_.views.size()));
+  return std::move(subscriber_);
+}
 
 const Request& Transitions::Begin(Request request, bool preparing) {
   DQ_CHECK(request.mode() == Request::FULL || !pointer_.has_open(),
@@ -175,14 +180,22 @@ absl::Status Transitions::Acknowledge(RequestId id, uint32_t attempt) {
 }
 
 void Transitions::ConfirmViews(const Request& request) {
-  pointer_.clear_views();
+  if (request.has_confirmed_views()) {
+    for (const Request::Part& part : request.parts()) {
+      SetTotals(part.subscribed().source(), part.end());
+    }
+    return;
+  }
+  subscriber_.views.clear();
   for (const Request::Part& part : request.parts()) {
-    stored::ConfirmedView& view =
-        (*pointer_.mutable_views())[part.subscribed().source()];
-    *view.mutable_subscribed() = part.subscribed();
-    view.set_source_id(part.source_id());
-    view.set_schema_version(part.schema_version());
-    *view.mutable_totals() = part.end();
+    const auto view = std::make_shared<stored::ConfirmedView>();
+    subscriber_.views[part.subscribed().source()] = view;
+    *view->mutable_subscribed() = part.subscribed();
+    view->set_source_id(part.source_id());
+    view->set_schema_version(part.schema_version());
+    *view->mutable_totals() = part.end();
+    view->set_has_state(part.has_state());
+    view->set_place(static_cast<uint32_t>(subscriber_.views.size()));
   }
   if (!BeginsInit(request)) {
     return;
@@ -192,6 +205,14 @@ void Transitions::ConfirmViews(const Request& request) {
     const bool is_done = next->second.earlier_requests() < request.number();
     next = is_done ? instructions.erase(next) : std::next(next);
   }
+}
+
+void Transitions::SetTotals(const std::string& source,
+                            const stored::Totals& totals) {
+  auto& view = subscriber_.views.at(source);
+  auto moved = std::make_shared<stored::ConfirmedView>(*view);
+  *moved->mutable_totals() = totals;
+  view = std::move(moved);
 }
 
 stored::Instruction& Transitions::Instruct(const std::string& source) {
@@ -248,7 +269,7 @@ void Transitions::Rewind(Position position,
     Retire(RequestId{pointer_.last_confirmed().id()});
     pointer_.set_position(Number(position));
     for (const auto& [source, at_position] : totals) {
-      *pointer_.mutable_views()->at(source).mutable_totals() = at_position;
+      SetTotals(source, at_position);
     }
     changed_ = true;
   }
@@ -260,7 +281,7 @@ void Transitions::Reset() {
   pointer_.clear_init();
   pointer_.clear_init_position();
   pointer_.clear_position();
-  pointer_.clear_views();
+  subscriber_.views.clear();
   pointer_.clear_instructions();
   pointer_.clear_cut_off();
   changed_ = true;
@@ -323,7 +344,7 @@ absl::Status ChangePointer(
     absl::FunctionRef<absl::Status(Transitions&)> change) {
   DQ_ASSIGN(const Subscriber* subscriber,
             transaction.FindSubscriber(subscription));
-  Transitions transitions(subscriber->pointer, transaction.now(),
+  Transitions transitions(*subscriber, transaction.now(),
                           transaction.limits().request_history);
   DQ_TRY(change(transitions));
   if (transitions.changed()) {
@@ -331,8 +352,8 @@ absl::Status ChangePointer(
                  std::max(subscriber->pointer.position(),
                           Number(transaction.head())),
              "a pointer never moves past the head");
-    transaction.subscribers.Edit(subscription).pointer = transitions.pointer();
     transaction.Write(std::move(transitions.writes()));
+    transaction.subscribers.Edit(subscription) = transitions.TakeSubscriber();
   }
   return absl::OkStatus();
 }

@@ -34,8 +34,13 @@ absl::Status CheckNotCutOff(const std::string& subscription,
 // copied state that no request needs any more.
 class Transitions {
  public:
-  Transitions(stored::Pointer pointer, absl::Time now, size_t history_length);
+  Transitions(Subscriber subscriber, absl::Time now, size_t history_length);
+  Transitions(const Transitions&) = delete;
+  Transitions& operator=(const Transitions&) = delete;
 
+  const Subscriber& subscriber() const { return subscriber_; }
+  // No other call may follow.
+  Subscriber TakeSubscriber();
   const stored::Pointer& pointer() const { return pointer_; }
   storage::WriteBatch& writes() { return writes_; }
   bool changed() const { return changed_; }
@@ -71,11 +76,13 @@ class Transitions {
   absl::StatusOr<stored::Request*> Edit(RequestId id, uint32_t attempt);
   void SetState(stored::Request& request, stored::Request::State state);
   void ConfirmViews(const stored::Request& request);
+  void SetTotals(const std::string& source, const stored::Totals& totals);
   void DropParts(stored::Request& request);
   // Takes a request out of the pointer.
   void Retire(RequestId id);
 
-  stored::Pointer pointer_;
+  Subscriber subscriber_;
+  stored::Pointer& pointer_ = subscriber_.pointer;
   int64_t now_;
   size_t history_length_;
   storage::WriteBatch writes_;

@@ -70,6 +70,10 @@ storage::KeyRange Chunks(StagingId segment) {
   return Under(Staged(kChunks, segment));
 }
 
+std::string ConfirmedViews(SubscriptionId subscription) {
+  return Numbered(kViews, Number(subscription));
+}
+
 std::string History(SubscriptionId subscription, uint64_t number) {
   return Numbered(kHistories, Number(subscription), ~number);
 }

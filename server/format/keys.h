@@ -28,6 +28,7 @@ inline constexpr std::string_view kQueues = "cq";         // + source name
 inline constexpr std::string_view kConfirmations = "cc";  // + source name
 inline constexpr std::string_view kSubscriptions = "cs";  // + its name
 inline constexpr std::string_view kPointers = "cp";       // + its name
+inline constexpr std::string_view kViews = "cw";          // see ConfirmedViews
 inline constexpr std::string_view kExtractors = "cx";     // + JobName
 inline constexpr std::string_view kProducers = "cr";      // + producer id
 inline constexpr std::string_view kUnapplied = "ca";      // + staging id
@@ -60,6 +61,9 @@ inline constexpr Position kNoEnd{UINT64_MAX - 1};
 
 std::string Chunk(StagingId segment, uint32_t index);
 storage::KeyRange Chunks(StagingId segment);
+
+// A confirmed view's key is this, and then its DataSource's name.
+std::string ConfirmedViews(SubscriptionId subscription);
 
 // A subscription's past requests. The newest sorts first.
 std::string History(SubscriptionId subscription, uint64_t number);

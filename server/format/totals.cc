@@ -41,11 +41,12 @@ stored::Totals::Shared* FindShared(const std::vector<std::string>& sources,
 
 uint64_t OwnLuws(const stored::Totals& totals,
                  std::span<const std::string> together) {
+  const auto is_together = [together](const std::string& source) {
+    return std::ranges::binary_search(together, source);
+  };
   uint64_t luws = totals.luws();
   for (const stored::Totals::Shared& shared : totals.shared()) {
-    if (std::find_first_of(together.begin(), together.end(),
-                           shared.sources().begin(),
-                           shared.sources().end()) != together.end()) {
+    if (std::ranges::any_of(shared.sources(), is_together)) {
       luws -= shared.luws();
     }
   }

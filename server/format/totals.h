@@ -16,6 +16,7 @@ void Uncount(const stored::Luw& luw, const std::string& source,
 
 // Adds to `sum` what one DataSource queued between two of its running totals. A
 // LUW that went to several of `together` is added for the first of them only.
+// REQUIRES: `together` is sorted.
 void AddBetween(const stored::Totals& start, const stored::Totals& end,
                 stored::Totals& sum,
                 std::span<const std::string> together = {});

@@ -131,14 +131,14 @@ class CleanUp {
     const uint64_t head = source.queue.head();
     const auto needs_for_change = [&](const SubscribedSource& wanted) {
       return wanted.source == name && head != 0 &&
-             NeedsWholeQueue(pointer, wanted, source);
+             NeedsWholeQueue(subscriber, wanted, source);
     };
     const auto needs_for_request = [&](const stored::Request::Part& part) {
       return part.source_id() == Number(source.definition->id) &&
              (pointer.open().end() < head ||
               (ReadsQueue(part) && part.start().luws() != part.end().luws()));
     };
-    return (FindConfirmedView(pointer, *source.definition) != nullptr &&
+    return (FindConfirmedView(subscriber, *source.definition) != nullptr &&
             pointer.position() < head) ||
            std::ranges::any_of(subscriber.subscription->sources,
                                needs_for_change) ||

@@ -134,6 +134,7 @@ HEADER = pb.UploadRequest(header={})
     ("Upload", [pb.UploadRequest(header={"snapshot": {"sources": ["salaries"]}})]),
     ("Upload", [pb.UploadRequest(header={"setup": {"sources": ["salaries"]}})]),
     ("ServeExtractor", [pb.ServeExtractorRequest(attach={"source": "salaries"})]),
+    ("FindKeys", [pb.FindKeysRequest(keys=OTHER)]),
     ("ApplySource", [pb.ApplySourceRequest(source={"name": "salaries"})]),
     ("CreateSubscription", [pb.CreateSubscriptionRequest(
         subscription={"name": "sales_new", "sources": [{"source": "salaries"}]})]),

@@ -110,6 +110,22 @@ TEST_F(Loading, ACommitWhoseAnswerIsLostCountsOnce) {
   EXPECT_EQ(Admin(client).GetSubscription("dwh").value().pointer(), 2U);
 }
 
+TEST_F(Loading, FollowPutsBackTheViewsThatTheServerLeavesOut) {
+  std::stop_source stop;
+  LoadOptions options{.stop = stop.get_token()};
+  options.on_commit = [&, id = 0](const v1::Request& request,
+                                  uint64_t) mutable {
+    EXPECT_EQ(request.sources_size(), 1);
+    if (++id <= 3) {
+      Push(id);
+    } else {
+      stop.request_stop();
+    }
+  };
+  EXPECT_EQ(Loader(client, "dwh", target, options).Follow(), absl::OkStatus());
+  EXPECT_THAT(target.committed.ids, ElementsAre(1, 2, 3));
+}
+
 TEST_F(Loading, FollowWaitsInSilenceForEachAwaitedSnapshot) {
   const auto await_snapshot = [&] {
     Admin(client)

@@ -45,9 +45,12 @@ def test_promtool_accepts_them_and_the_rules_and_the_manual_name_them(server, wi
     wire.call("ApplySource", source=pb.DataSource(
         name="stock", process="AIM", keep_state=True,
         fields=[pb.Field(name="ID", type="int", key=True)]))
-    wire.call("Push", luw=pb.Luw(extractor=pb.ExtractorRun(source="orders", job="erp")))
+    run = pb.ExtractorRun(source="orders", job="erp", retained_log_bytes=4096)
+    wire.call("Push", luw=pb.Luw(extractor=run))
     wire.call("FailExtractor", source="orders", job="erp", message="no route")
     assert metrics(server)['deltaq_extractor_failing{extractor="erp",' + ORDERS[1:]] == 1
+    assert metrics(server)[
+        'deltaq_extractor_retained_log_bytes{extractor="erp",' + ORDERS[1:]] == 4096
 
     text = fetch(server, "/metrics").text
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)

@@ -115,6 +115,17 @@ TEST_P(LostCatalogKeyTest, StopsTheLoadUntilTheStoreIsSalvaged) {
 INSTANTIATE_TEST_SUITE_P(Each, LostCatalogKeyTest,
                          testing::Values("cS", "cds", "cqs", "csdwh", "cpdwh"));
 
+TEST_F(DamageTest, ALostViewStopsTheLoadUntilTheStoreIsSalvaged) {
+  storage::WriteBatch batch;
+  batch.Delete(keys::ConfirmedViews(SubscriptionId{2}) + "s");
+  ASSERT_TRUE(Claim().Commit(batch, storage::Durability::kSynced).ok());
+  EXPECT_EQ(Outcome(rig.Load()), "DAMAGED");
+  ASSERT_EQ(Outcome(rig.Load(/*for_salvage=*/true)), "OK");
+  ASSERT_EQ(Outcome(engine().Salvage()), "OK");
+  EXPECT_EQ(CheckWholeStore(), "OK");
+  EXPECT_THAT(Pull("dwh"), ElementsAre("CUT_OFF"));
+}
+
 TEST_F(DamageTest, AStateOfFormat1GetsItsChecksumWhenItIsOpened) {
   MakeFormat1();
   ASSERT_TRUE(Push("s", {",4,b,2"}).ok());
