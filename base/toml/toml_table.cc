@@ -147,6 +147,15 @@ bool TomlTable::Has(std::string_view key) const {
   return node_->table->contains(key);
 }
 
+std::vector<std::string> TomlTable::Keys() const {
+  std::vector<std::string> keys;
+  keys.reserve(node_->table->size());
+  for (const auto& [key, value] : *node_->table) {
+    keys.emplace_back(key.str());
+  }
+  return keys;
+}
+
 absl::StatusOr<std::string> TomlTable::Text(
     std::string_view key, std::optional<std::string_view> fallback) const {
   if (const auto* text = node_->table->get_as<std::string>(key)) {

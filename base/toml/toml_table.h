@@ -36,6 +36,7 @@ class TomlTable {
   // Fails if the table has any other key.
   absl::Status AllowOnly(const std::vector<std::string_view>& keys) const;
   bool Has(std::string_view key) const;
+  std::vector<std::string> Keys() const;
 
   // These fail if the key is absent and there is no fallback.
   absl::StatusOr<std::string> Text(

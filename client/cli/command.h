@@ -64,8 +64,10 @@ class Invocation {
 
   // The client for --server, --system and the other flags of every command. A
   // `lasting` one, for --follow or --serve, retries for ever once it has
-  // reached a server.
-  absl::StatusOr<Client> Connect(bool lasting = false) const;
+  // reached a server. One that `awaits_start` gives a server half a minute to
+  // come up.
+  absl::StatusOr<Client> Connect(bool lasting = false,
+                                 bool awaits_start = false) const;
 
   // Asks on the terminal, unless --yes was given. OK means yes.
   absl::Status Confirm(std::string_view question) const;

@@ -75,8 +75,7 @@ CLI::App* Declare(CLI::App& root, const Section& section,
     name.erase(0, space + 1);
     const auto known = root.get_subcommands(
         [&](const CLI::App* app) { return app->get_name() == group; });
-    parent = known.empty() ? root.add_subcommand(
-                                     group, "Define and show " + section.title)
+    parent = known.empty() ? root.add_subcommand(group, section.group_summary)
                                  ->group(section.title)
                                  ->footer("")
                            : known.front();

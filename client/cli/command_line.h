@@ -11,6 +11,8 @@ namespace deltaq::cli {
 struct Section {
   std::string title;
   std::vector<Command> commands;
+  // The summary of its group of commands, such as "source", if it has one.
+  std::string group_summary;
 };
 
 // The flags that every command takes, before or after its name.

@@ -7,6 +7,9 @@
 
 namespace deltaq::cli {
 
+Command PipelineInitCommand();
+Command PipelineRunCommand();
+
 Command SourceApplyCommand();
 Command SourceInferCommand();
 Command SourceListCommand();

@@ -28,10 +28,10 @@ absl::StatusOr<std::string> TokenOf(const Invocation& call) {
 
 // Says why a command is taking long, but not for every try. A command that will
 // soon give up on a server says it then.
-void SayRetry(const absl::Status& error, bool lasting) {
+void SayRetry(const absl::Status& error, bool is_patient) {
   static std::atomic<int64_t> last_said = 0;
   if (ReasonOf(error) == Reason::kNotOwner ||
-      (IsUnreachable(error) && !lasting)) {
+      (IsUnreachable(error) && !is_patient)) {
     return;
   }
   if (const int64_t now = absl::ToUnixSeconds(absl::Now());
@@ -61,7 +61,8 @@ std::vector<Flag> ConnectionFlags() {
   };
 }
 
-absl::StatusOr<Client> Invocation::Connect(bool lasting) const {
+absl::StatusOr<Client> Invocation::Connect(bool lasting,
+                                           bool awaits_start) const {
   ClientOptions options;
   if (Has("--server")) {
     options.servers = absl::StrSplit(Text("--server"), ',');
@@ -82,11 +83,11 @@ absl::StatusOr<Client> Invocation::Connect(bool lasting) const {
   options.retry_for =
       Duration("--retry-for")
           .value_or(lasting ? absl::InfiniteDuration() : options.retry_for);
-  options.connect_for = absl::Seconds(2);
+  options.connect_for = absl::Seconds(awaits_start ? 30 : 2);
   // A small push can queue behind the commit of a large snapshot.
   options.timeout = absl::Minutes(10);
-  options.on_retry = [lasting](const absl::Status& error) {
-    SayRetry(error, lasting);
+  options.on_retry = [lasting, awaits_start](const absl::Status& error) {
+    SayRetry(error, lasting || awaits_start);
   };
   absl::StatusOr<Client> client = Client::Create(std::move(options));
   if (!client.ok()) {

@@ -11,6 +11,12 @@ namespace {
 
 std::vector<Section> Sections() {
   return {
+      {"Pipelines",
+       {
+           PipelineInitCommand(),
+           PipelineRunCommand(),
+       },
+       "Keep one database equal to another"},
       {"DataSources",
        {
            SourceApplyCommand(),
@@ -19,7 +25,8 @@ std::vector<Section> Sections() {
            SourceShowCommand(),
            SourceDeleteCommand(),
            ProcessesCommand(),
-       }},
+       },
+       "Define and show DataSources"},
       {"Producing",
        {
            PushCommand(),

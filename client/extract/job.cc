@@ -43,29 +43,6 @@ absl::StatusOr<std::optional<int64_t>> ReadInterval(const TomlTable& table,
   return size / absl::Hours(24);
 }
 
-absl::StatusOr<GenericDelta> ReadGenericDelta(const TomlTable& table) {
-  DQ_TRY(table.AllowOnly(
-      {"field", "type", "lower", "upper", "time_zone", "allow_lag"}));
-  GenericDelta delta;
-  DQ_ASSIGN(delta.field, table.Text("field"));
-  DQ_ASSIGN(const size_t type,
-            table.Choice("type", {"timestamp", "day", "number"}));
-  delta.type = static_cast<GenericDelta::Type>(type);
-  DQ_ASSIGN(delta.lower, ReadInterval(table, "lower", delta.type));
-  DQ_ASSIGN(delta.upper, ReadInterval(table, "upper", delta.type));
-  DQ_ASSIGN(const std::string name, table.Text("time_zone", "UTC"));
-  const std::optional<absl::TimeZone> zone = files::FindTimeZone(name);
-  if (!zone) {
-    return table.Problem(
-        "time_zone",
-        fmt::format("time_zone {} is no zone such as Europe/Berlin",
-                    text::Excerpt(name)));
-  }
-  delta.time_zone = *zone;
-  DQ_ASSIGN(delta.allow_lag, table.Switch("allow_lag"));
-  return delta;
-}
-
 absl::StatusOr<ChangePointers> ReadChangePointers(const TomlTable& table,
                                                   const Job& job) {
   DQ_TRY(table.AllowOnly({"watch", "watch_table"}));
@@ -155,6 +132,29 @@ absl::Status ReadMethod(const TomlTable& table, Job& job) {
 }
 
 }  // namespace
+
+absl::StatusOr<GenericDelta> ReadGenericDelta(const TomlTable& table) {
+  DQ_TRY(table.AllowOnly(
+      {"field", "type", "lower", "upper", "time_zone", "allow_lag"}));
+  GenericDelta delta;
+  DQ_ASSIGN(delta.field, table.Text("field"));
+  DQ_ASSIGN(const size_t type,
+            table.Choice("type", {"timestamp", "day", "number"}));
+  delta.type = static_cast<GenericDelta::Type>(type);
+  DQ_ASSIGN(delta.lower, ReadInterval(table, "lower", delta.type));
+  DQ_ASSIGN(delta.upper, ReadInterval(table, "upper", delta.type));
+  DQ_ASSIGN(const std::string name, table.Text("time_zone", "UTC"));
+  const std::optional<absl::TimeZone> zone = files::FindTimeZone(name);
+  if (!zone) {
+    return table.Problem(
+        "time_zone",
+        fmt::format("time_zone {} is no zone such as Europe/Berlin",
+                    text::Excerpt(name)));
+  }
+  delta.time_zone = *zone;
+  DQ_ASSIGN(delta.allow_lag, table.Switch("allow_lag"));
+  return delta;
+}
 
 absl::StatusOr<Job> ReadJob(const std::string& path) {
   DQ_ASSIGN(const TomlTable table, TomlTable::Read(path));

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/toml/toml_table.h"
 #include "client/files/file_format.h"
 
 namespace deltaq::extract {
@@ -64,6 +65,9 @@ struct Job {
   std::optional<absl::Duration> every;
   std::optional<absl::Duration> snapshot_every;
 };
+
+// Reads a [generic_delta] table.
+absl::StatusOr<GenericDelta> ReadGenericDelta(const TomlTable& table);
 
 // Reads a job file, and refuses one that contradicts itself. Whether the job
 // suits its DataSource is checked when it runs.

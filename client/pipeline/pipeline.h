@@ -49,6 +49,8 @@ struct TableSettings {
   // The table's name in the target, in place of the usual one.
   std::string target_table;
   std::vector<std::string> exclude_columns;
+  // The section has that key, if only with an empty list.
+  bool has_exclude_columns = false;
   // Columns that travel as text, whatever their type.
   std::vector<std::string> text_columns;
   // If absent, they are chosen as `deltaq source infer` chooses them.

@@ -1,10 +1,11 @@
-// Which driver a URL names, and where its secrets are.
+#include "client/sql/url.h"
 
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "base/try.h"
 #include "client/sql/connection.h"
 #include "client/sql/drivers.h"
 #include "deltaq/errors.h"
@@ -92,7 +93,70 @@ std::vector<std::string_view> SecretsOf(std::string_view url) {
   return secrets;
 }
 
+// Returns the pairs that hold no secret. The name of a file is none.
+std::string PublicPairs(std::string_view pairs, char separator) {
+  std::vector<std::string_view> kept;
+  for (size_t start = 0; start <= pairs.size();) {
+    const size_t equals = pairs.find('=', start);
+    size_t end = std::min(pairs.find(separator, start), pairs.size());
+    bool is_secret = pairs.find_first_not_of(' ', start) < end;
+    if (equals < end) {
+      end = EndOfValue(pairs, equals + 1, separator);
+      const std::string_view key = pairs.substr(start, equals - start);
+      is_secret = NamesSecret(key) && key != "passfile" && end > equals + 1;
+    }
+    if (!is_secret) {
+      kept.push_back(pairs.substr(start, end - start));
+    }
+    start = end + 1;
+  }
+  return fmt::to_string(fmt::join(kept, std::string_view(&separator, 1)));
+}
+
 }  // namespace
+
+absl::Status CheckUrl(std::string_view url) {
+  // libpq would take a part of such a password for the host, and show it.
+  if (IsPostgresUrl(url) && UserPart(url).find_first_of("@/?") != kNowhere) {
+    return Error(Reason::kInvalidArgument,
+                 "the PostgreSQL URL is ambiguous: in a name or a password, "
+                 "write @ as %40, / as %2F and ? as %3F");
+  }
+  if (IsPostgresUrl(url) || url.starts_with(kOdbcScheme) || SqlitePath(url)) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kInvalidArgument,
+               "a database URL is sqlite:PATH, postgresql://... or "
+               "odbc:CONNECTION-STRING");
+}
+
+std::optional<std::filesystem::path> SqlitePath(std::string_view url) {
+  if (!url.starts_with(kSqliteScheme) || url == kSqliteScheme) {
+    return std::nullopt;
+  }
+  return url.substr(kSqliteScheme.size());
+}
+
+std::string RemovePasswords(std::string_view url) {
+  if (url.starts_with(kOdbcScheme)) {
+    return std::string(kOdbcScheme) +
+           PublicPairs(url.substr(kOdbcScheme.size()), ';');
+  }
+  if (!IsPostgresUrl(url)) {
+    return std::string(url);
+  }
+  const size_t query = std::min(url.find('?'), url.size());
+  std::string rest(url.substr(0, query));
+  const std::string_view user = UserPart(url);
+  if (const size_t colon = user.find(':'); colon != kNowhere) {
+    rest.erase(user.data() - url.data() + colon, user.size() - colon);
+  }
+  if (query + 1 >= url.size()) {
+    return rest.append(url.substr(query));
+  }
+  const std::string pairs = PublicPairs(url.substr(query + 1), '&');
+  return pairs.empty() ? rest : rest + "?" + pairs;
+}
 
 std::string WithoutPassword(std::string_view url) {
   std::string shown;
@@ -117,31 +181,18 @@ absl::Status CannotConnect(std::string_view url, std::string_view reason) {
 
 absl::StatusOr<std::unique_ptr<Connection>> Open(std::string_view url,
                                                  const OpenOptions& options) {
-  if (url.starts_with(kSqliteScheme) && url != kSqliteScheme) {
+  DQ_TRY(CheckUrl(url));
+  if (const std::optional<std::filesystem::path> file = SqlitePath(url)) {
     // An absolute path is never one of SQLite's special names.
     std::error_code error;
-    const std::filesystem::path path = std::filesystem::absolute(
-        options.base / url.substr(kSqliteScheme.size()), error);
+    const std::filesystem::path path =
+        std::filesystem::absolute(options.base / *file, error);
     if (error) {
       return CannotConnect(url, error.message());
     }
     return OpenSqlite(path, options.create);
   }
-  if (IsPostgresUrl(url)) {
-    // libpq would take a part of such a password for the host, and show it.
-    if (UserPart(url).find_first_of("@/?") != kNowhere) {
-      return Error(Reason::kInvalidArgument,
-                   "the PostgreSQL URL is ambiguous: in a name or a password, "
-                   "write @ as %40, / as %2F and ? as %3F");
-    }
-    return OpenPostgres(url);
-  }
-  if (url.starts_with(kOdbcScheme)) {
-    return OpenOdbc(url);
-  }
-  return Error(Reason::kInvalidArgument,
-               "a database URL is sqlite:PATH, postgresql://... or "
-               "odbc:CONNECTION-STRING");
+  return IsPostgresUrl(url) ? OpenPostgres(url) : OpenOdbc(url);
 }
 
 }  // namespace deltaq::sql

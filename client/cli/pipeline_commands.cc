@@ -1,0 +1,88 @@
+// pipeline init, run and remove.
+
+#include <cstdlib>
+
+#include "base/try.h"
+#include "client/cli/commands.h"
+#include "client/cli/pipeline_context.h"
+#include "client/cli/terminal.h"
+#include "client/pipeline/pipeline_file.h"
+#include "client/pipeline/run.h"
+#include "client/sql/url.h"
+#include "fmt/format.h"
+
+namespace deltaq::cli {
+namespace {
+
+absl::Status RunPipelineInit(const Invocation& call) {
+  const absl::StatusOr<std::string> draft = pipeline::DraftPipeline(
+      call.Text("--name"), call.Text("URL"), call.Text("--into"));
+  if (!draft.ok()) {
+    return UsageError(MessageOf(draft.status()));
+  }
+  for (const auto& [flag, side] :
+       {std::pair("URL", "source"), std::pair("--into", "target")}) {
+    const std::string url = call.Text(flag);
+    if (sql::RemovePasswords(url) != url) {
+      Say(fmt::format("the {}'s password was left out of the file. {}", side,
+                      pipeline::WherePasswordBelongs(url)));
+    }
+  }
+  return Print(*draft);
+}
+
+absl::Status RunPipelineRun(const Invocation& call) {
+  const bool once = call.Has("--once");
+  DQ_ASSIGN(pipeline::Context context,
+            PipelineContextOf(call, /*awaits_start=*/!once));
+  const StopWithDeadline stop(context, once ? EXIT_FAILURE : EXIT_SUCCESS);
+  if (once) {
+    DQ_TRY(pipeline::RunOnce(context));
+    Say("the target is up to date");
+    return absl::OkStatus();
+  }
+  // Standard input can be read only once.
+  const std::string path = call.Text("FILE");
+  return pipeline::Follow(context, [&]() -> absl::StatusOr<pipeline::Pipeline> {
+    return path == "-" ? context.pipeline : pipeline::ReadPipeline(path);
+  });
+}
+
+}  // namespace
+
+Command PipelineInitCommand() {
+  return {
+      .name = "pipeline init",
+      .summary = "Print a pipeline's file for all tables of a database",
+      .flags = {{.name = "URL",
+                 .help = "The source: sqlite:PATH, postgresql://... or "
+                         "odbc:CONNECTION-STRING",
+                 .required = true},
+                {.name = "--into",
+                 .value = "URL",
+                 .help = "The target, in the same way",
+                 .required = true},
+                {.name = "--name",
+                 .value = "NAME",
+                 .help = "The name of the pipeline and of its subscription",
+                 .required = true}},
+      .examples = {"deltaq pipeline init sqlite:shop.db --into sqlite:dwh.db "
+                   "--name shop > shop.toml",
+                   "deltaq pipeline init postgresql://etl@db/erp --into "
+                   "postgresql://etl@dwh/dwh --name erp > erp.toml"},
+      .run = RunPipelineInit};
+}
+
+Command PipelineRunCommand() {
+  return {.name = "pipeline run",
+          .summary = "Copy the source's tables, and follow their changes",
+          .flags = {PipelineArgument(),
+                    {.name = "--once",
+                     .help = "End when all that was committed at the start is "
+                             "loaded"}},
+          .examples = {"deltaq pipeline run erp.toml",
+                       "deltaq pipeline run erp.toml --once"},
+          .run = RunPipelineRun};
+}
+
+}  // namespace deltaq::cli

@@ -1,0 +1,109 @@
+"""A pipeline's file and commands, and its two databases as an independent client sees them."""
+
+import collections
+import itertools
+import json
+import sqlite3
+
+import psycopg2
+import pytest
+
+from harness.sqlite import sqlite_runner
+from harness.waiting import wait_until
+
+
+def between(*pairs):
+    """Runs a test for pairs such as "postgresql-sqlite", which name its source and target."""
+    return pytest.mark.parametrize("source, target", [pair.split("-") for pair in pairs],
+                                   ids=pairs, indirect=True)
+
+
+class SqliteFile:
+    """Like a Database of PostgreSQL, it has `url` and `sql`."""
+
+    def __init__(self, path):
+        self.path = path
+        self.url = f"sqlite:{path}"
+        self.sql = sqlite_runner(path)
+
+    def create(self):
+        self.sql("PRAGMA journal_mode = WAL")
+        return self
+
+
+def columns_of(database, table):
+    """`table` is SQL, such as `sales."Order Items"`."""
+    if isinstance(database, SqliteFile):
+        return [row[1] for row in database.sql(f"PRAGMA table_info({table})")]
+    return [name for name, in database.sql(
+        "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 "
+        "AND NOT attisdropped ORDER BY attnum", [table])]
+
+
+def rows_of(database, table, columns):
+    """Counts each row, with its values as text."""
+    cells = ", ".join('CAST(t."%s" AS text)' % name.replace('"', '""') for name in columns)
+    return collections.Counter(database.sql(f"SELECT {cells} FROM {table} t"))
+
+
+class Pipeline:
+    def __init__(self, deltaq, source, target, name="erp"):
+        self.deltaq = deltaq
+        self.source = source
+        self.target = target
+        self.name = name
+        self.file = deltaq.folder / f"{name}.toml"
+        self._numbers = itertools.count(1)
+
+    def write(self, sections="", source=None, target=None, **top):
+        """Writes the file. The dicts add or replace keys, and `sections` is TOML for its end."""
+        def lines(keys):
+            return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
+                           for key, value in keys.items())
+
+        self.file.write_text(
+            f"{lines({'name': self.name, **top})}\n"
+            f"[source]\n{lines({'url': self.source.url, **(source or {})})}\n"
+            f"[target]\n{lines({'url': self.target.url, **(target or {})})}\n{sections}\n")
+        return self
+
+    def __call__(self, command, *args, **kwargs):
+        """Runs `deltaq pipeline COMMAND FILE`. Takes the keywords of Cli."""
+        return self.deltaq("pipeline", command, self.file, *args, **kwargs)
+
+    def json(self, command, *args, **kwargs):
+        return self.deltaq.json("pipeline", command, self.file, *args, **kwargs)
+
+    def run_once(self, **kwargs):
+        return self("run", "--once", **kwargs)
+
+    def start(self, **kwargs):
+        """Starts `run`. The process's `log` is the file that has its messages."""
+        log = self.deltaq.folder / f"{self.name}-{next(self._numbers)}.log"
+        with open(log, "w") as stderr:
+            process = self.deltaq.spawn("pipeline", "run", self.file, stderr=stderr, **kwargs)
+        process.log = log
+        return process
+
+    def both_sides(self, table, target_table=None, without=()):
+        """Returns the rows in source and target, in the source's columns except `without`."""
+        columns = [name for name in columns_of(self.source, table) if name not in without]
+        assert columns, f"the source has no table {table}"
+        return (rows_of(self.source, table, columns),
+                rows_of(self.target, target_table or table, columns))
+
+    def assert_equal(self, table, target_table=None, without=()):
+        in_source, in_target = self.both_sides(table, target_table, without)
+        assert in_target == in_source
+
+    def await_equal(self, table, target_table=None, without=()):
+        def is_equal():
+            if isinstance(self.target, SqliteFile) and not self.target.path.exists():
+                return False
+            try:
+                in_source, in_target = self.both_sides(table, target_table, without)
+            except (sqlite3.OperationalError, psycopg2.ProgrammingError):
+                return False
+            return in_source == in_target
+
+        wait_until(is_equal, f"{table} to be equal in source and target")
