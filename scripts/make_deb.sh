@@ -13,7 +13,7 @@ root=debian/deltaq
 
 DESTDIR=$work/$root cmake --install "$build_dir" --prefix /usr --strip >/dev/null
 install -D -m 644 -t $root/etc/deltaq $root/usr/share/deltaq/deltaqd.toml
-install -d $root/etc/deltaq/{load,extract}
+install -d $root/etc/deltaq/{load,extract,pipeline}
 install -D -t $root/DEBIAN "$debian"/{postinst,prerm,postrm}
 echo /etc/deltaq/deltaqd.toml >$root/DEBIAN/conffiles
 (cd $root && find usr -type f -exec md5sum {} + >DEBIAN/md5sums)

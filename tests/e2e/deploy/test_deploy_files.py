@@ -44,7 +44,7 @@ def test_the_image_serves_in_the_clear_only_when_told_to():
     run(*check, "--allow-insecure")
 
 
-@pytest.mark.parametrize("unit", ["deltaqd", "deltaq-load@", "deltaq-extract@"])
+@pytest.mark.parametrize("unit", ["deltaqd", "deltaq-load@", "deltaq-extract@", "deltaq-pipeline@"])
 def test_a_unit_is_valid_and_hardened(tmp_path, unit):
     text = (DEPLOY / f"systemd/{unit}.service").read_text()
     file = tmp_path / f"{unit.replace('@', '@orders')}.service"

@@ -33,7 +33,7 @@ def test_the_package_does_the_main_job_and_its_sdk_pushes(tmp_path, new_server, 
     install(deb, tmp_path / "root")
     prefix = tmp_path / "root/usr"
 
-    for unit in "deltaqd", "deltaq-load@", "deltaq-extract@":
+    for unit in "deltaqd", "deltaq-load@", "deltaq-extract@", "deltaq-pipeline@":
         assert (prefix / f"lib/systemd/system/{unit}.service").is_file()
     run("protoc", "-I", prefix / "include", "-o", os.devnull, "deltaq/v1/admin.proto")
     offers = run("bash", "-c", 'source "$0"; COMP_WORDS=(deltaq subs); COMP_CWORD=1; _deltaq; '
