@@ -144,7 +144,8 @@ def test_extractors_and_source_systems_are_shown(browser, server):
     wire = Wire(server.stubs, system="erp")
     wire.define()
     wire.call("Push", luw=pb.Luw(
-        extractor=pb.ExtractorRun(source="orders", job="nightly", pointer="2026-03-01")))
+        extractor=pb.ExtractorRun(source="orders", job="nightly", pointer="2026-03-01",
+                                  retained_log_bytes=3 << 30)))
     wire.call("FailExtractor", source="orders", job="nightly", message="no route to host")
 
     browser.open(server, "servers")
@@ -152,6 +153,7 @@ def test_extractors_and_source_systems_are_shown(browser, server):
     browser.click("Extractor of orders")
     row, = wait_until(lambda: browser.rows("Extractors"))
     assert row[:4] == ["orders", "nightly", "Failed", "2026-03-01"]
+    assert "3.0 GiB" in row
     assert row[-1].endswith("no route to host")
 
 
