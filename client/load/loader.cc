@@ -292,11 +292,14 @@ absl::Status Loader::LoadRequests(bool follow) {
     if (request && request->attempt() > 1 && request->has_start() &&
         !request->changes()) {
       // It may have failed for a sum that needs the digits added since.
-      DQ_TRY(Prepare(Widened(request->sources(), settled.sources()), false));
+      const absl::Status widened =
+          Prepare(Widened(request->sources(), settled.sources()), false);
+      DQ_TRY(SourcesToReload(widened).empty()
+                 ? widened
+                 : CancelIfOutdated(*request, settled, widened));
     }
     if (request) {
-      DQ_TRY(
-          CancelIfOutdated(*request, settled.sources(), LoadRequest(*request)));
+      DQ_TRY(CancelIfOutdated(*request, settled, LoadRequest(*request)));
     }
     // A repeated request may be old, so newer records may wait behind it.
     bool is_behind = request && request->attempt() > 1;
@@ -317,13 +320,20 @@ absl::Status Loader::LoadRequests(bool follow) {
 }
 
 absl::Status Loader::CancelIfOutdated(const v1::Request& request,
-                                      const SourceViews& present,
+                                      const v1::SettleResponse& settled,
                                       const absl::Status& outcome) {
   const bool is_refused = ReasonOf(outcome) == Reason::kUnsupported ||
                           ReasonOf(outcome) == Reason::kIncompatibleChange;
-  if (!is_refused || request.attempt() <= 1 ||
+  // The reload that brings a lost table back waits behind this request.
+  const bool hinders_reload = std::ranges::any_of(
+      SourcesToReload(outcome), [&](const std::string& source) {
+        return std::ranges::count(settled.status().changed_sources(), source) >
+               0;
+      });
+  if (request.attempt() <= 1 ||
       request.mode() == v1::REQUEST_MODE_INIT_NO_DATA ||
-      !HasOtherFields(request.sources(), present)) {
+      !(hinders_reload ||
+        (is_refused && HasOtherFields(request.sources(), settled.sources())))) {
     return outcome;
   }
   TargetLock lock(target_);
@@ -335,9 +345,9 @@ absl::Status Loader::CancelIfOutdated(const v1::Request& request,
     DQ_TRY(request.has_start() ? consumer_.Rewind(request.start()).status()
                                : consumer_.Reset());
     Notice(
-        fmt::format("the target refused request {}, and its fields have "
+        fmt::format("the target refused request {}, and its {} have "
                     "changed since; cancelled it",
-                    request.id()));
+                    request.id(), hinders_reload ? "DataSources" : "fields"));
   }
   return LostRace();
 }

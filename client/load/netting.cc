@@ -19,6 +19,8 @@ class Netting {
     if (kind == TargetKind::kDsoSum) {
       summed_ = schema_.key_figures();
     }
+    keys_.reserve(records.size());
+    outcomes_.reserve(records.size());
   }
 
   void Delete(size_t record) {
@@ -50,14 +52,18 @@ class Netting {
   NetChanges Take() {
     NetChanges changes{RecordBatch(records_.schema_ptr()),
                        RecordBatch(records_.schema_ptr())};
+    std::vector<size_t> unsummed;
     for (size_t key = 0; key < outcomes_.size(); ++key) {
       if (const auto record = outcomes_[key].deleted) {
         changes.deleted.Append(records_, *record, *record + 1);
       }
-      if (outcomes_[key].written) {
-        AddWritten(key, changes.written);
+      if (outcomes_[key].written && summed_.empty()) {
+        unsummed.push_back(*outcomes_[key].written);
+      } else if (outcomes_[key].written) {
+        AddSummed(key, changes.written);
       }
     }
+    AddAfterImages(unsummed, changes.written);
     keys_.clear();
     outcomes_.clear();
     sums_.clear();
@@ -86,7 +92,22 @@ class Netting {
     return std::span(sums_).subspan(key * summed_.size(), summed_.size());
   }
 
-  void AddWritten(size_t key, RecordBatch& written) {
+  // Neighbours are copied together, which is a whole batch in an init.
+  void AddAfterImages(const std::vector<size_t>& records,
+                      RecordBatch& written) const {
+    for (size_t first = 0, last = 0; first < records.size(); first = ++last) {
+      while (last + 1 < records.size() &&
+             records[last + 1] == records[last] + 1) {
+        ++last;
+      }
+      written.Append(records_, records[first], records[last] + 1);
+    }
+    for (size_t record = 0; record < records.size(); ++record) {
+      written.set_mode(record, RecordMode::kAfter);
+    }
+  }
+
+  void AddSummed(size_t key, RecordBatch& written) {
     const size_t record = *outcomes_[key].written;
     scratch_.clear();
     for (size_t field = 0; field < schema_.size(); ++field) {
@@ -95,8 +116,7 @@ class Netting {
     for (size_t i = 0; i < summed_.size(); ++i) {
       scratch_[summed_[i]] = SumsOf(key)[i];
     }
-    written.Add(summed_.empty() ? RecordMode::kAfter : RecordMode::kAdditive,
-                scratch_);
+    written.Add(RecordMode::kAdditive, scratch_);
   }
 
   const RecordBatch& records_;

@@ -209,6 +209,25 @@ absl::StatusOr<TableInfo> Dialect::Inspect(Connection& db,
   return info;
 }
 
+absl::StatusOr<std::optional<std::string>> Dialect::LockTable(
+    Connection& db, const TableName& table) const {
+  DQ_TRY(db.Fetch(fmt::format("SELECT 1 FROM {} WHERE 1 = 0",
+                              QuoteTable(db, table)))
+             .status());
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> Dialect::DescribeStorage(
+    Connection& db, const TableName& table) const {
+  DQ_ASSIGN(const auto columns, ListColumns(db, table));
+  std::string description;
+  for (const ResultColumn& column : columns) {
+    description +=
+        fmt::format("{} {}, ", db.Quote(column.name), column.declared_type);
+  }
+  return description;
+}
+
 bool Dialect::AltersValues(std::string_view /*declared_type*/) const {
   return false;
 }

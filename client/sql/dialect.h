@@ -109,6 +109,8 @@ struct DialectTraits {
   bool has_schemas = true;
   // A TableName may have a schema.
   bool reaches_other_schemas = false;
+  // ROLLBACK TO SAVEPOINT releases the locks that were taken since.
+  bool savepoints_release_locks = false;
   // Timestamps are stored in a native type with six decimals. Otherwise they
   // are stored as ISO text with seven.
   bool native_timestamps = false;
@@ -217,6 +219,17 @@ class Dialect {
   // Looks up the existing table that has the name of `table`.
   absl::StatusOr<TableInfo> Inspect(Connection& db,
                                     const TableDef& table) const;
+
+  // Keeps others from altering or dropping the table until the transaction
+  // ends. Returns a stamp that stays the same only while Inspect's answer does,
+  // or nullopt if the database has none that is cheaper than Inspect.
+  virtual absl::StatusOr<std::optional<std::string>> LockTable(
+      Connection& db, const TableName& table) const;
+
+  // Returns a text that changes when the table is altered or rewritten in a way
+  // that an older consistent read would notice. It waits for no lock.
+  virtual absl::StatusOr<std::string> DescribeStorage(
+      Connection& db, const TableName& table) const;
 
   // Changing tables. Without transactional DDL each call commits by itself.
 

@@ -59,6 +59,7 @@ class Mariadb final : public Dialect {
  public:
   Mariadb()
       : Dialect({.product = Product::kMariadb,
+                 .savepoints_release_locks = true,
                  .native_timestamps = true,
                  .has_upsert = true,
                  .current_time_query = "SELECT UTC_TIMESTAMP(6)",
@@ -176,6 +177,17 @@ class Mariadb final : public Dialect {
         "SELECT column_name, column_type FROM information_schema.columns"
         " WHERE table_schema = DATABASE() AND table_name = ?",
         table.table);
+  }
+
+  // Each ALTER sets create_time, to the second. InnoDB itself refuses an older
+  // read of a table that it has rebuilt.
+  absl::StatusOr<std::string> DescribeStorage(
+      Connection& db, const TableName& table) const override {
+    DQ_ASSIGN(const std::string columns, Dialect::DescribeStorage(db, table));
+    DQ_ASSIGN(const CatalogRows times,
+              AskCatalog(db, "CAST(create_time AS CHAR)", "tables", {table},
+                         "1 = 1"));
+    return times.empty() ? columns : columns + times[0][0].value_or("");
   }
 
   // The other engines have no transactions. Texts keep their lengths only if

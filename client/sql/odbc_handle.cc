@@ -35,6 +35,7 @@ absl::StatusOr<size_t> Convert(const Converter& converter, const void* in,
 Trouble MariadbTrouble(SQLINTEGER code) {
   switch (code) {
     case 1205:  // A lock wait timed out.
+    case 1412:  // The table was rebuilt after a consistent read began.
       return Trouble::kBusy;
     case 1071:  // The key is too long.
     case 1117:  // The table has too many columns, or its definition is too

@@ -266,10 +266,15 @@ class PgConnection final : public Connection {
 
 absl::Status PostgresError(const pq::Session& session,
                            const pq::Result& error) {
+  // This is also how PostgreSQL reports that its table of locks is full.
+  const bool is_out_of_memory = error.sqlstate() == "53200";
   return DatabaseError(
       session.is_lost() ? Trouble::kLost : TroubleOf(error.sqlstate()),
-      fmt::format("PostgreSQL: {}{}{}", error.message(),
-                  error.detail().empty() ? "" : ". ", error.detail()));
+      fmt::format("PostgreSQL: {}{}{}{}", error.message(),
+                  error.detail().empty() ? "" : ". ", error.detail(),
+                  is_out_of_memory ? ". If it lacks shared memory, raise "
+                                     "max_locks_per_transaction and restart it"
+                                   : ""));
 }
 
 absl::StatusOr<std::unique_ptr<pq::Session>> ConnectToPostgres(

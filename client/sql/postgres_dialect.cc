@@ -11,29 +11,39 @@
 namespace deltaq::sql {
 namespace {
 
-// Returns an expression for the table's oid. It takes one parameter, which must
-// be QuoteTable of the table.
+// Returns an expression for the table's oid. It takes one parameter, "?", which
+// must be QuoteTable of the table.
 std::string_view PostgresTableOid(const TableName& table) {
   return table.schema.empty() ? "to_regclass(quote_ident(current_schema()) || "
                                 "'.' || CAST(? AS text))"
                               : "to_regclass(CAST(? AS text))";
 }
 
+// Every change of the table `t` or of one of its columns writes a row of the
+// catalog anew, and so gives it another xmin.
+constexpr std::string_view kPostgresTableStamp =
+    "t.oid, t.xmin, ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = t.oid "
+    "AND attnum > 0)";
+
 class Postgres final : public Dialect {
  public:
   Postgres()
-      : Dialect({.product = Product::kPostgres,
-                 .transactional_ddl = true,
-                 .case_sensitive_columns = true,
-                 .reaches_other_schemas = true,
-                 .native_timestamps = true,
-                 .has_upsert = true,
-                 .text_holds_nul = false,
-                 .odbc = {
-                     .options =
-                         ";UseDeclareFetch=1;Fetch=1000;BoolsAsChar=0;"
-                         "TrueIsMinus1=0;LFConversion=0;ByteaAsLongVarBinary=1",
-                     .repeatable_read_is_snapshot = true}}) {}
+      : Dialect(
+            {.product = Product::kPostgres,
+             .transactional_ddl = true,
+             .case_sensitive_columns = true,
+             .reaches_other_schemas = true,
+             .savepoints_release_locks = true,
+             .native_timestamps = true,
+             .has_upsert = true,
+             .text_holds_nul = false,
+             .odbc = {.options =
+                          ";UseDeclareFetch=1;Fetch=1000;BoolsAsChar=0;"
+                          "TrueIsMinus1=0;LFConversion=0;ByteaAsLongVarBinary=1"
+                          // Otherwise the driver sets and releases savepoints
+                          // of its own, and ours with them.
+                          ";Protocol=7.4-1",
+                      .repeatable_read_is_snapshot = true}}) {}
 
   absl::Status SetUpSession(Connection& db) const override {
     return db.Fetch(kPostgresSpellings).status();
@@ -117,6 +127,37 @@ class Postgres final : public Dialect {
             " WHERE attnum > 0 AND NOT attisdropped AND attrelid = {}",
             PostgresTableOid(table)),
         QuoteTable(db, table));
+  }
+
+  // The statement locks the table before it takes its snapshot of the catalog.
+  absl::StatusOr<std::optional<std::string>> LockTable(
+      Connection& db, const TableName& table) const override {
+    const std::string name = QuoteTable(db, table);
+    DQ_ASSIGN(
+        const auto rows,
+        db.Fetch(
+            fmt::format(
+                "SELECT concat_ws(' ', {}, ARRAY(SELECT xmin FROM "
+                "pg_constraint WHERE conrelid = t.oid)) FROM pg_class t "
+                "WHERE t.oid = {} AND NOT EXISTS (SELECT FROM {} WHERE false)",
+                kPostgresTableStamp,
+                WithPlaceholders(db, PostgresTableOid(table)), name),
+            {name}));
+    return rows.empty() ? std::nullopt : rows[0][0];
+  }
+
+  // An older read would also show an enum's labels under their new names.
+  absl::StatusOr<std::string> DescribeStorage(
+      Connection& db, const TableName& table) const override {
+    const std::string query = fmt::format(
+        "SELECT concat_ws(' ', {}, ARRAY(SELECT e.xmin FROM pg_attribute a "
+        "JOIN pg_type y ON y.oid = a.atttypid JOIN pg_enum e ON e.enumtypid IN "
+        "(y.oid, y.typelem, y.typbasetype) WHERE a.attrelid = t.oid ORDER BY "
+        "e.oid)) FROM pg_class t WHERE t.oid = {}",
+        kPostgresTableStamp, PostgresTableOid(table));
+    DQ_ASSIGN(const auto rows,
+              db.Fetch(WithPlaceholders(db, query), {QuoteTable(db, table)}));
+    return rows.empty() ? "" : rows[0][0].value_or("");
   }
 
   // The other schemas stay on the path, for the sake of users' triggers.

@@ -81,6 +81,19 @@ class Sqlite final : public Dialect {
                         table.table);
   }
 
+  // A transaction has locked the whole file already.
+  absl::StatusOr<std::optional<std::string>> LockTable(
+      Connection& db, const TableName& /*table*/) const override {
+    DQ_ASSIGN(const auto rows, db.Fetch("PRAGMA schema_version"));
+    return rows.at(0).at(0);
+  }
+
+  // A consistent read sees the tables' definitions as they were, too.
+  absl::StatusOr<std::string> DescribeStorage(
+      Connection& /*db*/, const TableName& /*table*/) const override {
+    return "";
+  }
+
   absl::StatusOr<bool> FitColumn(Connection& db, const TableName& table,
                                  const ResultColumn& actual,
                                  ColumnDef& column) const override {

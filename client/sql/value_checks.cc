@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <climits>
 #include <cmath>
-#include <set>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/try.h"
@@ -146,19 +147,63 @@ absl::Status CheckInDatabase(Connection& db, const ColumnDef& column,
   return absl::OkStatus();
 }
 
-absl::Status CheckNativeTexts(Connection& db, const ColumnDef& column,
-                              const Column& values) {
-  std::set<std::string_view> distinct;
+// Whether the text is ASCII without a NUL, and so the same in every encoding.
+bool IsPlainAscii(std::string_view text) {
+  // Without an early exit, the compiler tests many bytes at once.
+  unsigned char high_bits = 0;
+  for (const unsigned char byte : text) {
+    high_bits |= byte | static_cast<unsigned char>(byte - 1);
+  }
+  return high_bits < 0x80;
+}
+
+bool IsCanonicalUuid(std::string_view text) {
+  constexpr std::string_view kShape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+  return std::ranges::equal(text, kShape, [](char c, char shape) {
+    return shape == '-' ? c == '-'
+                        : (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f');
+  });
+}
+
+// Returns the distinct values, except those that the column's native type keeps
+// for certain. That spares the most common types a question to the database.
+std::vector<std::string_view> TextsInDoubt(const Dialect& dialect,
+                                           const ColumnDef& column,
+                                           const Column& values) {
+  const TypeParts type(column.native_type);
+  const std::string name =
+      dialect.product() == Product::kPostgres ? type.name() : "";
+  const bool is_uuid = name == "uuid";
+  const bool is_padded = name == "character";
+  const bool is_varying = name == "character varying" || name == "text";
+  const size_t length = type.NumberOr(0, is_padded ? 1 : INT_MAX);
+  const auto is_kept = [&](std::string_view text) {
+    if (is_uuid) {
+      return IsCanonicalUuid(text);
+    }
+    return (is_padded ? text.size() == length
+                      : is_varying && text.size() <= length) &&
+           IsPlainAscii(text);
+  };
+  std::vector<std::string_view> texts;
+  absl::flat_hash_set<std::string_view> seen;
   for (size_t record = 0; record < values.size(); ++record) {
-    if (!values.is_null(record)) {
-      distinct.insert(values.text(record));
+    const std::string_view text = values.text(record);
+    if (!values.is_null(record) && !is_kept(text) && seen.insert(text).second) {
+      texts.push_back(text);
     }
   }
-  if (ChecksInDatabase(column)) {
-    return CheckInDatabase(db, column,
-                           std::vector(distinct.begin(), distinct.end()));
-  }
+  return texts;
+}
+
+absl::Status CheckNativeTexts(Connection& db, const ColumnDef& column,
+                              const Column& values) {
+  const std::vector<std::string_view> distinct =
+      TextsInDoubt(db.dialect(), column, values);
   const std::vector<std::string> labels = LabelsOf(column.native_type);
+  if (labels.empty()) {
+    return CheckInDatabase(db, column, distinct);
+  }
   for (const std::string_view text : distinct) {
     if (!IsSpelledFromLabels(labels, column.native_type.starts_with("set("),
                              text)) {
@@ -213,9 +258,11 @@ absl::Status CheckConversion(Connection& db, const TableName& table,
   return absl::OkStatus();
 }
 
-bool ChecksInDatabase(const ColumnDef& column) {
+bool ChecksInDatabase(const Dialect& dialect, const ColumnDef& column,
+                      const Column& values) {
   return column.type.kind == Kind::kText && !column.native_type.empty() &&
-         LabelsOf(column.native_type).empty();
+         LabelsOf(column.native_type).empty() &&
+         !TextsInDoubt(dialect, column, values).empty();
 }
 
 absl::Status CheckValues(Connection& db, const ColumnDef& column,
@@ -234,7 +281,11 @@ absl::Status CheckValues(Connection& db, const ColumnDef& column,
     bounds = {kTicksPerSecond, (Int128{INT32_MAX} + 1) * kTicksPerSecond - 1};
   }
   const bool is_year = column.native_type.starts_with("year");
+  const bool is_plain_number = bounds && type.kind == Kind::kInt;
   for (size_t record = 0; record < values.size(); ++record) {
+    if (is_plain_number && bounds->Hold(values.number(record))) {
+      continue;
+    }
     const Value value = values.at(record);
     if (IsExtendedValue(type, value) &&
         !HoldsExtendedValue(db.dialect().product(), type, value)) {

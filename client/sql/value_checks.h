@@ -17,10 +17,11 @@ absl::Status CheckConversion(Connection& db, const TableName& table,
                              const ColumnDef& column);
 
 // Fails, naming the column and the way out, if the database would refuse or
-// change one of the values. If ChecksInDatabase(column), this runs statements,
+// change one of the values. If ChecksInDatabase, this runs statements,
 // and a failure may spoil the transaction.
 absl::Status CheckValues(Connection& db, const ColumnDef& column,
                          const Column& values);
-bool ChecksInDatabase(const ColumnDef& column);
+bool ChecksInDatabase(const Dialect& dialect, const ColumnDef& column,
+                      const Column& values);
 
 }  // namespace deltaq::sql

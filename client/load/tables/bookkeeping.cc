@@ -121,6 +121,16 @@ uint64_t Unsigned(const std::optional<std::string>& cell) {
   return static_cast<uint64_t>(number);
 }
 
+std::optional<v1::Checkpoint> CheckpointIn(const sql::Connection::Row& row,
+                                           const Subscriber& subscriber) {
+  v1::Checkpoint checkpoint;
+  checkpoint.set_subscription(subscriber.subscription);
+  checkpoint.set_init(Unsigned(row[0]));
+  checkpoint.set_epoch(Unsigned(row[1]));
+  checkpoint.set_position(Unsigned(row[2]));
+  return checkpoint.init() == 0 ? std::nullopt : std::optional(checkpoint);
+}
+
 }  // namespace
 
 absl::Status StoreAtomically(sql::Connection& db,
@@ -196,17 +206,29 @@ absl::StatusOr<std::optional<v1::Checkpoint>> LockCheckpoint(
     return Error(Reason::kCheckpointConflict,
                  "the subscription's row in deltaq_checkpoints was deleted");
   }
-  v1::Checkpoint checkpoint;
-  checkpoint.set_subscription(subscriber.subscription);
-  checkpoint.set_init(Unsigned(rows[0][0]));
-  checkpoint.set_epoch(Unsigned(rows[0][1]));
-  checkpoint.set_position(Unsigned(rows[0][2]));
-  return checkpoint.init() == 0 ? std::nullopt : std::optional(checkpoint);
+  return CheckpointIn(rows[0], subscriber);
+}
+
+absl::StatusOr<std::optional<v1::Checkpoint>> ReadCheckpoint(
+    sql::Connection& db, const Subscriber& subscriber) {
+  DQ_ASSIGN(const auto columns,
+            db.dialect().ListColumns(db, CheckpointsLayout().name));
+  if (columns.empty()) {
+    return std::nullopt;
+  }
+  DQ_ASSIGN(const auto rows, FetchCheckpoint(db, subscriber));
+  return rows.empty() ? std::nullopt : CheckpointIn(rows[0], subscriber);
 }
 
 absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
-                             const v1::Request& request) {
-  DQ_TRY(CheckOwnTable(db, CheckpointsLayout()));
+                             const v1::Request& request,
+                             std::optional<std::string>& checked) {
+  const sql::TableDef checkpoints = CheckpointsLayout();
+  DQ_ASSIGN(const auto stamp, db.dialect().LockTable(db, checkpoints.name));
+  if (!stamp || stamp != checked) {
+    DQ_TRY(CheckOwnTable(db, checkpoints));
+    checked = stamp;
+  }
   if (!request.has_start() || request.changes()) {
     DQ_TRY(CheckOwnTable(db, TablesLayout()));
   }
@@ -254,6 +276,37 @@ absl::Status StoreTableEntry(sql::Connection& db, const sql::TableName& table,
       {EntryName(table), entry.owner.system, entry.owner.subscription,
        entry.source, entry.kind, entry.key_columns,
        Signed(Number(entry.init))});
+}
+
+absl::Status AdvanceEntries(sql::Connection& db, const Subscriber& subscriber,
+                            std::span<const sql::TableName> tables,
+                            RequestId from, RequestId to) {
+  constexpr size_t kTablesPerStatement = 500;
+  DQ_ASSIGN(const bool has_columns, HasColumnsTable(db));
+  if (has_columns) {
+    DQ_TRY(CheckOwnTable(db, ColumnsLayout()));
+  }
+  for (size_t first = 0; first < tables.size(); first += kTablesPerStatement) {
+    std::vector<std::string> names;
+    for (size_t i = first;
+         i < std::min(first + kTablesPerStatement, tables.size()); ++i) {
+      names.push_back(EntryName(tables[i]));
+    }
+    sql::Parameters values = {Signed(Number(to)), Signed(Number(from))};
+    values.insert(values.end(), names.begin(), names.end());
+    const std::string change =
+        fmt::format(" SET `init` = ? WHERE `init` = ? AND `table_name` IN ({})",
+                    fmt::join(std::vector<char>(names.size(), '?'), ", "));
+    if (has_columns) {
+      DQ_TRY(db.Run(InDialect(db, "UPDATE `deltaq_columns`" + change), values));
+    }
+    values.insert(values.end(), {subscriber.system, subscriber.subscription});
+    DQ_TRY(db.Run(
+        InDialect(db, "UPDATE `deltaq_tables`" + change +
+                          " AND `source_system` = ? AND `subscription` = ?"),
+        values));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> HasLoaded(sql::Connection& db,

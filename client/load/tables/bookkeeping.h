@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ namespace deltaq::load {
 // Identifies a subscription among those that share a database.
 struct Subscriber {
   bool operator==(const Subscriber&) const = default;
+
+  // Names locks and marks, so it is a permanent format.
+  std::string ToString() const { return system + " " + subscription; }
 
   std::string system;
   std::string subscription;
@@ -81,10 +85,17 @@ absl::Status ProbeRollback(sql::Connection& db);
 absl::StatusOr<std::optional<v1::Checkpoint>> LockCheckpoint(
     sql::Connection& db, const Subscriber& subscriber);
 
+// Returns the checkpoint without a lock, and nullopt if the subscriber has
+// loaded nothing into this database.
+absl::StatusOr<std::optional<v1::Checkpoint>> ReadCheckpoint(
+    sql::Connection& db, const Subscriber& subscriber);
+
 // Stores the request's end as the subscriber's checkpoint. Fails if the
 // loader's tables could keep that after a rollback, or lose it after a commit.
+// `checked` keeps the stamp with which deltaq_checkpoints last passed.
 absl::Status StoreCheckpoint(sql::Connection& db, const Subscriber& subscriber,
-                             const v1::Request& request);
+                             const v1::Request& request,
+                             std::optional<std::string>& checked);
 
 // Returns nullopt if no subscription has claimed the table.
 absl::StatusOr<std::optional<TableEntry>> FindTableEntry(
@@ -93,6 +104,12 @@ absl::StatusOr<std::optional<TableEntry>> FindTableEntry(
 // Replaces any earlier entry for the table.
 absl::Status StoreTableEntry(sql::Connection& db, const sql::TableName& table,
                              const TableEntry& entry);
+
+// Moves the entries of these tables and their columns from the init `from` to
+// `to`, for a change request that leaves the tables as they are.
+absl::Status AdvanceEntries(sql::Connection& db, const Subscriber& subscriber,
+                            std::span<const sql::TableName> tables,
+                            RequestId from, RequestId to);
 
 // Returns whether any table holds the DataSource's rows of this init.
 absl::StatusOr<bool> HasLoaded(sql::Connection& db,

@@ -1,11 +1,10 @@
-#include <algorithm>
+#include <utility>
 
 #include "base/try.h"
-#include "client/load/tables/column_types.h"
-#include "client/load/tables/statements.h"
+#include "client/load/tables/array_statements.h"
 #include "client/load/tables/writer.h"
-#include "client/sql/value_checks.h"
 #include "fmt/format.h"
+#include "model/batch/key.h"
 
 namespace deltaq::load {
 namespace {
@@ -14,14 +13,19 @@ namespace {
 // we format the next.
 constexpr size_t kCopyPieceBytes = size_t{32} << 10;
 
-// Fewer rows than this are not worth a staging table.
-constexpr size_t kFewestStagedRows = 64;
+// Fewer rows than this are not worth asking whether the table is empty.
+constexpr size_t kFewestCopiedRows = 500;
 
 void AppendEscaped(std::string_view text, std::string& out) {
   const auto is_special = [](char c) {
     return c == '\\' || c == '\t' || c == '\n' || c == '\r';
   };
-  if (std::ranges::none_of(text, is_special)) {
+  // Without an early exit, the compiler tests many bytes at once.
+  unsigned char specials = 0;
+  for (const char c : text) {
+    specials |= static_cast<unsigned char>(is_special(c));
+  }
+  if (specials == 0) {
     out += text;
     return;
   }
@@ -67,91 +71,106 @@ absl::Status PutRecords(const sql::Dialect& dialect, sql::Copy& copy,
   return absl::OkStatus();
 }
 
-class StagingCopyWriter final : public Writer {
+// A table with a key is filled by COPY if it is empty and the keys ascend, as
+// those of an init from the state do. No row can then meet an earlier one.
+class DirectCopyWriter final : public Writer {
  public:
-  StagingCopyWriter(sql::Connection& db, const Layout& layout)
-      : db_(db), layout_(layout), small_batches_(ValuesWriter(db, layout)) {}
+  DirectCopyWriter(sql::Connection& db, const Layout& layout)
+      : db_(db), layout_(layout), table_(QuoteTable(db, layout.name)) {}
 
   absl::Status Append(const RecordBatch& records,
                       const Origin& origin) override {
-    if (!appending_) {
-      DQ_ASSIGN(appending_,
-                StartCopy(QuoteTable(db_, layout_.name), layout_.columns));
+    if (!copy_) {
+      DQ_ASSIGN(copy_,
+                db_.StartCopy(fmt::format("COPY {} ({}) FROM STDIN", table_,
+                                          ColumnList(db_, layout_.columns))));
     }
-    DQ_TRY(PutRecords(db_.dialect(), *appending_, layout_.columns, records,
-                      origin));
-    // The check of the next records needs the connection.
-    return std::ranges::any_of(layout_.columns, sql::ChecksInDatabase)
-               ? std::exchange(appending_, nullptr)->Finish()
-               : absl::OkStatus();
+    return PutRecords(db_.dialect(), *copy_, layout_.columns, records, origin);
   }
 
   absl::Status Delete(const RecordBatch& keys) override {
-    if (keys.size() < kFewestStagedRows) {
-      return small_batches_->Delete(keys);
-    }
-    const std::vector<TableColumn> columns = layout_.KeyColumns();
-    DQ_TRY(Stage(columns, keys));
-    return db_.Run(fmt::format(
-        "DELETE FROM {0} WHERE ({1}) IN (SELECT {1} FROM {2})",
-        QuoteTable(db_, layout_.name), ColumnList(db_, columns), kStage));
+    DQ_TRY(Finish());
+    return DeleteFromArrays(db_, layout_, keys);
   }
 
   absl::Status Upsert(const RecordBatch& records) override {
-    if (records.size() < kFewestStagedRows) {
-      return small_batches_->Upsert(records);
+    if (std::exchange(is_first_batch_, false) &&
+        records.size() >= kFewestCopiedRows) {
+      DQ_TRY(StartFilling());
     }
-    DQ_TRY(Stage(layout_.columns, records));
-    return db_.Run(db_.dialect().Upsert(
-        db_, layout_.Definition(), fmt::format("SELECT * FROM {}", kStage)));
+    if (is_filling_ && KeysAscend(records)) {
+      return Append(records, {});
+    }
+    DQ_TRY(Finish());
+    return UpsertFromArrays(db_, layout_, records);
   }
 
+  absl::Status Pause() override {
+    return copy_ ? std::exchange(copy_, nullptr)->Finish() : absl::OkStatus();
+  }
+
+  // Afterwards the table has its key, and Upsert copies no more.
   absl::Status Finish() override {
-    if (appending_) {
-      return appending_->Finish();
-    }
-    return staged_ ? db_.Run(fmt::format("DROP TABLE {}", kStage))
-                   : absl::OkStatus();
+    is_filling_ = false;
+    DQ_TRY(Pause());
+    return std::exchange(lacks_key_, false)
+               ? db_.Run(fmt::format("ALTER TABLE {} ADD PRIMARY KEY ({})",
+                                     table_,
+                                     ColumnList(db_, layout_.KeyColumns())))
+               : absl::OkStatus();
   }
 
  private:
-  static constexpr std::string_view kStage = "pg_temp.deltaq_stage";
-
-  absl::StatusOr<std::unique_ptr<sql::Copy>> StartCopy(
-      std::string_view table, const std::vector<TableColumn>& columns) {
-    return db_.StartCopy(fmt::format("COPY {} ({}) FROM STDIN", table,
-                                     ColumnList(db_, columns)));
+  absl::Status StartFilling() {
+    // COPY refuses a table with row security.
+    DQ_ASSIGN(
+        const auto keys,
+        db_.Fetch(
+            fmt::format(
+                "SELECT conname FROM pg_constraint WHERE contype = 'p' AND "
+                "conrelid = CAST($1 AS regclass) AND NOT "
+                "row_security_active(conrelid) AND NOT EXISTS (SELECT FROM {})",
+                table_),
+            {table_}));
+    is_filling_ = !keys.empty();
+    // An index is built faster from all rows than row by row. Dropping it shuts
+    // readers out, so this is only for a table that they cannot see yet.
+    lacks_key_ = is_filling_ && layout_.is_uncommitted;
+    return lacks_key_ ? db_.Run(fmt::format("ALTER TABLE {} DROP CONSTRAINT {}",
+                                            table_,
+                                            db_.Quote(keys[0][0].value_or(""))))
+                      : absl::OkStatus();
   }
 
-  absl::Status Stage(const std::vector<TableColumn>& columns,
-                     const RecordBatch& records) {
-    if (std::exchange(staged_, true)) {
-      DQ_TRY(db_.Run(fmt::format("TRUNCATE {}", kStage)));
-    } else {
-      DQ_TRY(db_.Run(fmt::format(
-          "CREATE TABLE {} AS SELECT {} FROM {} WITH NO DATA", kStage,
-          ColumnList(db_, layout_.columns), QuoteTable(db_, layout_.name))));
-      // Other joins would scan the whole table for each package.
-      DQ_TRY(db_.Run("SET LOCAL enable_hashjoin = off"));
-      DQ_TRY(db_.Run("SET LOCAL enable_mergejoin = off"));
+  bool KeysAscend(const RecordBatch& records) {
+    std::string key;
+    for (size_t record = 0; record < records.size(); ++record) {
+      key.clear();
+      AppendKey(records, record, key);
+      if (key <= last_key_) {
+        return false;
+      }
+      key.swap(last_key_);
     }
-    DQ_ASSIGN(const auto copy, StartCopy(kStage, columns));
-    DQ_TRY(PutRecords(db_.dialect(), *copy, columns, records, {}));
-    return copy->Finish();
+    return true;
   }
 
   sql::Connection& db_;
   const Layout& layout_;
-  std::unique_ptr<Writer> small_batches_;
+  const std::string table_;
   // One COPY spans all packages, if it can.
-  std::unique_ptr<sql::Copy> appending_;
-  bool staged_ = false;
+  std::unique_ptr<sql::Copy> copy_;
+  bool is_first_batch_ = true;
+  // The table holds only rows that we have copied, up to `last_key_`.
+  bool is_filling_ = false;
+  std::string last_key_;
+  bool lacks_key_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Writer> CopyWriter(sql::Connection& db, const Layout& layout) {
-  return std::make_unique<StagingCopyWriter>(db, layout);
+  return std::make_unique<DirectCopyWriter>(db, layout);
 }
 
 }  // namespace deltaq::load

@@ -143,6 +143,16 @@ absl::Status CheckRecords(sql::Connection& db, const Layout& layout,
   return absl::OkStatus();
 }
 
+bool ChecksInDatabase(const sql::Dialect& dialect, const Layout& layout,
+                      const RecordBatch& records) {
+  for (size_t i = 0; i < layout.schema->size(); ++i) {
+    if (sql::ChecksInDatabase(dialect, layout.columns[i], records.column(i))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Value ValueFor(const TableColumn& column, const RecordBatch& records,
                size_t record, const Origin& origin) {
   using enum TableColumn::Content;

@@ -47,6 +47,8 @@ struct Layout {
   std::vector<sql::ResultColumn> actual;
   // As sql::TableDef::owner.
   std::string owner;
+  // PrepareTable has created the table in the transaction that is still open.
+  bool is_uncommitted = false;
 
   std::vector<TableColumn> KeyColumns() const;
   sql::TableDef Definition() const;
@@ -68,6 +70,10 @@ absl::Status UseNativeTypes(sql::NativeTypes& types, Layout& layout);
 // records' values exactly.
 absl::Status CheckRecords(sql::Connection& db, const Layout& layout,
                           const RecordBatch& records, bool only_keys = false);
+
+// Returns whether CheckRecords would run statements.
+bool ChecksInDatabase(const sql::Dialect& dialect, const Layout& layout,
+                      const RecordBatch& records);
 
 // Where a batch's records stand in their request.
 struct Origin {

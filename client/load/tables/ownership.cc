@@ -104,11 +104,8 @@ absl::Status ProbeThen(sql::Connection& db, const Layout& layout, bool is_new,
 absl::Status CreateOwnTable(sql::Connection& db, const TableEntry& entry,
                             const TableDemand& demand, const Layout& layout) {
   return ProbeThen(db, layout, true, [&]() -> absl::Status {
-    if (!layout.name.schema.empty()) {
-      DQ_TRY(db.dialect().CreateSchema(db, layout.name.schema));
-    }
+    DQ_TRY(PrepareToCreate(db, layout));
     // The entries come first, so that no crash leaves a table without an owner.
-    DQ_TRY(CreateColumnEntries(db));
     DQ_TRY(StoreAtomically(db, [&]() -> absl::Status {
       DQ_TRY(StoreTableEntry(db, layout.name, entry));
       return StoreColumnEntries(db, layout.name,
@@ -121,6 +118,7 @@ absl::Status CreateOwnTable(sql::Connection& db, const TableEntry& entry,
 struct ClaimedTable {
   TableEntry entry;
   bool marked = false;
+  bool is_new = false;
 };
 
 absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
@@ -138,7 +136,7 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
                        "does not exist");
     }
     DQ_TRY(CreateOwnTable(db, wanted, demand, layout));
-    return ClaimedTable{wanted, true};
+    return ClaimedTable{wanted, true, true};
   }
   if (!entry) {
     return NotCreatedByUs(layout);
@@ -195,11 +193,27 @@ absl::Status ClaimTable(sql::Connection& db, const Subscriber& subscriber,
   return absl::OkStatus();
 }
 
+absl::Status PrepareToCreate(sql::Connection& db, const Layout& layout) {
+  if (!layout.name.schema.empty()) {
+    DQ_TRY(db.dialect().CreateSchema(db, layout.name.schema));
+  }
+  return CreateColumnEntries(db);
+}
+
+absl::Status CheckHoldsInit(sql::Connection& db, const Subscriber& subscriber,
+                            const v1::SourceView& view, const Layout& layout,
+                            RequestId init) {
+  return FindOrCreateTable(db, subscriber, {.view = view, .init = init}, layout)
+      .status();
+}
+
 absl::StatusOr<std::vector<ColumnEntry>> PrepareTable(
     sql::Connection& db, const Subscriber& subscriber,
     const TableDemand& demand, Layout& layout, const Notify& notify) {
   DQ_ASSIGN(const ClaimedTable table,
             FindOrCreateTable(db, subscriber, demand, layout));
+  layout.is_uncommitted =
+      table.is_new && db.dialect().traits().transactional_ddl;
   std::vector<ColumnEntry> entries;
   DQ_TRY(ProbeThen(db, layout, false, [&]() -> absl::Status {
     if (!table.marked) {
@@ -215,10 +229,6 @@ absl::StatusOr<std::vector<ColumnEntry>> PrepareTable(
 absl::StatusOr<sql::TableInfo> RecheckTable(sql::Connection& db,
                                             const Layout& layout) {
   const sql::Dialect& dialect = db.dialect();
-  // Reading from the table takes the lock that holds off ALTER and DROP.
-  DQ_TRY(db.Fetch(fmt::format("SELECT 1 FROM {} WHERE 1 = 0",
-                              QuoteTable(db, layout.name)))
-             .status());
   DQ_ASSIGN(sql::TableInfo info, dialect.Inspect(db, layout.Definition()));
   if (!info.marked) {
     return NotCreatedByUs(layout);

@@ -27,14 +27,23 @@ TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
 absl::Status ClaimTable(sql::Connection& db, const Subscriber& subscriber,
                         const TableDemand& demand, const Layout& layout);
 
+// Creates what a new table shares with others: its schema and deltaq_columns.
+absl::Status PrepareToCreate(sql::Connection& db, const Layout& layout);
+
+// Checks that the table belongs to the subscriber and holds the rows of `init`.
+// It changes nothing.
+absl::Status CheckHoldsInit(sql::Connection& db, const Subscriber& subscriber,
+                            const v1::SourceView& view, const Layout& layout,
+                            RequestId init);
+
 // Claims the table, calls AlterTable, and sets `layout.actual`.
 absl::StatusOr<std::vector<ColumnEntry>> PrepareTable(
     sql::Connection& db, const Subscriber& subscriber,
     const TableDemand& demand, Layout& layout, const Notify& notify);
 
-// Checks a prepared table again within a request's transaction, and keeps
-// others from altering it until the transaction ends. Fails as busy if its
-// columns have changed, so that the loader starts over and prepares it again.
+// Checks a prepared table again. Fails as busy if its columns have changed, so
+// that the loader starts over and prepares it again. REQUIRES: the request's
+// transaction has locked the table.
 absl::StatusOr<sql::TableInfo> RecheckTable(sql::Connection& db,
                                             const Layout& layout);
 

@@ -2,7 +2,6 @@
 
 #include "absl/strings/ascii.h"
 #include "base/try.h"
-#include "client/load/tables/column_types.h"
 #include "client/load/tables/ownership.h"
 #include "client/load/tables/row_limits.h"
 #include "client/sql/native_types.h"
@@ -15,6 +14,9 @@ namespace {
 
 // Another loader can get in the way once for each table that we create.
 constexpr int kSchemaAttempts = 5;
+
+// PostgreSQL holds several locks for each new table until the commit.
+constexpr size_t kTablesCreatedAtOnce = 100;
 
 sql::TableName NameOf(const Destination& destination,
                       const std::string& own_schema) {
@@ -56,37 +58,9 @@ absl::Status TargetMoved() {
                "another loader has moved the target's checkpoint");
 }
 
-// Completes a timestamp of six decimals.
-void AddSeventhDigit(const FieldType& type,
-                     std::optional<std::string_view> digit,
-                     std::optional<std::string>& timestamp) {
-  if (!timestamp || digit == "0") {
-    return;
-  }
-  std::string buffer;
-  const auto value = ParseValue(type, *timestamp, buffer);
-  if (value.ok() && !IsNull(*value) && digit && digit->size() == 1) {
-    timestamp =
-        FormatValue(type, std::get<Int128>(*value) + ((*digit)[0] - '0'));
-  } else {
-    *timestamp += fmt::format(" and {} x 100 ns", digit.value_or("null"));
-  }
-}
-
-void ReadRow(const Layout& layout, const sql::Rows& rows, CanonicalRow& row) {
-  for (size_t i = 0; i < layout.columns.size(); ++i) {
-    const TableColumn& column = layout.columns[i];
-    const std::optional<std::string_view> cell = rows.cell(i);
-    if (column.content == TableColumn::Content::kSeventhDigit) {
-      AddSeventhDigit(layout.columns[column.field].type, cell,
-                      row[column.field]);
-    } else if (cell && !column.native_type.empty()) {
-      row[i] = CanonicalCell(column.type, sql::NativeCell(column, *cell));
-    } else if (column.content == TableColumn::Content::kField) {
-      row[i] = cell ? std::optional(CanonicalCell(column.type, *cell))
-                    : std::nullopt;
-    }
-  }
+// Whether the request does more to the table than write records.
+bool Alters(const TableDemand& demand) {
+  return demand.begins || demand.view.has_change();
 }
 
 }  // namespace
@@ -116,31 +90,35 @@ absl::StatusOr<TargetKind> SqlTarget::KindOf(const std::string& source) const {
   return destination.kind;
 }
 
+absl::StatusOr<Layout> SqlTarget::LayOut(const v1::SourceView& view,
+                                         const sql::Dialect& dialect,
+                                         sql::NativeTypes& native_types) const {
+  DQ_ASSIGN(const Destination destination, DestinationOf(view.source()));
+  DQ_ASSIGN(SchemaPtr schema, SchemaOf(view));
+  DQ_ASSIGN(Layout layout, LayoutOf(dialect, NameOf(destination, own_schema_),
+                                    destination.kind, std::move(schema)));
+  DQ_TRY(UseNativeTypes(native_types, layout));
+  // Loaders with their own tables in another schema cannot see our entry.
+  if (!layout.name.schema.empty()) {
+    layout.owner = options_.subscriber.ToString();
+  }
+  return layout;
+}
+
 absl::Status SqlTarget::LayOutTables(const std::vector<TableDemand>& demands) {
-  tables_.clear();
   sql::NativeTypes native_types(*db_);
   for (const TableDemand& demand : demands) {
-    const std::string& source = demand.view.source();
-    DQ_ASSIGN(const Destination destination, DestinationOf(source));
-    DQ_ASSIGN(SchemaPtr schema, SchemaOf(demand.view));
-    DQ_ASSIGN(Layout layout,
-              LayoutOf(db_->dialect(), NameOf(destination, own_schema_),
-                       destination.kind, std::move(schema)));
-    DQ_TRY(UseNativeTypes(native_types, layout));
-    if (!layout.name.schema.empty()) {
-      layout.owner =
-          options_.subscriber.system + " " + options_.subscriber.subscription;
-    }
-    tables_.emplace(source, PreparedTable{demand, std::move(layout)});
+    DQ_ASSIGN(Layout layout, LayOut(demand.view, db_->dialect(), native_types));
+    tables_[demand.view.source()] = {demand, demand.view.SerializeAsString(),
+                                     std::move(layout)};
+    newly_prepared_.insert(demand.view.source());
   }
   return absl::OkStatus();
 }
 
-absl::Status SqlTarget::Connect() {
-  if (db_) {
-    return absl::OkStatus();
-  }
-  DQ_ASSIGN(auto db, sql::Open(options_.url, {.create = true}));
+absl::StatusOr<std::unique_ptr<sql::Connection>> SqlTarget::OpenSession(
+    const sql::OpenOptions& options) {
+  DQ_ASSIGN(auto db, sql::Open(options_.url, options));
   has_connected_ = true;
   if (!options_.schema.empty()) {
     DQ_TRY(db->dialect().UseSchema(*db, options_.schema));
@@ -150,8 +128,16 @@ absl::Status SqlTarget::Connect() {
     DQ_ASSIGN(own_schema_, db->dialect().CurrentSchema(*db));
   }
   DQ_TRY(CheckDestinations(db->dialect(), own_schema_, options_.destinations));
-  db_ = std::move(db);
-  prepared_.clear();
+  return db;
+}
+
+absl::Status SqlTarget::Connect() {
+  if (db_) {
+    return absl::OkStatus();
+  }
+  DQ_ASSIGN(db_, OpenSession({.create = true}));
+  prepared_init_.reset();
+  checked_checkpoints_.reset();
   return ChangeSchema([&]() -> absl::Status {
     DQ_TRY(CreateBookkeeping(*db_, options_.subscriber));
     for (const auto& [source, destination] : options_.destinations) {
@@ -166,9 +152,8 @@ absl::Status SqlTarget::Connect() {
 }
 
 absl::Status SqlTarget::LockSession() {
-  const Subscriber& subscriber = options_.subscriber;
-  absl::Status locked = db_->dialect().LockSession(
-      *db_, subscriber.system + " " + subscriber.subscription);
+  absl::Status locked =
+      db_->dialect().LockSession(*db_, options_.subscriber.ToString());
   if (!locked.ok()) {
     db_.reset();
   }
@@ -196,7 +181,8 @@ absl::Status SqlTarget::ChangeSchema(
   };
   absl::Status status = attempt();
   for (int i = 1; i < kSchemaAttempts && !status.ok() && !IsTransient(status) &&
-                  ReasonOf(status) != Reason::kUnsupported;
+                  ReasonOf(status) != Reason::kUnsupported &&
+                  SourcesToReload(status).empty();
        ++i) {
     status = attempt();
   }
@@ -206,23 +192,49 @@ absl::Status SqlTarget::ChangeSchema(
   return status;
 }
 
+std::vector<const v1::SourceView*> SqlTarget::KeepPrepared(
+    const SourceViews& views, std::optional<RequestId> init) {
+  if (!init || prepared_init_ != init) {
+    tables_.clear();
+  }
+  std::vector<const v1::SourceView*> unprepared;
+  std::string bytes;
+  for (const v1::SourceView& view : views) {
+    view.SerializeToString(&bytes);
+    const auto table = tables_.find(view.source());
+    if (table == tables_.end() || table->second.view_bytes != bytes) {
+      tables_.erase(view.source());
+      unprepared.push_back(&view);
+    }
+  }
+  if (tables_.size() + unprepared.size() > static_cast<size_t>(views.size())) {
+    std::set<std::string_view> wanted;
+    for (const v1::SourceView& view : views) {
+      wanted.insert(view.source());
+    }
+    std::erase_if(tables_, [&](const auto& table) {
+      return !wanted.contains(table.first);
+    });
+  }
+  std::erase_if(newly_prepared_, [&](const std::string& source) {
+    return !tables_.contains(source);
+  });
+  return unprepared;
+}
+
 absl::Status SqlTarget::Prepare(const SourceViews& views,
                                 std::optional<RequestId> init) {
   DQ_TRY(Connect());
-  std::string wanted = std::to_string(Number(init.value_or(RequestId{})));
-  for (const v1::SourceView& view : views) {
-    view.AppendToString(&wanted);
-  }
   // Before an init deletes rows, we always check anew whose they are.
-  if (wanted == prepared_ && init) {
+  const auto unprepared = KeepPrepared(views, init);
+  if (unprepared.empty() && init && prepared_init_ == init) {
     return absl::OkStatus();
   }
-  prepared_.clear();
+  prepared_init_.reset();
   DQ_TRY(LockSession());
-  DQ_TRY(ChangeSchema([&] {
-    return init ? PrepareForDelta(views, *init) : PrepareForInit(views);
-  }));
-  prepared_ = wanted;
+  DQ_TRY(init ? ChangeSchema([&] { return PrepareForDelta(unprepared, *init); })
+              : PrepareForInit(views));
+  prepared_init_ = init;
   UnlockSession();
   return absl::OkStatus();
 }
@@ -233,38 +245,65 @@ absl::Status SqlTarget::PrepareForInit(const SourceViews& views) {
   for (const v1::SourceView& view : views) {
     demands.push_back({.view = view, .begins = true});
   }
-  DQ_TRY(LayOutTables(demands));
-  for (const auto& [source, table] : tables_) {
-    DQ_TRY(ExplainIfTooLarge(
-        table.layout,
-        ClaimTable(*db_, options_.subscriber, table.demand, table.layout)));
+  DQ_TRY(ChangeSchema([&] { return LayOutTables(demands); }));
+  const auto claim = [&](const TableDemand& demand) -> absl::Status {
+    const Layout& layout = tables_.at(demand.view.source()).layout;
+    if (options_.creates_tables_with_rows &&
+        db_->dialect().traits().transactional_ddl) {
+      DQ_ASSIGN(const auto columns,
+                db_->dialect().ListColumns(*db_, layout.name));
+      if (columns.empty()) {
+        return PrepareToCreate(*db_, layout);
+      }
+    }
+    return ExplainIfTooLarge(
+        layout, ClaimTable(*db_, options_.subscriber, demand, layout));
+  };
+  for (size_t first = 0; first < demands.size();
+       first += kTablesCreatedAtOnce) {
+    const size_t end = std::min(first + kTablesCreatedAtOnce, demands.size());
+    DQ_TRY(ChangeSchema([&]() -> absl::Status {
+      for (size_t i = first; i < end; ++i) {
+        DQ_TRY(claim(demands[i]));
+      }
+      return absl::OkStatus();
+    }));
   }
   return absl::OkStatus();
 }
 
-absl::Status SqlTarget::PrepareForDelta(const SourceViews& views,
-                                        RequestId init) {
+absl::Status SqlTarget::PrepareForDelta(
+    std::span<const v1::SourceView* const> views, RequestId init) {
   // Views from before another loader's change request would undo that change.
   DQ_ASSIGN(const auto checkpoint, LockCheckpoint(*db_, options_.subscriber));
   if (!checkpoint || RequestId{checkpoint->init()} != init) {
     return TargetMoved();
   }
   std::vector<TableDemand> demands;
-  for (const v1::SourceView& view : views) {
-    demands.push_back({.view = view, .init = init});
+  for (const v1::SourceView* view : views) {
+    demands.push_back({.view = *view, .init = init});
   }
   return PrepareTables(demands);
 }
 
 absl::Status SqlTarget::PrepareTables(const std::vector<TableDemand>& demands) {
   DQ_TRY(LayOutTables(demands));
-  for (auto& [source, table] : tables_) {
+  // The error names all lost tables' DataSources, so that one reload mends
+  // them.
+  absl::Status lost;
+  for (const TableDemand& demand : demands) {
+    PreparedTable& table = tables_.at(demand.view.source());
     auto columns = PrepareTable(*db_, options_.subscriber, table.demand,
                                 table.layout, options_.notify);
+    if (!SourcesToReload(columns.status()).empty()) {
+      lost = lost.ok() ? columns.status()
+                       : WithSourceToReload(lost, demand.view.source());
+      continue;
+    }
     DQ_TRY(ExplainIfTooLarge(table.layout, columns.status()));
     table.columns = *std::move(columns);
   }
-  return absl::OkStatus();
+  return lost;
 }
 
 absl::StatusOr<std::optional<v1::Checkpoint>> SqlTarget::Begin() {
@@ -282,7 +321,12 @@ absl::StatusOr<std::optional<v1::Checkpoint>> SqlTarget::Begin() {
 absl::StatusOr<std::vector<TableDemand>> SqlTarget::DemandsOf(
     const v1::Request& request) {
   std::vector<TableDemand> demands;
-  for (const v1::SourceView& view : request.sources()) {
+  const auto unprepared = KeepPrepared(
+      request.sources(), request.has_start()
+                             ? std::optional(RequestId{request.start().init()})
+                             : std::nullopt);
+  for (const v1::SourceView* const pointer : unprepared) {
+    const v1::SourceView& view = *pointer;
     DQ_ASSIGN(const TargetKind kind, KindOf(view.source()));
     const bool replaces = view.change().replaces_rows();
     TableDemand demand{
@@ -303,7 +347,6 @@ absl::StatusOr<std::vector<TableDemand>> SqlTarget::DemandsOf(
 }
 
 absl::Status SqlTarget::AlterTables(const v1::Request& request) {
-  prepared_.clear();
   DQ_ASSIGN(const std::vector<TableDemand> demands, DemandsOf(request));
   if (db_->dialect().traits().transactional_ddl) {
     return PrepareTables(demands);
@@ -321,33 +364,65 @@ absl::Status SqlTarget::AlterTables(const v1::Request& request) {
   return bytes(before) == bytes(after) ? absl::OkStatus() : TargetMoved();
 }
 
-absl::Status SqlTarget::Start(const v1::Request& request) {
-  origin_.request = RequestId{request.id()};
-  const bool has_new_init = !request.has_start() || request.changes();
-  if (has_new_init) {
-    DQ_TRY(AlterTables(request));
-  }
-  DQ_TRY(StoreCheckpoint(*db_, options_.subscriber, request));
-  const RequestId init{request.end().init()};
+absl::Status SqlTarget::AdvanceUnchangedTables(const v1::Request& request) {
+  std::vector<sql::TableName> names;
   for (auto& [source, table] : tables_) {
-    if (has_new_init) {
-      DQ_TRY(Recheck(table.layout).status());
-      DQ_TRY(StoreTableEntry(
-          *db_, table.layout.name,
-          EntryFor(options_.subscriber, source, table.layout, init)));
+    if (Alters(table.demand)) {
+      continue;
     }
-    DQ_TRY(CompleteAlteration(*db_, table.demand, table.layout, init,
-                              table.columns));
+    names.push_back(table.layout.name);
+    table.demand.init = next_init_;
+    for (ColumnEntry& column : table.columns) {
+      column.init = next_init_;
+    }
   }
-  return absl::OkStatus();
+  return AdvanceEntries(*db_, options_.subscriber, names,
+                        RequestId{request.start().init()}, next_init_);
 }
 
-absl::StatusOr<sql::TableInfo> SqlTarget::Recheck(const Layout& layout) {
-  absl::StatusOr<sql::TableInfo> info = RecheckTable(*db_, layout);
-  if (!info.ok()) {
-    prepared_.clear();
+absl::Status SqlTarget::Start(const v1::Request& request) {
+  origin_.request = RequestId{request.id()};
+  next_init_ = RequestId{request.end().init()};
+  if (!request.has_start() || request.changes()) {
+    DQ_TRY(AlterTables(request));
   }
-  return info;
+  DQ_TRY(StoreCheckpoint(*db_, options_.subscriber, request,
+                         checked_checkpoints_));
+  for (const std::string& source : newly_prepared_) {
+    PreparedTable& table = tables_.at(source);
+    if (Alters(table.demand)) {
+      DQ_TRY(Recheck(table));
+      DQ_TRY(StoreTableEntry(
+          *db_, table.layout.name,
+          EntryFor(options_.subscriber, source, table.layout, next_init_)));
+    }
+    DQ_TRY(CompleteAlteration(
+        *db_, table.demand, table.layout,
+        Alters(table.demand) ? next_init_ : table.demand.init, table.columns));
+  }
+  return request.changes() ? AdvanceUnchangedTables(request) : absl::OkStatus();
+}
+
+absl::Status SqlTarget::Recheck(PreparedTable& table) {
+  const sql::Dialect& dialect = db_->dialect();
+  const Layout& layout = table.layout;
+  const auto stamp = dialect.LockTable(*db_, layout.name);
+  if (stamp.ok() && *stamp && *stamp == table.checked) {
+    return absl::OkStatus();
+  }
+  const auto info = stamp.ok() ? RecheckTable(*db_, layout) : stamp.status();
+  if (info.ok()) {
+    table.checked = *stamp;
+    table.hides_conflicts = info->hides_conflicts;
+    return absl::OkStatus();
+  }
+  // The request has failed, and PostgreSQL answers no question until it ends.
+  db_->Rollback();
+  const auto columns = dialect.ListColumns(*db_, layout.name);
+  return columns.ok() && columns->empty() && !layout.is_uncommitted
+             ? LostTable(options_.subscriber, table.demand.view.source(),
+                         layout.name, "does not exist")
+             : info.status();
 }
 
 absl::Status SqlTarget::WriteTo(const std::string& source) {
@@ -355,12 +430,13 @@ absl::Status SqlTarget::WriteTo(const std::string& source) {
     return absl::OkStatus();
   }
   DQ_TRY(FinishWriting());
-  const Layout& layout = tables_.at(source).layout;
-  DQ_ASSIGN(const sql::TableInfo info, Recheck(layout));
+  PreparedTable& table = tables_.at(source);
+  const Layout& layout = table.layout;
+  DQ_TRY(Recheck(table));
   const bool has_upsert = db_->dialect().traits().has_upsert;
   // Where the upsert hides conflicts, the plain INSERT of a cube does not.
-  if (!has_upsert || (info.hides_conflicts && HasKey(layout.kind))) {
-    writer_ = RowWriter(*db_, layout, info.hides_conflicts);
+  if (!has_upsert || (table.hides_conflicts && HasKey(layout.kind))) {
+    writer_ = RowWriter(*db_, layout, table.hides_conflicts);
   } else if (db_->can_copy()) {
     writer_ = CopyWriter(*db_, layout);
   } else {
@@ -378,15 +454,28 @@ absl::Status SqlTarget::FinishWriting() {
              : absl::OkStatus();
 }
 
+absl::Status SqlTarget::Check(const Layout& layout, const RecordBatch& records,
+                              bool only_keys) {
+  if (records.empty()) {
+    return absl::OkStatus();
+  }
+  if (ChecksInDatabase(db_->dialect(), layout, records)) {
+    DQ_TRY(ExplainIfTooLarge(layout, writer_->Pause()));
+  }
+  if (!only_keys) {
+    DQ_TRY(CheckRowsFitStatements(*db_, layout, records));
+  }
+  return CheckRecords(*db_, layout, records, only_keys);
+}
+
 absl::Status SqlTarget::Merge(const v1::SourceView& view,
                               const NetChanges& changes) {
   DQ_TRY(WriteTo(view.source()));
   const Layout& layout = tables_.at(view.source()).layout;
-  DQ_TRY(CheckRecords(*db_, layout, changes.deleted, /*only_keys=*/true));
-  DQ_TRY(CheckRowsFitStatements(*db_, layout, changes.written));
-  DQ_TRY(CheckRecords(*db_, layout, changes.written));
+  DQ_TRY(Check(layout, changes.deleted, /*only_keys=*/true));
+  DQ_TRY(Check(layout, changes.written, /*only_keys=*/false));
   if (!changes.deleted.empty()) {
-    DQ_TRY(writer_->Delete(changes.deleted));
+    DQ_TRY(ExplainIfTooLarge(layout, writer_->Delete(changes.deleted)));
   }
   return ExplainIfTooLarge(layout, writer_->Upsert(changes.written));
 }
@@ -395,8 +484,7 @@ absl::Status SqlTarget::Append(const v1::SourceView& view,
                                const RecordBatch& records) {
   DQ_TRY(WriteTo(view.source()));
   const Layout& layout = tables_.at(view.source()).layout;
-  DQ_TRY(CheckRowsFitStatements(*db_, layout, records));
-  DQ_TRY(CheckRecords(*db_, layout, records));
+  DQ_TRY(Check(layout, records, /*only_keys=*/false));
   DQ_TRY(ExplainIfTooLarge(layout, writer_->Append(records, origin_)));
   origin_.preceding += records.size();
   return absl::OkStatus();
@@ -405,12 +493,14 @@ absl::Status SqlTarget::Append(const v1::SourceView& view,
 absl::Status SqlTarget::Commit() {
   DQ_TRY(FinishWriting());
   DQ_TRY(db_->Commit());
-  for (auto& [source, table] : tables_) {
+  prepared_init_ = next_init_;
+  for (const std::string& source : std::exchange(newly_prepared_, {})) {
+    PreparedTable& table = tables_.at(source);
     // The request is committed, and the next Prepare tries this again.
-    if (!DropRemovedColumns(*db_, table.layout.name, table.columns,
-                            options_.notify)
-             .ok()) {
-      prepared_.clear();
+    const absl::Status dropped = DropRemovedColumns(
+        *db_, table.layout.name, table.columns, options_.notify);
+    if (!dropped.ok() || Alters(table.demand)) {
+      tables_.erase(source);
     }
   }
   UnlockSession();
@@ -419,7 +509,7 @@ absl::Status SqlTarget::Commit() {
 
 void SqlTarget::Rollback() {
   writer_.reset();
-  prepared_.clear();
+  prepared_init_.reset();
   db_->Rollback();
   UnlockSession();
 }
@@ -430,30 +520,31 @@ bool SqlTarget::IsTransient(const absl::Status& status) const {
          (has_connected_ && sql::IsConnectionLost(status));
 }
 
-absl::Status SqlTarget::Scan(
-    const std::string& source,
-    const std::function<absl::Status(const CanonicalRow&)>& visit) {
+absl::StatusOr<std::optional<v1::Checkpoint>> SqlTarget::BeginRead(
+    const SourceViews& views) {
+  EndRead();
+  DQ_ASSIGN(auto db, OpenSession({}));
+  DQ_ASSIGN(auto present, OpenSession({}));
+  const sql::Dialect& dialect = db->dialect();
+  sql::NativeTypes native_types(*present);
+  auto read = std::make_unique<ConsistentRead>(
+      std::move(db), std::move(present), options_.subscriber);
+  for (const v1::SourceView& view : views) {
+    DQ_ASSIGN(Layout layout, LayOut(view, dialect, native_types));
+    DQ_TRY(read->AddTable(view, std::move(layout)));
+  }
+  DQ_ASSIGN(auto checkpoint, read->Begin());
+  read_ = std::move(read);
+  return checkpoint;
+}
+
+absl::Status SqlTarget::Scan(const std::string& source,
+                             const RowVisitor& visit) {
+  if (read_) {
+    return read_->Scan(source, visit);
+  }
   DQ_TRY(FinishWriting());
-  const Layout& layout = tables_.at(source).layout;
-  std::vector<std::string> selected;
-  selected.reserve(layout.columns.size());
-  for (const TableColumn& column : layout.columns) {
-    selected.push_back(db_->dialect().SelectExactly(*db_, column));
-  }
-  DQ_ASSIGN(
-      const auto rows,
-      db_->Query(fmt::format("SELECT {} FROM {}", fmt::join(selected, ", "),
-                             QuoteTable(*db_, layout.name)),
-                 {}));
-  CanonicalRow row(layout.schema->size());
-  while (true) {
-    DQ_ASSIGN(const bool found, rows->Next());
-    if (!found) {
-      return absl::OkStatus();
-    }
-    ReadRow(layout, *rows, row);
-    DQ_TRY(visit(row));
-  }
+  return ScanTable(*db_, tables_.at(source).layout, visit);
 }
 
 }  // namespace deltaq::load

@@ -10,7 +10,7 @@
 namespace deltaq::load {
 
 // Writes one request's records into one table, within the caller's transaction.
-// Until Finish, nothing but CheckRecords may use the connection.
+// Until Finish, others may use the connection only right after Pause.
 class Writer {
  public:
   virtual ~Writer() = default;
@@ -24,7 +24,8 @@ class Writer {
   virtual absl::Status Delete(const RecordBatch& keys) = 0;
   virtual absl::Status Upsert(const RecordBatch& records) = 0;
 
-  virtual absl::Status Finish() { return absl::OkStatus(); }
+  virtual absl::Status Pause() { return absl::OkStatus(); }
+  virtual absl::Status Finish() { return Pause(); }
 };
 
 // Writes each row with its own statements, and computes sums itself. It suits
@@ -36,8 +37,8 @@ std::unique_ptr<Writer> RowWriter(sql::Connection& db, const Layout& layout,
 // Writes many rows with each statement. REQUIRES: the dialect has an upsert.
 std::unique_ptr<Writer> ValuesWriter(sql::Connection& db, const Layout& layout);
 
-// Writes with COPY, straight into the table or into a staging table that is
-// then merged. REQUIRES: db.can_copy().
+// Writes with COPY the rows that are certain to be new, and others with one
+// statement for each batch. REQUIRES: db.can_copy().
 std::unique_ptr<Writer> CopyWriter(sql::Connection& db, const Layout& layout);
 
 }  // namespace deltaq::load

@@ -1,9 +1,13 @@
 """Each table may lie in its own schema, and a reload moves, replaces or restores one table."""
 
+import contextlib
+import re
+import subprocess
+
 import pytest
 
-from harness.waiting import wait_until
-from warehouses import ITEM_FIELDS, on
+from harness.waiting import PATIENCE, wait_until
+from warehouses import DATABASES, ITEM_FIELDS, on
 
 POSTGRES = ["postgresql", "odbc-postgresql"]
 
@@ -115,3 +119,78 @@ def test_native_types_of_any_schema_resolve_and_take_new_labels(pipeline, own_sc
         sql(f"ALTER TYPE sales.mood ADD VALUE '{label}'")
         pipeline.push(f"{key},{label},,,", header="ID,A,B,C,D")
         wait_until(lambda: sql(f'SELECT "A" FROM md.items WHERE "ID" = {key}') == [(label,)])
+
+
+@on(*DATABASES)
+def test_a_reload_fills_another_table_and_lets_the_old_one_go(pipeline):
+    start_with_two(pipeline)
+    pipeline.load("dso")
+    moved = ["--table", "items=moved"]
+    if pipeline.warehouse.name in POSTGRES:
+        moved += ["--schema", "items=sales"]
+    pipeline.push(",3,c,1")
+    assert "does not exist" in pipeline.load("dso", *moved, status=1).stderr
+    reload(pipeline)
+    pipeline.load("dso", *moved)
+    assert rows(pipeline, "items") == [("1", "a")]
+    pipeline.warehouse.sql('ALTER TABLE items RENAME COLUMN "PLANT" TO mine')
+    pipeline.push(",4,d,1")
+    assert [each["rows"]["target"] for each in pipeline.verify("dso", *moved)["sources"]] == [3, 1]
+
+
+@on(*DATABASES)
+def test_another_kind_needs_the_old_table_dropped(pipeline):
+    start_with_two(pipeline)
+    pipeline.load("dso")
+    reload(pipeline)
+    message = pipeline.load("dso", "--as", "items=cube", status=1).stderr
+    statement = re.search(r"holds items as dso.*run (DROP TABLE \S+)", message).group(1)
+    pipeline.warehouse.sql(statement)
+    pipeline.push(",1,a,6")
+    pipeline.verify("dso", "--as", "items=cube")
+    assert all(pipeline.warehouse.column("deltaq_request"))
+    assert pipeline.warehouse.amounts() == {1: 6}
+
+
+@on(*DATABASES)
+def test_a_table_dropped_under_a_running_loader_comes_back_with_its_reload(pipeline):
+    start_with_two(pipeline)
+    pipeline.load("cube")
+    loader = pipeline.follow("cube", stderr=subprocess.PIPE)
+    pipeline.push(",3,c,1")
+    wait_until(lambda: pipeline.warehouse.total() == 6)
+    others = pipeline.warehouse.sql("SELECT * FROM others")
+    pipeline.warehouse.sql("DROP TABLE items")
+    pipeline.push(",4,d,1")
+    assert "table items does not exist" in str(loader.communicate(timeout=PATIENCE)[1])
+    assert "`deltaq reset dwh --source items`" in pipeline.load("cube", status=1).stderr
+    # The failed delta is still open, and would be repeated for ever.
+    reload(pipeline)
+    pipeline.load("cube")
+    assert pipeline.warehouse.amounts() == {1: 5, 3: 1, 4: 1}
+    assert pipeline.warehouse.sql("SELECT * FROM others") == others
+
+
+@on(*DATABASES)
+def test_a_datasource_that_left_takes_its_table_back(pipeline):
+    start_with_two(pipeline)
+    pipeline.load("dso")
+    pipeline.deltaq("subscribe", "dwh", "others", "--images", "full", "--alter")
+    pipeline.load("dso")
+    pipeline.define(fields=ITEM_FIELDS + [{"name": "NOTE", "type": "text"}])
+    pipeline.push("D,1,,,", ",3,c,1,new", header="RECORDMODE,ID,PLANT,AMOUNT,NOTE")
+    pipeline.deltaq("subscribe", "dwh", "items", "others", "--images", "full", "--alter")
+    pipeline.verify("dso")
+    assert pipeline.warehouse.sql('SELECT "ID", "NOTE" FROM items') == [("3", "new")]
+
+
+@on("postgresql")
+def test_a_change_of_one_table_waits_for_no_other(pipeline, database):
+    start_with_two(pipeline)
+    pipeline.load("dso")
+    with contextlib.closing(database.connect(autocommit=False)) as rival:
+        rival.cursor().execute("LOCK TABLE others")
+        reload(pipeline)
+        pipeline.load("dso", env={"PGOPTIONS": "-c statement_timeout=20s"})
+    pipeline.push(",3,c,1", source="others")
+    pipeline.verify("dso")

@@ -96,10 +96,11 @@ class Loader {
   absl::Status LoadRequest(const v1::Request& request);
 
   // A repeated request keeps its fields, so a change that was made to help it
-  // would never arrive. If the target has refused such a request, this cancels
-  // it and has the loader start over. Otherwise it returns `outcome`.
+  // would never arrive, nor would the reload of a lost table. If the target has
+  // refused such a request, this cancels it and has the loader start over.
+  // Otherwise it returns `outcome`.
   absl::Status CancelIfOutdated(const v1::Request& request,
-                                const SourceViews& present,
+                                const v1::SettleResponse& settled,
                                 const absl::Status& outcome);
 
   // Writes a request to the locked target, and returns its number of records.

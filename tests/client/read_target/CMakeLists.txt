@@ -1,0 +1,2 @@
+deltaq_program(deltaq_read_target USES deltaq_tables)
+set_target_properties(deltaq_read_target PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
