@@ -89,7 +89,8 @@ std::unique_ptr<load::SqlTarget> OpenTarget(const Context& context,
                              .schema = pipeline.target_schema,
                              .subscriber = {context.system, pipeline.name},
                              .destinations = layout.destinations,
-                             .notify = context.on_notice});
+                             .notify = context.on_notice,
+                             .creates_tables_with_rows = true});
 }
 
 absl::Status LoadQueued(const Context& context, const TargetLayout& layout) {

@@ -38,8 +38,7 @@ absl::Status Dialect::UseSchema(Connection& db,
 }
 
 absl::StatusOr<std::string> Dialect::CurrentSchema(Connection& /*db*/) const {
-  FailCheck(__FILE__, __LINE__, "traits().reaches_other_schemas",
-            "only a dialect that reaches other schemas is asked for its own");
+  return "";
 }
 
 absl::Status Dialect::CreateSchema(Connection& /*db*/,

@@ -161,9 +161,12 @@ class Dialect {
   virtual absl::Status UseSchema(Connection& db,
                                  const std::string& schema) const;
 
-  // Returns the schema that a TableName without one means, and creates a schema
-  // unless it exists. REQUIRES: traits().reaches_other_schemas.
+  // Returns the schema that a TableName without one means, or an empty string
+  // if that is not known.
   virtual absl::StatusOr<std::string> CurrentSchema(Connection& db) const;
+
+  // Creates a schema unless it exists. REQUIRES:
+  // traits().reaches_other_schemas.
   virtual absl::Status CreateSchema(Connection& db,
                                     const std::string& schema) const;
 

@@ -225,6 +225,11 @@ class Mariadb final : public Dialect {
                      "If it is missing, create it with CREATE DATABASE");
   }
 
+  absl::StatusOr<std::string> CurrentSchema(Connection& db) const override {
+    DQ_ASSIGN(const auto rows, db.Fetch("SELECT DATABASE()"));
+    return rows[0][0].value_or("");
+  }
+
   // A lock's name is short, and all databases of a server share it.
   absl::Status LockSession(Connection& db,
                            const std::string& name) const override {

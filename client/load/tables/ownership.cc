@@ -21,15 +21,19 @@ absl::Status NotOurs(const sql::TableName& table, std::string_view problem) {
                            table, problem));
 }
 
-absl::Status CheckSameUse(const sql::Connection& db,
-                          const sql::TableName& table, const TableEntry& entry,
-                          const TableEntry& wanted) {
+absl::Status CheckSameUse(sql::Connection& db, const sql::TableName& table,
+                          const TableEntry& entry, const TableEntry& wanted) {
   if (entry.owner != wanted.owner) {
     return NotOurs(table,
                    fmt::format("belongs to subscription {} of source system {}",
                                entry.owner.subscription, entry.owner.system));
   }
   if (entry.source != wanted.source || entry.kind != wanted.kind) {
+    // In the user's session, a name without its schema may mean another table.
+    sql::TableName in_full = table;
+    if (table.schema.empty()) {
+      DQ_ASSIGN(in_full.schema, db.dialect().CurrentSchema(db));
+    }
     return Error(
         Reason::kInvalidArgument,
         fmt::format(
@@ -37,7 +41,7 @@ absl::Status CheckSameUse(const sql::Connection& db,
             "as {4}, name another table, or run DROP TABLE {5} and "
             "reload {3}",
             table, entry.source, entry.kind, wanted.source, wanted.kind,
-            QuoteTable(db, table)));
+            QuoteTable(db, in_full)));
   }
   return absl::OkStatus();
 }

@@ -123,9 +123,9 @@ absl::StatusOr<std::unique_ptr<sql::Connection>> SqlTarget::OpenSession(
   if (!options_.schema.empty()) {
     DQ_TRY(db->dialect().UseSchema(*db, options_.schema));
   }
-  own_schema_ = options_.schema;
-  if (db->dialect().traits().reaches_other_schemas) {
-    DQ_ASSIGN(own_schema_, db->dialect().CurrentSchema(*db));
+  DQ_ASSIGN(own_schema_, db->dialect().CurrentSchema(*db));
+  if (own_schema_.empty()) {
+    own_schema_ = options_.schema;
   }
   DQ_TRY(CheckDestinations(db->dialect(), own_schema_, options_.destinations));
   return db;

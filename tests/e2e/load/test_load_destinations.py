@@ -145,6 +145,7 @@ def test_another_kind_needs_the_old_table_dropped(pipeline):
     reload(pipeline)
     message = pipeline.load("dso", "--as", "items=cube", status=1).stderr
     statement = re.search(r"holds items as dso.*run (DROP TABLE \S+)", message).group(1)
+    assert "." in statement or pipeline.warehouse.name == "sqlite", "it names the schema"
     pipeline.warehouse.sql(statement)
     pipeline.push(",1,a,6")
     pipeline.verify("dso", "--as", "items=cube")
