@@ -3,6 +3,7 @@
 #include "server/commit/upgrade.h"
 #include "server/format/parse.h"
 #include "server/log/segment.h"
+#include "server/state/first_fill.h"
 #include "server/state/staged_rows.h"
 
 namespace deltaq::server {
@@ -31,6 +32,9 @@ absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
   storage::WriteBatch batch;
   DQ_TRY(RecoverStagedRows(store, step_bytes, batch));
   DQ_TRY(DropAllUnpublished(store, batch));
+  for (const auto& [name, source] : recovered.catalog.sources) {
+    DQ_TRY(RecoverFirstFill(store, source.definition->id, source.queue, batch));
+  }
   DQ_TRY(UpgradeCatalog(store, step_bytes, recovered.catalog, batch));
 
   const std::string epochs_key(keys::kEpochs);

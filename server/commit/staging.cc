@@ -38,12 +38,12 @@ StagingId Staging::NewId() {
   return ids_.emplace_back(StagingId{system_->environment().random()});
 }
 
-absl::Status Staging::Write(const storage::WriteBatch& batch) {
+absl::Status WriteAside(System& system, const storage::WriteBatch& batch) {
   if (batch.changes.empty()) {
     return absl::OkStatus();
   }
-  DQ_TRY(system_->CheckSpace());
-  return system_->store().Commit(batch, storage::Durability::kDeferred);
+  DQ_TRY(system.CheckSpace());
+  return system.store().Commit(batch, storage::Durability::kDeferred);
 }
 
 }  // namespace deltaq::server

@@ -7,6 +7,9 @@
 
 namespace deltaq::server {
 
+// Writes outside the group commit, without a sync. Refuses if the disk is full.
+absl::Status WriteAside(System& system, const storage::WriteBatch& batch);
+
 // Hands out ids for segments and staged rows, and on its destruction drops, in
 // the background, whatever is still unpublished under them.
 class Staging {
@@ -19,9 +22,9 @@ class Staging {
 
   StagingId NewId();
 
-  // Writes outside the group commit, without a sync. Refuses if the disk is
-  // full.
-  absl::Status Write(const storage::WriteBatch& batch);
+  absl::Status Write(const storage::WriteBatch& batch) {
+    return WriteAside(*system_, batch);
+  }
 
  private:
   std::shared_ptr<System> system_;

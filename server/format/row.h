@@ -28,7 +28,7 @@ struct StoredRow {
   // named it, even if that changed nothing, or the base of the snapshot that
   // wrote the row.
   Position as_of{};
-  // The LUW that last changed the row.
+  // The LUW that last changed the row, or the base of the state's first fill.
   Position changed{};
   uint32_t schema_version = 0;
   std::string_view values;

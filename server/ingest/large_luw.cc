@@ -152,6 +152,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
                        std::move(copies), system_->limits().step_bytes);
     }
     transaction.Write(std::move(writes));
+    published_ = true;
     return counts;
   }
 
@@ -168,12 +169,27 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
       // The LUW is committed, and nobody may see a state that lacks part of it.
       system_->Close();
     }
-    Finish(*answer_);
+    Finish();
   }
 
-  void Finish(PushOutcome outcome) {
+  void Abandon() {
+    storage::WriteBatch writes;
+    for (const Work& work : work_) {
+      if (work.pass) {
+        work.pass->Abandon(writes);
+      }
+    }
+    if (!writes.changes.empty() &&
+        !system_->store().Commit(writes, storage::Durability::kDeferred).ok()) {
+      // Nobody may see those writes, and the next start takes them back.
+      system_->Close();
+    }
+    Finish();
+  }
+
+  void Finish() {
     system_->group_commit().Unlock(sources_);
-    reply_(std::move(outcome));
+    reply_(*std::move(answer_));
   }
 
   Operation AsOperation(absl::Status (LargeLuwJob::*apply)(Transaction&)) {
@@ -195,13 +211,17 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
 
   void AfterCommit(absl::Status status) {
     if (!status.ok()) {
-      Finish(std::move(status));
-    } else if (!answer_) {
+      answer_ = std::move(status);
+      published_ = false;
+    }
+    if (!answer_) {
       Post(&LargeLuwJob::Step);
+    } else if (!published_) {
+      Post(&LargeLuwJob::Abandon);
     } else if (applier_) {
       Post(&LargeLuwJob::ApplyRows);
     } else {
-      Finish(*answer_);
+      Finish();
     }
   }
 
@@ -223,6 +243,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
   std::vector<Work> work_;
   size_t current_ = 0;
   bool has_rows_ = false;
+  bool published_ = false;
   std::optional<RowApplier> applier_;
   std::optional<PushOutcome> answer_;
 };

@@ -3,7 +3,8 @@
 // A large LUW is one that may not fit in memory: an upload, a snapshot, a setup
 // or a reversal. It locks its DataSources, works through them in bounded steps
 // that write only to staging, is published by one small commit, and then
-// applies its staged rows to the state.
+// applies its staged rows to the state. The one exception is the first content
+// of a blank state: see server/state/first_fill.h.
 
 #include <functional>
 #include <memory>
@@ -29,6 +30,10 @@ class Pass {
   // Makes any further changes in the commit that publishes the LUW.
   virtual void Publish(Position /*position*/, stored::Queue& /*queue*/,
                        storage::WriteBatch& /*out*/) {}
+
+  // Takes back what Next has written outside staging. It is called in place of
+  // Publish, or after a commit that failed.
+  virtual void Abandon(storage::WriteBatch& /*out*/) {}
 };
 
 // Null means that the records are queued just as they were uploaded.

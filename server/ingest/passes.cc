@@ -9,10 +9,22 @@
 #include "server/format/parse.h"
 #include "server/log/chunk.h"
 #include "server/state/completion.h"
+#include "server/state/first_fill.h"
 #include "server/state/staged_rows.h"
 
 namespace deltaq::server {
 namespace {
+
+absl::StatusOr<RecordBatch> ReadUploadedChunk(storage::ClaimedStore& store,
+                                              const Definition& definition,
+                                              const stored::Segment& segment,
+                                              uint32_t index) {
+  DQ_ASSIGN(const auto chunk, ReadChunk(store, segment, index));
+  if (!chunk) {
+    return Damaged("an uploaded package is missing");
+  }
+  return DecodeChunk(*chunk, definition, definition.version());
+}
 
 // A short record can bring up a large row: a deletion does, and so does an
 // unchanged value. So each step takes only as many of a chunk's records as the
@@ -32,7 +44,9 @@ class CompleteChunks final : public Pass {
         deleted_row_.reset();
         return std::nullopt;
       }
-      DQ_TRY(ReadNextChunk());
+      DQ_ASSIGN(chunk_, ReadUploadedChunk(store_, *definition_, records_,
+                                          next_chunk_++));
+      next_record_ = 0;
     }
     RecordBatch batch = TakeRecords();
     DQ_ASSIGN(const auto row_keys,
@@ -54,17 +68,6 @@ class CompleteChunks final : public Pass {
  private:
   static constexpr size_t kFirstStepRecords = 32;
   static constexpr size_t kGrowthOfSteps = 8;
-
-  absl::Status ReadNextChunk() {
-    DQ_ASSIGN(const auto chunk, ReadChunk(store_, records_, next_chunk_++));
-    if (!chunk) {
-      return Damaged("an uploaded package is missing");
-    }
-    DQ_ASSIGN(chunk_,
-              DecodeChunk(*chunk, *definition_, definition_->version()));
-    next_record_ = 0;
-    return absl::OkStatus();
-  }
 
   // No step may split a pair of images. Before images are as large as their
   // rows anyway.
@@ -116,9 +119,12 @@ class CompleteChunks final : public Pass {
   DeletedRow deleted_row_;
 };
 
+// Content that is staged in order first tries to fill the state. If the state
+// is no longer blank, or a key repeats, it is staged by key and merged like any
+// other.
 class MergeContent final : public Pass {
  public:
-  MergeContent(System& system, Source source, StagedContent content,
+  MergeContent(System& system, Source source, const UploadedContent& content,
                MergeRules rules, std::vector<Range> selections)
       : system_(system),
         source_(std::move(source)),
@@ -128,17 +134,32 @@ class MergeContent final : public Pass {
 
   absl::StatusOr<std::optional<Changes>> Next(
       StagingId /*staged_rows*/) override {
+    if (!std::exchange(begun_, true)) {
+      DQ_TRY(Begin());
+    }
+    if (next_chunk_ < chunks()) {
+      return TakeChunk();
+    }
+    if (wrote_to_state_) {
+      fill_.reset();
+      return std::nullopt;
+    }
     if (!merge_) {
-      DQ_ASSIGN(earlier_,
-                PartialSnapshots::Read(system_.store(), *source_.definition));
       merge_.emplace(system_.store(), source_.definition, source_.queue,
-                     earlier_, content_, rules_, system_.limits().step_bytes);
+                     earlier_, content_.by_key, rules_,
+                     system_.limits().step_bytes);
     }
     DQ_ASSIGN(std::optional<Changes> changes, merge_->Next());
     if (!changes) {
       merge_.reset();
     }
     return changes;
+  }
+
+  void Abandon(storage::WriteBatch& out) override {
+    if (wrote_to_state_) {
+      DropFirstFill(source_.definition->id, out);
+    }
   }
 
   // REQUIRES: Next has been called.
@@ -156,12 +177,65 @@ class MergeContent final : public Pass {
   }
 
  private:
+  uint32_t chunks() const {
+    return content_.in_order ? content_.in_order->segment().chunks() : 0;
+  }
+
+  absl::Status Begin() {
+    DQ_ASSIGN(earlier_,
+              PartialSnapshots::Read(system_.store(), *source_.definition));
+    if (chunks() != 0 && IsBlank(source_.queue) && earlier_.empty()) {
+      fill_.emplace(system_.store(), source_.definition, rules_.base,
+                    content_.in_order->records());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<Changes>> TakeChunk() {
+    const Definition& definition = *source_.definition;
+    DQ_ASSIGN(const RecordBatch records,
+              ReadUploadedChunk(system_.store(), definition,
+                                content_.in_order->segment(), next_chunk_++));
+    Changes changes{RecordBatch(definition.schema())};
+    storage::WriteBatch batch;
+    if (!fill_) {
+      DQ_TRY(content_.by_key.Add(definition, records, batch));
+      DQ_TRY(WriteAside(system_, batch));
+      return changes;
+    }
+    DQ_ASSIGN(const bool keys_are_new, fill_->Add(records, batch));
+    if (!keys_are_new) {
+      DQ_TRY(GiveUpFill());
+      return changes;
+    }
+    wrote_to_state_ = true;
+    DQ_TRY(WriteAside(system_, batch));
+    if (next_chunk_ == chunks()) {
+      changes.figures = fill_->figures();
+    }
+    return changes;
+  }
+
+  absl::Status GiveUpFill() {
+    storage::WriteBatch batch;
+    Abandon(batch);
+    DQ_TRY(WriteAside(system_, batch));
+    wrote_to_state_ = false;
+    fill_.reset();
+    next_chunk_ = 0;
+    return absl::OkStatus();
+  }
+
   System& system_;
   Source source_;
-  StagedContent content_;
+  UploadedContent content_;
   MergeRules rules_;
   std::vector<Range> selections_;
   PartialSnapshots earlier_;
+  bool begun_ = false;
+  uint32_t next_chunk_ = 0;
+  std::optional<FirstFill> fill_;
+  bool wrote_to_state_ = false;
   std::optional<ContentMerge> merge_;
 };
 
@@ -170,7 +244,7 @@ class TruncateAndComplete final : public Pass {
  public:
   TruncateAndComplete(System& system, const Source& source, StagingId nothing,
                       stored::Segment records)
-      : deletions_(system, source, {nothing},
+      : deletions_(system, source, {.by_key = {nothing}},
                    {.base = kStagedPosition, .allow_mass_delete = true}, {}),
         changes_(system, source, std::move(records)) {}
 
@@ -231,7 +305,7 @@ PlannedPass TruncationPass(System& system, const Source& source,
 }
 
 PlannedPass SnapshotPass(System& system, const Source& source,
-                         StagedContent content, Position base,
+                         const UploadedContent& content, Position base,
                          const v1::Snapshot& snapshot) {
   const Definition& definition = *source.definition;
   DQ_TRY(CheckKeepsState(source, "snapshot"));
@@ -263,7 +337,7 @@ PlannedPass SnapshotPass(System& system, const Source& source,
 }
 
 PlannedPass SetupPass(System& system, const Source& source,
-                      StagedContent content, Position base) {
+                      const UploadedContent& content, Position base) {
   DQ_TRY(CheckKeepsState(source, "setup"));
   if (!source.queue.unfilled()) {
     return Error(

@@ -8,6 +8,15 @@
 
 namespace deltaq::server {
 
+// One DataSource's rows of a snapshot or setup. They are staged in one of two
+// ways.
+struct UploadedContent {
+  // Ready to be merged with the state.
+  StagedContent by_key;
+  // As they came, if the state was blank then. That is all a first fill needs.
+  std::optional<SegmentWriter> in_order;
+};
+
 // Completes changes against the state. Returns null for a plain queue.
 PlannedPass CompletionPass(System& system, const Source& source,
                            stored::Segment records);
@@ -19,11 +28,11 @@ PlannedPass TruncationPass(System& system, const Source& source,
 
 // Merges a snapshot with the state. `base` counts, not the snapshot's `since`.
 PlannedPass SnapshotPass(System& system, const Source& source,
-                         StagedContent content, Position base,
+                         const UploadedContent& content, Position base,
                          const v1::Snapshot& snapshot);
 
 // Fills the state. `base` is the head when the upload began.
 PlannedPass SetupPass(System& system, const Source& source,
-                      StagedContent content, Position base);
+                      const UploadedContent& content, Position base);
 
 }  // namespace deltaq::server

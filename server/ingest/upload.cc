@@ -11,6 +11,7 @@
 #include "model/wire/wire.h"
 #include "server/ingest/intake.h"
 #include "server/ingest/passes.h"
+#include "server/state/first_fill.h"
 
 namespace deltaq::server {
 namespace {
@@ -101,9 +102,9 @@ class Upload::Receiver {
   struct Part {
     Meaning meaning;
     Intake intake;
-    // Changes are staged in their order, and whole content by key.
+    // The meaning says which of these two is in use.
     SegmentWriter changes;
-    StagedContent content;
+    UploadedContent content;
     Selection selection;
     uint64_t records = 0;
   };
@@ -259,7 +260,7 @@ absl::StatusOr<Upload::Receiver::Part*> Upload::Receiver::AddPart(
     changes_id = content_id = staging_.NewId();
   } else {
     changes_id = StagingId{earlier.mapped().changes.segment().id()};
-    content_id = earlier.mapped().content.id;
+    content_id = earlier.mapped().content.by_key.id;
   }
   Intake::Options options{.hashed = !header_.name().empty()};
   if (meaning.whole_content()) {
@@ -270,8 +271,11 @@ absl::StatusOr<Upload::Receiver::Part*> Upload::Receiver::AddPart(
   Part part{.meaning = meaning,
             .intake = Intake(found.definition, system_->limits(), options),
             .changes = SegmentWriter(changes_id),
-            .content = {content_id},
+            .content = {.by_key = {content_id}},
             .selection = std::move(selection)};
+  if (meaning.whole_content() && IsBlank(found.queue)) {
+    part.content.in_order.emplace(changes_id);
+  }
   return &parts_.emplace(source, std::move(part)).first->second;
 }
 
@@ -344,7 +348,12 @@ absl::Status Upload::Receiver::Flush(Part& part, storage::WriteBatch& out) {
                       DescribeKey(records, i)));
     }
   }
-  return part.content.Add(definition, records, out);
+  if (!part.content.in_order) {
+    return part.content.by_key.Add(definition, records, out);
+  }
+  part.content.in_order->Add(records, definition.version(), out,
+                             std::move(checked.package));
+  return absl::OkStatus();
 }
 
 LargePart Upload::Receiver::ToLargePart(const Part& part) const {
@@ -354,7 +363,7 @@ LargePart Upload::Receiver::ToLargePart(const Part& part) const {
        changes = part.changes.segment()](const Source& source) -> PlannedPass {
     switch (meaning.kind) {
       case Kind::kTruncation:
-        return TruncationPass(system, source, content.id, changes);
+        return TruncationPass(system, source, content.by_key.id, changes);
       case Kind::kSnapshot:
         DQ_TRY(CheckSelectsSameFields(*meaning.snapshot, *at_start,
                                       *source.definition));

@@ -22,6 +22,8 @@ class PartialSnapshots {
   static absl::StatusOr<PartialSnapshots> Read(storage::ClaimedStore& store,
                                                const Definition& definition);
 
+  bool empty() const { return selections_.empty(); }
+
   // Returns the latest base among the snapshots whose selections hold the row,
   // or `at_least` if that is later. The row is under the latest schema.
   Position LatestBaseCovering(std::span<const Value> row,

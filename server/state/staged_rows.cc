@@ -1,5 +1,7 @@
 #include "server/state/staged_rows.h"
 
+#include <algorithm>
+
 #include "base/check.h"
 #include "server/format/parse.h"
 
@@ -7,8 +9,15 @@ namespace deltaq::server {
 
 void StageRows(StagingId staging, Changes& changes, storage::WriteBatch& out) {
   const std::string prefix = keys::Staged(keys::kStagedRows, staging);
+  // A store writes sorted keys much faster.
+  std::vector<std::pair<std::string_view, std::string*>> sorted;
+  sorted.reserve(changes.rows.size());
   for (auto& [key, row] : changes.rows) {
-    out.Put(prefix + key, std::move(row));
+    sorted.emplace_back(key, &row);
+  }
+  std::ranges::sort(sorted);
+  for (const auto& [key, row] : sorted) {
+    out.Put(std::string(prefix).append(key), std::move(*row));
   }
 }
 

@@ -4,7 +4,7 @@
 #include "server/commit/catalog.h"
 #include "server/format/parse.h"
 #include "server/log/entries.h"
-#include "server/state/figures.h"
+#include "server/state/first_fill.h"
 
 namespace deltaq::server {
 namespace {
@@ -35,6 +35,10 @@ absl::Status CountStagedRows(storage::ClaimedStore& store, StagingId staging,
 
 absl::Status CheckState(storage::ClaimedStore& store, const Source& source,
                         const std::vector<StagingId>& unapplied) {
+  // Its rows belong to a fill that is under way, and a start drops them.
+  if (IsBlank(source.queue)) {
+    return absl::OkStatus();
+  }
   const Definition& definition = *source.definition;
   StateFigures figures;
   DQ_TRY(ForEachRow(store, definition.id, kCheckPageBytes,
