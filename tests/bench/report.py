@@ -12,6 +12,7 @@ SYSTEMS = {
     "redis_blob": "Redis, blobs",
     "postgresql": "PostgreSQL",
     "nats": "NATS, unsynced",
+    "logical_replication": "Logical replication",
 }
 
 ROWS = {
@@ -23,6 +24,8 @@ ROWS = {
     "state": "Inserts and updates with state, records/s",
     "load": "Load of a psa, against bare COPY, records/s",
     "disk": "On disk, bytes a record",
+    "replicate": "Catching up with pgbench, transactions/s",
+    "initial_copy": "First copy of 2M rows, rows/s",
     "cluster_push": "PostgreSQL store: 4 × 1,000 records, records/s",
     "cluster_drain": "PostgreSQL store: drain, records/s",
     "cluster_small_push": "PostgreSQL store: 64 × 1 record, records/s",
@@ -42,6 +45,8 @@ RATIOS = {
     "state": Ratio("state", ["postgresql"], 2),
     "load": Ratio("load", ["postgresql"], 0.7),
     "disk": Ratio("disk", [*SYNCED, "redis_blob", "nats"], 0.25),
+    "replicate": Ratio("replicate", ["logical_replication"], 1.5),
+    "initial_copy": Ratio("initial_copy", ["logical_replication"], 0.7),
     "cluster": Ratio("cluster_push", ["postgresql"], 3, "deltaq_postgresql"),
 }
 

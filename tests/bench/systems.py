@@ -40,9 +40,9 @@ def folder_bytes(folder):
     return total
 
 
-def new_postgres():
+def new_postgres(*settings):
     """Durable, with the memory and the log room that a production server would have."""
-    return Postgres(["shared_buffers = 1GB", "max_wal_size = 8GB"])
+    return Postgres(["shared_buffers = 1GB", "max_wal_size = 8GB", *settings])
 
 
 def listens(port):

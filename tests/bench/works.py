@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import time
 
+from bench.replication import initial_copy, lag, pipeline_memory, replicate
 from bench.systems import Deltaq, new_postgres, system
 
 BULK = {"threads": 4, "per_luw": 1000}
@@ -228,7 +229,7 @@ def soak(size):
                 statistics.median(sample[index] for sample in part)
 
 
-COMPARED = [disk, bulk, small, state, load]
-FURTHER = [cluster, files, wake, busy, many, purged]
+COMPARED = [disk, bulk, small, state, load, replicate, initial_copy]
+FURTHER = [cluster, files, wake, busy, many, purged, lag]
 # These run once, and only when named.
-LONG = [snapshot, acks, growth, soak]
+LONG = [snapshot, acks, growth, soak, pipeline_memory]
