@@ -8,7 +8,10 @@
 namespace deltaq::cli {
 
 Command PipelineInitCommand();
+Command PipelinePlanCommand();
 Command PipelineRunCommand();
+Command PipelineVerifyCommand();
+Command PipelineRemoveCommand();
 
 Command SourceApplyCommand();
 Command SourceInferCommand();

@@ -14,7 +14,10 @@ std::vector<Section> Sections() {
       {"Pipelines",
        {
            PipelineInitCommand(),
+           PipelinePlanCommand(),
            PipelineRunCommand(),
+           PipelineVerifyCommand(),
+           PipelineRemoveCommand(),
        },
        "Keep one database equal to another"},
       {"DataSources",

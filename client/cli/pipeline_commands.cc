@@ -7,6 +7,7 @@
 #include "client/cli/pipeline_context.h"
 #include "client/cli/terminal.h"
 #include "client/pipeline/pipeline_file.h"
+#include "client/pipeline/remove.h"
 #include "client/pipeline/run.h"
 #include "client/sql/url.h"
 #include "fmt/format.h"
@@ -48,6 +49,20 @@ absl::Status RunPipelineRun(const Invocation& call) {
   });
 }
 
+absl::Status RunPipelineRemove(const Invocation& call) {
+  DQ_ASSIGN(const pipeline::Context context, PipelineContextOf(call));
+  const std::string& name = context.pipeline.name;
+  DQ_TRY(call.Confirm(fmt::format(
+      "Remove pipeline {} with its queues? A new run would copy all tables "
+      "again.",
+      name)));
+  DQ_ASSIGN(const bool has_removed, pipeline::RemovePipeline(context));
+  Say(has_removed
+          ? fmt::format("removed pipeline {}; the target's tables stay", name)
+          : fmt::format("pipeline {} has nothing to remove", name));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Command PipelineInitCommand() {
@@ -83,6 +98,16 @@ Command PipelineRunCommand() {
           .examples = {"deltaq pipeline run erp.toml",
                        "deltaq pipeline run erp.toml --once"},
           .run = RunPipelineRun};
+}
+
+Command PipelineRemoveCommand() {
+  return {.name = "pipeline remove",
+          .summary =
+              "Remove a pipeline from the source and the server, and "
+              "keep the target's tables",
+          .flags = {PipelineArgument(), YesFlag()},
+          .examples = {"deltaq pipeline remove erp.toml --yes"},
+          .run = RunPipelineRemove};
 }
 
 }  // namespace deltaq::cli

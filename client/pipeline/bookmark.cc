@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/try.h"
+#include "deltaq/admin.h"
 #include "deltaq/producer.h"
 #include "fmt/format.h"
 
@@ -95,6 +96,35 @@ absl::StatusOr<Tables> FetchTables(const Context& context) {
     tables.emplace(name, std::move(table));
   }
   return tables;
+}
+
+absl::StatusOr<std::vector<v1::SourceStatus>> FetchSources(
+    const Context& context) {
+  auto sources = Admin(context.client).ListSources();
+  if (ReasonOf(sources.status()) == Reason::kUnknownSystem) {
+    return std::vector<v1::SourceStatus>();
+  }
+  return sources;
+}
+
+absl::StatusOr<Memory> FetchMemory(const Context& context) {
+  const std::string& name = context.pipeline.name;
+  Memory memory;
+  DQ_ASSIGN(memory.sources, FetchSources(context));
+  // A pipeline's job is older than its subscription, so we ask in this order.
+  const bool is_name_taken = Admin(context.client).GetSubscription(name).ok();
+  DQ_ASSIGN(const auto job, FetchJob(context));
+  if (job) {
+    memory.exists = true;
+    memory.position = Pointer::Parse(job->pointer()).position;
+    DQ_ASSIGN(memory.tables, FetchTables(context));
+  } else if (is_name_taken) {
+    return Error(Reason::kUnsupported,
+                 fmt::format("the server has a subscription {} that is not a "
+                             "pipeline's; give the pipeline another name",
+                             name));
+  }
+  return memory;
 }
 
 }  // namespace deltaq::pipeline

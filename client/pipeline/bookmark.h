@@ -8,10 +8,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/pipeline/context.h"
 #include "client/pipeline/table.h"
+#include "deltaq/v1/admin.pb.h"
 #include "deltaq/v1/producer.pb.h"
 
 namespace deltaq::pipeline {
@@ -41,5 +43,22 @@ absl::StatusOr<std::optional<v1::ExtractorStatus>> FetchJob(
 // missing, awaits a snapshot or was changed by hand gets a copy_reason.
 // REQUIRES: the server has the pipeline.
 absl::StatusOr<Tables> FetchTables(const Context& context);
+
+// Returns all DataSources of the source system, without their fields.
+absl::StatusOr<std::vector<v1::SourceStatus>> FetchSources(
+    const Context& context);
+
+// What a run starts from.
+struct Memory {
+  // Whether the server has the pipeline.
+  bool exists = false;
+  std::string position;
+  Tables tables;
+  // As FetchSources returns them.
+  std::vector<v1::SourceStatus> sources;
+};
+
+// Fails if a subscription that is not the pipeline's has its name.
+absl::StatusOr<Memory> FetchMemory(const Context& context);
 
 }  // namespace deltaq::pipeline

@@ -5,6 +5,7 @@
 
 #include "base/try.h"
 #include "client/pipeline/names.h"
+#include "client/pipeline/obstacles.h"
 #include "client/pipeline/proposal.h"
 #include "deltaq/admin.h"
 #include "deltaq/consumer.h"
@@ -67,17 +68,16 @@ void SetDestination(const Pipeline& pipeline, Table& table) {
   memo.set_target_table(destination.table);
 }
 
-// Returns the names of all DataSources that a new table may not take.
-absl::StatusOr<std::set<std::string>> TakenSourceNames(Turn& turn) {
-  DQ_ASSIGN(const auto sources, Admin(turn.context().client).ListSources());
-  std::set<std::string> names;
-  for (const v1::SourceStatus& source : sources) {
-    names.insert(text::Fold(source.source().name()));
+// Another subscription may have kept the DataSource when the pipeline was
+// removed. Its fields decide which ones a proposal must drop.
+absl::Status FetchLeftDefinition(const Producer& producer, Table& table) {
+  auto described = producer.Describe(table.memo.source());
+  if (described.ok()) {
+    table.definition = std::move(described->definition);
   }
-  for (const auto& [name, table] : turn.tables()) {
-    names.insert(text::Fold(table.memo.source()));
-  }
-  return names;
+  return ReasonOf(described.status()) == Reason::kUnknownSource
+             ? absl::OkStatus()
+             : described.status();
 }
 
 // Notes in the memos what is about to happen, so that a kill loses none of it.
@@ -85,7 +85,8 @@ absl::StatusOr<std::vector<DueCopy>> AnnounceCopies(Turn& turn,
                                                     const SourceReport& report,
                                                     Progress& progress) {
   const Pipeline& pipeline = turn.context().pipeline;
-  DQ_ASSIGN(std::set<std::string> taken, TakenSourceNames(turn));
+  DQ_ASSIGN(const auto on_server, FetchSources(turn.context()));
+  const auto sources = NameSources(pipeline, turn.tables(), report, on_server);
   std::vector<DueCopy> copies;
   for (const SourceTable& source : report.tables) {
     std::string reason = WhyTableNeedsCopy(pipeline, turn.tables(), source);
@@ -97,10 +98,8 @@ absl::StatusOr<std::vector<DueCopy>> AnnounceCopies(Turn& turn,
     if (memo.source().empty()) {
       memo.set_schema(source.name.schema);
       memo.set_table(source.name.table);
-      memo.set_source(
-          SourceNameFor(pipeline, source.name, [&](const std::string& name) {
-            return !taken.insert(text::Fold(name)).second;
-          }));
+      memo.set_source(sources.at(source.name));
+      DQ_TRY(FetchLeftDefinition(turn.producer(), table));
     }
     memo.set_status(TableMemo::STATUS_FOLLOWED);
     memo.set_copy_reason(std::move(reason));
@@ -191,6 +190,37 @@ std::string WhyTableNeedsCopy(const Pipeline& pipeline, const Tables& known,
   return memo.shape() == source.shape ? "" : "it was altered";
 }
 
+std::map<TableName, std::string> NameSources(
+    const Pipeline& pipeline, const Tables& known, const SourceReport& report,
+    const std::vector<v1::SourceStatus>& on_server) {
+  std::set<std::string> taken;
+  std::map<std::string, std::string> source_by_description;
+  for (const auto& [name, table] : known) {
+    taken.insert(text::Fold(table.memo.source()));
+  }
+  for (const v1::SourceStatus& status : on_server) {
+    if (taken.insert(text::Fold(status.source().name())).second) {
+      source_by_description[status.source().description()] =
+          status.source().name();
+    }
+  }
+  std::map<TableName, std::string> sources;
+  for (const SourceTable& source : report.tables) {
+    std::string& name = sources[source.name];
+    if (const auto table = known.find(source.name); table != known.end()) {
+      name = table->second.memo.source();
+    } else if (auto left = source_by_description.extract(
+                   SourceDescriptionFor(pipeline, source.name))) {
+      name = std::move(left.mapped());
+    } else {
+      name = SourceNameFor(pipeline, source.name, [&](const std::string& each) {
+        return !taken.insert(text::Fold(each)).second;
+      });
+    }
+  }
+  return sources;
+}
+
 bool NeedsDefining(const Pipeline& pipeline, const Tables& known,
                    const SourceReport& report) {
   const std::set<TableName> offered = NamesIn(report);
@@ -210,6 +240,7 @@ absl::StatusOr<std::vector<DueCopy>> DefineTables(Turn& turn,
                                                   sql::Connection& database,
                                                   const SourceReport& report) {
   const Pipeline& pipeline = turn.context().pipeline;
+  DQ_TRY(RefuseObstacles(FindEscapingColumns(pipeline, turn.tables(), report)));
   Progress progress;
   DQ_ASSIGN(std::vector<DueCopy> copies,
             AnnounceCopies(turn, report, progress));

@@ -3,6 +3,7 @@
 // Keeps a pipeline's DataSources and its subscription in line with the source's
 // catalog and the file.
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,13 @@ namespace deltaq::pipeline {
 // Returns why the table must be read whole, or an empty string.
 std::string WhyTableNeedsCopy(const Pipeline& pipeline, const Tables& known,
                               const SourceTable& source);
+
+// Returns the DataSource of each table of `report`. A new table takes over one
+// that an earlier pipeline of this name has left, or else gets a name that none
+// of `on_server` has.
+std::map<TableName, std::string> NameSources(
+    const Pipeline& pipeline, const Tables& known, const SourceReport& report,
+    const std::vector<v1::SourceStatus>& on_server);
 
 // Whether DefineTables has anything to do.
 bool NeedsDefining(const Pipeline& pipeline, const Tables& known,

@@ -1,6 +1,7 @@
 #include "client/pipeline/delivery.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/try.h"
 #include "client/pipeline/target_enums.h"
@@ -22,11 +23,32 @@ bool HasPsa(const TargetLayout& layout) {
   });
 }
 
+// The loader expects the schema of its own tables to exist.
+absl::Status CreateTargetSchema(const Pipeline& pipeline) {
+  if (pipeline.target_schema.empty() || !IsPostgresUrl(pipeline.target_url)) {
+    return absl::OkStatus();
+  }
+  DQ_ASSIGN(const auto target, sql::Open(pipeline.target_url));
+  return target->dialect().CreateSchema(*target, pipeline.target_schema);
+}
+
+absl::Status KeepPsaError(const Context& context, const absl::Status& cause) {
+  return Error(
+      Reason::kUnsupported,
+      fmt::format(
+          "no delta can bring the target up to date, and loading it anew would "
+          "discard the history in its psa tables. Save that, delete the row of "
+          "{} from the target's deltaq_checkpoints, and run `deltaq reset {}`. "
+          "The cause: {}",
+          context.pipeline.name, context.pipeline.name, MessageOf(cause)));
+}
+
 // `load` is Loader::Load or Loader::Follow.
 absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
                          const std::stop_token& stop,
-                         absl::Status (Loader::*load)()) {
+                         absl::Status (Loader::*load)(), Mending mending) {
   const Pipeline& pipeline = context.pipeline;
+  DQ_TRY(CreateTargetSchema(pipeline));
   DQ_TRY(CreateEnums(pipeline, layout.enums));
   const std::unique_ptr<load::SqlTarget> target = OpenTarget(context, layout);
   Loader loader(context.client, pipeline.name, *target,
@@ -34,11 +56,31 @@ absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
                  .stop = stop,
                  .on_notice = context.on_notice,
                  .max_records = kMostRecordsInDelta});
-  const absl::Status status = std::invoke(load, loader);
-  const bool needs_init = ReasonOf(status) == Reason::kCheckpointConflict ||
-                          ReasonOf(status) == Reason::kCutOff;
-  if (!needs_init || HasPsa(layout)) {
+  absl::Status status = std::invoke(load, loader);
+  if (mending == Mending::kRefused) {
     return status;
+  }
+  // A table that is lost again may have a cause that reloading does not mend.
+  std::set<std::string> reloaded;
+  for (auto lost = SourcesToReload(status); !lost.empty();
+       lost = SourcesToReload(status)) {
+    const size_t before = reloaded.size();
+    reloaded.insert(lost.begin(), lost.end());
+    if (reloaded.size() == before) {
+      return status;
+    }
+    context.on_notice(fmt::format(
+        "the target has lost the rows of {}, so they are loaded anew",
+        fmt::join(lost, ", ")));
+    DQ_TRY(Consumer(context.client, pipeline.name).Reload(lost));
+    status = std::invoke(load, loader);
+  }
+  if (ReasonOf(status) != Reason::kCheckpointConflict &&
+      ReasonOf(status) != Reason::kCutOff) {
+    return status;
+  }
+  if (HasPsa(layout)) {
+    return KeepPsaError(context, status);
   }
   context.on_notice(fmt::format(
       "no delta can bring the target up to date, so it is loaded anew: {}",
@@ -93,8 +135,9 @@ std::unique_ptr<load::SqlTarget> OpenTarget(const Context& context,
                              .creates_tables_with_rows = true});
 }
 
-absl::Status LoadQueued(const Context& context, const TargetLayout& layout) {
-  return LoadAndMend(context, layout, context.stop, &Loader::Load);
+absl::Status LoadQueued(const Context& context, const TargetLayout& layout,
+                        Mending mending) {
+  return LoadAndMend(context, layout, context.stop, &Loader::Load, mending);
 }
 
 Delivery::Delivery(const Context& context) : context_(context) {}
@@ -127,8 +170,8 @@ void Delivery::Run(const std::stop_token& done) {
       layout = layout_;
       stop = loader_stop_.get_token();
     }
-    const absl::Status status =
-        LoadAndMend(context_, *layout, stop, &Loader::Follow);
+    const absl::Status status = LoadAndMend(context_, *layout, stop,
+                                            &Loader::Follow, Mending::kAllowed);
     if (stop.stop_requested()) {
       continue;
     }

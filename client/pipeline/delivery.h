@@ -2,6 +2,7 @@
 
 // Loads a pipeline's subscription into its target.
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <stop_token>
@@ -30,10 +31,13 @@ struct TargetLayout {
 std::unique_ptr<load::SqlTarget> OpenTarget(const Context& context,
                                             const TargetLayout& layout);
 
-// Loads all that is queued. It reloads a table that the target has lost, and
-// the whole target if no delta can bring that up to date, unless this would
-// discard the history in a psa.
-absl::Status LoadQueued(const Context& context, const TargetLayout& layout);
+enum class Mending : uint8_t { kAllowed, kRefused };
+
+// Loads all that is queued. If it may mend, it reloads a table that the target
+// has lost, and the whole target if no delta can bring that up to date, unless
+// this would discard the history in a psa.
+absl::Status LoadQueued(const Context& context, const TargetLayout& layout,
+                        Mending mending = Mending::kAllowed);
 
 // Does the same on a thread of its own, as records come, through all errors.
 class Delivery {

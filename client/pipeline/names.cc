@@ -58,6 +58,18 @@ std::string SourceNameFor(
                   is_taken);
 }
 
+std::string SourceDescriptionFor(const Pipeline& pipeline,
+                                 const TableName& table) {
+  return fmt::format("Table {} of pipeline {}", table.ToString(),
+                     pipeline.name);
+}
+
+bool IsSourceOfPipeline(const Pipeline& pipeline,
+                        std::string_view description) {
+  return description.starts_with("Table ") &&
+         description.ends_with(" of pipeline " + pipeline.name);
+}
+
 std::vector<std::string> FieldNamesFor(
     const std::vector<SourceColumn>& columns) {
   std::set<std::string> taken = {std::string(kRowHashField),

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/load/tables/sql_target.h"
@@ -15,6 +16,12 @@ namespace deltaq::pipeline {
 std::string SourceNameFor(
     const Pipeline& pipeline, const TableName& table,
     const std::function<bool(const std::string&)>& is_taken);
+
+// Returns the description of a table's DataSource. By that, a DataSource is
+// known for the pipeline's even when the memos are gone.
+std::string SourceDescriptionFor(const Pipeline& pipeline,
+                                 const TableName& table);
+bool IsSourceOfPipeline(const Pipeline& pipeline, std::string_view description);
 
 // Returns a distinct field name for each column. It is the column's own name
 // where a field may have that.

@@ -246,6 +246,9 @@ absl::StatusOr<TableSettings> ReadTableSection(const TomlTable& table,
     DQ_ASSIGN(settings.kind, ReadKind(table));
   }
   DQ_ASSIGN(settings.target_table, ReadTargetName(table, "table"));
+  if (settings.target_table.starts_with("deltaq_")) {
+    return table.MustBe("table", "a name that does not begin with deltaq_");
+  }
   DQ_ASSIGN(settings.exclude_columns, ReadNames(table, "exclude_columns"));
   settings.has_exclude_columns = table.Has("exclude_columns");
   DQ_ASSIGN(settings.text_columns, ReadNames(table, "text_columns"));

@@ -35,22 +35,25 @@ class TableProposer {
         source_(source),
         known_(known) {}
 
-  absl::StatusOr<TableProposal> Propose(sql::Connection& database) {
+  absl::Status ApplySettings() {
     DQ_TRY(ChooseColumns());
     DQ_TRY(CheckNamedColumns("text_columns", settings_.text_columns));
     DQ_TRY(CheckNamedColumns("key_figures", settings_.key_figures.value_or(
                                                 std::vector<std::string>())));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<TableProposal> Propose(sql::Connection& database) {
+    DQ_TRY(ApplySettings());
     DQ_ASSIGN(const auto seen, Survey(database));
     const std::vector<std::string> names = FieldNamesFor(columns_);
     DataSource& definition = proposal_.definition;
-    definition = {
-        .name = known_.memo.source(),
-        .description = fmt::format("Table {} of pipeline {}",
-                                   source_.name.ToString(), pipeline_.name),
-        .process = "AIMD",
-        .keep_state = true,
-        .retention = pipeline_.retention,
-        .on_repeated_key = OnRepeatedKey::kRefuse};
+    definition = {.name = known_.memo.source(),
+                  .description = SourceDescriptionFor(pipeline_, source_.name),
+                  .process = "AIMD",
+                  .keep_state = true,
+                  .retention = pipeline_.retention,
+                  .on_repeated_key = OnRepeatedKey::kRefuse};
     for (size_t i = 0; i < columns_.size(); ++i) {
       definition.fields.push_back(FieldFor(columns_[i], names[i], seen[i]));
       proposal_.columns.push_back(MemoOf(columns_[i], names[i]));
@@ -238,6 +241,11 @@ std::string HashOfSettings(const Pipeline& pipeline, const TableName& table) {
       fmt::join(settings.text_columns, "\t"),
       fmt::join(settings.key_figures.value_or(std::vector<std::string>{"*"}),
                 "\t")));
+}
+
+absl::Status CheckSettings(const Pipeline& pipeline, const SourceTable& source,
+                           const Table& known) {
+  return TableProposer(pipeline, source, known).ApplySettings();
 }
 
 absl::StatusOr<TableProposal> ProposeTable(const Pipeline& pipeline,

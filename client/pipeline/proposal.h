@@ -28,6 +28,10 @@ absl::StatusOr<TableProposal> ProposeTable(const Pipeline& pipeline,
                                            const SourceTable& source,
                                            const Table& known);
 
+// Fails as ProposeTable would if the table's settings do not suit its columns.
+absl::Status CheckSettings(const Pipeline& pipeline, const SourceTable& source,
+                           const Table& known);
+
 // Returns a hash of all that the file says about the table's fields and its
 // place in the target.
 std::string HashOfSettings(const Pipeline& pipeline, const TableName& table);

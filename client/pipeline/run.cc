@@ -1,9 +1,14 @@
 #include "client/pipeline/run.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "absl/time/clock.h"
 #include "base/try.h"
 #include "client/pipeline/definitions.h"
 #include "client/pipeline/delivery.h"
+#include "client/pipeline/obstacles.h"
+#include "client/pipeline/target_obstacles.h"
 #include "client/sdk/retry.h"
 #include "fmt/format.h"
 
@@ -51,28 +56,44 @@ class Backoff {
   std::string last_message_;
 };
 
+// Checks the places of the tables that are due for a copy. Once the pipeline
+// exists, a target that is away does not keep it from queueing changes.
+absl::StatusOr<std::vector<Obstacle>> FindObstaclesToCopies(
+    const Context& context, Source& source, const Memory& memory,
+    const SourceReport& report) {
+  std::map<TableName, std::string> due =
+      NameSources(context.pipeline, memory.tables, report, memory.sources);
+  for (const SourceTable& table : report.tables) {
+    if (WhyTableNeedsCopy(context.pipeline, memory.tables, table).empty()) {
+      due.erase(table.name);
+    }
+  }
+  if (due.empty()) {
+    return std::vector<Obstacle>();
+  }
+  auto found = FindTargetObstacles(context, source.database(), memory.tables,
+                                   report, due);
+  if (memory.exists && MayPass(found.status())) {
+    return std::vector<Obstacle>();
+  }
+  return found;
+}
+
 // Opens the source, and makes sure that nothing is in the way. So a pipeline
 // that cannot work creates nothing, and takes the turn from nobody.
 absl::StatusOr<std::unique_ptr<Source>> OpenUsableSource(
     const Context& context) {
   DQ_ASSIGN(std::unique_ptr<Source> source, OpenSource(context));
-  DQ_ASSIGN(const auto job, FetchJob(context));
-  Tables tables;
-  if (job) {
-    DQ_ASSIGN(tables, FetchTables(context));
-  }
-  DQ_ASSIGN(SourceReport report,
-            source->Inspect(job ? Pointer::Parse(job->pointer()).position : "",
-                            tables));
-  if (report.tables.empty() && tables.empty()) {
-    report.obstacles.push_back({"the file selects no table that can be read"});
-    for (const auto& [name, why] : report.left_out) {
-      report.obstacles.push_back({fmt::format("{} is left out, because {}",
-                                              name.ToString(), why.problem),
-                                  why.remedy});
-    }
-  }
-  DQ_TRY(RefuseObstacles(report.obstacles));
+  DQ_ASSIGN(const Memory memory, FetchMemory(context));
+  DQ_ASSIGN(const SourceReport report,
+            source->Inspect(memory.position, memory.tables));
+  std::vector<Obstacle> obstacles = report.obstacles;
+  std::ranges::move(FindFileObstacles(context.pipeline, memory.tables, report),
+                    std::back_inserter(obstacles));
+  DQ_ASSIGN(std::vector<Obstacle> in_target,
+            FindObstaclesToCopies(context, *source, memory, report));
+  std::ranges::move(in_target, std::back_inserter(obstacles));
+  DQ_TRY(RefuseObstacles(obstacles));
   return source;
 }
 
@@ -163,21 +184,6 @@ absl::Status FollowWhileOurTurn(const Context& context, bool& has_started) {
 absl::StatusOr<std::unique_ptr<Source>> OpenSource(const Context& context) {
   return context.pipeline.method == Method::kLog ? OpenLogSource(context)
                                                  : OpenPolledSource(context);
-}
-
-absl::Status RefuseObstacles(const std::vector<Obstacle>& obstacles) {
-  std::vector<std::string> sentences;
-  sentences.reserve(obstacles.size());
-  for (const Obstacle& obstacle : obstacles) {
-    sentences.push_back(obstacle.remedy.empty()
-                            ? obstacle.problem
-                            : fmt::format("{}. To mend that: {}",
-                                          obstacle.problem, obstacle.remedy));
-  }
-  return sentences.empty()
-             ? absl::OkStatus()
-             : Error(Reason::kUnsupported,
-                     fmt::to_string(fmt::join(sentences, " Also, ")));
 }
 
 absl::StatusOr<std::unique_ptr<Source>> WorkInTurn(const Context& context,

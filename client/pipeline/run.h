@@ -12,10 +12,6 @@ namespace deltaq::pipeline {
 // Connects to the source, by the method that the file chooses.
 absl::StatusOr<std::unique_ptr<Source>> OpenSource(const Context& context);
 
-// Returns an error that lists the obstacles with their remedies, if there are
-// any.
-absl::Status RefuseObstacles(const std::vector<Obstacle>& obstacles);
-
 // Takes the turn from whoever has it, calls `work`, and releases the turn. If
 // the trouble may pass, it starts over for half a minute, with a new source.
 // Returns the source of the call that succeeded.

@@ -28,12 +28,6 @@ bool NamesAnotherHolder(const v1::ExtractorStatus& job) {
 absl::Status CreateHome(const Context& context) {
   const Admin admin(context.client);
   const std::string& name = context.pipeline.name;
-  if (admin.GetSubscription(name).ok()) {
-    return Error(Reason::kSubscriptionExists,
-                 fmt::format("the server has a subscription {} that is not a "
-                             "pipeline's; give the pipeline another name",
-                             name));
-  }
   return admin
       .ApplySource(
           {.name = HomeSource(context.pipeline),

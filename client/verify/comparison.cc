@@ -78,6 +78,8 @@ struct Comparison::KeyRows {
   bool differs = false;
   // The cells of `rest_` and `summed_` in a row that the other side lacks.
   BySide<std::optional<CanonicalRow>> unmatched;
+  // How often each side has that row.
+  BySide<uint64_t> copies{};
 };
 
 absl::StatusOr<Comparison> Comparison::Make(const v1::SourceView& view,
@@ -85,6 +87,7 @@ absl::StatusOr<Comparison> Comparison::Make(const v1::SourceView& view,
   Comparison made;
   made.source_ = view.source();
   made.additive_ = kind != TargetKind::kDso;
+  made.counts_copies_ = !made.additive_ && !view.whole_key();
   DQ_ASSIGN(made.schema_, SchemaOf(view));
   for (size_t i = 0; i < made.schema_->size(); ++i) {
     const Field& field = (*made.schema_)[i];
@@ -180,6 +183,7 @@ void Comparison::CompareGroup(const Group& group, KeyRows& rows,
     if (count[side] > 0 && !rows.unmatched[side]) {
       CanonicalRow& cells = rows.unmatched[side].emplace(Unpack(group.rest));
       cells.insert(cells.end(), sums[side].begin(), sums[side].end());
+      rows.copies[side] = count[side];
     }
   }
 }
@@ -191,9 +195,10 @@ Difference Comparison::Describe(const KeyRows& rows) const {
     difference.key.emplace_back((*schema_)[key_[i]].name, key[i]);
   }
   const auto& [source, target] = rows.unmatched;
-  if (!source || !target) {
-    difference.kind =
-        source ? Difference::Kind::kMissing : Difference::Kind::kExtra;
+  if (!source || !target || counts_copies_) {
+    difference.kind = rows.copies[kSource] > rows.copies[kTarget]
+                          ? Difference::Kind::kMissing
+                          : Difference::Kind::kExtra;
     return difference;
   }
   for (size_t i = 0; i < source->size(); ++i) {

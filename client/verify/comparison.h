@@ -66,6 +66,7 @@ class Comparison {
   static absl::StatusOr<Comparison> Make(const v1::SourceView& view,
                                          TargetKind kind);
 
+  // Cells beyond the view's fields are ignored.
   absl::Status Add(Side side, const CanonicalRow& row);
 
   // Compares all rows that were added. No call may follow.
@@ -84,6 +85,8 @@ class Comparison {
   std::string source_;
   SchemaPtr schema_;
   bool additive_ = false;
+  // Rows have no key, so the sides differ only in how often they have each.
+  bool counts_copies_ = false;
   // Indexes into the schema. `key_` identifies a row, `rest_` is compared as it
   // is, and `summed_` is added up before it is compared.
   std::vector<size_t> key_;

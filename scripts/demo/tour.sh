@@ -12,7 +12,7 @@ run() {
 }
 
 folder=$(mktemp -d -t deltaq-demo-XXXXXX)
-cp examples/orders.toml "$folder"
+cp examples/orders.toml examples/shop.sql "$folder"
 cd "$folder" || exit
 
 explain "Start a server. It needs a folder, and nothing else."
@@ -28,7 +28,23 @@ echo "$ready"
 [[ $ready =~ grpc=([^ ]+) ]]
 export DELTAQ_SERVER=${BASH_REMATCH[1]}
 
-explain "Define a DataSource, and push 100,000 orders as one LUW."
+explain "A pipeline keeps a copy of a whole database. It needs one file."
+run "sqlite3 shop.db < shop.sql"
+run "deltaq pipeline init sqlite:shop.db --into sqlite:copy.db --name shop > shop.toml"
+run "deltaq pipeline plan shop.toml"
+run "deltaq pipeline run shop.toml --once"
+
+explain "It follows changed rows and new columns. Without --once, it would do so all the time."
+run "sqlite3 shop.db \"ALTER TABLE orders ADD carrier TEXT; UPDATE orders SET carrier = 'DHL' WHERE id = 2\""
+run "deltaq pipeline run shop.toml --once"
+run "sqlite3 -header -column copy.db 'SELECT * FROM orders'"
+
+explain "Someone deletes a row of the copy. A comparison with the source finds and mends that."
+run "sqlite3 copy.db 'DELETE FROM customers WHERE id = 1'"
+run "deltaq pipeline verify shop.toml --repair"
+run "deltaq pipeline remove shop.toml --yes"
+
+explain "Applications can also push. Define a DataSource, and push 100,000 orders as one LUW."
 awk 'BEGIN {
   print "VBELN,WERKS,ERDAT,NETWR"
   for (i = 1; i <= 100000; i++)

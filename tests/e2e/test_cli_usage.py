@@ -85,7 +85,8 @@ def test_the_table_of_processes_needs_no_server(alone):
 @pytest.mark.parametrize("typed, offered", [
     ("pu", "push pull purge"), ("--system erp source a", "apply"),
     ("pull dwh --mode init", "init init-no-data"), ("pull dwh --fol", "--follow"),
-    ("push orders ''", ""),
+    ("push orders ''", ""), ("pipeline ''", "init plan run verify remove"),
+    ("pipeline verify erp.toml --rep", "--repair"),
 ])
 def test_bash_completes(alone, typed, offered):
     script = alone("completion", "bash").stdout + f"""

@@ -61,6 +61,11 @@ def test_the_demo_ends_with_a_loaded_warehouse(tmp_path):
     output = run(ROOT / "dev", "demo", env=os.environ | {
         "DELTAQ_BIN": str(BIN), "TMPDIR": str(tmp_path), "DELTAQ_SYSTEM": "not for the demo"})
     assert "failed: cannot write" in output and "attempt 2: 4 records, confirmed" in output
+    assert "missing id=1" in output and "3 tables: 3 equal" in output
+    shop, copy = (sqlite3.connect(*tmp_path.glob(f"deltaq-demo-*/{name}.db"))
+                  for name in ("shop", "copy"))
+    for query in "SELECT id, name FROM customers", "SELECT id, status, carrier FROM orders":
+        assert {*copy.execute(query)} == {*shop.execute(query)} != set()
     (warehouse,) = tmp_path.glob("deltaq-demo-*/warehouse.db")
     cents = sum((n * 37 % 900 + 10) * 100 + n % 100 for n in range(3, 100_001)) + 7000 + 1990
     assert sqlite3.connect(warehouse).execute(

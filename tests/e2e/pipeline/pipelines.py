@@ -40,6 +40,18 @@ def columns_of(database, table):
         "AND NOT attisdropped ORDER BY attnum", [table])]
 
 
+def objects_in(database):
+    """Names all that a pipeline could create. None for a SQLite file that does not exist."""
+    if isinstance(database, SqliteFile):
+        query = "SELECT name FROM sqlite_schema WHERE name NOT LIKE 'sqlite%' ORDER BY 1"
+        return database.sql(query) if database.path.exists() else None
+    return database.sql(
+        "SELECT slot_name FROM pg_replication_slots UNION SELECT pubname FROM pg_publication "
+        + "".join(f"UNION SELECT {name} FROM {catalog} WHERE oid >= 16384 " for name, catalog in [
+            ("relname", "pg_class"), ("proname", "pg_proc"), ("tgname", "pg_trigger"),
+            ("nspname", "pg_namespace"), ("evtname", "pg_event_trigger")]) + "ORDER BY 1")
+
+
 def rows_of(database, table, columns):
     """Counts each row, with its values as text."""
     cells = ", ".join('CAST(t."%s" AS text)' % name.replace('"', '""') for name in columns)
