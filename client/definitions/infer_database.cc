@@ -29,6 +29,7 @@ class TableSurvey {
         dialect_(extract::SourceDialect::Of(database)),
         relation_(wanted.relation),
         reads_values_(wanted.reads_values),
+        is_strict_(wanted.is_strict && !dialect_.enforces_types()),
         catalog_types_(wanted.catalog_types) {}
 
   absl::Status Run(const Proposal& proposal) {
@@ -164,6 +165,9 @@ class TableSurvey {
     for (size_t i = 0; i < columns.size(); ++i) {
       readers.emplace_back(database_, relation_.columns[columns[i]], types[i],
                            text::SpellingOptions());
+      if (is_strict_) {
+        readers.back().BeStrict();
+      }
       list.push_back(readers.back().expression());
     }
     DQ_ASSIGN(const auto rows,
@@ -234,11 +238,14 @@ class TableSurvey {
     if (kind == Kind::kFloat && key) {
       types.clear();
     }
+    if (is_strict_) {
+      AddStrictCandidates(kind, key, types);
+    }
     if (kind == Kind::kInt || kind == Kind::kDecimal) {
       for (const uint8_t places : {18, 24, 9, 0}) {
         types.push_back({Kind::kDecimal, 38, places});
       }
-    } else if (kind == Kind::kDate) {
+    } else if (kind == Kind::kDate && !is_strict_) {
       types.push_back({Kind::kTimestamp});
     }
     types.push_back({Kind::kText});
@@ -246,6 +253,25 @@ class TableSurvey {
       types.push_back({Kind::kBytes});
     }
     return types;
+  }
+
+  // SQLite's applications also keep times as Unix seconds or Julian days. One
+  // time has several spellings, which are different keys.
+  static void AddStrictCandidates(Kind kind, bool key,
+                                  std::deque<FieldType>& types) {
+    if (kind != Kind::kDate && kind != Kind::kTimestamp &&
+        kind != Kind::kTime && kind != Kind::kBool) {
+      return;
+    }
+    if (key && kind != Kind::kDate) {
+      types.clear();
+    } else if (!key && kind == Kind::kDate) {
+      types.push_back({Kind::kTimestamp});
+    }
+    types.push_back({Kind::kInt});
+    if (!key) {
+      types.push_back({Kind::kFloat});
+    }
   }
 
   // Whether the column may hold a value that its first candidate refuses, while
@@ -289,6 +315,7 @@ class TableSurvey {
   const extract::SourceDialect& dialect_;
   const extract::Relation& relation_;
   const bool reads_values_;
+  const bool is_strict_;
   // These four have an entry for each of the relation's columns.
   std::vector<std::string> catalog_types_;
   std::vector<SeenColumn> columns_;

@@ -27,6 +27,8 @@ struct ColumnsToSurvey {
   // Without this, each column is trusted to hold only values that the field of
   // its declared type holds.
   bool reads_values = true;
+  // The types must suit ColumnReader::BeStrict, and keep different keys apart.
+  bool is_strict = false;
 };
 
 // Returns each column with its field's type and native type.

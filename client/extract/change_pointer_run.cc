@@ -1,43 +1,12 @@
-#include "absl/strings/str_split.h"
 #include "base/try.h"
 #include "client/extract/installation.h"
+#include "client/extract/notes_pointer.h"
 #include "client/extract/row_copy.h"
 #include "client/extract/run.h"
 #include "fmt/format.h"
-#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
-
-// The job's pointer, such as "notes 3fa9c2d1 41..42 5e0c7a11b2d4 09ab3c55e1f0".
-struct NotesPointer {
-  // Returns nullopt for any other text, and for another installation's pointer.
-  static std::optional<NotesPointer> Parse(const std::string& text,
-                                           const std::string& installation) {
-    std::vector<std::string> words =
-        absl::StrSplit(text, absl::ByAnyChar(" ."), absl::SkipEmpty());
-    // The first release wrote no hashes. Empty ones match no catalog.
-    words.resize(6);
-    const auto before = text::ToInteger<int64_t>(words[2]);
-    const auto after = text::ToInteger<int64_t>(words[3]);
-    if (words[0] != "notes" || words[1] != installation || !before || !after) {
-      return std::nullopt;
-    }
-    return NotesPointer{*before, *after, {words[4], words[5]}};
-  }
-
-  std::string Format(const std::string& installation) const {
-    return fmt::format("notes {} {}..{} {} {}", installation, before, after,
-                       catalog.definitions, catalog.partitions);
-  }
-
-  // Installation::cleared before and after the run removed its notes. If the
-  // next run finds any other count, the database or the server was restored, or
-  // somebody else reads the notes.
-  int64_t before = 0;
-  int64_t after = 0;
-  CatalogHashes catalog;
-};
 
 // Hashes the catalog, together with the parts of the job that decide which
 // values the rows get.
@@ -59,18 +28,6 @@ absl::StatusOr<CatalogHashes> HashCatalogAndJob(
                                               relation, columns));
   hashes.definitions = ShortHash(hashes.definitions + job);
   return hashes;
-}
-
-// Whether the notes name every row that has changed since the last run.
-bool NotesSuffice(const Installation& installation, const Notes& notes,
-                  const std::optional<NotesPointer>& last,
-                  const CatalogHashes& catalog) {
-  // The last run may have died before it removed its notes.
-  return last && installation.cleared <= last->after &&
-         installation.cleared >= (notes.any ? last->before : last->after) &&
-         last->catalog.definitions == catalog.definitions &&
-         last->catalog.partitions == catalog.partitions && !notes.incomplete &&
-         installation.status.blind_spots.empty();
 }
 
 void WarnOfOutdatedTriggers(const Context& context,
@@ -150,10 +107,8 @@ absl::Status RunChangePointers(Run& run) {
   }
   DQ_TRY(read.Commit());
 
-  NotesPointer next{installation.cleared, installation.cleared, catalog};
-  if (notes.any || run.snapshot()) {
-    next.after = std::max(installation.cleared, last ? last->after : 0) + 1;
-  }
+  const NotesPointer next =
+      NextPointer(installation, last, catalog, notes.any || run.snapshot());
   DQ_TRY(run.Commit(next.Format(installation.id)));
   // A concurrent run has moved no pointer, so the job still needs the notes.
   if (next.after > next.before && !run.concurrent()) {

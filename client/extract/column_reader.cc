@@ -2,10 +2,12 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "base/try.h"
 #include "base/utf8.h"
 #include "client/sql/native_types.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 
 namespace deltaq::extract {
 namespace {
@@ -69,11 +71,14 @@ absl::StatusOr<Value> ColumnReader::Read(const sql::Rows& rows, size_t index) {
   if (!text) {
     return Value();
   }
+  if (is_strict_) {
+    DQ_TRY(CheckStrictly(rows, index, *text));
+  }
   const bool blob =
       enforces_types_ ? IsDeclared(Kind::kBytes) : rows.is_blob(index);
   if (type_.kind == Kind::kBytes) {
     // Blobs arrive as hex, and a text column is taken to hold hex.
-    if (!enforces_types_ && !blob && !IsDeclared(Kind::kText)) {
+    if (!enforces_types_ && !blob && (is_strict_ || !IsDeclared(Kind::kText))) {
       return Value(*text);
     }
   } else if (blob && !utf8::IsValid(*text)) {
@@ -99,6 +104,46 @@ absl::StatusOr<Value> ColumnReader::Read(const sql::Rows& rows, size_t index) {
       (has_comma ? user_spelling_ : database_spelling_)
           .Read(type_, *text, buffer_);
   return value.ok() ? value : WithAdvice(value.status(), *text);
+}
+
+absl::Status ColumnReader::CheckStrictly(const sql::Rows& rows, size_t index,
+                                         std::string_view text) const {
+  using Kind = FieldType::Kind;
+  const bool is_blob = rows.is_blob(index);
+  const bool is_iso_day = text.size() >= 10 && text[4] == '-' &&
+                          text[7] == '-' && !text.starts_with("0000");
+  bool fits = !is_blob;
+  switch (type_.kind) {
+    case Kind::kBytes:
+      return absl::OkStatus();
+    case Kind::kText:
+      fits = !is_blob || IsDeclared(Kind::kText);
+      break;
+    case Kind::kBool:
+      fits &= text::IsOneOf(text, {"0", "1", "false", "true", "f", "t"});
+      break;
+    case Kind::kDate:
+      fits &= is_iso_day && text.size() == 10;
+      break;
+    case Kind::kTimestamp:
+      fits &= is_iso_day;
+      break;
+    case Kind::kTime:
+      fits &= text.size() >= 5 && text[2] == ':';
+      break;
+    default:
+      fits = rows.is_number(index);
+  }
+  if (fits) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kInvalidRecord,
+               fmt::format("{} is not a value of the type {}",
+                           is_blob ? "a blob"
+                           : rows.is_number(index)
+                               ? std::string(text)
+                               : "the text " + text::Excerpt(text),
+                           type_.ToString()));
 }
 
 absl::Status ColumnReader::WithAdvice(const absl::Status& refusal,

@@ -21,6 +21,10 @@ class ColumnReader {
                FieldType type, const text::SpellingOptions& options,
                std::string native_type = "");
 
+  // In SQLite, makes Read refuse a cell that it could only interpret: text as a
+  // number, a blank as null, or a date in another spelling than ISO's.
+  void BeStrict() { is_strict_ = !enforces_types_; }
+
   const sql::ResultColumn& column() const { return column_; }
   const FieldType& type() const { return type_; }
 
@@ -37,6 +41,9 @@ class ColumnReader {
     return column_.type && column_.type->kind == kind;
   }
 
+  absl::Status CheckStrictly(const sql::Rows& rows, size_t index,
+                             std::string_view text) const;
+
   // Adds the way out to the refusal of a value that the column may hold.
   absl::Status WithAdvice(const absl::Status& refusal, std::string_view text);
 
@@ -45,6 +52,7 @@ class ColumnReader {
   // Empty unless the field is text.
   std::string native_type_;
   bool enforces_types_;
+  bool is_strict_ = false;
   ExactSelection selection_;
   text::Spelling database_spelling_;
   text::Spelling user_spelling_;

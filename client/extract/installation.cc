@@ -112,17 +112,45 @@ absl::StatusOr<Installation> InspectInstallation(
   if (!found.status.enabled) {
     return found;
   }
-  const std::string query =
-      "SELECT installation, design, cleared FROM " + found.status.state_table;
-  DQ_ASSIGN(auto rows, database.Fetch(query));
-  if (rows.empty()) {
+  DQ_ASSIGN(const bool has_state, ReadState(database, found));
+  if (!has_state) {
     // A crash empties unlogged tables, so the notes are lost too. The new id
     // leads to a snapshot.
     DQ_TRY(FillStateTable(database, found.status));
-    DQ_ASSIGN(rows, database.Fetch(query));
+    DQ_TRY(ReadState(database, found).status());
   }
+  return found;
+}
+
+absl::Status ChangeTriggers(sql::Connection& database,
+                            const TriggerDialect& dialect,
+                            const Context& context,
+                            const std::function<absl::Status()>& work) {
+  const std::string& table = context.job.change_pointers->watch_table;
+  absl::Status status =
+      RetryWhileLocked(database, dialect, kInstallRetryLimit, work, [&] {
+        context.NoticeOnce(
+            fmt::format("waiting for an open transaction on {} to end", table));
+      });
+  if (!sql::IsBusy(status)) {
+    return status;
+  }
+  return Error(Reason::kExtractorFailed,
+               fmt::format("open transactions kept {} locked for a minute, so "
+                           "nothing was changed; try again when they have "
+                           "ended ({})",
+                           table, MessageOf(status)));
+}
+
+}  // namespace
+
+absl::StatusOr<bool> ReadState(sql::Connection& database, Installation& found) {
+  DQ_ASSIGN(const auto rows,
+            database.Fetch("SELECT installation, design, cleared FROM " +
+                           found.status.state_table));
+  found.id.clear();
   if (rows.size() != 1) {
-    return found;
+    return !rows.empty();
   }
   const sql::Connection::Row& state = rows[0];
   found.legacy = state[1] == found.status.legacy_design;
@@ -130,22 +158,26 @@ absl::StatusOr<Installation> InspectInstallation(
     found.id = state[0].value_or("");
     found.cleared = text::ToInteger<int64_t>(state[2].value_or("")).value_or(0);
   }
-  return found;
+  return true;
 }
 
 absl::StatusOr<bool> DropObjects(sql::Connection& database,
                                  const TriggerDialect& dialect,
-                                 const Context& context) {
-  DQ_ASSIGN(const auto statements,
-            dialect.DropStatements(database, ObjectPrefix(context)));
+                                 const std::string& prefix) {
+  DQ_ASSIGN(const auto statements, dialect.DropStatements(database, prefix));
   for (const std::string& statement : statements) {
     DQ_TRY(database.Run(statement));
   }
   return !statements.empty();
 }
 
-// Runs `work` in a write transaction that waits only briefly for each lock.
-// While it fails as busy, it is rolled back and run again, for up to `limit`.
+absl::Status ReplaceObjects(sql::Connection& database,
+                            const Installation& found) {
+  DQ_TRY(DropObjects(database, *found.dialect, found.watch.prefix).status());
+  DQ_TRY(found.dialect->Create(database, found.watch));
+  return FillStateTable(database, found.status);
+}
+
 absl::Status RetryWhileLocked(sql::Connection& database,
                               const TriggerDialect& dialect,
                               absl::Duration limit,
@@ -170,28 +202,6 @@ absl::Status RetryWhileLocked(sql::Connection& database,
     absl::SleepFor(pause);
   }
 }
-
-absl::Status ChangeTriggers(sql::Connection& database,
-                            const TriggerDialect& dialect,
-                            const Context& context,
-                            const std::function<absl::Status()>& work) {
-  const std::string& table = context.job.change_pointers->watch_table;
-  absl::Status status =
-      RetryWhileLocked(database, dialect, kInstallRetryLimit, work, [&] {
-        context.NoticeOnce(
-            fmt::format("waiting for an open transaction on {} to end", table));
-      });
-  if (!sql::IsBusy(status)) {
-    return status;
-  }
-  return Error(Reason::kExtractorFailed,
-               fmt::format("open transactions kept {} locked for a minute, so "
-                           "nothing was changed; try again when they have "
-                           "ended ({})",
-                           table, MessageOf(status)));
-}
-
-}  // namespace
 
 absl::StatusOr<Installation> FindInstallation(sql::Connection& database,
                                               const Context& context,
@@ -228,12 +238,7 @@ absl::StatusOr<bool> InstallTriggers(sql::Connection& database,
     changed =
         found.id.empty() || found.legacy ||
         std::ranges::any_of(status.blind_spots, &BlindSpot::fixed_by_install);
-    if (!changed) {
-      return absl::OkStatus();
-    }
-    DQ_TRY(DropObjects(database, *dialect, context).status());
-    DQ_TRY(dialect->Create(database, found.watch));
-    return FillStateTable(database, status);
+    return changed ? ReplaceObjects(database, found) : absl::OkStatus();
   }));
   std::ranges::for_each(status.warnings, context.options.on_notice);
   for (const BlindSpot& spot : status.blind_spots) {
@@ -251,7 +256,7 @@ absl::StatusOr<bool> UninstallTriggers(sql::Connection& database,
             FindTriggerDialect(database, context.job));
   bool dropped = false;
   DQ_TRY(ChangeTriggers(database, *dialect, context, [&]() -> absl::Status {
-    DQ_ASSIGN(dropped, DropObjects(database, *dialect, context));
+    DQ_ASSIGN(dropped, DropObjects(database, *dialect, ObjectPrefix(context)));
     return absl::OkStatus();
   }));
   return dropped;

@@ -3,6 +3,7 @@
 // Installs, finds and removes the triggers of a job with change pointers.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -48,5 +49,29 @@ absl::StatusOr<bool> UninstallTriggers(sql::Connection& database,
 absl::Status ClearNotes(sql::Connection& database,
                         const Installation& installation, const Notes& notes,
                         int64_t cleared);
+
+// The rest also serves triggers that belong to no job file.
+
+// Sets found.id, which is empty unless the state table names today's or the
+// legacy design, and found.cleared. Returns false if that table is empty.
+// REQUIRES: found.status.enabled.
+absl::StatusOr<bool> ReadState(sql::Connection& database, Installation& found);
+
+// Drops whichever objects the prefix has. Returns false if it has none.
+absl::StatusOr<bool> DropObjects(sql::Connection& database,
+                                 const TriggerDialect& dialect,
+                                 const std::string& prefix);
+
+// Creates the triggers and our tables, in place of any that exist.
+absl::Status ReplaceObjects(sql::Connection& database,
+                            const Installation& found);
+
+// Runs `work` in a write transaction that waits only briefly for each lock.
+// While it fails as busy, it is rolled back and run again, for up to `limit`.
+absl::Status RetryWhileLocked(sql::Connection& database,
+                              const TriggerDialect& dialect,
+                              absl::Duration limit,
+                              const std::function<absl::Status()>& work,
+                              const std::function<void()>& on_retry);
 
 }  // namespace deltaq::extract

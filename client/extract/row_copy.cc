@@ -5,6 +5,18 @@
 #include "model/text/column_map.h"
 
 namespace deltaq::extract {
+namespace {
+
+text::SpellingOptions SpellingOf(const Job& job) {
+  text::SpellingOptions spelling =
+      files::ParseFileFormat(job.file).value().spelling;
+  if (job.generic_delta && !job.file.contains("time_zone")) {
+    spelling.time_zone = job.generic_delta->time_zone;
+  }
+  return spelling;
+}
+
+}  // namespace
 
 absl::StatusOr<std::vector<FieldColumn>> MatchColumns(
     const Job& job, const Schema& schema, const Relation& relation) {
@@ -29,14 +41,8 @@ absl::StatusOr<std::vector<FieldColumn>> MatchColumns(
 
 RowCopy::RowCopy(Run& run, sql::Connection& database, std::string name)
     : run_(&run),
-      database_(&database),
-      name_(std::move(name)),
-      format_(files::ParseFileFormat(run.job().file).value()),
-      values_(run.source().schema->size()) {
-  if (run.job().generic_delta && !run.job().file.contains("time_zone")) {
-    format_.spelling.time_zone = run.job().generic_delta->time_zone;
-  }
-}
+      reader_(database, std::move(name), run.source().schema,
+              SpellingOf(run.job())) {}
 
 absl::StatusOr<RowCopy> RowCopy::OfRows(Run& run, sql::Connection& database,
                                         const Relation& relation) {
@@ -44,17 +50,17 @@ absl::StatusOr<RowCopy> RowCopy::OfRows(Run& run, sql::Connection& database,
   RowCopy copy(run, database, relation.name);
   DQ_ASSIGN(const auto matches, MatchColumns(run.job(), schema, relation));
   for (const FieldColumn& match : matches) {
-    copy.AddField(match);
+    copy.reader_.AddField(match.field, match.column);
   }
   for (const sql::ResultColumn& column : relation.columns) {
     if (text::IsModeTitle(column.name) && !copy.mode_column_) {
-      copy.mode_column_ = copy.AddColumn(column, {FieldType::Kind::kText});
+      copy.mode_column_ = copy.reader_.AddText(column);
     }
   }
   if (const std::optional<GenericDelta>& delta = run.job().generic_delta) {
     DQ_ASSIGN(const sql::ResultColumn column,
               relation.Get(delta->field, schema));
-    copy.delta_column_ = copy.AddColumn(column, {FieldType::Kind::kText});
+    copy.delta_column_ = copy.reader_.AddText(column);
   }
   return copy;
 }
@@ -68,97 +74,44 @@ absl::StatusOr<RowCopy> RowCopy::OfDeletions(Run& run,
   for (const size_t field : schema.keys()) {
     DQ_ASSIGN(const sql::ResultColumn column,
               relation.Get(schema[field].name, schema));
-    copy.AddField({field, column});
+    copy.reader_.AddField(field, column);
   }
   return copy;
 }
 
-size_t RowCopy::AddColumn(const sql::ResultColumn& column,
-                          const FieldType& type) {
-  columns_.emplace_back(*database_, column, type, format_.spelling);
-  return columns_.size() - 1;
-}
-
-void RowCopy::AddField(const FieldColumn& match) {
-  fields_.push_back(match.field);
-  const Field& field = (*run_->source().schema)[match.field];
-  columns_.emplace_back(*database_, match.column, field.type, format_.spelling,
-                        field.native_type);
-}
-
 absl::Status RowCopy::From(std::string_view rest) {
-  std::vector<std::string> list;
-  list.reserve(columns_.size());
-  for (const ColumnReader& column : columns_) {
-    list.push_back(column.expression());
-  }
-  DQ_ASSIGN(
-      const auto rows,
-      database_->Query(
-          fmt::format("SELECT {} FROM {}", fmt::join(list, ", "), rest), {}));
   RecordBatch batch(run_->source().schema);
-  for (;;) {
-    DQ_ASSIGN(const bool more, rows->Next());
-    if (!more) {
-      return run_->Add(batch);
-    }
-    DQ_TRY(AddRow(*rows, batch));
+  DQ_TRY(reader_.ForEachRow(rest, [&] {
+    DQ_TRY(AddRow(batch));
     if (batch.bytes() >= 1 << 20) {
       DQ_TRY(run_->Add(batch));
       batch.Clear();
     }
-  }
+    return absl::OkStatus();
+  }));
+  return run_->Add(batch);
 }
 
-absl::Status RowCopy::AddRow(const sql::Rows& rows, RecordBatch& batch) {
-  const auto text_at = [&](size_t column) {
-    return columns_[column].ReadText(rows, column);
-  };
+absl::Status RowCopy::AddRow(RecordBatch& batch) {
   const absl::StatusOr<bool> selected =
-      delta_column_
-          ? run_->Admit(text_at(*delta_column_),
-                        HasTimeZone(columns_[*delta_column_].column()))
-          : run_->Admit(std::nullopt, /*utc=*/false);
+      delta_column_ ? run_->Admit(reader_.Text(*delta_column_),
+                                  HasTimeZone(reader_.column(*delta_column_)))
+                    : run_->Admit(std::nullopt, /*utc=*/false);
   if (!selected.ok()) {
-    return RowError(rows, *delta_column_, selected.status());
+    return reader_.RowError(*delta_column_, selected.status());
   }
   if (!*selected) {
     return absl::OkStatus();
   }
-  for (size_t column = 0; column < fields_.size(); ++column) {
-    const absl::StatusOr<Value> value = columns_[column].Read(rows, column);
-    if (!value.ok()) {
-      return RowError(rows, column, value.status());
-    }
-    values_[fields_[column]] = *value;
-  }
+  DQ_ASSIGN(const std::span<const Value> values, reader_.Values());
   const absl::StatusOr<RecordMode> mode =
-      mode_column_ ? text::ReadMode(text_at(*mode_column_).value_or(""))
+      mode_column_ ? text::ReadMode(reader_.Text(*mode_column_).value_or(""))
                    : mode_;
   if (!mode.ok()) {
-    return RowError(rows, *mode_column_, mode.status());
+    return reader_.RowError(*mode_column_, mode.status());
   }
-  batch.Add(*mode, values_);
+  batch.Add(*mode, values);
   return absl::OkStatus();
-}
-
-absl::Status RowCopy::RowError(const sql::Rows& rows, size_t column,
-                               const absl::Status& error) {
-  std::vector<std::string> key;
-  for (size_t i = 0; i < fields_.size(); ++i) {
-    if ((*run_->source().schema)[fields_[i]].key) {
-      key.push_back(
-          fmt::format("{}={}", columns_[i].column().name,
-                      columns_[i].ReadText(rows, i).value_or("null")));
-    }
-  }
-  if (key.empty()) {
-    key.push_back(std::to_string(run_->report().read));
-  }
-  return Error(
-      Reason::kInvalidRecord,
-      fmt::format("{}, row {}, column {}: {}", name_, fmt::join(key, " "),
-                  columns_[column].column().name, MessageOf(error)));
 }
 
 }  // namespace deltaq::extract

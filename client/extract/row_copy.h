@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/extract/column_reader.h"
 #include "client/extract/relation.h"
+#include "client/extract/row_reader.h"
 #include "client/extract/run.h"
 
 namespace deltaq::extract {
@@ -44,26 +44,14 @@ class RowCopy {
  private:
   RowCopy(Run& run, sql::Connection& database, std::string name);
 
-  // Returns the column's index in the statement's result.
-  size_t AddColumn(const sql::ResultColumn& column, const FieldType& type);
-  void AddField(const FieldColumn& match);
-  absl::Status AddRow(const sql::Rows& rows, RecordBatch& batch);
-  absl::Status RowError(const sql::Rows& rows, size_t column,
-                        const absl::Status& error);
+  absl::Status AddRow(RecordBatch& batch);
 
   Run* run_;
-  sql::Connection* database_;
-  // What messages call the rows.
-  std::string name_;
-  files::FileFormat format_;
-  // columns_[i] fills fields_[i]. The mode and delta columns come after those.
-  std::vector<ColumnReader> columns_;
-  std::vector<size_t> fields_;
+  RowReader reader_;
   std::optional<size_t> mode_column_;
   std::optional<size_t> delta_column_;
   // The mode of all records if there is no mode column.
   RecordMode mode_ = RecordMode::kAfter;
-  std::vector<Value> values_;
 };
 
 }  // namespace deltaq::extract

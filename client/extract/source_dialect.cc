@@ -4,9 +4,11 @@
 
 #include "base/try.h"
 #include "client/extract/triggers.h"
+#include "client/sql/declared_type.h"
 #include "client/sql/dialect.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/text/strings.h"
 #include "model/text/time_spelling.h"
 
 namespace deltaq::extract {
@@ -67,6 +69,21 @@ class MariadbSourceDialect final : public SourceDialect {
     DQ_ASSIGN(const auto columns,
               database.Fetch("SHOW COLUMNS FROM " + relation.expression));
     return TypesOfColumns(relation, columns);
+  }
+
+  sql::ResultColumn ColumnOf(std::string name,
+                             std::string_view type) const override {
+    if (type.starts_with("timestamp")) {
+      type = "timestamp with time zone";
+    } else if (type.starts_with("bigint") &&
+               type.find("unsigned") != std::string_view::npos) {
+      type = "bigint unsigned";
+    } else if (text::IsOneOf(type, {"point", "linestring", "polygon",
+                                    "multipoint", "multilinestring",
+                                    "multipolygon", "geometrycollection"})) {
+      type = "geometry";
+    }
+    return sql::DeclaredColumn(std::move(name), type);
   }
 
   std::optional<FieldType> FieldTypeOf(
@@ -180,6 +197,11 @@ absl::StatusOr<std::vector<std::string>> SourceDialect::PrimaryKey(
 absl::StatusOr<std::vector<std::string>> SourceDialect::CatalogTypes(
     sql::Connection& /*database*/, const Relation& relation) const {
   return TypesOfColumns(relation, {});
+}
+
+sql::ResultColumn SourceDialect::ColumnOf(std::string name,
+                                          std::string_view catalog_type) const {
+  return sql::DeclaredColumn(std::move(name), catalog_type);
 }
 
 ExactSelection SourceDialect::SelectExactly(const std::string& name,

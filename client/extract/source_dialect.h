@@ -74,6 +74,10 @@ class SourceDialect {
   virtual absl::StatusOr<std::vector<std::string>> CatalogTypes(
       sql::Connection& database, const Relation& relation) const;
 
+  // Describes a column as a Relation would, given its type in the catalog.
+  virtual sql::ResultColumn ColumnOf(std::string name,
+                                     std::string_view catalog_type) const;
+
   // Returns an expression for the text that the database's own clients show for
   // the column that a statement calls `name`.
   virtual std::string SelectAsText(const std::string& name) const {

@@ -9,39 +9,6 @@
 namespace deltaq::extract {
 namespace {
 
-// The pointer would pass rows that have not reached the copy yet, and no later
-// run would select them.
-absl::Status CheckDataIsCurrent(sql::Connection& database) {
-  DQ_ASSIGN(const std::string reason,
-            SourceDialect::Of(database).WhyDataMayLag(database));
-  if (reason.empty()) {
-    return absl::OkStatus();
-  }
-  return Error(Reason::kUnsupported,
-               fmt::format("{}, so its rows may arrive after their window has "
-                           "passed. Read from the original, or make upper "
-                           "longer than the lag can be and set allow_lag = "
-                           "true under [generic_delta]",
-                           reason));
-}
-
-// Values such as 1772355600 or 01.03.2026 sort before every window, so no run
-// would select them. The column's least value reveals them.
-absl::Status CheckLeastValue(sql::Connection& database,
-                             const Relation& relation, const Window& window,
-                             const DeltaColumn& column) {
-  DQ_ASSIGN(const auto least,
-            database.Fetch(fmt::format(
-                "SELECT MIN({}) FROM {} r WHERE NOT ({})", column.expression,
-                relation.expression, WithoutValue(window.delta(), column))));
-  const absl::Status status = window.CheckValue(least.at(0).at(0).value_or(""));
-  return status.ok()
-             ? status
-             : Error(Reason::kInvalidRecord,
-                     fmt::format("{}, column {}: {}", relation.name,
-                                 column.declared.name, MessageOf(status)));
-}
-
 // Returns the WHERE and ORDER BY clauses of a generic delta. It also reports
 // the number of rows that no window can select.
 absl::StatusOr<std::string> WindowClauses(Run& run, sql::Connection& database,

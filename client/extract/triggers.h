@@ -33,8 +33,12 @@ struct WatchedTable {
   Relation table;
   // Quoted column names, in the order of the key fields.
   std::vector<std::string> keys;
-  // Quoted names of the columns whose changes are noted, keys included.
+  // Quoted names of the columns whose changes are noted, keys included. If it
+  // is empty, every update is noted, and the triggers name no other column.
   std::vector<std::string> watched;
+  // The table is read together with others, and without the children that
+  // inherit from it. Its partitions still belong to it.
+  bool is_one_of_many = false;
 };
 
 // Changes that the triggers cannot see, so that every run must be a snapshot.
@@ -112,6 +116,12 @@ class TriggerDialect {
   virtual absl::StatusOr<std::vector<std::string>> DropStatements(
       sql::Connection& database, const std::string& prefix) const = 0;
 
+  // Returns the prefixes that begin with `stem` and have any of our objects.
+  // REQUIRES: all prefixes with this stem are `length` characters long.
+  virtual absl::StatusOr<std::vector<std::string>> ListPrefixes(
+      sql::Connection& database, const std::string& stem,
+      size_t length) const = 0;
+
   // `legacy` says that the first release installed the triggers.
   virtual absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
                                           const std::string& notes_table,
@@ -132,6 +142,13 @@ class TriggerDialect {
 
 const TriggerDialect& SqliteTriggers();
 const TriggerDialect& PostgresTriggers();
+
+// Returns the statements that create SQLite's triggers with notes that no reader
+// removes, because a write of ours could fail the application's next one. The
+// newest `kept` notes stay, and there is no state table. Each note has a rising
+// `id` and a random `token`.
+absl::StatusOr<std::vector<std::string>> SqliteRingStatements(
+    sql::Connection& database, const WatchedTable& watch, int64_t kept);
 
 // The rest is shared by the dialects.
 

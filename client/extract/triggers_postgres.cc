@@ -71,7 +71,8 @@ END)",
       fmt::arg("unreadable", kMissedRow), fmt::arg("keep_old", keep("old")),
       fmt::arg("keep_new", keep("new")),
       fmt::arg("key_differs", PostgresDiffers(watch.keys)),
-      fmt::arg("differs", PostgresDiffers(watch.watched)),
+      fmt::arg("differs",
+               watch.watched.empty() ? "true" : PostgresDiffers(watch.watched)),
       fmt::arg("keys", ListOf(note_keys, "")),
       fmt::arg("old_key", ListOf(note_keys, "old_")),
       fmt::arg("new_key", ListOf(note_keys, "new_")));
@@ -100,7 +101,8 @@ absl::StatusOr<std::vector<FamilyMember>> ListFamily(
   DQ_ASSIGN(const auto rows,
             database.Fetch(fmt::format(R"(WITH RECURSIVE family(oid, root) AS (
   SELECT CAST(to_regclass({1}) AS oid), true
-  UNION SELECT i.inhrelid, false FROM pg_inherits i JOIN family f ON f.oid = i.inhparent)
+  UNION SELECT i.inhrelid, false FROM pg_inherits i JOIN family f ON f.oid = i.inhparent
+    JOIN pg_class c ON c.oid = i.inhrelid AND (c.relispartition OR NOT {2}))
 SELECT quote_ident(n.nspname), quote_ident(c.relname), quote_ident(pg_get_userbyid(c.relowner)),
   CAST(c.relkind AS text), c.relispartition, c.relpersistence = 'u', t.names, t.version
 FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (
@@ -109,7 +111,8 @@ FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relname
   FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled = 'A'
     AND tgname IN ('{0}_rows', '{0}_truncate')) t
 WHERE c.relpersistence <> 't' ORDER BY root DESC, c.oid)",
-                                       watch.prefix, database.Placeholder(1)),
+                                       watch.prefix, database.Placeholder(1),
+ watch.is_one_of_many),
                            {std::string_view(watch.table.expression)}));
   std::vector<FamilyMember> family;
   family.reserve(rows.size());
@@ -274,6 +277,17 @@ class PostgresTriggerDialect final : public TriggerDialect {
             "AS text), 2 FROM pg_class WHERE relname IN ('{0}', "
             "'{0}_state') ORDER BY 2",
             prefix));
+  }
+
+  absl::StatusOr<std::vector<std::string>> ListPrefixes(
+      sql::Connection& database, const std::string& stem,
+      size_t length) const override {
+    return FetchColumn(
+        database,
+        fmt::format("SELECT DISTINCT left(name, {}) FROM (SELECT proname FROM "
+                    "pg_proc UNION ALL SELECT relname FROM pg_class) o(name) "
+                    "WHERE starts_with(name, '{}') ORDER BY 1",
+                    length, stem));
   }
 
   absl::StatusOr<Notes> ReadNotes(sql::Connection& database,

@@ -52,6 +52,13 @@ UNION ALL SELECT 'function', '', concat_ws(' ', f.oid, f.xmin)
     AND left(n.nspname, 3) <> 'pg_'
 ORDER BY 1, 2, 3)";
 
+// Takes the place of kWithUsedRelations in a transaction that also reads other
+// tables.
+constexpr std::string_view kWithOneTable =
+    "WITH RECURSIVE used(oid) AS (SELECT CAST(to_regclass({}) AS oid) UNION "
+    "SELECT c.oid FROM pg_inherits i JOIN used u ON u.oid = i.inhparent JOIN "
+    "pg_class c ON c.oid = i.inhrelid AND c.relispartition)";
+
 }  // namespace
 
 absl::StatusOr<CatalogHashes> HashPostgresCatalog(
@@ -59,11 +66,18 @@ absl::StatusOr<CatalogHashes> HashPostgresCatalog(
     const std::vector<std::string>& columns) {
   // A view or a query may compute its values from any column and any function.
   const bool computed = rows.expression != watch.table.expression;
-  DQ_ASSIGN(
-      const auto entries,
-      database.Fetch(fmt::format(
-          kCatalogQuery, fmt::arg("with_used", kWithUsedRelations),
-          fmt::arg("prefix", watch.prefix), fmt::arg("computed", computed))));
+  std::string with_used(kWithUsedRelations);
+  sql::Parameters parameters;
+  if (watch.is_one_of_many) {
+    with_used = fmt::format(kWithOneTable, database.Placeholder(1));
+    parameters.emplace_back(std::string_view(watch.table.expression));
+  }
+  DQ_ASSIGN(const auto entries,
+            database.Fetch(fmt::format(kCatalogQuery,
+                                       fmt::arg("with_used", with_used),
+                                       fmt::arg("prefix", watch.prefix),
+                                       fmt::arg("computed", computed)),
+                           parameters));
   const auto is_used = [&](const std::string& column) {
     return computed || std::ranges::count(columns, column) > 0 ||
            std::ranges::count(watch.watched, column) > 0;

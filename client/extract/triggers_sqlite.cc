@@ -12,9 +12,9 @@ namespace {
 // with, and fire no trigger for that. This returns, for each unique index, the
 // condition under which the row r collides with NEW.
 absl::StatusOr<std::vector<std::string>> FindCollisions(
-    sql::Connection& database, const std::string& table,
+    sql::Connection& database, const WatchedTable& watch,
     std::vector<std::string>& warnings) {
-  const std::string_view name = table;
+  const std::string_view name = watch.table.name;
   DQ_ASSIGN(const auto parts,
             database.Fetch(
                 "SELECT i.name, c.name, c.coll FROM pragma_index_list(?) i, "
@@ -26,6 +26,12 @@ absl::StatusOr<std::vector<std::string>> FindCollisions(
                 {name, name, name}));
   std::map<std::string, std::vector<std::string>> indexes;
   for (const sql::Connection::Row& part : parts) {
+    // A row that is evicted by its integer key has that key noted anyway. With
+    // many tables, the two triggers would slow every new connection.
+    if (watch.is_one_of_many && part[0]->empty() &&
+        watch.keys == std::vector{database.Quote(*part[1])}) {
+      continue;
+    }
     if (!part[1]) {
       warnings.push_back(fmt::format(
           "warning: the unique index {} is on an expression, so a row that "
@@ -59,17 +65,16 @@ std::string SqliteDiffers(const std::vector<std::string>& columns,
 // Installations hold a hash of this text, so a change to it invalidates them.
 absl::StatusOr<std::vector<std::string>> SqliteStatements(
     sql::Connection& database, const WatchedTable& watch,
-    std::vector<std::string>& warnings) {
+    std::vector<std::string>& warnings,
+    std::string_view own_columns =
+        "id INTEGER PRIMARY KEY AUTOINCREMENT, missed INTEGER") {
   const std::string& table = watch.table.expression;
-  DQ_ASSIGN(const auto collisions,
-            FindCollisions(database, watch.table.name, warnings));
+  DQ_ASSIGN(const auto collisions, FindCollisions(database, watch, warnings));
   // Without a type, the key columns keep values exactly as the table has them.
   // SQLite restores the application's last_insert_rowid() after a trigger.
   const std::string note_keys = ListOf(NoteKeys(watch), "");
-  std::vector<std::string> statements = {
-      fmt::format("CREATE TABLE {} (id INTEGER PRIMARY KEY AUTOINCREMENT, "
-                  "missed INTEGER, {})",
-                  watch.prefix, note_keys)};
+  std::vector<std::string> statements = {fmt::format(
+      "CREATE TABLE {} ({}, {})", watch.prefix, own_columns, note_keys)};
   const auto note = [&](std::string_view row, std::string_view rest = {}) {
     return fmt::format("INSERT INTO {} ({}) SELECT {}{}; ", watch.prefix,
                        note_keys, ListOf(watch.keys, row), rest);
@@ -83,7 +88,9 @@ absl::StatusOr<std::vector<std::string>> SqliteStatements(
   add("insert", "AFTER INSERT", "", note("NEW."));
   add("delete", "AFTER DELETE", "", note("OLD."));
   add("update", "AFTER UPDATE",
-      " WHEN " + SqliteDiffers(watch.watched, "OLD.", "NEW."),
+      watch.watched.empty()
+          ? ""
+          : " WHEN " + SqliteDiffers(watch.watched, "OLD.", "NEW."),
       note("NEW.") +
           note("OLD.", " WHERE " + SqliteDiffers(watch.keys, "OLD.", "NEW.")));
   const auto note_evicted = [&](std::string_view own_row) {
@@ -155,6 +162,15 @@ class SqliteTriggerDialect final : public TriggerDialect {
                        {std::string_view(prefix)});
   }
 
+  absl::StatusOr<std::vector<std::string>> ListPrefixes(
+      sql::Connection& database, const std::string& stem,
+      size_t length) const override {
+    return FetchColumn(database,
+                       "SELECT DISTINCT substr(name, 1, ?) FROM sqlite_master "
+                       "WHERE name GLOB ? || '*' ORDER BY 1",
+                       {static_cast<int64_t>(length), std::string_view(stem)});
+  }
+
   absl::StatusOr<Notes> ReadNotes(sql::Connection& database,
                                   const std::string& notes_table,
                                   bool /*legacy*/) const override {
@@ -216,6 +232,20 @@ class SqliteTriggerDialect final : public TriggerDialect {
 const TriggerDialect& SqliteTriggers() {
   static const SqliteTriggerDialect dialect;
   return dialect;
+}
+
+absl::StatusOr<std::vector<std::string>> SqliteRingStatements(
+    sql::Connection& database, const WatchedTable& watch, int64_t kept) {
+  std::vector<std::string> warnings;
+  DQ_ASSIGN(std::vector<std::string> statements,
+            SqliteStatements(
+                database, watch, warnings,
+                "id INTEGER PRIMARY KEY, token INTEGER DEFAULT (random())"));
+  statements.push_back(fmt::format(
+      "CREATE TRIGGER {0}_trim AFTER INSERT ON {0} WHEN NEW.id % 256 = 0 BEGIN "
+      "DELETE FROM {0} WHERE id < NEW.id - {1}; END",
+      watch.prefix, kept));
+  return statements;
 }
 
 }  // namespace deltaq::extract

@@ -248,6 +248,15 @@ absl::Status Window::CheckValue(std::string_view value) const {
   return ReadDeltaValue(delta_, value, /*utc=*/false).status();
 }
 
+bool Window::IsBefore(std::string_view one, std::string_view other) const {
+  const auto number = [&](std::string_view text) {
+    const auto values = ReadDeltaValue(delta_, text, /*utc=*/false);
+    return values.ok() && *values ? std::optional((*values)->later)
+                                  : std::nullopt;
+  };
+  return number(one) < number(other);
+}
+
 std::optional<std::string> Window::after() const {
   return after_ ? std::optional(FormatDeltaValue(delta_.type, *after_))
                 : std::nullopt;

@@ -46,6 +46,9 @@ class Window {
   // Fails as Admit would, and counts nothing.
   absl::Status CheckValue(std::string_view value) const;
 
+  // Whether one value is less than another. A blank or bad one is the least.
+  bool IsBefore(std::string_view one, std::string_view other) const;
+
   const GenericDelta& delta() const { return delta_; }
   bool first_run() const { return first_run_; }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/try.h"
+#include "deltaq/errors.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
@@ -129,6 +131,35 @@ std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column) {
   }
   return column.expression + " IS NULL" +
          fmt::format(fmt::runtime(initial), column.expression);
+}
+
+absl::Status CheckDataIsCurrent(sql::Connection& database) {
+  DQ_ASSIGN(const std::string reason,
+            SourceDialect::Of(database).WhyDataMayLag(database));
+  if (reason.empty()) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kUnsupported,
+               fmt::format("{}, so its rows may arrive after their window has "
+                           "passed. Read from the original, or make upper "
+                           "longer than the lag can be and set allow_lag = "
+                           "true under [generic_delta]",
+                           reason));
+}
+
+absl::Status CheckLeastValue(sql::Connection& database,
+                             const Relation& relation, const Window& window,
+                             const DeltaColumn& column) {
+  DQ_ASSIGN(const auto least,
+            database.Fetch(fmt::format(
+                "SELECT MIN({}) FROM {} r WHERE NOT ({})", column.expression,
+                relation.expression, WithoutValue(window.delta(), column))));
+  const absl::Status status = window.CheckValue(least.at(0).at(0).value_or(""));
+  return status.ok()
+             ? status
+             : Error(Reason::kInvalidRecord,
+                     fmt::format("{}, column {}: {}", relation.name,
+                                 column.declared.name, MessageOf(status)));
 }
 
 }  // namespace deltaq::extract

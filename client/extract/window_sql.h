@@ -33,4 +33,14 @@ bool HasEncodedTimes(const GenericDelta& delta, const DeltaColumn& column);
 // initial value.
 std::string WithoutValue(const GenericDelta& delta, const DeltaColumn& column);
 
+// Fails if rows may reach the database after their window has passed.
+// REQUIRES: the open transaction has looked up the relation to be read.
+absl::Status CheckDataIsCurrent(sql::Connection& database);
+
+// Fails on a value such as 1772355600 or 01.03.2026. Those sort before every
+// window, so no run would select them.
+absl::Status CheckLeastValue(sql::Connection& database,
+                             const Relation& relation, const Window& window,
+                             const DeltaColumn& column);
+
 }  // namespace deltaq::extract

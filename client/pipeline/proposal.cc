@@ -8,7 +8,6 @@
 #include "client/extract/source_dialect.h"
 #include "client/extract/triggers.h"
 #include "client/pipeline/names.h"
-#include "client/sql/declared_type.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
@@ -130,14 +129,16 @@ class TableProposer {
 
   absl::StatusOr<std::vector<definitions::SeenColumn>> Survey(
       sql::Connection& database) const {
+    const auto& dialect = extract::SourceDialect::Of(database);
     definitions::ColumnsToSurvey wanted{
         .relation = {.name = source_.name.ToString(),
                      .expression = source_.expression},
         .reads_values = known_.memo.has_misfit() ||
-                        !extract::SourceDialect::Of(database).enforces_types()};
+                        !dialect.enforces_types(),
+        .is_strict = true};
     for (const SourceColumn& column : columns_) {
       wanted.relation.columns.push_back(
-          sql::DeclaredColumn(column.name, column.type));
+          dialect.ColumnOf(column.name, column.type));
       wanted.catalog_types.push_back(column.type);
       if (column.key) {
         wanted.key.push_back(column.name);

@@ -20,6 +20,15 @@ absl::StatusOr<std::unique_ptr<Copy>> Connection::StartCopy(
   return Error(Reason::kUnsupported, "COPY needs a postgresql:// URL");
 }
 
+absl::StatusOr<std::vector<DriverTable>> Connection::ListDriverTables() {
+  return Error(Reason::kUnsupported, "listing tables needs an odbc: URL");
+}
+
+absl::StatusOr<std::vector<std::string>> Connection::FindDriverKey(
+    const DriverTable& /*table*/) {
+  return Error(Reason::kUnsupported, "listing keys needs an odbc: URL");
+}
+
 absl::Status Connection::Run(std::string_view statement,
                              const Parameters& parameters) {
   return Execute(statement, parameters).status();

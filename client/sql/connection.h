@@ -60,6 +60,8 @@ class Rows {
   // Whether the current cell is a blob of SQLite, where any column can hold
   // one. In other databases the column's type decides, and this is false.
   virtual bool is_blob(size_t /*column*/) const { return false; }
+  // The same for SQLite's integers and floats.
+  virtual bool is_number(size_t /*column*/) const { return false; }
 };
 
 // PostgreSQL's COPY FROM STDIN. The database works on what has been put while
@@ -70,6 +72,13 @@ class Copy {
 
   virtual absl::Status Put(std::string_view data) = 0;
   virtual absl::Status Finish() = 0;
+};
+
+// A table of the application, as an ODBC driver lists it.
+struct DriverTable {
+  // Empty where the database has no schemas.
+  std::string schema;
+  std::string name;
 };
 
 enum class Access : uint8_t {
@@ -111,6 +120,15 @@ class Connection {
   virtual bool can_copy() const { return false; }
   virtual absl::StatusOr<std::unique_ptr<Copy>> StartCopy(
       std::string_view statement);
+
+  // Only a connection through ODBC supports these two. They serve databases
+  // whose own catalog is unknown. A key is empty if the table has none.
+  virtual absl::StatusOr<std::vector<DriverTable>> ListDriverTables();
+  virtual absl::StatusOr<std::vector<std::string>> FindDriverKey(
+      const DriverTable& table);
+
+  // Whether Begin supports Access::kConsistentRead.
+  virtual bool has_consistent_reads() const { return true; }
 
   // Transactions do not nest. Prefer the class Transaction.
   virtual absl::Status Begin(Access access) = 0;

@@ -15,6 +15,10 @@ SQLPOINTER AsAttribute(uintptr_t value) {
   return reinterpret_cast<SQLPOINTER>(value);  // NOLINT(*-no-int-to-ptr)
 }
 
+SQLSMALLINT LengthOf(const WideText& text) {
+  return static_cast<SQLSMALLINT>(text.size());
+}
+
 // What the driver reads while a statement executes.
 struct OdbcBinding {
   SQLSMALLINT c_type = SQL_C_CHAR;
@@ -107,19 +111,79 @@ class OdbcConnection final : public Connection {
     return ReadOdbcRows(std::move(prepared), wide_);
   }
 
+  absl::StatusOr<std::vector<DriverTable>> ListDriverTables() override {
+    constexpr size_t kSchema = 1;
+    constexpr size_t kName = 2;
+    DQ_ASSIGN(WideText type, Widen("TABLE"));
+    DQ_ASSIGN(OdbcHandle list, OdbcHandle::Make(SQL_HANDLE_STMT, &db_));
+    DQ_TRY(DetectLoss(
+        list.Check(SQLTablesW(list.get(), nullptr, 0, nullptr, 0, nullptr, 0,
+                              type.data(), LengthOf(type)))));
+    // SQLite's driver lists the internal tables among the application's.
+    const bool is_sqlite = Info(SQL_DBMS_NAME) == "SQLite";
+    DQ_ASSIGN(const auto rows, ReadOdbcRows(std::move(list), wide_));
+    for (std::vector<DriverTable> tables;;) {
+      DQ_ASSIGN(const bool more, rows->Next());
+      if (!more) {
+        return tables;
+      }
+      const std::string_view name = rows->cell(kName).value_or("");
+      if (!is_sqlite || !name.starts_with("sqlite_")) {
+        tables.push_back(
+            {std::string(rows->cell(kSchema).value_or("")), std::string(name)});
+      }
+    }
+  }
+
+  absl::StatusOr<std::vector<std::string>> FindDriverKey(
+      const DriverTable& table) override {
+    constexpr size_t kColumn = 3;
+    std::vector<std::string> key;
+    SQLUSMALLINT is_supported = SQL_FALSE;
+    SQLGetFunctions(db_.get(), SQL_API_SQLPRIMARYKEYS, &is_supported);
+    if (is_supported == SQL_FALSE) {
+      return key;
+    }
+    DQ_ASSIGN(WideText schema, Widen(table.schema));
+    DQ_ASSIGN(WideText name, Widen(table.name));
+    DQ_ASSIGN(OdbcHandle list, OdbcHandle::Make(SQL_HANDLE_STMT, &db_));
+    DQ_TRY(DetectLoss(list.Check(SQLPrimaryKeysW(
+        list.get(), nullptr, 0, schema.empty() ? nullptr : schema.data(),
+        LengthOf(schema), name.data(), LengthOf(name)))));
+    DQ_ASSIGN(const auto rows, ReadOdbcRows(std::move(list), wide_));
+    while (true) {
+      DQ_ASSIGN(const bool more, rows->Next());
+      if (!more) {
+        return key;
+      }
+      key.emplace_back(rows->cell(kColumn).value_or(""));
+    }
+  }
+
+  bool has_consistent_reads() const override {
+    SQLUSMALLINT transactions = SQL_TC_NONE;
+    SQLUINTEGER levels = 0;
+    SQLGetInfo(db_.get(), SQL_TXN_CAPABLE, &transactions, 0, nullptr);
+    SQLGetInfo(db_.get(), SQL_TXN_ISOLATION_OPTION, &levels, 0, nullptr);
+    return transactions != SQL_TC_NONE && (levels & ConsistentLevel()) != 0;
+  }
+
   absl::Status Begin(Access access) override {
-    const uintptr_t consistent =
-        dialect_->traits().odbc.repeatable_read_is_snapshot
-            ? SQL_TXN_REPEATABLE_READ
-            : SQL_TXN_SERIALIZABLE;
-    DQ_TRY(Set(SQL_ATTR_TXN_ISOLATION,
-               access == Access::kWrite ? SQL_TXN_READ_COMMITTED : consistent));
+    DQ_TRY(Set(SQL_ATTR_TXN_ISOLATION, access == Access::kWrite
+                                           ? SQL_TXN_READ_COMMITTED
+                                           : ConsistentLevel()));
     return Set(SQL_ATTR_AUTOCOMMIT, SQL_AUTOCOMMIT_OFF);
   }
   absl::Status Commit() override { return End(SQL_COMMIT); }
   void Rollback() override { End(SQL_ROLLBACK).IgnoreError(); }
 
  private:
+  uintptr_t ConsistentLevel() const {
+    return dialect_->traits().odbc.repeatable_read_is_snapshot
+               ? SQL_TXN_REPEATABLE_READ
+               : SQL_TXN_SERIALIZABLE;
+  }
+
   absl::Status DriverConnect(const std::string& settings) {
     DQ_ASSIGN(WideText wide, Widen(settings));
     return db_.Check(SQLDriverConnectW(

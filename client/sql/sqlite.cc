@@ -121,6 +121,12 @@ class SqliteRows final : public Rows {
            SQLITE_BLOB;
   }
 
+  bool is_number(size_t column) const override {
+    const int type =
+        sqlite3_column_type(statement_.get(), static_cast<int>(column));
+    return type == SQLITE_INTEGER || type == SQLITE_FLOAT;
+  }
+
  private:
   absl::StatusOr<bool> Step() {
     const int code = sqlite3_step(statement_.get());
