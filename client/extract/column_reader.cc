@@ -137,13 +137,13 @@ absl::Status ColumnReader::CheckStrictly(const sql::Rows& rows, size_t index,
   if (fits) {
     return absl::OkStatus();
   }
-  return Error(Reason::kInvalidRecord,
-               fmt::format("{} is not a value of the type {}",
-                           is_blob ? "a blob"
-                           : rows.is_number(index)
-                               ? std::string(text)
-                               : "the text " + text::Excerpt(text),
-                           type_.ToString()));
+  return Error(
+      Reason::kInvalidRecord,
+      fmt::format("{} is not a value of the type {}",
+                  is_blob                 ? "a blob"
+                  : rows.is_number(index) ? std::string(text)
+                                          : "the text " + text::Excerpt(text),
+                  type_.ToString()));
 }
 
 absl::Status ColumnReader::WithAdvice(const absl::Status& refusal,

@@ -143,10 +143,10 @@ class TriggerDialect {
 const TriggerDialect& SqliteTriggers();
 const TriggerDialect& PostgresTriggers();
 
-// Returns the statements that create SQLite's triggers with notes that no reader
-// removes, because a write of ours could fail the application's next one. The
-// newest `kept` notes stay, and there is no state table. Each note has a rising
-// `id` and a random `token`.
+// Returns the statements that create SQLite's triggers with notes that no
+// reader removes, because a write of ours could fail the application's next
+// one. The newest `kept` notes stay, and there is no state table. Each note has
+// a rising `id` and a random `token`.
 absl::StatusOr<std::vector<std::string>> SqliteRingStatements(
     sql::Connection& database, const WatchedTable& watch, int64_t kept);
 

@@ -112,7 +112,7 @@ FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relname
     AND tgname IN ('{0}_rows', '{0}_truncate')) t
 WHERE c.relpersistence <> 't' ORDER BY root DESC, c.oid)",
                                        watch.prefix, database.Placeholder(1),
- watch.is_one_of_many),
+                                       watch.is_one_of_many),
                            {std::string_view(watch.table.expression)}));
   std::vector<FamilyMember> family;
   family.reserve(rows.size());

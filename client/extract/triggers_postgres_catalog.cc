@@ -73,11 +73,11 @@ absl::StatusOr<CatalogHashes> HashPostgresCatalog(
     parameters.emplace_back(std::string_view(watch.table.expression));
   }
   DQ_ASSIGN(const auto entries,
-            database.Fetch(fmt::format(kCatalogQuery,
-                                       fmt::arg("with_used", with_used),
-                                       fmt::arg("prefix", watch.prefix),
-                                       fmt::arg("computed", computed)),
-                           parameters));
+            database.Fetch(
+                fmt::format(kCatalogQuery, fmt::arg("with_used", with_used),
+                            fmt::arg("prefix", watch.prefix),
+                            fmt::arg("computed", computed)),
+                parameters));
   const auto is_used = [&](const std::string& column) {
     return computed || std::ranges::count(columns, column) > 0 ||
            std::ranges::count(watch.watched, column) > 0;

@@ -133,8 +133,7 @@ class TableProposer {
     definitions::ColumnsToSurvey wanted{
         .relation = {.name = source_.name.ToString(),
                      .expression = source_.expression},
-        .reads_values = known_.memo.has_misfit() ||
-                        !dialect.enforces_types(),
+        .reads_values = known_.memo.has_misfit() || !dialect.enforces_types(),
         .is_strict = true};
     for (const SourceColumn& column : columns_) {
       wanted.relation.columns.push_back(

@@ -44,14 +44,15 @@ class DriverTables final : public Catalog {
       table.expression = database_.Quote(found.schema) + "." + table.expression;
     }
     DQ_ASSIGN(const auto key, database_.FindDriverKey(found));
-    DQ_ASSIGN(const auto rows,
-              database_.Query(
-                  fmt::format("SELECT * FROM {} WHERE 1 = 0", table.expression),
-                  {}));
+    DQ_ASSIGN(
+        const auto rows,
+        database_.Query(
+            fmt::format("SELECT * FROM {} WHERE 1 = 0", table.expression), {}));
     for (const sql::ResultColumn& column : rows->columns()) {
-      table.columns.push_back({.name = column.name,
-                               .type = column.declared_type,
-                               .key = std::ranges::count(key, column.name) > 0});
+      table.columns.push_back(
+          {.name = column.name,
+           .type = column.declared_type,
+           .key = std::ranges::count(key, column.name) > 0});
     }
     if (!database_.has_consistent_reads()) {
       table.remarks.emplace_back(

@@ -109,11 +109,10 @@ class SqliteTables final : public Catalog {
       // A column that is computed on reading may call the application's own
       // functions.
       const absl::Status readable =
-          column[3] == "0"
-              ? absl::OkStatus()
-              : database_.Run(fmt::format("SELECT {} FROM {} WHERE 0",
-                                          database_.Quote(name),
-                                          table.expression));
+          column[3] == "0" ? absl::OkStatus()
+                           : database_.Run(fmt::format(
+                                 "SELECT {} FROM {} WHERE 0",
+                                 database_.Quote(name), table.expression));
       if (readable.ok()) {
         table.columns.push_back({.name = name,
                                  .type = column[1].value_or(""),
@@ -150,14 +149,13 @@ class SqliteTables final : public Catalog {
     std::vector<std::string> tests;
     tests.reserve(key.size());
     for (const std::string& column : key) {
-      tests.push_back(fmt::format(
-          "{0} IS NULL OR {1} <> (SELECT {1} FROM {2} LIMIT 1)", column,
-          SqliteKindOf(column), table.expression));
+      tests.push_back(
+          fmt::format("{0} IS NULL OR {1} <> (SELECT {1} FROM {2} LIMIT 1)",
+                      column, SqliteKindOf(column), table.expression));
     }
-    DQ_ASSIGN(const auto odd,
-              database_.Fetch(fmt::format("SELECT 1 FROM {} WHERE {} LIMIT 1",
-                                          table.expression,
-                                          fmt::join(tests, " OR "))));
+    DQ_ASSIGN(const auto odd, database_.Fetch(fmt::format(
+                                  "SELECT 1 FROM {} WHERE {} LIMIT 1",
+                                  table.expression, fmt::join(tests, " OR "))));
     if (!odd.empty()) {
       for (SourceColumn& column : table.columns) {
         column.key = false;

@@ -65,10 +65,10 @@ class MethodChoice {
   }
 
   void Refuse(std::string_view what, const Obstacle& why) {
-    obstacles_.push_back({fmt::format("{} cannot have {}, because {}",
-                                      source_.name.ToString(), what,
-                                      why.problem),
-                          why.remedy});
+    obstacles_.push_back(
+        {fmt::format("{} cannot have {}, because {}", source_.name.ToString(),
+                     what, why.problem),
+         why.remedy});
   }
 
   void ReplaceKey() {

@@ -2,7 +2,8 @@
 
 #include "base/check.h"
 #include "base/try.h"
-#include "client/extract/source_dialect.h"
+#include "client/pipeline/postgres/replication.h"
+#include "client/sql/dialect.h"
 #include "fmt/format.h"
 
 namespace deltaq::pipeline::polled {
@@ -18,7 +19,11 @@ absl::StatusOr<std::unique_ptr<sql::Connection>> OpenDatabase(
     const Pipeline& pipeline) {
   DQ_ASSIGN(auto database,
             sql::Open(pipeline.source_url, {.base = pipeline.folder}));
-  DQ_TRY(extract::SourceDialect::Of(*database).ForbidHiddenRows(*database));
+  if (database->dialect().product() == sql::Product::kPostgres) {
+    DQ_TRY(SetUpSourceSession(*database));
+    // Keys are compared by their types' own operators, which may lie anywhere.
+    DQ_TRY(database->Run("RESET search_path"));
+  }
   return database;
 }
 
@@ -44,8 +49,8 @@ absl::StatusOr<std::string> Moment::SetAside(
     list.push_back(fmt::format("+r.{0} AS {0}", database_->Quote(column)));
   }
   std::string name = NameOfCopy(++copies_);
-  DQ_TRY(database_->Run(fmt::format("CREATE TABLE {} AS SELECT {} FROM {}", name,
-                                    fmt::join(list, ", "), rows)));
+  DQ_TRY(database_->Run(fmt::format("CREATE TABLE {} AS SELECT {} FROM {}",
+                                    name, fmt::join(list, ", "), rows)));
   return name;
 }
 

@@ -35,12 +35,11 @@ std::string PrefixOf(const Context& context, const TableName& table) {
 absl::StatusOr<std::unique_ptr<TableNotes>> TableNotes::Find(
     sql::Connection& database, const Context& context,
     const CatalogTable& table) {
-  extract::WatchedTable watch{
-      .prefix = PrefixOf(context, table.source.name),
-      .table = {.name = table.source.name.ToString(),
-                .expression = table.trigger_target},
-      .keys = QuotedKey(database, table.source),
-      .is_one_of_many = true};
+  extract::WatchedTable watch{.prefix = PrefixOf(context, table.source.name),
+                              .table = {.name = table.source.name.ToString(),
+                                        .expression = table.trigger_target},
+                              .keys = QuotedKey(database, table.source),
+                              .is_one_of_many = true};
   return database.dialect().product() == sql::Product::kSqlite
              ? FindSqliteNotes(database, std::move(watch), table.source)
              : FindPostgresNotes(database, std::move(watch));

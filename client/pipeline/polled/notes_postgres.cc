@@ -1,4 +1,5 @@
-// In PostgreSQL, a run removes the notes that it has read, as an extractor does.
+// In PostgreSQL, a run removes the notes that it has read, as an extractor
+// does.
 
 #include <algorithm>
 

@@ -118,8 +118,8 @@ class SqliteNotes final : public TableNotes {
     if (!unread.gap.empty()) {
       return unread;
     }
-    const std::string notes = fmt::format("(SELECT * FROM {} WHERE id > {})",
-                                          watch_.prefix, last.id);
+    const std::string notes =
+        fmt::format("(SELECT * FROM {} WHERE id > {})", watch_.prefix, last.id);
     if (unread.pointer != pointer) {
       DQ_TRY(CheckKeys(database, notes));
       unread.notes = notes;

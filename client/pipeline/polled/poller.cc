@@ -6,8 +6,8 @@
 #include "base/try.h"
 #include "client/pipeline/copy_meter.h"
 #include "client/pipeline/definitions.h"
+#include "client/pipeline/obstacles.h"
 #include "client/pipeline/polled/table_reader.h"
-#include "client/pipeline/run.h"
 #include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
 #include "fmt/format.h"
@@ -99,10 +99,11 @@ absl::Status Poller::Poll(Turn& turn) {
     return absl::OkStatus();
   }
   DQ_TRY(RefuseObstacles(inventory_->report.obstacles));
-  DQ_ASSIGN(std::vector<Selection> selections,
-            SelectRows(context_.pipeline, *database_, *inventory_, turn.tables(),
-                       {.source_time = source_time,
-                        .was_altered = stamps.catalog != turn.position()}));
+  DQ_ASSIGN(
+      std::vector<Selection> selections,
+      SelectRows(context_.pipeline, *database_, *inventory_, turn.tables(),
+                 {.source_time = source_time,
+                  .was_altered = stamps.catalog != turn.position()}));
   DQ_ASSIGN(const SourceReport report, SetAside(selections));
   const bool needs_defining =
       NeedsDefining(context_.pipeline, turn.tables(), report);
@@ -375,8 +376,8 @@ absl::Status Poller::ClearNotes(const std::vector<Selection>& selections) {
 
 absl::Status Poller::Explain(const absl::Status& error,
                              const Tables& known) const {
-  if (!inventory_ || !absl::IsFailedPrecondition(error) ||
-      sql::IsBusy(error) || sql::IsConnectionLost(error) || PlaceOf(error)) {
+  if (!inventory_ || !absl::IsFailedPrecondition(error) || sql::IsBusy(error) ||
+      sql::IsConnectionLost(error) || PlaceOf(error)) {
     return error;
   }
   // MariaDB says this of a table that was truncated, too.

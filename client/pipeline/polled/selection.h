@@ -38,7 +38,8 @@ struct Selection {
   // Why they are, unless that is routine or the table is due for a copy.
   std::string reason;
   // Two statements from their FROM on, which give their rows the alias r. They
-  // are the keys to delete and the rows to put, and are empty if there are none.
+  // are the keys to delete and the rows to put, and are empty if there are
+  // none.
   std::string deleted;
   std::string rows;
   std::optional<extract::Window> window;

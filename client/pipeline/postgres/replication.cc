@@ -29,10 +29,14 @@ constexpr absl::Duration kLongestWaitForSlot = absl::Seconds(10);
 
 }  // namespace
 
+absl::Status SetUpSourceSession(sql::Connection& database) {
+  return database.Fetch(kSourceSettings).status();
+}
+
 absl::StatusOr<std::unique_ptr<sql::Connection>> OpenSourceSession(
     const std::string& url) {
   DQ_ASSIGN(std::unique_ptr<sql::Connection> database, sql::Open(url));
-  DQ_TRY(database->Fetch(kSourceSettings).status());
+  DQ_TRY(SetUpSourceSession(*database));
   return database;
 }
 

@@ -16,7 +16,10 @@
 
 namespace deltaq::pipeline {
 
-// Opens an ordinary connection.
+// Gives a session the settings that reading a source relies on.
+absl::Status SetUpSourceSession(sql::Connection& database);
+
+// Opens an ordinary connection with those settings.
 absl::StatusOr<std::unique_ptr<sql::Connection>> OpenSourceSession(
     const std::string& url);
 

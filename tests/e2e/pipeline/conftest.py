@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("pipelines")
 
 from harness.postgres import Postgres  # noqa: E402
 from harness.waiting import wait_until  # noqa: E402
-from pipelines import Pipeline, SqliteFile  # noqa: E402
+from pipelines import MariadbDatabase, Pipeline, SqliteFile  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +35,22 @@ def logical_database(logical_postgres):
 @pytest.fixture
 def source(request, tmp_path):
     """An empty source database: SQLite, unless the test is marked with `between`."""
-    if getattr(request, "param", "sqlite") == "sqlite":
-        return SqliteFile(tmp_path / "erp.db").create()
-    return request.getfixturevalue("logical_database")
+    kind = getattr(request, "param", "sqlite")
+    if kind == "postgresql":
+        return request.getfixturevalue("logical_database")
+    if kind == "mariadb":
+        return MariadbDatabase(request.getfixturevalue("mariadb"))
+    if kind.endswith("postgresql"):
+        made = request.getfixturevalue("database")
+        made.settings = {"method": "poll"}
+        if kind == "odbc_postgresql":
+            made.settings["url"] = ("odbc:Driver=PostgreSQL Unicode;Server=127.0.0.1;"
+                                    f"Port={made.port};Database={made.name};UID=postgres")
+        return made
+    made = SqliteFile(tmp_path / "erp.db").create("DELETE" if kind == "journal_sqlite" else "WAL")
+    if kind == "odbc_sqlite":
+        made.url = f"odbc:Driver=SQLite3;Database={made.path}"
+    return made
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """A pipeline's file and commands, and its two databases as an independent client sees them."""
 
 import collections
+import contextlib
 import itertools
 import json
 import sqlite3
+import threading
 
 import psycopg2
 import pytest
@@ -26,15 +28,27 @@ class SqliteFile:
         self.url = f"sqlite:{path}"
         self.sql = sqlite_runner(path)
 
-    def create(self):
-        self.sql("PRAGMA journal_mode = WAL")
+    def create(self, journal_mode="WAL"):
+        self.sql(f"PRAGMA journal_mode = {journal_mode}")
         return self
+
+
+class MariadbDatabase:
+    def __init__(self, server):
+        self.server = server
+        self.name = server.create_database()
+        self.url = server.url(self.name)
+
+    def sql(self, statement):
+        return self.server.sql(statement, self.name)
 
 
 def columns_of(database, table):
     """`table` is SQL, such as `sales."Order Items"`."""
     if isinstance(database, SqliteFile):
-        return [row[1] for row in database.sql(f"PRAGMA table_info({table})")]
+        return [row[1] for row in database.sql(f"PRAGMA table_xinfo({table})")]
+    if isinstance(database, MariadbDatabase):
+        return [row[0] for row in database.sql(f"SHOW COLUMNS FROM {table}")]
     return [name for name, in database.sql(
         "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 "
         "AND NOT attisdropped ORDER BY attnum", [table])]
@@ -54,8 +68,32 @@ def objects_in(database):
 
 def rows_of(database, table, columns):
     """Counts each row, with its values as text."""
-    cells = ", ".join('CAST(t."%s" AS text)' % name.replace('"', '""') for name in columns)
+    text = "char" if isinstance(database, MariadbDatabase) else "text"
+    cells = ", ".join('CAST(t."%s" AS %s)' % (name.replace('"', '""'), text) for name in columns)
     return collections.Counter(database.sql(f"SELECT {cells} FROM {table} t"))
+
+
+class Watcher(threading.Thread):
+    """Looks at the target again and again, and keeps each different answer."""
+
+    def __init__(self, target, query):
+        super().__init__()
+        self.target, self.query = target, query
+        self.answers = set()
+        self.done = threading.Event()
+
+    def run(self):
+        while not self.done.wait(0.02):
+            with contextlib.suppress(psycopg2.Error):
+                self.answers.update(self.target.sql(self.query))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.done.set()
+        self.join()
 
 
 class Pipeline:
@@ -73,9 +111,10 @@ class Pipeline:
             return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
                            for key, value in keys.items())
 
+        source = {"url": self.source.url, **getattr(self.source, "settings", {}), **(source or {})}
         self.file.write_text(
             f"{lines({'name': self.name, **top})}\n"
-            f"[source]\n{lines({'url': self.source.url, **(source or {})})}\n"
+            f"[source]\n{lines(source)}\n"
             f"[target]\n{lines({'url': self.target.url, **(target or {})})}\n{sections}\n")
         return self
 

@@ -6,7 +6,6 @@ DELTAQ_KILLS sets the number of kills, and DELTAQ_SEED their order.
 import contextlib
 import os
 import random
-import threading
 import time
 
 import psycopg2
@@ -15,32 +14,9 @@ import pytest
 from harness import pgbench
 from harness.postgres import Postgres
 from harness.waiting import wait_until
-from pipelines import Pipeline
+from pipelines import Pipeline, Watcher
 
 KILLS = int(os.environ.get("DELTAQ_KILLS", 12))
-
-
-class Watcher(threading.Thread):
-    """Looks at the target again and again, and keeps each different answer."""
-
-    def __init__(self, target, query):
-        super().__init__()
-        self.target, self.query = target, query
-        self.answers = set()
-        self.done = threading.Event()
-
-    def run(self):
-        while not self.done.wait(0.02):
-            with contextlib.suppress(psycopg2.Error):
-                self.answers.update(self.target.sql(self.query))
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.done.set()
-        self.join()
 
 
 @pytest.fixture

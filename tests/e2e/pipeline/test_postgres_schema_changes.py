@@ -51,7 +51,7 @@ def tables_read(messages):
     return re.findall(r"^(?:deltaq: )?(\S+).*: read \d+ row", messages, re.MULTILINE)
 
 
-@between("postgresql-postgresql")
+@between("postgresql-postgresql", "polled_postgresql-postgresql")
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_is_followed_by_reading_only_its_table(pipeline, source, target, change):
     source.sql(TABLES)

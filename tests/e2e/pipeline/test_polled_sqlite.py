@@ -1,0 +1,98 @@
+"""What only SQLite does to a pipeline: values of any type, rebuilt tables and copied files."""
+
+import contextlib
+import shutil
+import sqlite3
+
+import pytest
+
+from pipelines import columns_of
+
+TABLE = """CREATE TABLE t (id INTEGER PRIMARY KEY, code text UNIQUE, n int);
+           INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)"""
+
+CHANGES = {
+    "a replacement through another index": "INSERT OR REPLACE INTO t VALUES (9, 'a', 9)",
+    "an update that evicts a row": "UPDATE OR REPLACE t SET code = 'b' WHERE id = 1",
+    "an update that evicts a key": "UPDATE OR REPLACE t SET id = 2 WHERE id = 1",
+    "a rebuilt table": """CREATE TABLE new (id INTEGER PRIMARY KEY, code text UNIQUE, n int);
+        INSERT INTO new SELECT id, code, n + 1 FROM t; DROP TABLE t; ALTER TABLE new RENAME TO t""",
+    "a column that is dropped and added": "ALTER TABLE t DROP n; ALTER TABLE t ADD n int",
+    "a new unique index":
+        "CREATE UNIQUE INDEX t_n ON t (n); INSERT OR REPLACE INTO t VALUES (9, 'z', 1)",
+    "more changes than the notes keep": """UPDATE t SET n = 7 WHERE id = 1;
+        WITH RECURSIVE s(n) AS (SELECT 10 UNION ALL SELECT n + 1 FROM s WHERE n < 60000)
+        INSERT INTO t SELECT n, n, n FROM s; DELETE FROM t WHERE id > 10""",
+    "a vacuum": "DELETE FROM t WHERE id = 1; VACUUM",
+}
+
+
+def run_script(database, script):
+    with contextlib.closing(sqlite3.connect(database.path)) as connection:
+        connection.executescript(script)
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_that_is_easily_missed_arrives(pipeline, source, change):
+    run_script(source, TABLE)
+    pipeline.run_once()
+    run_script(source, CHANGES[change])
+    pipeline.run_once()
+    pipeline.assert_equal("t")
+    source.sql("UPDATE t SET n = -id")
+    assert "read" not in pipeline.run_once().stderr
+    pipeline.assert_equal("t")
+
+
+def test_a_file_that_is_restored_and_written_again_is_noticed(pipeline, source, tmp_path):
+    run_script(source, TABLE)
+    pipeline.run_once()
+    source.sql(f"VACUUM INTO '{tmp_path}/backup.db'")
+    source.sql("UPDATE t SET n = 10 WHERE id = 1")
+    pipeline.run_once()
+    shutil.copy(tmp_path / "backup.db", source.path)
+    source.sql("UPDATE t SET n = 20 WHERE id = 2")
+    assert "restored" in pipeline.run_once().stderr
+    pipeline.assert_equal("t")
+
+
+@pytest.mark.parametrize("declared, first, later", [
+    ("int", "1", "'n/a'"), ("int", "1", "2.5"), ("int", "1", "x'00ff'"),
+    ("real", "0.1", "'high'"), ("varchar(2)", "'ab'", "'longer than declared'"),
+    ("decimal(5,2)", "1.25", "1.125"), ("boolean", "1", "2"), ("", "1", "'one'"),
+    ("date", "'2026-03-01'", "'01.03.2026'"), ("date", "'2026-03-01'", "20260301"),
+    ("datetime", "'2026-03-01 12:00:00'", "1772366400")])
+def test_a_value_that_defies_its_column_arrives_as_it_is(
+        pipeline, source, target, declared, first, later):
+    run_script(source, f"CREATE TABLE t (id INTEGER PRIMARY KEY, v {declared}); "
+                       f"INSERT INTO t VALUES (1, {first})")
+    pipeline.run_once()
+    source.sql(f"INSERT INTO t VALUES (2, {later})")
+    pipeline.run_once()
+    query = "SELECT CAST(v AS blob) FROM t WHERE id = 2"
+    assert target.sql(query) == source.sql(query)
+    assert "1 equal" in pipeline("verify").stdout
+
+
+@pytest.mark.parametrize("keys", ["NULL", "7"])
+def test_a_key_that_cannot_tell_rows_apart_is_given_up(pipeline, source, target, keys):
+    run_script(source, "CREATE TABLE t (id PRIMARY KEY, n int); INSERT INTO t VALUES ('7', 1)")
+    pipeline.run_once()
+    source.sql(f"INSERT INTO t VALUES ({keys}, 2)")
+    assert "treated as a table without a key" in pipeline.run_once().stderr
+    assert "deltaq_copy" in columns_of(target, "t")
+    pipeline.assert_equal("t")
+
+
+def test_the_application_sees_its_own_row_ids(pipeline, source):
+    run_script(source, TABLE)
+    pipeline.run_once()
+    with contextlib.closing(sqlite3.connect(source.path)) as application:
+        inserted = application.execute("INSERT INTO t VALUES (500, 'x', 1)")
+        assert (inserted.lastrowid, inserted.rowcount) == (500, 1)
+
+
+def test_a_missing_file_is_not_created(pipeline, source):
+    pipeline.write(source={"url": "sqlite:mistyped.db"})
+    assert "mistyped.db" in pipeline.run_once(status=1).stderr
+    assert not (source.path.parent / "mistyped.db").exists()
