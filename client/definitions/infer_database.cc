@@ -30,6 +30,7 @@ class TableSurvey {
         relation_(wanted.relation),
         reads_values_(wanted.reads_values),
         is_strict_(wanted.is_strict && !dialect_.enforces_types()),
+        prefers_whole_keys_(wanted.is_strict),
         catalog_types_(wanted.catalog_types) {}
 
   absl::Status Run(const Proposal& proposal) {
@@ -242,6 +243,9 @@ class TableSurvey {
       AddStrictCandidates(kind, key, types);
     }
     if (kind == Kind::kInt || kind == Kind::kDecimal) {
+      if (key && prefers_whole_keys_) {
+        types.push_back({Kind::kDecimal, 38, 0});
+      }
       for (const uint8_t places : {18, 24, 9, 0}) {
         types.push_back({Kind::kDecimal, 38, places});
       }
@@ -316,6 +320,7 @@ class TableSurvey {
   const extract::Relation& relation_;
   const bool reads_values_;
   const bool is_strict_;
+  const bool prefers_whole_keys_;
   // These four have an entry for each of the relation's columns.
   std::vector<std::string> catalog_types_;
   std::vector<SeenColumn> columns_;

@@ -28,6 +28,7 @@ struct ColumnsToSurvey {
   // its declared type holds.
   bool reads_values = true;
   // The types must suit ColumnReader::BeStrict, and keep different keys apart.
+  // A key that declares no places gets none unless its values need them.
   bool is_strict = false;
 };
 

@@ -6,6 +6,7 @@
 #include "base/try.h"
 #include "client/pipeline/target_enums.h"
 #include "client/sdk/retry.h"
+#include "deltaq/admin.h"
 #include "deltaq/loader.h"
 #include "fmt/format.h"
 
@@ -43,6 +44,23 @@ absl::Status KeepPsaError(const Context& context, const absl::Status& cause) {
           context.pipeline.name, context.pipeline.name, MessageOf(cause)));
 }
 
+// The first init of a pipeline replaces what a removed one has loaded.
+absl::Status KeepHistoryOfRemovedPipeline(const Context& context,
+                                          Target& target) {
+  DQ_ASSIGN(const std::optional<v1::Checkpoint> checkpoint, target.Begin());
+  const auto status =
+      Admin(context.client).GetSubscription(context.pipeline.name);
+  target.Rollback();
+  DQ_TRY(status.status());
+  if (!checkpoint || status->has_confirm_time() ||
+      checkpoint->init() == status->open_request().id()) {
+    return absl::OkStatus();
+  }
+  return KeepPsaError(context,
+                      Error(Reason::kCheckpointConflict,
+                            "an earlier pipeline of this name has loaded it"));
+}
+
 // `load` is Loader::Load or Loader::Follow.
 absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
                          const std::stop_token& stop,
@@ -51,6 +69,9 @@ absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
   DQ_TRY(CreateTargetSchema(pipeline));
   DQ_TRY(CreateEnums(pipeline, layout.enums));
   const std::unique_ptr<load::SqlTarget> target = OpenTarget(context, layout);
+  if (HasPsa(layout)) {
+    DQ_TRY(KeepHistoryOfRemovedPipeline(context, *target));
+  }
   Loader loader(context.client, pipeline.name, *target,
                 {.replace_unknown_history = !HasPsa(layout),
                  .stop = stop,

@@ -167,7 +167,7 @@ class TableProposer {
                 .type = *seen.declared,
                 .key = column.key,
                 .native_type = seen.native_type};
-    if (column.type == "numeric" && !known_.memo.has_misfit()) {
+    if (column.type == "numeric" && !column.key) {
       FitUnboundedNumber(column, field);
     }
     const ColumnMemo* memo = nullptr;
@@ -200,10 +200,8 @@ class TableProposer {
         settings_.key_figures
             ? Lists(*settings_.key_figures, column.name)
             : kind == TargetKind::kCube || kind == TargetKind::kDsoSum;
-    if (column.key) {
-      field.type = {Kind::kDecimal, 38, 0};
-    } else if (!may_be_summed && IsPostgresUrl(pipeline_.target_url) &&
-               field.native_type == "postgresql:numeric") {
+    if (!may_be_summed && IsPostgresUrl(pipeline_.target_url) &&
+        field.native_type == "postgresql:numeric") {
       field.type = {};
     }
   }

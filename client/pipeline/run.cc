@@ -118,7 +118,11 @@ struct Attempt {
     if (status.ok() || absl::IsCancelled(status)) {
       turn->Release("stopped").IgnoreError();
     }
-    return status;
+    // A record's number in its LUW means nothing to the user of a pipeline.
+    const std::optional<RecordPlace> place = PlaceOf(status);
+    return place ? Error(ReasonOf(status), fmt::format("{}: {}", place->source,
+                                                       ProblemOf(status)))
+                 : status;
   }
 
   std::unique_ptr<Source> source;

@@ -210,7 +210,7 @@ def lag(size):
                 yield f"Lag of {what} at 1,000 transactions a second, p{percent}, ms", None, \
                     1e3 * statistics.quantiles(lags, n=100, method="inclusive")[percent - 1]
             system.stop()
-            wait_until(lambda: not source.sql("SELECT FROM pg_stat_replication"))
+            wait_until(lambda: not source.sql("SELECT 1 FROM pg_stat_replication"))
 
 
 def pipeline_memory(size):

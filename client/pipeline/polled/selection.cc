@@ -159,9 +159,28 @@ class Selector {
               extract::SourceDialect::Of(database_).triggers()->SelectNotedRows(
                   database_, notes.watch(), unread->notes,
                   {.expression = source.expression}, notes.watch().keys));
+    DQ_ASSIGN(const bool has_repeats, HasRepeatedKey(source, noted.present));
+    if (has_repeats) {
+      // Only in a snapshot does the server refuse a key that repeats.
+      ReadWhole(selection, "its key may repeat");
+      return absl::OkStatus();
+    }
     selection.deleted = std::move(noted.deleted);
     selection.rows = std::move(noted.present);
     return absl::OkStatus();
+  }
+
+  // The database enforces its own key, but not one that the file names.
+  absl::StatusOr<bool> HasRepeatedKey(const SourceTable& source,
+                                      const std::string& rows) {
+    if (pipeline_.SettingsOf(source.name).key.empty()) {
+      return false;
+    }
+    DQ_ASSIGN(const auto repeated,
+              database_.Fetch(fmt::format(
+                  "SELECT 1 FROM {} GROUP BY {} HAVING count(*) > 1 LIMIT 1",
+                  rows, extract::ListOf(QuotedKey(database_, source), "r."))));
+    return !repeated.empty();
   }
 
   absl::Status OpenWindow(Selection& selection) const {

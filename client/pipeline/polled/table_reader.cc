@@ -98,7 +98,8 @@ absl::Status TableReader::Skim(const std::string& rows,
 absl::Status AsMisfit(const Table& table, const absl::Status& error) {
   return ReasonOf(error) == Reason::kInvalidRecord
              ? RecordError(Reason::kInvalidRecord,
-                           {.source = table.memo.source()}, MessageOf(error))
+                           {.source = table.memo.source(), .record = 1},
+                           MessageOf(error))
              : error;
 }
 

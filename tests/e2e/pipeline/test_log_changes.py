@@ -181,6 +181,6 @@ def test_small_transactions_share_a_luw_and_a_large_one_is_not_split(pipeline, s
             cursor.execute("INSERT INTO t VALUES (999999); SELECT 1 / 0")
         cursor.execute("INSERT INTO t SELECT n, repeat('x', 1000) FROM generate_series(1, 9000) n")
     pipeline.run_once()
-    sizes = [luw["records"] for luw in deltaq.json("luws", "erp_t")]
+    sizes = [luw["records"] for luw in deltaq.json("luws", "erp_t")["luws"]]
     assert sum(sizes) == 9200 and sizes[-1] >= 9000 and len(sizes) < 100
     pipeline.assert_equal("t")

@@ -21,11 +21,11 @@ THEIR_RECORDS = 4
 
 
 def queued_records(deltaq):
-    return sum(luw["records"] for luw in deltaq.json("luws", "erp_t"))
+    return sum(luw["records"] for luw in deltaq.json("luws", "erp_t")["luws"])
 
 
 def await_free_slot(source):
-    wait_until(lambda: not source.sql("SELECT FROM pg_replication_slots WHERE active"))
+    wait_until(lambda: not source.sql("SELECT 1 FROM pg_replication_slots WHERE active"))
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_an_idle_source_keeps_no_log_for_us(pipeline, source, logical_postgres, 
     def has_let_go():
         elsewhere.sql("SELECT txid_current()")
         elsewhere.sql("CHECKPOINT")
-        return source.sql("SELECT FROM pg_replication_slots WHERE restart_lsn >= %s", [end])
+        return source.sql("SELECT 1 FROM pg_replication_slots WHERE restart_lsn >= %s", [end])
 
     wait_until(has_let_go)
     with urllib.request.urlopen(f"{server.url}/metrics") as page:
@@ -173,10 +173,10 @@ def test_a_killed_first_copy_goes_on_with_the_tables_that_are_left(pipeline, sou
     with contextlib.closing(source.connect(autocommit=False)) as blocker:
         run = pipeline.start()
         wait_until(lambda: source.sql(
-            "SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT %FROM ONLY public.a'")
+            "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'SELECT %FROM ONLY public.a'")
             or "public.a" in run.log.read_text())
         blocker.cursor().execute("LOCK c")
-        wait_until(lambda: source.sql("SELECT FROM pg_locks WHERE NOT granted")
+        wait_until(lambda: source.sql("SELECT 1 FROM pg_locks WHERE NOT granted")
                    or "public.c" in run.log.read_text())
         run.kill()
     was_cut_short = "public.c" not in run.log.read_text()

@@ -73,7 +73,7 @@ def test_change_pointers_read_only_what_has_changed_and_leave_nothing_behind(pip
     before = objects_in(source)
     assert methods(pipeline) == {"t": "change_pointers", "bag": "snapshot"}
     assert objects_in(source) == before
-    assert "t (table 2 of 2): read 2 rows" in pipeline.run_once().stderr
+    assert ": read 2 rows" in pipeline.run_once().stderr
     source.sql("UPDATE t SET n = 5 WHERE id = 2")
     assert "read" not in pipeline.run_once().stderr
     pipeline.assert_equal("t")

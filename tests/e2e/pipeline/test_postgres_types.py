@@ -56,14 +56,15 @@ def test_every_type_arrives_alike_from_the_copy_and_as_a_change(pipeline, source
     assert "read" not in pipeline.run_once().stderr
     source.sql(f"ALTER DATABASE {source.name} RESET ALL")
     money = f"c{[*VALUES].index('money')}"
-    pipeline.assert_equal('sales."All Types"', without=[money])
-    amounts = f'SELECT {money}::numeric FROM sales."All Types" ORDER BY id'
-    assert target.sql(amounts) == source.sql(amounts)
-    assert types_of(target, 'sales."All Types"') == \
-        types_of(source, 'sales."All Types"') | {money: "numeric(19,2)"}
+    table = 'sales."All Types"'
+    copy = '"sales_All Types"' if "odbc:" in pipeline.file.read_text() else table
+    pipeline.assert_equal(table, copy, without=[money])
+    amounts = f"SELECT {money}::numeric FROM %s ORDER BY id"
+    assert target.sql(amounts % copy) == source.sql(amounts % table)
+    assert types_of(target, copy) == types_of(source, table) | {money: "numeric(19,2)"}
 
     # A copy of the rows that came as changes finds no difference.
-    luws = deltaq.json("luws", "erp_sales_All_Types")
+    luws = deltaq.json("luws", "erp_sales_All_Types")["luws"]
     source.sql('ALTER TABLE sales."All Types" ALTER c0 SET DEFAULT 1')
     assert "read" in pipeline.run_once().stderr
-    assert deltaq.json("luws", "erp_sales_All_Types") == luws
+    assert deltaq.json("luws", "erp_sales_All_Types")["luws"] == luws
