@@ -4,6 +4,7 @@
 #include "base/try.h"
 #include "client/cli/commands.h"
 #include "client/cli/pipeline_context.h"
+#include "client/cli/spelling.h"
 #include "client/cli/table.h"
 #include "client/cli/terminal.h"
 #include "client/pipeline/pipeline_file.h"
@@ -126,10 +127,6 @@ std::string PlanText(const Plan& plan) {
          Listed("In the source, a run would", plan.steps) +
          Listed("In the way", obstacles) +
          (obstacles.empty() ? "\nNothing is in the way.\n" : "");
-}
-
-Json TextOrNull(const std::string& text) {
-  return text.empty() ? Json() : Json(text);
 }
 
 Json FieldChangeJson(const FieldChange& change) {

@@ -109,7 +109,6 @@ TEST_F(Sdk, MemosOfAnySizeComeBackWhole) {
     memos["t" + std::to_string(i)] = std::to_string(i).append(3000, '\xff');
   }
   run.mutable_memos()->insert(memos.begin(), memos.end());
-  const Producer producer(client);
   ASSERT_EQ(producer.Begin().value().Commit(run).status(), absl::OkStatus());
   EXPECT_TRUE(producer.ListMemos("orders", "erp").value() == memos);
 }
@@ -121,7 +120,6 @@ TEST_F(Sdk, FindKeysAnswersForMoreKeysThanOneMessageHolds) {
                     .fields = schema->fields(),
                     .keep_state = true})
       .value();
-  const Producer producer(client);
   producer.Push("items", Batch({0, 2500, 4999})).value();
   std::vector<bool> expected(5000);
   expected[0] = expected[2500] = expected[4999] = true;
