@@ -141,7 +141,8 @@ void Loader::Open(const v1::OpenRequest& call) {
   }
   opening_ = {.call = call,
               .sources = simulated_.sources,
-              .forced_purges = world_.forced_purges};
+              .forced_purges = world_.forced_purges,
+              .redefinitions = world_.redefinitions};
   opening_->prediction = PredictOpen(*opening_);
   world_.engine().Open(call,
                        [this](const auto& reply) { opening_->reply = reply; });
@@ -157,6 +158,12 @@ void Loader::TakeReply() {
     return;
   }
   if (!opening.prediction.Allows(server::Outcome(reply))) {
+    // The call may have been decided after a setup, and before a redefinition
+    // that calls for another one.
+    if (opening.prediction.Allows("AWAITS_SETUP") &&
+        opening.redefinitions != world_.redefinitions) {
+      opening.prediction.AddAlternative(Prediction());
+    }
     // The call may have waited, and been decided only now.
     ReadStatus();
     opening.prediction.AddAlternative(PredictOpen(opening));

@@ -66,6 +66,7 @@ class Loader {
     std::vector<Subscribed> sources;
     Prediction prediction;
     int forced_purges = 0;
+    int redefinitions = 0;
     std::optional<absl::StatusOr<v1::OpenResponse>> reply;
   };
 

@@ -139,8 +139,10 @@ bool Sender::HasOutdatedRows() const {
     return true;
   }
   const v1::UploadRequest& last = messages_[uploaded_messages_ - 1];
-  return last.has_records() &&
-         last.records().source() != next.records().source();
+  const std::string& last_source = last.has_records()
+                                       ? last.records().source()
+                                       : last.replacement().source();
+  return last_source != next.records().source();
 }
 
 std::string Sender::kind() const {
