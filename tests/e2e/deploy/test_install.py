@@ -28,8 +28,9 @@ def install(deb, root):
 def test_the_package_does_the_main_job_and_its_sdk_pushes(tmp_path, new_server, new_cli):
     deb = run(ROOT / "scripts/make_deb.sh", BIN.parent, tmp_path).strip()
     depends = run("dpkg-deb", "--field", deb, "Depends")
-    for library in "libgrpc++", "librocksdb", "libpq5", "libsqlite3", "libodbc":
+    for library in "libgrpc++", "libsnappy", "libpq5", "libsqlite3", "libodbc":
         assert library in depends
+    assert run("dpkg-deb", "--field", deb, "Built-Using").startswith("rocksdb (= 7.")
     install(deb, tmp_path / "root")
     prefix = tmp_path / "root/usr"
 

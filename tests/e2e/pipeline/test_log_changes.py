@@ -112,7 +112,8 @@ def test_a_partitioned_table_is_one_table_whatever_its_partitions_look_like(
     source.sql("CREATE TABLE sales (id int, year int, note text, PRIMARY KEY (id, year)) "
                "PARTITION BY LIST (year); "
                "CREATE TABLE old (note text, gone int, year int NOT NULL, id int NOT NULL); "
-               "ALTER TABLE old DROP gone; ALTER TABLE sales ATTACH PARTITION old FOR VALUES IN (1);"
+               "ALTER TABLE old DROP gone; "
+               "ALTER TABLE sales ATTACH PARTITION old FOR VALUES IN (1);"
                "CREATE TABLE new PARTITION OF sales FOR VALUES IN (2) PARTITION BY HASH (id); "
                "CREATE TABLE leaf PARTITION OF new FOR VALUES WITH (MODULUS 1, REMAINDER 0); "
                f"INSERT INTO sales VALUES (1, 1, {LARGE}), (2, 1, 'b'), (3, 2, 'c')")

@@ -91,7 +91,8 @@ def test_the_balances_add_up_at_every_look_whatever_is_killed(servers, server, d
 def test_a_change_without_rows_arrives_together_with_the_rest_of_its_transaction(
         servers, deltaq):
     source, target = (each.create_database() for each in servers)
-    source.sql("CREATE TABLE items (id int PRIMARY KEY, n bigint); INSERT INTO items VALUES (1, 1); "
+    source.sql("CREATE TABLE items (id int PRIMARY KEY, n bigint); "
+               "INSERT INTO items VALUES (1, 1); "
                "CREATE TABLE total (id int PRIMARY KEY, n bigint); INSERT INTO total VALUES (1, 1)")
     Pipeline(deltaq, source, target).write().start()
     with Watcher(target, "SELECT items.n, total.n FROM items, total") as watcher:

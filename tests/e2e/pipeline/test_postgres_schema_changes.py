@@ -124,7 +124,8 @@ def test_a_table_that_loses_its_key_is_taken_out_of_the_publication(pipeline, so
     pipeline.await_equal("other")
     source.sql("ALTER TABLE other DROP CONSTRAINT other_pkey")
     wait_until(lambda: "public.other is left out" in run.log.read_text())
-    wait_until(lambda: not source.sql("SELECT 1 FROM pg_publication_tables WHERE tablename = 'other'"))
+    wait_until(lambda: not source.sql(
+        "SELECT 1 FROM pg_publication_tables WHERE tablename = 'other'"))
     source.sql("UPDATE other SET id = 5; ALTER TABLE other ADD PRIMARY KEY (id)")
     pipeline.await_equal("other")
 
