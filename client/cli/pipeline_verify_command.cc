@@ -113,7 +113,7 @@ absl::Status RunPipelineVerify(const Invocation& call) {
       DQ_ASSIGN(*found, verify());
     }
   }
-  const absl::Status conclusion = ConclusionOf(*found, !repaired.empty());
+  absl::Status conclusion = ConclusionOf(*found, !repaired.empty());
   if (call.Has("--json")) {
     DQ_TRY(Print({{"pipeline", context.pipeline.name},
                   {"equal", conclusion.ok()},

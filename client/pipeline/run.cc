@@ -151,7 +151,7 @@ absl::Status FollowWhileOurTurn(const Context& context, bool& has_started) {
   while (true) {
     const absl::Time start = absl::Now();
     Attempt attempt;
-    const absl::Status error = attempt.Make(
+    absl::Status error = attempt.Make(
         context, [](Source& source, Turn& turn) { return source.Follow(turn); },
         &delivery);
     attempt.source.reset();

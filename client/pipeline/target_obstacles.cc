@@ -102,9 +102,9 @@ class TargetChecker {
       return absl::OkStatus();
     }
     const sql::Dialect& dialect = target_->dialect();
-    const absl::Status entered = own_schema_.empty()
-                                     ? absl::OkStatus()
-                                     : dialect.UseSchema(*target_, own_schema_);
+    absl::Status entered = own_schema_.empty()
+                               ? absl::OkStatus()
+                               : dialect.UseSchema(*target_, own_schema_);
     if (!is_postgres_) {
       return entered;
     }

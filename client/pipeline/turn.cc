@@ -173,7 +173,7 @@ absl::Status Turn::Save(const Progress& progress) {
 absl::StatusOr<bool> Turn::NoteRefusedRecord(const absl::Status& error) {
   const std::optional<RecordPlace> place = PlaceOf(error);
   const bool is_misfit = ReasonOf(error) == Reason::kInvalidRecord;
-  if (!place || !(is_misfit || ReasonOf(error) == Reason::kMismatch)) {
+  if (!place || (!is_misfit && ReasonOf(error) != Reason::kMismatch)) {
     return false;
   }
   // The memos in memory may be ahead of those that are stored.

@@ -108,7 +108,7 @@ class SqliteTables final : public Catalog {
       const std::string& name = *column[0];
       // A column that is computed on reading may call the application's own
       // functions.
-      const absl::Status readable =
+      absl::Status readable =
           column[3] == "0" ? absl::OkStatus()
                            : database_.Run(fmt::format(
                                  "SELECT {} FROM {} WHERE 0",

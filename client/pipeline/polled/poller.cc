@@ -67,7 +67,7 @@ Poller::Poller(const Context& context, sql::Connection& writer,
       catalog_(Catalog::Of(*database_, context.pipeline)) {}
 
 absl::Status Poller::Run(Turn& turn) {
-  const absl::Status status = Poll(turn);
+  absl::Status status = Poll(turn);
   if (status.ok()) {
     return status;
   }
@@ -167,7 +167,7 @@ absl::Status Poller::BeginMoment(Turn& turn) {
       return RenewInventory(turn, stamp);
     }
     moment_.reset();
-    if (const absl::Status taken = RenewInventory(turn, stamp); !taken.ok()) {
+    if (absl::Status taken = RenewInventory(turn, stamp); !taken.ok()) {
       DQ_ASSIGN(const Stamps now, catalog_->ReadStamps());
       if (now.catalog == stamp) {
         return taken;
@@ -359,9 +359,8 @@ absl::Status Poller::PutRows(Turn& turn, Table& table, Selection& selection,
 
 absl::Status Poller::ClearNotes(const std::vector<Selection>& selections) {
   for (const Selection& selection : selections) {
-    const absl::Status status = selection.clear_notes
-                                    ? selection.clear_notes(writer_)
-                                    : absl::OkStatus();
+    absl::Status status = selection.clear_notes ? selection.clear_notes(writer_)
+                                                : absl::OkStatus();
     if (sql::IsConnectionLost(status)) {
       return status;
     }

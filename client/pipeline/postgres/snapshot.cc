@@ -41,7 +41,7 @@ absl::Status LogSnapshot::Unlocking(const std::function<absl::Status()>& work) {
 }
 
 absl::Status LogSnapshot::Read(const Table& table, const RowVisitor& visit) {
-  const absl::Status read = Unlocking([&]() -> absl::Status {
+  absl::Status read = Unlocking([&]() -> absl::Status {
     for (const StoredRelation& relation :
          catalog_.tables.at(table.name()).relations) {
       DQ_TRY(ReadRelation(table, relation, visit));
