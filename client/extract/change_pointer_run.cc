@@ -34,11 +34,9 @@ void WarnOfOutdatedTriggers(const Context& context,
                             const Installation& installation) {
   if (installation.legacy) {
     context.NoticeOnce(fmt::format(
-        "warning: the triggers on {} are from an earlier release. They change "
-        "what lastval() returns to the application, can fail its TRUNCATE, "
-        "and can miss a change to a float; run deltaq extract with --install "
-        "to replace them",
-        installation.watch.table.name));
+        "warning: the triggers on {} are from an earlier release. {}; run "
+        "deltaq extract with --install to replace them",
+        installation.watch.table.name, installation.status.legacy_faults));
   }
   for (const BlindSpot& spot : installation.status.blind_spots) {
     context.NoticeOnce(fmt::format(

@@ -60,6 +60,8 @@ struct TriggerStatus {
   // The hash that the first release stored for this job, if its triggers
   // differed from today's.
   std::string legacy_design;
+  // A sentence on what is wrong with those triggers.
+  std::string_view legacy_faults;
   std::vector<BlindSpot> blind_spots;
   // What --install tells the user about the triggers' limits.
   std::vector<std::string> warnings;
@@ -168,6 +170,12 @@ absl::Status CreateStateTable(sql::Connection& database,
 // Reads notes that have a rising number in the column `id`.
 absl::StatusOr<Notes> ReadNumberedNotes(sql::Connection& database,
                                         const std::string& notes_table);
+
+// Returns the application's triggers on a SQLite table of which this is true.
+inline constexpr std::string_view kSkipsOurTriggers =
+    "can skip our triggers with RAISE(IGNORE) or RAISE(FAIL)";
+absl::StatusOr<std::vector<std::string>> FindSkippingTriggers(
+    sql::Connection& database, std::string_view table);
 
 absl::Status NotATable(const WatchedTable& watch);
 

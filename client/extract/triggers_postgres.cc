@@ -222,6 +222,9 @@ class PostgresTriggerDialect final : public TriggerDialect {
         .legacy_design =
             HashDesign(LegacyPostgresStatements(watch, table.name, notes),
                        table.trigger_version),
+        .legacy_faults =
+            "They change what lastval() returns to the application, can fail "
+            "its TRUNCATE, and can miss a change to a float",
         .blind_spots =
             FindBlindSpots(family, std::ranges::count(ours, "true") == 2)};
   }

@@ -1,54 +1,91 @@
 #include <map>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "base/try.h"
 #include "client/extract/source_dialect.h"
 #include "client/extract/triggers.h"
+#include "client/sql/sqlite_tokens.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
 namespace {
 
+// The first release left out what only partial indexes and defaults need. For
+// other tables, the two designs are the same.
+enum class Design : uint8_t { kFirstRelease, kCurrent };
+
 // INSERT OR REPLACE and UPDATE OR REPLACE delete the rows that they collide
-// with, and fire no trigger for that. This returns, for each unique index, the
-// condition under which the row r collides with NEW.
-absl::StatusOr<std::vector<std::string>> FindCollisions(
-    sql::Connection& database, const WatchedTable& watch,
+// with, and fire no trigger for that. An INTEGER PRIMARY KEY has no index.
+constexpr std::string_view kUniqueColumnsQuery = R"(
+SELECT i.name, c.name, c.coll, m.sql, iif(t."notnull", t.dflt_value, NULL),
+  t.hidden > 1
+FROM pragma_index_list(?1) i, pragma_index_xinfo(i.name) c
+  LEFT JOIN pragma_table_xinfo(?1) t ON t.cid = c.cid
+  LEFT JOIN sqlite_master m
+    ON i.partial AND m.type = 'index' AND m.name = i.name
+WHERE i."unique" AND c.key
+UNION ALL SELECT '', name, 'BINARY', NULL, NULL, 0 FROM pragma_table_info(?1)
+WHERE pk AND NOT EXISTS
+  (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')
+ORDER BY 1, 2)";
+
+// The rows that one unique index covers, and when such a row r collides with
+// NEW.
+struct Collision {
+  std::string rows;
+  std::vector<std::string> equalities;
+};
+
+// Any other default may mean something else within a trigger.
+bool IsLiteral(const std::string& text) {
+  double number = 0;
+  return absl::SimpleAtod(text, &number)
+             ? !absl::ascii_isalpha(text[0])
+             : text.starts_with('\'') &&
+                   sql::SqlTokenLength(text) == text.size();
+}
+
+absl::StatusOr<std::map<std::string, Collision>> FindCollisions(
+    sql::Connection& database, const WatchedTable& watch, Design design,
     std::vector<std::string>& warnings) {
-  const std::string_view name = watch.table.name;
   DQ_ASSIGN(const auto parts,
-            database.Fetch(
-                "SELECT i.name, c.name, c.coll FROM pragma_index_list(?) i, "
-                "pragma_index_xinfo(i.name) c WHERE i.\"unique\" AND c.key "
-                // An INTEGER PRIMARY KEY has no index.
-                "UNION ALL SELECT '', name, 'BINARY' FROM pragma_table_info(?) "
-                "WHERE pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?) "
-                "WHERE origin = 'pk') ORDER BY 1, 2",
-                {name, name, name}));
-  std::map<std::string, std::vector<std::string>> indexes;
+            database.Fetch(kUniqueColumnsQuery,
+                           {std::string_view(watch.table.name)}));
+  std::map<std::string, Collision> collisions;
   for (const sql::Connection::Row& part : parts) {
+    const std::string& index = *part[0];
+    const std::string column = database.Quote(part[1].value_or(""));
     // A row that is evicted by its integer key has that key noted anyway. With
     // many tables, the two triggers would slow every new connection.
-    if (watch.is_one_of_many && part[0]->empty() &&
-        watch.keys == std::vector{database.Quote(*part[1])}) {
+    if (watch.is_one_of_many && index.empty() &&
+        watch.keys == std::vector{column}) {
       continue;
     }
-    if (!part[1]) {
+    if (!part[1] || part[5] == "1") {
       warnings.push_back(fmt::format(
           "warning: the unique index {} is on an expression, so a row that "
           "INSERT OR REPLACE evicts through it goes unnoted; set "
           "snapshot_every, or PRAGMA recursive_triggers in the application",
-          *part[0]));
+          index));
     }
-    indexes[*part[0]].push_back(part[1]
-                                    ? fmt::format("r.{0} = NEW.{0} COLLATE {1}",
-                                                  database.Quote(*part[1]),
-                                                  database.Quote(*part[2]))
-                                    : "0");
-  }
-  std::vector<std::string> collisions;
-  collisions.reserve(indexes.size());
-  for (const auto& [index, equalities] : indexes) {
-    collisions.push_back(fmt::format("{}", fmt::join(equalities, " AND ")));
+    Collision& collision = collisions[index];
+    collision.rows = watch.table.expression;
+    std::string value = "NEW." + column;
+    // SQLite uses a partial index only for a query that repeats its condition.
+    if (design == Design::kCurrent && part[3]) {
+      collision.rows =
+          fmt::format("(SELECT * FROM {} WHERE {})", collision.rows,
+                      sql::ConditionOfIndex(*part[3]));
+    }
+    // REPLACE gives a column that takes no null its default.
+    if (design == Design::kCurrent && IsLiteral(part[4].value_or(""))) {
+      value = fmt::format("coalesce({}, {})", value, *part[4]);
+    }
+    collision.equalities.push_back(
+        part[1] ? fmt::format("r.{} = {} COLLATE {}", column, value,
+                              database.Quote(*part[2]))
+                : "0");
   }
   return collisions;
 }
@@ -65,11 +102,12 @@ std::string SqliteDiffers(const std::vector<std::string>& columns,
 // Installations hold a hash of this text, so a change to it invalidates them.
 absl::StatusOr<std::vector<std::string>> SqliteStatements(
     sql::Connection& database, const WatchedTable& watch,
-    std::vector<std::string>& warnings,
+    std::vector<std::string>& warnings, Design design = Design::kCurrent,
     std::string_view own_columns =
         "id INTEGER PRIMARY KEY AUTOINCREMENT, missed INTEGER") {
   const std::string& table = watch.table.expression;
-  DQ_ASSIGN(const auto collisions, FindCollisions(database, watch, warnings));
+  DQ_ASSIGN(const auto collisions,
+            FindCollisions(database, watch, design, warnings));
   // Without a type, the key columns keep values exactly as the table has them.
   // SQLite restores the application's last_insert_rowid() after a trigger.
   const std::string note_keys = ListOf(NoteKeys(watch), "");
@@ -93,18 +131,24 @@ absl::StatusOr<std::vector<std::string>> SqliteStatements(
           : " WHEN " + SqliteDiffers(watch.watched, "OLD.", "NEW."),
       note("NEW.") +
           note("OLD.", " WHERE " + SqliteDiffers(watch.keys, "OLD.", "NEW.")));
-  const auto note_evicted = [&](std::string_view own_row) {
+  const auto note_evicted = [&](std::string_view condition) {
     std::string body;
-    for (const std::string& collision : collisions) {
+    for (const auto& [index, collision] : collisions) {
       body +=
-          note("r.", fmt::format(" FROM {} r WHERE {} AND {}", table, collision,
-                                 SqliteDiffers(watch.keys, "r.", own_row)));
+          note("r.", fmt::format(" FROM {} r WHERE {} AND {}", collision.rows,
+                                 fmt::join(collision.equalities, " AND "),
+                                 condition));
     }
     return body;
   };
   if (!collisions.empty()) {
-    add("evict_insert", "BEFORE INSERT", "", note_evicted("NEW."));
-    add("evict_update", "BEFORE UPDATE", "", note_evicted("OLD."));
+    // A key that SQLite has yet to choose is -1 here, as a stored one may be.
+    add("evict_insert", "BEFORE INSERT", "",
+        note_evicted(watch.is_one_of_many
+                         ? "1"
+                         : SqliteDiffers(watch.keys, "r.", "NEW.")));
+    add("evict_update", "BEFORE UPDATE", "",
+        note_evicted(SqliteDiffers(watch.keys, "r.", "OLD.")));
   }
   return statements;
 }
@@ -139,6 +183,21 @@ class SqliteTriggerDialect final : public TriggerDialect {
     // The state table has no statement in the list.
     status.enabled = found.size() == statements.size() + 1;
     status.design = HashDesign(statements, "");
+    std::vector<std::string> same_warnings;
+    DQ_ASSIGN(const auto first_statements,
+              SqliteStatements(database, watch, same_warnings,
+                               Design::kFirstRelease));
+    if (first_statements != statements) {
+      status.legacy_design = HashDesign(first_statements, "");
+      status.legacy_faults =
+          "They can slow the application's writes, or miss a row that REPLACE "
+          "evicts";
+    }
+    DQ_ASSIGN(const auto skipping, FindSkippingTriggers(database, table));
+    for (const std::string& trigger : skipping) {
+      status.blind_spots.push_back(
+          {fmt::format("the trigger {} {}", trigger, kSkipsOurTriggers)});
+    }
     return status;
   }
 
@@ -234,12 +293,29 @@ const TriggerDialect& SqliteTriggers() {
   return dialect;
 }
 
+absl::StatusOr<std::vector<std::string>> FindSkippingTriggers(
+    sql::Connection& database, std::string_view table) {
+  DQ_ASSIGN(
+      const auto triggers,
+      database.Fetch(
+          "SELECT name, sql FROM sqlite_master WHERE type = "
+          "'trigger' AND tbl_name = ? COLLATE NOCASE AND sql LIKE '%raise%'",
+          {table}));
+  std::vector<std::string> names;
+  for (const sql::Connection::Row& trigger : triggers) {
+    if (sql::CanSkipOtherTriggers(*trigger[1])) {
+      names.push_back(*trigger[0]);
+    }
+  }
+  return names;
+}
+
 absl::StatusOr<std::vector<std::string>> SqliteRingStatements(
     sql::Connection& database, const WatchedTable& watch, int64_t kept) {
   std::vector<std::string> warnings;
   DQ_ASSIGN(std::vector<std::string> statements,
             SqliteStatements(
-                database, watch, warnings,
+                database, watch, warnings, Design::kCurrent,
                 "id INTEGER PRIMARY KEY, token INTEGER DEFAULT (random())"));
   statements.push_back(fmt::format(
       "CREATE TRIGGER {0}_trim AFTER INSERT ON {0} WHEN NEW.id % 256 = 0 BEGIN "

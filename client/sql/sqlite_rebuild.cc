@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "base/try.h"
+#include "client/sql/sqlite_tokens.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -29,41 +30,6 @@ struct SqliteTable {
   std::vector<std::string> parts;
   std::vector<SqliteColumn> columns;
 };
-
-bool StartsSqlComment(std::string_view text) {
-  return text.starts_with("--") || text.starts_with("/*");
-}
-
-// Returns the length of the comment, quoted text or word that `text` begins
-// with, or else 1. REQUIRES: `text` is not empty.
-size_t SqlTokenLength(std::string_view text) {
-  const auto through = [&](std::string_view closing, size_t from) {
-    const size_t found = text.find(closing, from);
-    return found == std::string_view::npos ? text.size()
-                                           : found + closing.size();
-  };
-  if (StartsSqlComment(text)) {
-    return through(text[0] == '-' ? "\n" : "*/", 2);
-  }
-  if (text[0] == '[') {
-    return through("]", 1);
-  }
-  size_t end = 0;
-  if (text[0] == '\'' || text[0] == '"' || text[0] == '`') {
-    // A doubled quote stands for itself.
-    while (end < text.size() && text[end] == text[0]) {
-      end = through(text.substr(0, 1), end + 1);
-    }
-    return end;
-  }
-  const auto is_in_word = [](unsigned char c) {
-    return absl::ascii_isalnum(c) || c == '_' || c == '$' || c >= 0x80;
-  };
-  while (end < text.size() && is_in_word(text[end])) {
-    ++end;
-  }
-  return std::max<size_t>(end, 1);
-}
 
 SqliteTable SplitCreateTable(std::string_view text) {
   SqliteTable table;

@@ -264,6 +264,20 @@ def test_the_first_releases_sqlite_triggers_are_still_current(feed, erp, tmp_pat
     assert noted(feed) == [",1,5,a"] and feed.run("--install") == {"changed": False}
 
 
+def test_the_first_releases_sqlite_triggers_ask_for_an_install_where_that_helps(
+        feed, erp, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "erp.db")) as database:
+        database.executescript((FIRST_RELEASE / "sqlite.sql").read_text().replace(
+            "note text UNIQUE", "note text NOT NULL DEFAULT 'none' UNIQUE"))
+    feed.define("A", [ID, QTY, NOTE]).job(erp.url, table="items", change_pointers={})
+    assert "miss a row that REPLACE evicts" in warnings(feed)
+    erp.insert((1, 5, "none"))
+    assert noted(feed) == [",1,5,none"] and feed.run("--install") == {"changed": True}
+    assert warnings(feed) == ""
+    erp.sql("REPLACE INTO items VALUES (2, 6, NULL)")
+    assert sorted(noted(feed)) == [",2,6,none", "D,1,,"]
+
+
 @on_postgres
 def test_the_first_releases_postgres_triggers_work_and_ask_for_an_install(feed, erp):
     erp.sql("CREATE TABLE items (id integer PRIMARY KEY, qty integer, note text UNIQUE)")
