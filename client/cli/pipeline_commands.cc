@@ -38,8 +38,10 @@ absl::Status RunPipelineRun(const Invocation& call) {
             PipelineContextOf(call, /*awaits_start=*/!once));
   const StopWithDeadline stop(context, once ? EXIT_FAILURE : EXIT_SUCCESS);
   if (once) {
-    DQ_TRY(pipeline::RunOnce(context));
-    Say("the target is up to date");
+    DQ_ASSIGN(const auto gone, pipeline::RunOnce(context));
+    Say(gone.empty() ? "the target is up to date"
+                     : fmt::format("the target is up to date, except for {}",
+                                   fmt::join(gone, ", ")));
     return absl::OkStatus();
   }
   // Standard input can be read only once.

@@ -132,6 +132,19 @@ bool HasOtherFields(const SourceViews& views, const SourceViews& present) {
   });
 }
 
+// Whether one of the request's DataSources has been removed or changed since,
+// so that a new request may lack the records that the target refuses.
+bool IsOvertaken(const v1::Request& request,
+                 const v1::SettleResponse& settled) {
+  return std::ranges::any_of(request.sources(), [&](const auto& view) {
+    return std::ranges::count(settled.sources(), view.source(),
+                              &v1::SourceView::source) == 0 ||
+           (!request.changes() && request.has_start() &&
+            std::ranges::count(settled.status().changed_sources(),
+                               view.source()) != 0);
+  });
+}
+
 }  // namespace
 
 Loader::Loader(const Client& client, std::string subscription, Target& target,
@@ -330,9 +343,14 @@ absl::Status Loader::CancelIfOutdated(const v1::Request& request,
         return std::ranges::count(settled.status().changed_sources(), source) >
                0;
       });
+  const bool would_fail_again =
+      !outcome.ok() && !IsLostRace(outcome) && !IsRetryable(outcome) &&
+      !absl::IsCancelled(outcome) && !target_.IsTransient(outcome);
+  const bool has_other_sources =
+      hinders_reload || (would_fail_again && IsOvertaken(request, settled));
   if (request.attempt() <= 1 ||
       request.mode() == v1::REQUEST_MODE_INIT_NO_DATA ||
-      !(hinders_reload ||
+      !(has_other_sources ||
         (is_refused && HasOtherFields(request.sources(), settled.sources())))) {
     return outcome;
   }
@@ -344,10 +362,10 @@ absl::Status Loader::CancelIfOutdated(const v1::Request& request,
       described.status().open_request().id() == request.id()) {
     DQ_TRY(request.has_start() ? consumer_.Rewind(request.start()).status()
                                : consumer_.Reset());
-    Notice(
-        fmt::format("the target refused request {}, and its {} have "
-                    "changed since; cancelled it",
-                    request.id(), hinders_reload ? "DataSources" : "fields"));
+    Notice(fmt::format(
+        "the target refused request {}, and its {} have "
+        "changed since; cancelled it",
+        request.id(), has_other_sources ? "DataSources" : "fields"));
   }
   return LostRace();
 }

@@ -7,6 +7,7 @@
 #include "client/pipeline/names.h"
 #include "client/pipeline/obstacles.h"
 #include "client/pipeline/proposal.h"
+#include "client/pipeline/target_obstacles.h"
 #include "deltaq/admin.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
@@ -80,6 +81,23 @@ absl::Status FetchLeftDefinition(const Producer& producer, Table& table) {
              : described.status();
 }
 
+// A table that appears while the pipeline runs has not been checked at its
+// start. If the target refused it, no other table would be loaded either.
+absl::Status CheckPlacesOfLateTables(Turn& turn, const SourceReport& report) {
+  const auto is_known = [&](const SourceTable& source) {
+    return turn.tables().contains(source.name);
+  };
+  if (turn.tables().empty() || std::ranges::all_of(report.tables, is_known)) {
+    return absl::OkStatus();
+  }
+  Memory memory{.exists = true, .tables = turn.tables()};
+  DQ_ASSIGN(memory.sources, FetchSources(turn.context()));
+  DQ_ASSIGN(const std::vector<Obstacle> obstacles,
+            FindObstaclesToCopies(turn.context(), /*source_database=*/nullptr,
+                                  memory, report));
+  return RefuseObstacles(obstacles);
+}
+
 // Notes in the memos what is about to happen, so that a kill loses none of it.
 absl::StatusOr<std::vector<DueCopy>> AnnounceCopies(Turn& turn,
                                                     const SourceReport& report,
@@ -121,6 +139,11 @@ absl::Status ApplyProposal(Turn& turn, TableProposal proposal,
                         .allow_refill = true,
                         .await_snapshot = true})
           .status();
+  if (ReasonOf(applied) == Reason::kLimitExceeded) {
+    return Error(Reason::kLimitExceeded,
+                 fmt::format("{} cannot be carried: {}",
+                             copy.source->name.ToString(), MessageOf(applied)));
+  }
   DQ_TRY(applied);
   Table& table = *copy.table;
   table.schema = std::make_shared<const Schema>(proposal.definition.fields);
@@ -131,6 +154,7 @@ absl::Status ApplyProposal(Turn& turn, TableProposal proposal,
   memo.mutable_excluded_columns()->Assign(proposal.excluded_columns.begin(),
                                           proposal.excluded_columns.end());
   memo.set_shape(copy.source->shape);
+  memo.set_identity(copy.source->identity);
   memo.set_settings(HashOfSettings(context.pipeline, table.name()));
   return absl::OkStatus();
 }
@@ -241,6 +265,7 @@ absl::StatusOr<std::vector<DueCopy>> DefineTables(Turn& turn,
                                                   const SourceReport& report) {
   const Pipeline& pipeline = turn.context().pipeline;
   DQ_TRY(RefuseObstacles(FindEscapingColumns(pipeline, turn.tables(), report)));
+  DQ_TRY(CheckPlacesOfLateTables(turn, report));
   Progress progress;
   DQ_ASSIGN(std::vector<DueCopy> copies,
             AnnounceCopies(turn, report, progress));
@@ -311,9 +336,13 @@ std::string ReportTables(Turn& turn, const SourceReport& report) {
     }
   }
   for (const auto& [name, why] : report.left_out) {
-    context.NoticeOnce(fmt::format(
-        "warning: {} is left out, because {}{}{}", name.ToString(), why.problem,
-        why.remedy.empty() ? "" : ". To admit it: ", why.remedy));
+    context.NoticeOnce(
+        fmt::format("warning: {} is left out, because {}{}{}{}",
+                    name.ToString(), why.problem,
+                    turn.tables().contains(name)
+                        ? ". Its rows in the target no longer follow the source"
+                        : "",
+                    why.remedy.empty() ? "" : ". To admit it: ", why.remedy));
   }
   std::vector<std::string> dropped;
   for (const auto& [name, table] : turn.tables()) {

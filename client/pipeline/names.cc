@@ -71,7 +71,8 @@ bool IsSourceOfPipeline(const Pipeline& pipeline,
 }
 
 std::vector<std::string> FieldNamesFor(
-    const std::vector<SourceColumn>& columns) {
+    const std::vector<SourceColumn>& columns,
+    const std::vector<const ColumnMemo*>& predecessors) {
   std::set<std::string> taken = {std::string(kRowHashField),
                                  std::string(kCopyNumberField)};
   const auto cannot_take = [&](const std::string& name) {
@@ -79,7 +80,14 @@ std::vector<std::string> FieldNamesFor(
   };
   std::vector<std::string> names(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {
-    if (!cannot_take(columns[i].name)) {
+    const ColumnMemo* former = predecessors[i];
+    if (former != nullptr && former->name() == columns[i].name &&
+        !cannot_take(former->field())) {
+      names[i] = former->field();
+    }
+  }
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (names[i].empty() && !cannot_take(columns[i].name)) {
       names[i] = columns[i].name;
     }
   }

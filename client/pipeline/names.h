@@ -23,10 +23,12 @@ std::string SourceDescriptionFor(const Pipeline& pipeline,
                                  const TableName& table);
 bool IsSourceOfPipeline(const Pipeline& pipeline, std::string_view description);
 
-// Returns a distinct field name for each column. It is the column's own name
-// where a field may have that.
+// Returns a distinct field name for each column. A column that keeps its name
+// keeps its field's. Any other gives its own, where a field may have that.
+// `predecessors` has an entry for each column, which is null for a new one.
 std::vector<std::string> FieldNamesFor(
-    const std::vector<SourceColumn>& columns);
+    const std::vector<SourceColumn>& columns,
+    const std::vector<const ColumnMemo*>& predecessors);
 
 // From PostgreSQL into PostgreSQL, a table keeps its schema and its name.
 // Elsewhere it is "schema_table", or "table" for the default schema.

@@ -125,7 +125,7 @@ class Planner {
         plan_.dropped.push_back(name);
       }
     }
-    const auto in_target = FindTargetObstacles(context_, source->database(),
+    const auto in_target = FindTargetObstacles(context_, &source->database(),
                                                known, report, sources);
     NoteError("target", in_target.status());
     Note("target", in_target.value_or(std::vector<Obstacle>()));

@@ -7,6 +7,7 @@
 #include "client/definitions/infer_database.h"
 #include "client/extract/source_dialect.h"
 #include "client/extract/triggers.h"
+#include "client/pipeline/column_history.h"
 #include "client/pipeline/names.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -19,10 +20,6 @@ using Kind = FieldType::Kind;
 
 bool Lists(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
-}
-
-bool IsSameColumn(const ColumnMemo& memo, const SourceColumn& column) {
-  return column.id != 0 ? memo.id() == column.id : memo.name() == column.name;
 }
 
 class TableProposer {
@@ -45,7 +42,8 @@ class TableProposer {
   absl::StatusOr<TableProposal> Propose(sql::Connection& database) {
     DQ_TRY(ApplySettings());
     DQ_ASSIGN(const auto seen, Survey(database));
-    const std::vector<std::string> names = FieldNamesFor(columns_);
+    const std::vector<std::string> names =
+        FieldNamesFor(columns_, predecessors_);
     DataSource& definition = proposal_.definition;
     definition = {.name = known_.memo.source(),
                   .description = SourceDescriptionFor(pipeline_, source_.name),
@@ -54,7 +52,10 @@ class TableProposer {
                   .retention = pipeline_.retention,
                   .on_repeated_key = OnRepeatedKey::kRefuse};
     for (size_t i = 0; i < columns_.size(); ++i) {
-      definition.fields.push_back(FieldFor(columns_[i], names[i], seen[i]));
+      definition.fields.push_back(
+          FieldFor(columns_[i], predecessors_[i], names[i], seen[i]));
+      DQ_TRY(CheckStaysKeyFigure(columns_[i], predecessors_[i],
+                                 definition.fields.back()));
       proposal_.columns.push_back(MemoOf(columns_[i], names[i]));
     }
     if (std::ranges::none_of(columns_, &SourceColumn::key)) {
@@ -71,6 +72,11 @@ class TableProposer {
   }
 
  private:
+  TargetKind kind() const { return settings_.kind.value_or(pipeline_.kind); }
+  bool sums_key_figures() const {
+    return kind() == TargetKind::kCube || kind() == TargetKind::kDsoSum;
+  }
+
   static ColumnMemo MemoOf(const SourceColumn& column,
                            const std::string& field) {
     ColumnMemo memo;
@@ -99,22 +105,31 @@ class TableProposer {
     return absl::OkStatus();
   }
 
-  // An excluded column stays excluded when it is renamed, and may be dropped. A
+  // An excluded column may be dropped, and never arrives under a new name. A
   // name that never was a column is an error, or a typing mistake would let the
   // column through.
   absl::Status ChooseColumns() {
     std::vector<std::string> never_seen = settings_.exclude_columns;
-    for (const ColumnMemo& memo : known_.memo.excluded_columns()) {
-      if (Lists(settings_.exclude_columns, memo.name())) {
-        std::erase(never_seen, memo.name());
-        proposal_.excluded_columns.push_back(memo);
+    std::set<std::string> still_excluded;
+    std::vector<std::string> vanished;
+    for (ColumnMemo memo : known_.memo.excluded_columns()) {
+      if (!Lists(settings_.exclude_columns, memo.name())) {
+        continue;
       }
+      std::erase(never_seen, memo.name());
+      const SourceColumn* column = FindSuccessor(known_.memo, memo, source_);
+      if (column != nullptr) {
+        still_excluded.insert(column->name);
+      } else if (!memo.present_name().empty()) {
+        vanished.push_back(memo.name());
+      }
+      memo.set_id(column != nullptr ? column->id : 0);
+      memo.set_present_name(column != nullptr ? column->name : "");
+      proposal_.excluded_columns.push_back(std::move(memo));
     }
     DQ_TRY(CheckNamedColumns("exclude_columns", never_seen));
     for (const SourceColumn& column : source_.columns) {
-      const bool was_excluded = std::ranges::any_of(
-          proposal_.excluded_columns,
-          [&](const ColumnMemo& memo) { return IsSameColumn(memo, column); });
+      const bool was_excluded = still_excluded.contains(column.name);
       if (!was_excluded && !Lists(settings_.exclude_columns, column.name)) {
         columns_.push_back(column);
       } else if (column.key) {
@@ -122,9 +137,37 @@ class TableProposer {
                           "is part of its key; exclude the table instead");
       } else if (!was_excluded) {
         proposal_.excluded_columns.push_back(MemoOf(column, ""));
+        proposal_.excluded_columns.back().set_present_name(column.name);
       }
     }
+    predecessors_ = FindPredecessors(known_.memo, source_, columns_);
+    if (RevealsRenames(known_.memo, source_)) {
+      return absl::OkStatus();
+    }
+    DQ_TRY(RefuseRenamedExclusion(vanished));
+    if (kind() != TargetKind::kPsa) {
+      GuessRenames(known_.memo, columns_, predecessors_);
+    }
     return absl::OkStatus();
+  }
+
+  // `vanished` has the excluded columns that the table no longer has.
+  absl::Status RefuseRenamedExclusion(
+      const std::vector<std::string>& vanished) const {
+    std::vector<std::string> new_columns;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (predecessors_[i] == nullptr) {
+        new_columns.push_back(columns_[i].name);
+      }
+    }
+    if (vanished.empty() || new_columns.empty()) {
+      return absl::OkStatus();
+    }
+    return BadSetting(
+        "exclude_columns", vanished.front(),
+        fmt::format("is gone, and may now be called {}. Put its new name in "
+                    "its place, or remove it if it was dropped",
+                    fmt::join(new_columns, " or ")));
   }
 
   absl::StatusOr<std::vector<definitions::SeenColumn>> Survey(
@@ -146,22 +189,45 @@ class TableProposer {
     return definitions::SurveyColumns(database, wanted);
   }
 
-  // Returns the present field that carries the column, if there is one.
-  const Field* FormerField(const SourceColumn& column,
-                           const ColumnMemo*& memo) const {
-    const auto found = std::ranges::find_if(
-        known_.memo.columns(),
-        [&](const ColumnMemo& each) { return IsSameColumn(each, column); });
-    if (found == known_.memo.columns().end()) {
-      return nullptr;
-    }
-    memo = &*found;
+  const Field* PresentField(const std::string& name) const {
     const std::vector<Field>& fields = known_.definition.fields;
-    const auto field = std::ranges::find(fields, memo->field(), &Field::name);
+    const auto field = std::ranges::find(fields, name, &Field::name);
     return field == fields.end() ? nullptr : &*field;
   }
 
-  Field FieldFor(const SourceColumn& column, const std::string& name,
+  // A value that no sum can hold must not turn a key figure into a
+  // characteristic, whose values the target would add up wrongly.
+  absl::Status CheckStaysKeyFigure(const SourceColumn& column,
+                                   const ColumnMemo* memo,
+                                   const Field& field) const {
+    // Before the first copy is stored, the memo has no columns.
+    const Field* former =
+        PresentField(memo != nullptr ? memo->field() : field.name);
+    const bool was_key_figure =
+        former != nullptr && former->key_figure &&
+        (memo == nullptr || memo->type() == column.type);
+    const bool is_wanted =
+        was_key_figure &&
+        (settings_.key_figures
+             ? field.key_figure
+             : !field.key && !Lists(settings_.text_columns, column.name) &&
+                   sums_key_figures());
+    if (!is_wanted || field.type.kind == Kind::kInt ||
+        field.type.kind == Kind::kDecimal) {
+      return absl::OkStatus();
+    }
+    return Error(Reason::kUnsupported,
+                 fmt::format("{} of {} is a key figure, but holds values that "
+                             "cannot be added up exactly{}. Correct them in "
+                             "the source, or set key_figures without it",
+                             column.name, source_.name.ToString(),
+                             known_.memo.has_misfit()
+                                 ? " (" + known_.memo.copy_reason() + ")"
+                                 : ""));
+  }
+
+  Field FieldFor(const SourceColumn& column, const ColumnMemo* memo,
+                 const std::string& name,
                  const definitions::SeenColumn& seen) const {
     Field field{.name = name,
                 .type = *seen.declared,
@@ -170,8 +236,8 @@ class TableProposer {
     if (column.type == "numeric" && !column.key) {
       FitUnboundedNumber(column, field);
     }
-    const ColumnMemo* memo = nullptr;
-    if (const Field* former = FormerField(column, memo)) {
+    if (const Field* former =
+            memo != nullptr ? PresentField(memo->field()) : nullptr) {
       field.renamed_from = former->name == name ? "" : former->name;
       // An earlier survey may have found a value that needs this type.
       if (memo->type() == column.type && former->key == column.key &&
@@ -195,11 +261,9 @@ class TableProposer {
   // A decimal would give each value the same number of places. As text, a
   // number reaches a PostgreSQL target just as the source spells it.
   void FitUnboundedNumber(const SourceColumn& column, Field& field) const {
-    const TargetKind kind = settings_.kind.value_or(pipeline_.kind);
-    const bool may_be_summed =
-        settings_.key_figures
-            ? Lists(*settings_.key_figures, column.name)
-            : kind == TargetKind::kCube || kind == TargetKind::kDsoSum;
+    const bool may_be_summed = settings_.key_figures
+                                   ? Lists(*settings_.key_figures, column.name)
+                                   : sums_key_figures();
     if (!may_be_summed && IsPostgresUrl(pipeline_.target_url) &&
         field.native_type == "postgresql:numeric") {
       field.type = {};
@@ -225,6 +289,8 @@ class TableProposer {
   const Table& known_;
   // Those that are not excluded.
   std::vector<SourceColumn> columns_;
+  // What each of them was at the last copy, or null.
+  std::vector<const ColumnMemo*> predecessors_;
   TableProposal proposal_;
 };
 

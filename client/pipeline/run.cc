@@ -56,29 +56,6 @@ class Backoff {
   std::string last_message_;
 };
 
-// Checks the places of the tables that are due for a copy. Once the pipeline
-// exists, a target that is away does not keep it from queueing changes.
-absl::StatusOr<std::vector<Obstacle>> FindObstaclesToCopies(
-    const Context& context, Source& source, const Memory& memory,
-    const SourceReport& report) {
-  std::map<TableName, std::string> due =
-      NameSources(context.pipeline, memory.tables, report, memory.sources);
-  for (const SourceTable& table : report.tables) {
-    if (WhyTableNeedsCopy(context.pipeline, memory.tables, table).empty()) {
-      due.erase(table.name);
-    }
-  }
-  if (due.empty()) {
-    return std::vector<Obstacle>();
-  }
-  auto found = FindTargetObstacles(context, source.database(), memory.tables,
-                                   report, due);
-  if (memory.exists && MayPass(found.status())) {
-    return std::vector<Obstacle>();
-  }
-  return found;
-}
-
 // Opens the source, and makes sure that nothing is in the way. So a pipeline
 // that cannot work creates nothing, and takes the turn from nobody.
 absl::StatusOr<std::unique_ptr<Source>> OpenUsableSource(
@@ -90,8 +67,9 @@ absl::StatusOr<std::unique_ptr<Source>> OpenUsableSource(
   std::vector<Obstacle> obstacles = report.obstacles;
   std::ranges::move(FindFileObstacles(context.pipeline, memory.tables, report),
                     std::back_inserter(obstacles));
-  DQ_ASSIGN(std::vector<Obstacle> in_target,
-            FindObstaclesToCopies(context, *source, memory, report));
+  DQ_ASSIGN(
+      std::vector<Obstacle> in_target,
+      FindObstaclesToCopies(context, &source->database(), memory, report));
   std::ranges::move(in_target, std::back_inserter(obstacles));
   DQ_TRY(RefuseObstacles(obstacles));
   return source;
@@ -120,9 +98,17 @@ struct Attempt {
     }
     // A record's number in its LUW means nothing to the user of a pipeline.
     const std::optional<RecordPlace> place = PlaceOf(status);
-    return place ? Error(ReasonOf(status), fmt::format("{}: {}", place->source,
-                                                       ProblemOf(status)))
-                 : status;
+    if (!place) {
+      return status;
+    }
+    const bool needs_user =
+        !will_copy_again && ReasonOf(status) != Reason::kMismatch;
+    return Error(
+        ReasonOf(status),
+        fmt::format("{}: {}{}", place->source, ProblemOf(status),
+                    needs_user ? ". In a pipeline, correct the row in the "
+                                 "source, or exclude its column or its table"
+                               : ""));
   }
 
   std::unique_ptr<Source> source;
@@ -216,16 +202,22 @@ absl::StatusOr<std::unique_ptr<Source>> WorkInTurn(const Context& context,
   }
 }
 
-absl::Status RunOnce(const Context& context) {
-  return WorkInTurn(
-             context,
-             [&](Source& source, Turn& turn) {
-               DQ_TRY(source.CatchUp(turn));
-               turn.SetActivity("loading the target");
-               DQ_TRY(LoadQueued(context, TargetLayout::Of(turn.tables())));
-               return TidyDefinitions(turn);
-             })
-      .status();
+absl::StatusOr<std::vector<std::string>> RunOnce(const Context& context) {
+  std::vector<std::string> gone;
+  const auto load = [&](Source& source, Turn& turn) -> absl::Status {
+    DQ_TRY(source.CatchUp(turn));
+    turn.SetActivity("loading the target");
+    DQ_TRY(LoadQueued(context, TargetLayout::Of(turn.tables())));
+    gone.clear();
+    for (const auto& [name, table] : turn.tables()) {
+      if (table.memo.status() == TableMemo::STATUS_GONE) {
+        gone.push_back(name.ToString());
+      }
+    }
+    return TidyDefinitions(turn);
+  };
+  DQ_TRY(WorkInTurn(context, load).status());
+  return gone;
 }
 
 absl::Status Follow(

@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/pipeline/context.h"
@@ -19,8 +21,9 @@ using Work = std::function<absl::Status(Source&, Turn&)>;
 absl::StatusOr<std::unique_ptr<Source>> WorkInTurn(const Context& context,
                                                    const Work& work);
 
-// Loads all that the source has committed before the call.
-absl::Status RunOnce(const Context& context);
+// Loads all that the source has committed before the call. Returns the tables
+// that the target has, and that the source no longer offers.
+absl::StatusOr<std::vector<std::string>> RunOnce(const Context& context);
 
 // Keeps the target equal to the source until it is stopped, through restarts of
 // source, server and target. It fails if the pipeline cannot start, or is

@@ -32,6 +32,8 @@ struct SourceTable {
   TableName name;
   // What a FROM clause calls it.
   std::string expression;
+  // As in TableMemo.
+  std::string identity;
   // With those that the file excludes.
   std::vector<SourceColumn> columns;
   // The names of further columns, which the source cannot deliver.

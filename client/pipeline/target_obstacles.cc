@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/try.h"
 #include "client/load/tables/bookkeeping.h"
+#include "client/pipeline/definitions.h"
 #include "client/pipeline/names.h"
 #include "client/pipeline/pipeline_file.h"
 #include "client/sql/dialect.h"
@@ -58,7 +59,7 @@ class TargetChecker {
                      target->dialect().product() == sql::Product::kPostgres) {}
 
   absl::StatusOr<std::vector<Obstacle>> Check(
-      sql::Connection& source_database, const Tables& known,
+      sql::Connection* source_database, const Tables& known,
       const SourceReport& report,
       const std::map<TableName, std::string>& sources) {
     DQ_TRY(EnterOwnSchema());
@@ -66,9 +67,11 @@ class TargetChecker {
     if (target_ == nullptr) {
       return std::move(obstacles_);
     }
-    DQ_ASSIGN(const bool is_source, IsSameDatabase(source_database));
-    if (is_source && WouldReadOwnTables(report)) {
-      return std::move(obstacles_);
+    if (source_database != nullptr) {
+      DQ_ASSIGN(const bool is_source, IsSameDatabase(*source_database));
+      if (is_source && WouldReadOwnTables(report)) {
+        return std::move(obstacles_);
+      }
     }
     DQ_TRY(CheckBookkeeping());
     for (const SourceTable& table : report.tables) {
@@ -383,7 +386,7 @@ class TargetChecker {
 }  // namespace
 
 absl::StatusOr<std::vector<Obstacle>> FindTargetObstacles(
-    const Context& context, sql::Connection& source_database,
+    const Context& context, sql::Connection* source_database,
     const Tables& known, const SourceReport& report,
     const std::map<TableName, std::string>& sources) {
   const std::string& url = context.pipeline.target_url;
@@ -399,6 +402,28 @@ absl::StatusOr<std::vector<Obstacle>> FindTargetObstacles(
                 .Check(source_database, known, report, sources));
   obstacles.insert(obstacles.end(), further.begin(), further.end());
   return obstacles;
+}
+
+absl::StatusOr<std::vector<Obstacle>> FindObstaclesToCopies(
+    const Context& context, sql::Connection* source_database,
+    const Memory& memory, const SourceReport& report) {
+  std::map<TableName, std::string> due =
+      NameSources(context.pipeline, memory.tables, report, memory.sources);
+  for (const SourceTable& table : report.tables) {
+    if (WhyTableNeedsCopy(context.pipeline, memory.tables, table).empty()) {
+      due.erase(table.name);
+    }
+  }
+  if (due.empty()) {
+    return std::vector<Obstacle>();
+  }
+  auto found =
+      FindTargetObstacles(context, source_database, memory.tables, report, due);
+  if (memory.exists &&
+      (sql::IsBusy(found.status()) || sql::IsConnectionLost(found.status()))) {
+    return std::vector<Obstacle>();
+  }
+  return found;
 }
 
 }  // namespace deltaq::pipeline

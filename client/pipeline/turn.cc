@@ -172,7 +172,8 @@ absl::Status Turn::Save(const Progress& progress) {
 
 absl::StatusOr<bool> Turn::NoteRefusedRecord(const absl::Status& error) {
   const std::optional<RecordPlace> place = PlaceOf(error);
-  const bool is_misfit = ReasonOf(error) == Reason::kInvalidRecord;
+  const bool is_misfit = ReasonOf(error) == Reason::kInvalidRecord ||
+                         ReasonOf(error) == Reason::kLimitExceeded;
   if (!place || (!is_misfit && ReasonOf(error) != Reason::kMismatch)) {
     return false;
   }

@@ -73,9 +73,9 @@ class Turn {
   absl::StatusOr<Receipt> Commit(LuwWriter& writer, const Progress& progress);
   // Stores `progress` alone.
   absl::Status Save(const Progress& progress);
-  // If `error` says that a record does not fit its field's type or its table's
-  // state, notes that the next turn must read that table again, and returns
-  // true.
+  // If `error` says that a record does not fit its field's type, a limit or its
+  // table's state, notes that the next turn must read that table again, and
+  // returns true.
   absl::StatusOr<bool> NoteRefusedRecord(const absl::Status& error);
 
   // Lets a process that stands by go on. No call may follow.

@@ -227,10 +227,14 @@ class Verifier {
   // moment, this returns why.
   absl::StatusOr<std::optional<absl::Status>> CompareAt(Moment& moment) {
     for (const auto& [name, why] : moment.left_out) {
+      // The target has rows of it, which no longer follow the source.
+      const bool is_stale = moment.tables.contains(name);
       verdicts_.try_emplace(
           name,
-          TableVerdict{.name = name,
-                       .reason = "it is left out, because " + why.problem});
+          TableVerdict{
+              .name = name,
+              .outcome = is_stale ? Outcome::kDiffers : Outcome::kNotCompared,
+              .reason = "it is left out, because " + why.problem});
     }
     for (const auto& [name, table] : moment.tables) {
       if (verdicts_.contains(name) || !context_.pipeline.Includes(name)) {

@@ -74,6 +74,8 @@ struct TableInfo {
   // The usual statements could overwrite or skip a row without an error if it
   // violates one of the table's constraints.
   bool hides_conflicts = false;
+  // An upsert would fail, because the table has no unique index at all.
+  bool lacks_key = false;
   // Why the table could lose or merge rows however it is written, as the rest
   // of a sentence that begins "table T". Empty if there is no such defect.
   std::string defect;

@@ -298,13 +298,16 @@ class Postgres final : public Dialect {
         "(i.indkey)"
         " JOIN pg_collation c ON c.oid = a.attcollation"
         " WHERE i.indrelid = t.oid AND i.indisprimary AND NOT "
-        "c.collisdeterministic)"
+        "c.collisdeterministic),"
+        " (SELECT count(*) FROM pg_index WHERE indrelid = t.oid AND "
+        "indisunique)"
         " FROM pg_class t WHERE t.oid = {1}",
         MarkOf(table), PostgresTableOid(table.name));
     DQ_ASSIGN(const auto rows, db.Fetch(WithPlaceholders(db, query),
                                         {QuoteTable(db, table.name)}));
     for (const Connection::Row& row : rows) {
       info.marked = row[0].has_value();
+      info.lacks_key = row[3] == "0";
       if (row[1] == "u") {
         info.defect =
             "is unlogged, so a crash of the database would empty it. "

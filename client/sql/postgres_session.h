@@ -18,6 +18,7 @@ inline constexpr std::string_view kPostgresSpellings =
     " set_config('DateStyle', 'ISO, YMD', false),"
     " set_config('IntervalStyle', 'postgres', false),"
     " set_config('extra_float_digits', '3', false),"
+    " set_config('array_nulls', 'on', false),"
     " set_config('bytea_output', 'hex', false),"
     " set_config('standard_conforming_strings', 'on', false)";
 

@@ -180,12 +180,27 @@ class SqliteConnection final : public Connection {
   }
 
   absl::Status Begin(Access access) override {
+    DQ_TRY(CheckSameFile());
     return Run(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
   }
   absl::Status Commit() override { return Run("COMMIT"); }
   void Rollback() override { Run("ROLLBACK").IgnoreError(); }
 
  private:
+  // A connection would go on using a file that has been replaced.
+  absl::Status CheckSameFile() const {
+    const std::string_view file = sqlite3_db_filename(db_.get(), "main");
+    int has_moved = 0;
+    if (!file.empty()) {
+      sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_HAS_MOVED,
+                           &has_moved);
+    }
+    return has_moved == 0
+               ? absl::OkStatus()
+               : DatabaseError(Trouble::kLost,
+                               fmt::format("{} was replaced or deleted", file));
+  }
+
   absl::StatusOr<SqliteStatement> Prepare(std::string_view text) {
     if (const auto found = prepared_.find(text); found != prepared_.end()) {
       return found->second;

@@ -182,6 +182,11 @@ class Sqlite final : public Dialect {
     // on every table, because it also overrides the clauses in users' triggers.
     info.hides_conflicts =
         mentions("conflict") && (mentions("replace") || mentions("ignore"));
+    DQ_ASSIGN(const auto keys,
+              db.Fetch("SELECT 1 FROM pragma_table_info(?) WHERE pk UNION ALL "
+                       "SELECT 1 FROM pragma_index_list(?) WHERE \"unique\"",
+                       {table.name.table, table.name.table}));
+    info.lacks_key = keys.empty() && !info.hides_conflicts;
     return absl::OkStatus();
   }
 

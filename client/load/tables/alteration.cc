@@ -116,11 +116,24 @@ class TableAlteration {
       DQ_TRY(ReplaceKey({}));
     }
     DQ_TRY(KeepHistory());
+    // SQLite has no table without columns.
+    const sql::ColumnDef placeholder{.name = "deltaq_placeholder",
+                                     .type = {FieldType::Kind::kInt}};
+    const bool needs_placeholder =
+        dialect_.traits().transactional_ddl &&
+        std::ranges::none_of(
+            matches_, [](const auto& match) { return match.has_value(); });
+    if (needs_placeholder) {
+      DQ_TRY(dialect_.AddColumn(db_, layout_.name, placeholder));
+    }
     if (dialect_.traits().transactional_ddl) {
       DQ_TRY(DropColumnsNow());
     }
     DQ_TRY(RenameColumns());
     DQ_TRY(FitColumns());
+    if (needs_placeholder) {
+      DQ_TRY(dialect_.DropColumn(db_, layout_.name, placeholder.name));
+    }
     if (replaces_key_) {
       DQ_TRY(ReplaceKey(sql::KeyColumns(layout_.Definition())));
     }

@@ -157,7 +157,16 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
                      "lacks the present init");
   }
   DQ_TRY(CheckNoDefect(layout.name, info));
-  return ClaimedTable{*entry, info.marked};
+  ClaimedTable claimed{*entry, info.marked};
+  if (info.lacks_key && HasKey(layout.kind)) {
+    if (!demand.begins) {
+      return LostTable(subscriber, wanted.source, layout.name,
+                       "has lost its primary key");
+    }
+    // So it gets its key again with its new rows.
+    claimed.entry.key_columns.clear();
+  }
+  return claimed;
 }
 
 }  // namespace

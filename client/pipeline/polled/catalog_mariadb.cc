@@ -1,5 +1,7 @@
 #include "base/try.h"
 #include "client/pipeline/polled/catalog.h"
+#include "client/sql/drivers.h"
+#include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
 
@@ -25,7 +27,7 @@ class MariadbTables final : public Catalog {
   MariadbTables(sql::Connection& database, const Pipeline& pipeline)
       : database_(database), pipeline_(pipeline) {}
 
-  absl::StatusOr<Listing> List(const Tables& /*known*/) override {
+  absl::StatusOr<Listing> List(const Tables& known) override {
     DQ_ASSIGN(const auto session,
               database_.Fetch("SELECT DATABASE(), CURRENT_USER()"));
     Listing listing;
@@ -34,6 +36,7 @@ class MariadbTables final : public Catalog {
                                    "add DATABASE=NAME to the URL"});
       return listing;
     }
+    DQ_ASSIGN(const auto locks, LockDefinitions(known));
     DQ_ASSIGN(auto tables, ListWithoutColumns());
     DQ_ASSIGN(const auto columns, database_.Fetch(kMariadbColumns));
     for (const sql::Connection::Row& column : columns) {
@@ -54,14 +57,51 @@ class MariadbTables final : public Catalog {
         listing.left_out[table.source.name] =
             MissingRight(session[0], table.source);
       }
-      if (!listing.left_out.contains(table.source.name)) {
-        listing.tables.push_back(std::move(table));
+      const auto lock = locks.find(name);
+      if (lock == locks.end()) {
+        return sql::DatabaseError(sql::Trouble::kBusy,
+                                  name + " was created just now");
       }
+      if (listing.left_out.contains(table.source.name)) {
+        continue;
+      }
+      if (!lock->second.ok()) {
+        return sql::DatabaseError(sql::Trouble::kBusy, MessageOf(lock->second));
+      }
+      listing.tables.push_back(std::move(table));
     }
     return listing;
   }
 
  private:
+  // A consistent read does not notice RENAME TABLE, and would show another
+  // table's old rows. Its moment is that of its first row, and these statements
+  // read none. So from before that moment, each name keeps its table.
+  absl::StatusOr<std::map<std::string, absl::Status>> LockDefinitions(
+      const Tables& known) {
+    DQ_ASSIGN(const auto listed, ListWithoutColumns());
+    std::map<std::string, absl::Status> locks;
+    for (const auto& [name, table] : listed) {
+      locks.try_emplace(name);
+    }
+    // The list may lack a table that is being renamed.
+    for (const auto& [name, table] : known) {
+      if (table.is_followed() && pipeline_.Includes(name)) {
+        locks.try_emplace(name.table);
+      }
+    }
+    for (auto& [name, status] : locks) {
+      status = database_
+                   .Fetch(fmt::format("SELECT 1 FROM {} LIMIT 0",
+                                      database_.Quote(name)))
+                   .status();
+      if (sql::IsBusy(status) || sql::IsConnectionLost(status)) {
+        return status;
+      }
+    }
+    return locks;
+  }
+
   absl::StatusOr<std::map<std::string, CatalogTable>> ListWithoutColumns() {
     DQ_ASSIGN(const auto rows, database_.Fetch(kMariadbTables));
     std::map<std::string, CatalogTable> tables;

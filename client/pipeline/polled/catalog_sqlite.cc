@@ -1,10 +1,10 @@
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "base/try.h"
 #include "client/extract/source_dialect.h"
+#include "client/extract/triggers.h"
 #include "client/pipeline/polled/catalog.h"
 #include "client/sql/drivers.h"
 #include "fmt/format.h"
@@ -43,7 +43,7 @@ class SqliteTables final : public Catalog {
       table.version = row[2].value_or("");
       DQ_TRY(AddColumns(table.source));
       DQ_TRY(DropUnusableKey(known, table.source));
-      DQ_ASSIGN(table.without_triggers, FindUnusableIndex(name.table));
+      DQ_ASSIGN(table.without_triggers, WhyTriggersMissChanges(name.table));
       if (read_only) {
         table.without_triggers = read_only;
       }
@@ -52,7 +52,6 @@ class SqliteTables final : public Catalog {
   }
 
   absl::StatusOr<Stamps> ReadStamps() override {
-    DQ_TRY(CheckSameFile());
     DQ_ASSIGN(const auto data,
               extract::FetchColumn(database_, "PRAGMA data_version"));
     DQ_ASSIGN(const auto schema,
@@ -70,20 +69,6 @@ class SqliteTables final : public Catalog {
   absl::StatusOr<std::filesystem::path> File() {
     DQ_ASSIGN(const auto databases, database_.Fetch("PRAGMA database_list"));
     return std::filesystem::path(databases.at(0).at(2).value_or(""));
-  }
-
-  // A connection goes on reading a file that has been replaced.
-  absl::Status CheckSameFile() {
-    DQ_ASSIGN(const std::filesystem::path file, File());
-    struct stat found {};
-    if (stat(file.c_str(), &found) != 0 ||
-        inode_.value_or(found.st_ino) != found.st_ino) {
-      return sql::DatabaseError(
-          sql::Trouble::kLost,
-          fmt::format("{} was replaced or deleted", file.string()));
-    }
-    inode_ = found.st_ino;
-    return absl::OkStatus();
   }
 
   absl::StatusOr<std::optional<Obstacle>> FindMissingRight() {
@@ -167,14 +152,21 @@ class SqliteTables final : public Catalog {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::optional<Obstacle>> FindUnusableIndex(
+  absl::StatusOr<std::optional<Obstacle>> WhyTriggersMissChanges(
       std::string_view table) {
+    DQ_ASSIGN(const auto skipping,
+              extract::FindSkippingTriggers(database_, table));
+    if (!skipping.empty()) {
+      return Obstacle{fmt::format("its trigger {} {}", skipping[0],
+                                  extract::kSkipsOurTriggers)};
+    }
     DQ_ASSIGN(const auto found,
               database_.Fetch(
-                  "SELECT i.name, c.name IS NULL FROM pragma_index_list(?) i, "
-                  "pragma_index_xinfo(i.name) c WHERE i.\"unique\" AND c.key "
-                  "AND (c.name IS NULL OR upper(c.coll) NOT IN ('BINARY', "
-                  "'NOCASE', 'RTRIM'))",
+                  "SELECT i.name, coalesce(t.hidden > 1, 1) AS is_computed "
+                  "FROM pragma_index_list(?1) i, pragma_index_xinfo(i.name) c "
+                  "LEFT JOIN pragma_table_xinfo(?1) t ON t.cid = c.cid WHERE "
+                  "i.\"unique\" AND c.key AND (is_computed OR upper(c.coll) "
+                  "NOT IN ('BINARY', 'NOCASE', 'RTRIM'))",
                   {table}));
     if (found.empty()) {
       return std::nullopt;
@@ -188,7 +180,6 @@ class SqliteTables final : public Catalog {
 
   sql::Connection& database_;
   const Pipeline& pipeline_;
-  std::optional<ino_t> inode_;
 };
 
 }  // namespace

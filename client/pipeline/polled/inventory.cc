@@ -5,6 +5,7 @@
 #include "base/try.h"
 #include "client/extract/source_dialect.h"
 #include "client/extract/window_sql.h"
+#include "client/sql/url.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -12,6 +13,8 @@ namespace deltaq::pipeline::polled {
 namespace {
 
 constexpr absl::Duration kGenericDeltaSnapshots = absl::Hours(1);
+// In SQLite, a few rare kinds of write fire no trigger and leave no trace.
+constexpr absl::Duration kSqliteSnapshots = absl::Hours(24);
 
 bool HasColumn(const SourceTable& table, const std::string& name) {
   return std::ranges::count(table.columns, name, &SourceColumn::name) > 0;
@@ -234,10 +237,11 @@ absl::StatusOr<Inventory> TakeInventory(const Context& context,
 
 absl::Duration SnapshotInterval(const Pipeline& pipeline,
                                 const SourceTable& table) {
-  return pipeline.SettingsOf(table.name)
-      .snapshot_every.value_or(table.method == Method::kGenericDelta
-                                   ? kGenericDeltaSnapshots
-                                   : absl::InfiniteDuration());
+  const absl::Duration usual =
+      table.method == Method::kGenericDelta  ? kGenericDeltaSnapshots
+      : sql::SqlitePath(pipeline.source_url) ? kSqliteSnapshots
+                                             : absl::InfiniteDuration();
+  return pipeline.SettingsOf(table.name).snapshot_every.value_or(usual);
 }
 
 }  // namespace deltaq::pipeline::polled

@@ -2,6 +2,7 @@
 
 #include "absl/time/clock.h"
 #include "base/try.h"
+#include "fmt/format.h"
 
 namespace deltaq::pipeline {
 namespace {
@@ -28,7 +29,7 @@ LogReader::LogReader(Turn& turn, ReplicationConnection connection,
 absl::Status LogReader::ReadSome(PendingLuw& luw, absl::Duration linger,
                                  std::optional<Lsn> goal) {
   absl::Time deadline = absl::Now() + kLongestRead;
-  while (!has_diverged_ && stale_tables().empty()) {
+  while (why_broken_.empty() && stale_tables().empty()) {
     const absl::Duration wait =
         open_commit_ ? kLongestWaitForMessage
                      : std::min(deadline - absl::Now(), kLongestWaitForMessage);
@@ -59,7 +60,7 @@ absl::Status LogReader::ReadSome(PendingLuw& luw, absl::Duration linger,
 }
 
 absl::Status LogReader::ReadUpTo(PendingLuw& luw, Lsn end) {
-  while (!has_diverged_ && (is_replaying_ || position_.lsn < end)) {
+  while (why_broken_.empty() && (is_replaying_ || position_.lsn < end)) {
     DQ_ASSIGN(const bool has_message, Receive(kLongestWaitForMessage));
     if (!has_message) {
       continue;
@@ -74,8 +75,16 @@ absl::Status LogReader::ReadUpTo(PendingLuw& luw, Lsn end) {
 }
 
 absl::StatusOr<bool> LogReader::Receive(absl::Duration wait) {
-  DQ_ASSIGN(const std::optional<std::string_view> bytes,
-            connection_.Receive(std::max(wait, absl::Milliseconds(1))));
+  const auto received =
+      connection_.Receive(std::max(wait, absl::Milliseconds(1)));
+  // The source would stop at the same place each time.
+  if (ReasonOf(received.status()) == Reason::kInvalidRecord) {
+    why_broken_ = fmt::format("the log has text that cannot be sent ({})",
+                              MessageOf(received.status()));
+    return false;
+  }
+  DQ_TRY(received.status());
+  const std::optional<std::string_view> bytes = *received;
   if (!bytes || ++messages_ % kMessagesBetweenLooksAtClock == 0) {
     DQ_TRY(turn_.Check());
     if (absl::Now() >= next_status_) {
@@ -133,13 +142,17 @@ void LogReader::CompareHistory(Lsn lsn, std::optional<int64_t> commit_time) {
   if (!is_replaying_) {
     return;
   }
+  bool has_diverged = false;
   if (lsn >= position_.lsn) {
     is_replaying_ = false;
-    has_diverged_ = awaits_last_commit_;
+    has_diverged = awaits_last_commit_;
   } else if (commit_time && lsn >= position_.last_commit) {
     awaits_last_commit_ = false;
-    has_diverged_ = lsn != position_.last_commit ||
-                    commit_time != position_.last_commit_time;
+    has_diverged = lsn != position_.last_commit ||
+                   commit_time != position_.last_commit_time;
+  }
+  if (has_diverged) {
+    why_broken_ = "the source was restored to an earlier state";
   }
 }
 

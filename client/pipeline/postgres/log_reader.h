@@ -35,9 +35,9 @@ class LogReader {
 
   // Where the LUW ends after the last read.
   const LogPosition& position() const { return position_; }
-  // The log lacks the transaction that we last read, so the source was
-  // restored. Each read returns as soon as this is known.
-  bool has_diverged() const { return has_diverged_; }
+  // Why this log cannot continue what is queued, or an empty string. Each read
+  // returns as soon as this is known.
+  const std::string& why_broken() const { return why_broken_; }
   const std::map<Table*, std::string>& stale_tables() const {
     return mapper_.stale_tables();
   }
@@ -64,7 +64,7 @@ class LogReader {
   bool is_replaying_ = true;
   // The replay has yet to show the last transaction that we remember.
   bool awaits_last_commit_;
-  bool has_diverged_ = false;
+  std::string why_broken_;
 
   // The start of the open transaction's commit record, and its time.
   std::optional<Lsn> open_commit_;

@@ -223,11 +223,11 @@ class LogSource final : public Source {
     return status;
   }
 
-  absl::Status CheckSameLog(Turn& turn, const LogReader& reader) {
-    if (!reader.has_diverged()) {
+  absl::Status CheckLogContinues(Turn& turn, const LogReader& reader) {
+    const std::string& why = reader.why_broken();
+    if (why.empty()) {
       return absl::OkStatus();
     }
-    const std::string why = "the source was restored to an earlier state";
     DQ_TRY(ForgetPosition(turn, why));
     return TryAgain(why);
   }
@@ -253,7 +253,7 @@ class LogSource final : public Source {
     while (!goal || reader->position().lsn < *goal) {
       DQ_ASSIGN(PendingLuw luw, PendingLuw::Begin(turn));
       DQ_TRY(reader->ReadSome(luw, linger, goal));
-      DQ_TRY(CheckSameLog(turn, *reader));
+      DQ_TRY(CheckLogContinues(turn, *reader));
       if (!reader->stale_tables().empty()) {
         return NoteStaleTables(turn, *reader);
       }
@@ -337,7 +337,7 @@ class LogSource final : public Source {
 
     DQ_ASSIGN(const std::unique_ptr<LogReader> reader, StartReader(turn));
     DQ_TRY(reader->ReadUpTo(luw, snapshot->lsn()));
-    DQ_TRY(CheckSameLog(turn, *reader));
+    DQ_TRY(CheckLogContinues(turn, *reader));
     for (const auto& [table, reason] : reader->stale_tables()) {
       table->memo.set_copy_reason(reason);
       DQ_TRY(CopyTable(turn, *snapshot, *table, 1, 1, luw));

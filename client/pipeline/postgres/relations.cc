@@ -29,11 +29,19 @@ WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'f')
 ORDER BY c.oid)";
 
 constexpr std::string_view kKeysQuery = R"(
-SELECT i.indrelid, i.indisprimary, i.indisreplident, i.indimmediate, a.attname
+SELECT i.indrelid, i.indisprimary, i.indisreplident, i.indimmediate, a.attname,
+  COALESCE(c.oid, i.indexrelid)
 FROM pg_index i JOIN pg_attribute a ON a.attrelid = i.indrelid
   AND a.attnum = ANY ((CAST(i.indkey AS int2[]))[0:i.indnkeyatts - 1])
+  LEFT JOIN pg_constraint c ON c.conrelid = i.indrelid
+    AND c.conindid = i.indexrelid AND c.contype IN ('p', 'u')
 WHERE i.indrelid >= 16384 AND (i.indisprimary OR i.indisreplident)
-  AND i.indisvalid)";
+  AND i.indisvalid
+ORDER BY i.indisprimary, a.attnum)";
+
+constexpr std::string_view kDatabaseQuery = R"(
+SELECT system_identifier || '.' || oid FROM pg_control_system(), pg_database
+WHERE datname = current_database())";
 
 // A domain is replaced by the type under it.
 constexpr std::string_view kColumnsQuery = R"(
@@ -99,6 +107,8 @@ class RelationsReader {
                                  const std::string& publication) && {
     DQ_TRY(ReadRelations(publication));
     DQ_TRY(ReadKeys());
+    DQ_ASSIGN(const auto database, database_.Fetch(kDatabaseQuery));
+    found_.database = database.at(0).at(0).value_or("");
     std::set<uint64_t> selected;
     for (const auto& [oid, relation] : found_.relations) {
       if (relation.parent == 0 && pipeline.Includes(relation.name)) {
@@ -155,11 +165,15 @@ class RelationsReader {
       const bool is_identity = row.Flag();
       const bool is_immediate = row.Flag();
       const std::string column = row.Text();
-      if (relation != found_.relations.end() && is_primary) {
+      if (relation == found_.relations.end()) {
+        continue;
+      }
+      relation->second.key_versions += " " + row.Text();
+      if (is_primary) {
         relation->second.primary_key.insert(column);
         relation->second.has_deferrable_key = !is_immediate;
       }
-      if (relation != found_.relations.end() && is_identity) {
+      if (is_identity) {
         relation->second.index_key.insert(column);
       }
     }
@@ -250,8 +264,9 @@ SourceTable Relations::Describe(const RelationEntry& table,
                                 GeneratedColumns generated) const {
   SourceTable source{
       .name = table.name,
-      .expression = (table.kind == 'p' ? "" : "ONLY ") + table.quoted};
-  std::string shape;
+      .expression = (table.kind == 'p' ? "" : "ONLY ") + table.quoted,
+      .identity = fmt::format("{}.{}", database, table.oid)};
+  std::string shape = source.identity + table.key_versions;
   for (const ColumnEntry& column : columns.at(table.oid)) {
     const TypeEntry& type = types.at(column.type_oid);
     const bool is_key = key.contains(column.name);
@@ -268,8 +283,8 @@ SourceTable Relations::Describe(const RelationEntry& table,
   }
   for (const RelationEntry* leaf : table.Leaves()) {
     source.estimated_rows += leaf->estimated_rows;
-    shape += fmt::format("\n{} {} {}", leaf->oid, leaf->attachment,
-                         leaf->publication_entry);
+    shape += fmt::format("\n{} {} {}{}", leaf->oid, leaf->attachment,
+                         leaf->publication_entry, leaf->key_versions);
   }
   source.shape = extract::ShortHash(shape);
   return source;

@@ -59,6 +59,9 @@ struct RelationEntry {
   bool has_deferrable_key = false;
   // The columns of the index that is its replica identity.
   ColumnNames index_key;
+  // Changes when one of these keys is dropped and added again. Meanwhile it may
+  // have repeated.
+  std::string key_versions;
   std::vector<const RelationEntry*> partitions;
 };
 
@@ -90,6 +93,9 @@ struct Relations {
   SourceTable Describe(const RelationEntry& table, const ColumnNames& key,
                        GeneratedColumns generated) const;
 
+  // A restore from a dump may give the same OIDs to other things, but it has
+  // another value here.
+  std::string database;
   // The maps are by OID.
   std::map<uint64_t, RelationEntry> relations;
   // The tables that the file selects. Only these have columns.

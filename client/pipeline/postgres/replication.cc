@@ -168,6 +168,10 @@ absl::StatusOr<std::optional<std::string_view>> ReplicationConnection::Receive(
       break;
   }
   const pq::Result end = session_->Receive();
+  // These are an invalid byte, and a character that UTF-8 lacks.
+  if (end.sqlstate() == "22021" || end.sqlstate() == "22P05") {
+    return Error(Reason::kInvalidRecord, end.message());
+  }
   if (end.kind() == ResultKind::kError) {
     return sql::PostgresError(*session_, end);
   }

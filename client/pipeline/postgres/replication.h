@@ -51,7 +51,8 @@ class ReplicationConnection {
                      Turn& turn);
 
   // Returns the next message, valid until the next call, or nullopt if none
-  // comes within `wait`.
+  // comes within `wait`. Fails with kInvalidRecord if the source cannot convert
+  // some text in its log to UTF-8.
   absl::StatusOr<std::optional<std::string_view>> Receive(absl::Duration wait);
   absl::Status Send(std::string_view message);
 

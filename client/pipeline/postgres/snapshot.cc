@@ -62,16 +62,19 @@ absl::Status LogSnapshot::ReadRelation(const Table& table,
   for (const ColumnMemo& column : table.memo.columns()) {
     columns.push_back(database_->Quote(column.name()));
   }
-  DQ_ASSIGN(
-      const auto rows,
+  const std::string failure = "cannot read " + relation.name;
+  auto query =
       database_->Query(fmt::format("SELECT {} FROM ONLY {}",
                                    fmt::join(columns, ", "), relation.name),
-                       {}));
+                       {});
+  DQ_TRY(sql::Explained(query.status(), failure));
+  const std::unique_ptr<sql::Rows> rows = *std::move(query);
   RowParser parser(table, money_places_);
   std::vector<std::optional<std::string_view>> texts(columns.size());
   while (true) {
-    DQ_ASSIGN(const bool has_row, rows->Next());
-    if (!has_row) {
+    const absl::StatusOr<bool> has_row = rows->Next();
+    DQ_TRY(sql::Explained(has_row.status(), failure));
+    if (!*has_row) {
       return absl::OkStatus();
     }
     for (size_t i = 0; i < texts.size(); ++i) {

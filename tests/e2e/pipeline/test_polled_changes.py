@@ -228,3 +228,19 @@ def test_a_role_that_may_only_read_gets_snapshots(pipeline, source):
     source.sql("UPDATE t SET id = 2")
     pipeline.run_once()
     pipeline.assert_equal("t")
+
+
+@between("mariadb-postgresql")
+def test_tables_that_swap_their_names_never_show_each_others_old_rows(pipeline, source, target):
+    source.sql("CREATE TABLE large (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY);"
+               "CREATE TABLE spare LIKE t; INSERT INTO t VALUES (1), (2);"
+               "INSERT INTO large SELECT seq FROM seq_1_to_20000")
+    pipeline.write(source={"tables": ["large", "t"], "every": "10ms"}).run_once()
+    pipeline.start()
+    with Watcher(target, "SELECT count(*) FROM t") as watcher:
+        for _ in range(60):
+            source.sql("INSERT INTO spare SELECT id + 2 FROM t;"
+                       "RENAME TABLE t TO old, spare TO t, old TO spare; DELETE FROM spare;"
+                       "DO SLEEP(0.03)")
+        pipeline.await_equal("t")
+    assert watcher.answers == {(2,)}

@@ -98,3 +98,57 @@ def test_a_missing_file_is_not_created(pipeline, source):
     pipeline.write(source={"url": "sqlite:mistyped.db"})
     assert "mistyped.db" in pipeline.run_once(status=1).stderr
     assert not (source.path.parent / "mistyped.db").exists()
+
+
+# For each: more of the schema, and then a change that our usual triggers would not see.
+HIDDEN_CHANGES = {
+    "a trigger that ignores the others": (
+        "CREATE TRIGGER z AFTER UPDATE ON t BEGIN SELECT RAISE (IGNORE); END",
+        "UPDATE t SET n = 9"),
+    "a trigger that fails": (
+        "CREATE TRIGGER z AFTER INSERT ON t BEGIN SELECT raise(fail, 'no'); END",
+        "INSERT INTO t VALUES (9, 'z', 9)"),
+    "a generated column": (
+        "CREATE TABLE g (id INTEGER PRIMARY KEY, a, b, c text AS (a || b) STORED UNIQUE);"
+        "INSERT INTO g VALUES (1, 'a', 'x'), (2, 'b', 'x'), (3, 'c', 'y')",
+        "UPDATE OR REPLACE g SET a = 'a' WHERE id = 2"),
+    "a default": (
+        "CREATE TABLE g (id INTEGER PRIMARY KEY, a text NOT NULL DEFAULT 'it''s' UNIQUE);"
+        "INSERT INTO g (id) VALUES (1)",
+        "REPLACE INTO g VALUES (2, NULL)"),
+    "the id -1": ("INSERT INTO t VALUES (-1, 'unknown', 0)",
+                  "REPLACE INTO t (code) VALUES ('unknown')"),
+    "a partial index": (
+        'CREATE UNIQUE INDEX "where" ON t (n) /* where */ WHERE t.code <> \'(\' -- note\n',
+        "REPLACE INTO t VALUES (9, 'z', 1)"),
+}
+
+
+@pytest.mark.parametrize("case", HIDDEN_CHANGES)
+def test_a_change_that_hides_from_triggers_arrives(pipeline, source, case):
+    schema, change = HIDDEN_CHANGES[case]
+    run_script(source, TABLE)
+    pipeline.run_once()
+    run_script(source, schema)
+    pipeline.run_once()
+    with contextlib.suppress(sqlite3.IntegrityError):
+        run_script(source, change)
+    pipeline.run_once()
+    pipeline.assert_equal("g" if " g " in change else "t")
+
+
+def test_a_write_does_not_scan_a_table_with_a_partial_unique_index(pipeline, source):
+    run_script(source, """CREATE TABLE t (id INTEGER PRIMARY KEY, email text, deleted int);
+        CREATE UNIQUE INDEX emails ON t (email) WHERE deleted IS NULL;
+        WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 5000)
+        INSERT INTO t SELECT n, n, NULL FROM s""")
+    pipeline.run_once()
+    with contextlib.closing(sqlite3.connect(source.path)) as application:
+        application.execute("SELECT 1 FROM t LIMIT 1")
+        # This interrupts a statement once it has taken that many steps.
+        application.set_progress_handler(lambda: True, 1000)
+        application.execute("INSERT INTO t (email) VALUES ('new')")
+        application.execute("UPDATE t SET email = 'other' WHERE id = 1")
+        application.commit()
+    pipeline.run_once()
+    pipeline.assert_equal("t")

@@ -146,3 +146,15 @@ def test_an_edited_file_takes_effect_at_the_next_run(pipeline, source, target, d
     pipeline.write().run_once()
     pipeline.assert_equal("t")
     pipeline.assert_equal("other")
+
+
+@between("postgresql-postgresql")
+def test_no_row_is_lost_while_a_key_is_dropped_for_a_moment(pipeline, source):
+    source.sql("CREATE TABLE shifted (id int PRIMARY KEY, n int);"
+               "ALTER TABLE shifted REPLICA IDENTITY FULL;"
+               "INSERT INTO shifted VALUES (1, 1), (2, 2), (3, 3)")
+    pipeline.run_once()
+    source.sql("ALTER TABLE shifted DROP CONSTRAINT shifted_pkey; UPDATE shifted SET id = id + 1;"
+               "ALTER TABLE shifted ADD PRIMARY KEY (id)")
+    pipeline.run_once()
+    pipeline.assert_equal("shifted")
