@@ -148,6 +148,25 @@ void Loader::Open(const v1::OpenRequest& call) {
                        [this](const auto& reply) { opening_->reply = reply; });
 }
 
+// The call may have waited, and been decided at any moment until now.
+void Loader::AllowForWaiting(Opening& opening) {
+  Prediction& prediction = opening.prediction;
+  ReadStatus();
+  const bool was_cut_off = opening.forced_purges != world_.forced_purges &&
+                           !status_.cut_off().empty();
+  const bool was_redefined = opening.redefinitions != world_.redefinitions;
+  const bool lacked_setup =
+      prediction.Allows(opening.call.mode() == v1::REQUEST_MODE_INIT_NO_DATA
+                            ? "IMPOSSIBLE_SUBSCRIPTION"
+                            : "AWAITS_SETUP");
+  // That moment may lie after the setup, and before the next obstacle.
+  if (lacked_setup && (was_redefined || was_cut_off)) {
+    prediction.AddAlternative(Prediction());
+  }
+  prediction.AddAlternative(PredictOpen(opening));
+  prediction.MayRefuseIf(was_cut_off, "REQUEST_CLOSED");
+}
+
 void Loader::TakeReply() {
   if (!opening_ || !opening_->reply) {
     return;
@@ -158,19 +177,7 @@ void Loader::TakeReply() {
     return;
   }
   if (!opening.prediction.Allows(server::Outcome(reply))) {
-    // The call may have been decided after a setup, and before a redefinition
-    // that calls for another one.
-    if (opening.prediction.Allows("AWAITS_SETUP") &&
-        opening.redefinitions != world_.redefinitions) {
-      opening.prediction.AddAlternative(Prediction());
-    }
-    // The call may have waited, and been decided only now.
-    ReadStatus();
-    opening.prediction.AddAlternative(PredictOpen(opening));
-    opening.prediction.MayRefuseIf(
-        opening.forced_purges != world_.forced_purges &&
-            !status_.cut_off().empty(),
-        "REQUEST_CLOSED");
+    AllowForWaiting(opening);
   }
   if (world_.verbose) {
     fmt::print("{}: open {}, request {}\n", server::Outcome(reply),

@@ -99,6 +99,7 @@ class Loader {
   Prediction PredictSettle(v1::Standing standing);
   Prediction PredictRewind();
   Prediction PredictOpen(const Opening& opening);
+  void AllowForWaiting(Opening& opening);
   Prediction PredictChange();
   Prediction PredictWholeContent(const Opening& opening);
   bool MayBePurged(const v1::Request& request);
