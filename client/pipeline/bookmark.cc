@@ -11,6 +11,7 @@ namespace deltaq::pipeline {
 namespace {
 
 constexpr std::string_view kHeldBy = "held by ";
+constexpr std::string_view kUntilStopped = " until stopped";
 
 // Whether the DataSource has the fields of the table's last copy.
 bool HasRememberedFields(const Table& table) {
@@ -55,15 +56,20 @@ Pointer Pointer::Parse(std::string_view text) {
   if (held == std::string_view::npos) {
     return {.position = std::string(text)};
   }
+  const bool stays = text.ends_with(kUntilStopped);
+  text.remove_suffix(stays ? kUntilStopped.size() : 0);
   return {.position = std::string(text.substr(0, held == 0 ? 0 : held - 1)),
-          .holder = std::string(text.substr(held + kHeldBy.size()))};
+          .holder = std::string(text.substr(held + kHeldBy.size())),
+          .tenure = stays ? Tenure::kUntilStopped : Tenure::kOneTask};
 }
 
 std::string Pointer::ToString() const {
-  return holder.empty()
-             ? position
-             : fmt::format("{}{}{}{}", position, position.empty() ? "" : " ",
-                           kHeldBy, holder);
+  if (holder.empty()) {
+    return position;
+  }
+  return fmt::format("{}{}{}{}{}", position, position.empty() ? "" : " ",
+                     kHeldBy, holder,
+                     tenure == Tenure::kUntilStopped ? kUntilStopped : "");
 }
 
 absl::StatusOr<std::optional<v1::ExtractorStatus>> FetchJob(

@@ -23,6 +23,9 @@ inline constexpr std::string_view kJob = "pipeline";
 // Returns the name of the DataSource that has the pipeline's job.
 std::string HomeSource(const Pipeline& pipeline);
 
+// For how long a process wants the turn. See turn.h.
+enum class Tenure : uint8_t { kOneTask, kUntilStopped };
+
 // The job's pointer.
 struct Pointer {
   static Pointer Parse(std::string_view text);
@@ -32,6 +35,7 @@ struct Pointer {
   std::string position;
   // The process that has the turn, or empty if none has. See turn.h.
   std::string holder;
+  Tenure tenure = Tenure::kOneTask;
 };
 
 // Returns the job's status, or nullopt if the server does not have the

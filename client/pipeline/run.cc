@@ -80,7 +80,9 @@ struct Attempt {
   absl::Status Make(const Context& context, const Work& work,
                     Delivery* delivery) {
     DQ_ASSIGN(source, OpenUsableSource(context));
-    DQ_ASSIGN(const std::unique_ptr<Turn> turn, Turn::Take(context));
+    const Tenure tenure =
+        delivery != nullptr ? Tenure::kUntilStopped : Tenure::kOneTask;
+    DQ_ASSIGN(const std::unique_ptr<Turn> turn, Turn::Take(context, tenure));
     has_had_turn = true;
     if (delivery != nullptr) {
       turn->on_layout = [delivery](const Tables& tables) {
@@ -198,7 +200,7 @@ absl::StatusOr<std::unique_ptr<Source>> WorkInTurn(const Context& context,
     if (!attempt.will_copy_again) {
       backoff.Wait(error);
     }
-    DQ_TRY(Turn::AwaitFree(context));
+    DQ_TRY(Turn::StandBy(context, Tenure::kOneTask));
   }
 }
 
@@ -230,9 +232,9 @@ absl::Status Follow(
       return absl::OkStatus();
     }
     context.on_notice("another process has taken over; standing by");
-    absl::Status free = Turn::AwaitFree(context);
+    absl::Status free = Turn::StandBy(context, Tenure::kUntilStopped);
     while (IsRetryable(free) && Pause(kLongestRunPause, context.stop)) {
-      free = Turn::AwaitFree(context);
+      free = Turn::StandBy(context, Tenure::kUntilStopped);
     }
     if (context.stop.stop_requested()) {
       return absl::OkStatus();

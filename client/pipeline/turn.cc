@@ -64,14 +64,15 @@ absl::StatusOr<Holder> WatchHolder(const Context& context) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Turn>> Turn::Take(const Context& context) {
+absl::StatusOr<std::unique_ptr<Turn>> Turn::Take(const Context& context,
+                                                 Tenure tenure) {
   while (true) {
     DQ_ASSIGN(const auto job, FetchJob(context));
     if (!job) {
       DQ_TRY(CreateHome(context));
       continue;
     }
-    auto turn = std::make_unique<Turn>(context, *job);
+    auto turn = std::make_unique<Turn>(context, *job, tenure);
     const absl::Status taken = turn->Save({});
     // A busy holder may commit between our look and our commit.
     if (ReasonOf(taken) == Reason::kPointerMoved &&
@@ -96,20 +97,29 @@ absl::StatusOr<bool> Turn::IsHeldByLiveProcess(const Context& context) {
   return holder == Holder::kAlive;
 }
 
-absl::Status Turn::AwaitFree(const Context& context) {
-  for (bool is_held = true; is_held;) {
+absl::Status Turn::StandBy(const Context& context, Tenure tenure) {
+  for (bool is_held = true;;) {
+    DQ_ASSIGN(const auto job, FetchJob(context));
+    if (!job) {
+      return Error(Reason::kUnknownSource,
+                   fmt::format("pipeline {} was removed from the server",
+                               context.pipeline.name));
+    }
+    const bool takes_precedence =
+        tenure == Tenure::kOneTask &&
+        Pointer::Parse(job->pointer()).tenure == Tenure::kUntilStopped;
+    if (!is_held || takes_precedence) {
+      return absl::OkStatus();
+    }
     DQ_ASSIGN(is_held, IsHeldByLiveProcess(context));
   }
-  DQ_ASSIGN(const auto job, FetchJob(context));
-  return job ? absl::OkStatus()
-             : Error(Reason::kUnknownSource,
-                     fmt::format("pipeline {} was removed from the server",
-                                 context.pipeline.name));
 }
 
-Turn::Turn(const Context& context, const v1::ExtractorStatus& job)
+Turn::Turn(const Context& context, const v1::ExtractorStatus& job,
+           Tenure tenure)
     : context_(context),
       producer_(context.client),
+      tenure_(tenure),
       position_(Pointer::Parse(job.pointer()).position),
       holder_(ThisProcess()),
       forward_stop_(context.stop, [this] { stop_.request_stop(); }),
@@ -149,7 +159,7 @@ absl::StatusOr<Receipt> Turn::Commit(LuwWriter& writer,
     next_revision_ = revision_ + 1;
   }
   const std::string position = progress.position.value_or(position_);
-  run.set_pointer(Pointer{position, holder_}.ToString());
+  run.set_pointer(Pointer{position, holder_, tenure_}.ToString());
   for (const Table* table : progress.tables) {
     (*run.mutable_memos())[table->memo.source()] =
         table->memo.SerializeAsString();

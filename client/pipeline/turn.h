@@ -7,7 +7,9 @@
 // refuses every later LUW of the former holder. That process then stands by,
 // until the turn is released or its holder falls silent. This is how `verify`
 // and `run --once` work beside a running pipeline, and how a second `run`
-// serves as a standby. Time decides only who waits, and never what is stored.
+// serves as a standby. A process with one task does not wait for a `run`, which
+// never releases the turn, but takes it back. Time decides only who waits, and
+// never what is stored.
 
 #include <cstdint>
 #include <functional>
@@ -41,17 +43,18 @@ class Turn {
  public:
   // Takes the turn at once, from whoever has it. It creates the pipeline on the
   // server if that is missing. `context` must outlive the turn.
-  static absl::StatusOr<std::unique_ptr<Turn>> Take(const Context& context);
+  static absl::StatusOr<std::unique_ptr<Turn>> Take(const Context& context,
+                                                    Tenure tenure);
 
   // Whether another process has the turn, going by the pointer alone.
   static absl::StatusOr<bool> IsHeldByAnother(const Context& context);
   // Whether it also shows a sign of life. This may take some seconds.
   static absl::StatusOr<bool> IsHeldByLiveProcess(const Context& context);
-  // Returns once no other live process has the turn. Fails if the pipeline is
-  // removed meanwhile.
-  static absl::Status AwaitFree(const Context& context);
+  // Returns once a process that has lost the turn may take it again. Fails if
+  // the pipeline is removed meanwhile.
+  static absl::Status StandBy(const Context& context, Tenure tenure);
 
-  Turn(const Context& context, const v1::ExtractorStatus& job);
+  Turn(const Context& context, const v1::ExtractorStatus& job, Tenure tenure);
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn();
@@ -96,6 +99,7 @@ class Turn {
 
   const Context& context_;
   const Producer producer_;
+  const Tenure tenure_;
   std::string position_;
   std::string holder_;
   Tables tables_;

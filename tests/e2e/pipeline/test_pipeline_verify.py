@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import itertools
+import re
 import sqlite3
 import subprocess
 import threading
@@ -33,6 +34,10 @@ def outcomes(report):
 
 def differences(table):
     return [(each["kind"], *each["key"].values()) for each in table["differences"]]
+
+
+def holder_of_turn(pipeline):
+    return re.search(r"held by (\w+)", pipeline.deltaq("status", "--json").stdout)[1]
 
 
 @contextlib.contextmanager
@@ -119,6 +124,23 @@ def test_verify_finds_no_difference_while_writes_go_on_beside_a_running_pipeline
     assert all(report["items"]["position"] == report["orders"]["position"] for report in reports)
     pipeline.await_equal("items")
     pipeline.await_equal("orders")
+    assert running.poll() is None
+
+
+@between("postgresql-postgresql")
+def test_verify_ends_though_a_run_takes_the_turn_from_it(pipeline, source, target):
+    pipeline.run_once()
+    source.sql("INSERT INTO items VALUES (2, 'valve')")
+    with contextlib.closing(target.connect()) as holder:
+        holder.cursor().execute("BEGIN; LOCK TABLE items")
+        process = pipeline.deltaq.spawn("pipeline", "verify", pipeline.file)
+        wait_until(lambda: target.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        held_by_verify = holder_of_turn(pipeline)
+        running = pipeline.start()
+        wait_until(lambda: holder_of_turn(pipeline) != held_by_verify)
+    assert process.wait(30) == 0
+    source.sql("INSERT INTO items VALUES (3, 'hose')")
+    pipeline.await_equal("items")
     assert running.poll() is None
 
 
