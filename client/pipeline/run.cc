@@ -20,8 +20,8 @@ constexpr absl::Duration kLongestRunPause = absl::Seconds(5);
 constexpr absl::Duration kPatienceOfOneRun = absl::Seconds(30);
 
 bool MayPass(const absl::Status& error) {
-  return sql::IsBusy(error) || sql::IsConnectionLost(error) ||
-         IsRetryable(error) || ReasonOf(error) == Reason::kPointerMoved;
+  return sql::IsTemporary(error) || IsRetryable(error) ||
+         ReasonOf(error) == Reason::kPointerMoved;
 }
 
 // Says why the next attempt comes, and waits for it. Attempts that follow each

@@ -419,8 +419,7 @@ absl::StatusOr<std::vector<Obstacle>> FindObstaclesToCopies(
   }
   auto found =
       FindTargetObstacles(context, source_database, memory.tables, report, due);
-  if (memory.exists &&
-      (sql::IsBusy(found.status()) || sql::IsConnectionLost(found.status()))) {
+  if (memory.exists && sql::IsTemporary(found.status())) {
     return std::vector<Obstacle>();
   }
   return found;

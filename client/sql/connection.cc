@@ -69,6 +69,10 @@ bool IsConnectionLost(const absl::Status& status) {
   return status.GetPayload(kLostMark).has_value();
 }
 
+bool IsTemporary(const absl::Status& status) {
+  return IsBusy(status) || IsConnectionLost(status);
+}
+
 bool IsBusy(const absl::Status& status) {
   return status.GetPayload(kBusyMark).has_value();
 }
@@ -131,8 +135,7 @@ absl::Status RefuseNul(std::string_view text) {
 
 absl::Status Explained(const absl::Status& status, std::string_view context,
                        std::string_view advice) {
-  if (status.ok() || IsBusy(status) || IsConnectionLost(status) ||
-      IsTooLarge(status)) {
+  if (status.ok() || IsTemporary(status) || IsTooLarge(status)) {
     return status;
   }
   std::string message = std::string(context).append(": ");

@@ -184,6 +184,8 @@ std::string WithoutPassword(std::string_view url);
 
 // The connection could not be made, or has broken. Open a new one.
 bool IsConnectionLost(const absl::Status& status);
+// Busy or lost: the error says nothing about the statement itself.
+bool IsTemporary(const absl::Status& status);
 
 // A lock was not granted in time, or the database broke a deadlock. The
 // transaction may succeed if it is run again.

@@ -34,7 +34,7 @@ class UnknownDatabase final : public Dialect {
       Connection& db, const TableName& table) const override {
     const auto rows = db.Query(
         fmt::format("SELECT * FROM {} WHERE 1 = 0", QuoteTable(db, table)), {});
-    if (IsConnectionLost(rows.status()) || IsBusy(rows.status())) {
+    if (IsTemporary(rows.status())) {
       return rows.status();
     }
     return rows.ok() ? (*rows)->columns() : std::vector<ResultColumn>();

@@ -124,7 +124,7 @@ absl::Status CheckInDatabase(Connection& db, const ColumnDef& column,
         texts.subspan(first, std::min(most, texts.size() - first));
     const auto stored =
         (postgres ? CastInPostgres : CastInMariadb)(db, column, part);
-    if (IsBusy(stored.status()) || IsConnectionLost(stored.status())) {
+    if (IsTemporary(stored.status())) {
       return stored.status();
     }
     if (!stored.ok()) {

@@ -135,9 +135,7 @@ class ColumnProbe {
                             db_.Quote(scratch_.name), ValuesClause(db_, 1, 1)),
                 bound.parameters());
     if (!inserted.ok()) {
-      return sql::IsBusy(inserted) || sql::IsConnectionLost(inserted)
-                 ? inserted
-                 : absl::OkStatus();
+      return sql::IsTemporary(inserted) ? inserted : absl::OkStatus();
     }
     DQ_ASSIGN(const auto rows,
               db_.Fetch(fmt::format("SELECT {} FROM {}",
@@ -162,8 +160,7 @@ class ColumnProbe {
       const auto found = db_.Fetch(
           fmt::format("SELECT 1 FROM {} {}", table_, WhereKey(db_, {scratch_})),
           bound.parameters());
-      if (sql::IsBusy(found.status()) ||
-          sql::IsConnectionLost(found.status())) {
+      if (sql::IsTemporary(found.status())) {
         return found.status();
       }
       if (found.ok() && !found->empty() && other != stored) {

@@ -25,8 +25,7 @@ class DriverTables final : public Catalog {
       absl::StatusOr<SourceTable> table = Describe(found);
       if (table.ok()) {
         listing.tables.push_back({.source = *std::move(table)});
-      } else if (sql::IsBusy(table.status()) ||
-                 sql::IsConnectionLost(table.status())) {
+      } else if (sql::IsTemporary(table.status())) {
         return table.status();
       } else {
         listing.left_out[name] = {

@@ -95,7 +95,7 @@ class MariadbTables final : public Catalog {
                    .Fetch(fmt::format("SELECT 1 FROM {} LIMIT 0",
                                       database_.Quote(name)))
                    .status();
-      if (sql::IsBusy(status) || sql::IsConnectionLost(status)) {
+      if (sql::IsTemporary(status)) {
         return status;
       }
     }

@@ -375,8 +375,8 @@ absl::Status Poller::ClearNotes(const std::vector<Selection>& selections) {
 
 absl::Status Poller::Explain(const absl::Status& error,
                              const Tables& known) const {
-  if (!inventory_ || !absl::IsFailedPrecondition(error) || sql::IsBusy(error) ||
-      sql::IsConnectionLost(error) || PlaceOf(error)) {
+  if (!inventory_ || !absl::IsFailedPrecondition(error) ||
+      sql::IsTemporary(error) || PlaceOf(error)) {
     return error;
   }
   // MariaDB says this of a table that was truncated, too.
