@@ -8,7 +8,6 @@
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/batch/column_add.h"
-#include "model/types/from_cell.h"
 
 namespace deltaq {
 namespace {
@@ -127,16 +126,7 @@ void RecordBatch::Add(RecordMode mode, std::initializer_list<Cell> cells) {
   const Field* field = schema_->fields().data();
   Column* column = columns_.data();
   for (const Cell& cell : cells) {
-    if (!column->TryAdd(field->type, cell)) {
-      std::string buffer;
-      if (const auto converted = FromCell(field->type, cell, buffer)) {
-        column->Add(*converted);
-      } else {
-        column->AddAbsent(Column::Mark::kMisfit);
-      }
-    }
-    ++field;
-    ++column;
+    (column++)->AddCell((field++)->type, cell);
   }
   modes_.push_back(mode);
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "model/batch/column_add.h"
+#include "model/types/from_cell.h"
 #include "model/types/type_ranges.h"
 
 namespace deltaq {
@@ -17,6 +18,15 @@ Column::Column(const FieldType& type)
     layout_ = Layout::kFloat;
   } else if (type.kind == Kind::kDecimal && type.length > kInt64Digits) {
     layout_ = Layout::kWide;
+  }
+}
+
+void Column::AddConverted(const FieldType& type, const Cell& cell) {
+  std::string buffer;
+  if (const std::optional<Value> converted = FromCell(type, cell, buffer)) {
+    Add(*converted);
+  } else {
+    AddAbsent(Mark::kMisfit);
   }
 }
 

@@ -84,4 +84,11 @@ namespace deltaq {
   return false;
 }
 
+[[gnu::always_inline]] inline void Column::AddCell(const FieldType& type,
+                                                   const Cell& cell) {
+  if (!TryAdd(type, cell)) {
+    AddConverted(type, cell);
+  }
+}
+
 }  // namespace deltaq

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/check.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -236,6 +237,18 @@ std::string EncodePackage(const RecordBatch& batch) {
     PutColumn(column, out);
   }
   return out;
+}
+
+std::string ReplaceModes(std::string_view package, const RecordBatch& batch) {
+  PackedReader in(package);
+  const absl::StatusOr<PackageSize> size = TakeHeader(in);
+  DQ_CHECK(size.ok() && size->records == batch.size(),
+           "the batch came from the package");
+  std::string out(package.substr(0, package.size() - in.rest().size()));
+  std::vector<RecordMode> replaced;
+  TakeModes(in, batch.size(), replaced);
+  PutModes(Internals::modes(batch), out);
+  return out.append(in.rest());
 }
 
 absl::StatusOr<PackageSize> MeasurePackage(std::string_view package) {

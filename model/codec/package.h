@@ -14,6 +14,10 @@ namespace deltaq {
 
 std::string EncodePackage(const RecordBatch& batch);
 
+// The same, but far quicker, for a batch that was decoded from `package`, and
+// of which only the record modes have changed.
+std::string ReplaceModes(std::string_view package, const RecordBatch& batch);
+
 struct PackageSize {
   size_t records = 0;
   // RecordBatch::bytes() of its content.

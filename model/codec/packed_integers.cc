@@ -98,13 +98,6 @@ void TakeBits(std::string_view bytes, size_t count, unsigned width, auto take) {
 
 }  // namespace
 
-void PutVarint(uint64_t number, std::string& out) {
-  for (; number >= 0x80; number >>= 7) {
-    out.push_back(static_cast<char>(number | 0x80));
-  }
-  out.push_back(static_cast<char>(number));
-}
-
 void PutIntegers(std::span<const int64_t> numbers, std::string& out) {
   if (numbers.empty()) {
     return;

@@ -11,7 +11,12 @@
 
 namespace deltaq {
 
-void PutVarint(uint64_t number, std::string& out);
+inline void PutVarint(uint64_t number, std::string& out) {
+  for (; number >= 0x80; number >>= 7) {
+    out.push_back(static_cast<char>(number | 0x80));
+  }
+  out.push_back(static_cast<char>(number));
+}
 
 // The block does not hold the count. An empty one takes no bytes.
 void PutIntegers(std::span<const int64_t> numbers, std::string& out);
@@ -23,6 +28,7 @@ class PackedReader {
   explicit PackedReader(std::string_view bytes) : rest_(bytes) {}
 
   bool ok() const { return ok_; }
+  std::string_view rest() const { return rest_; }
   bool at_end() const { return rest_.empty(); }
 
   // Records a fault unless the condition holds, and returns ok().

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "deltaq/cell.h"
 #include "deltaq/column.h"
+#include "deltaq/column_cells.h"
 #include "deltaq/schema.h"
 
 namespace deltaq {
@@ -96,6 +97,18 @@ class RecordBatch {
   //       {4711, "1000", absl::CivilDay(2026, 3, 1), Decimal{5000, 2}});
   void Add(RecordMode mode, std::initializer_list<Cell> cells);
 
+  // Appends many records at once, from one column for each field. That is the
+  // quickest way to fill a batch:
+  //   AddColumns(RecordMode::kNew,
+  //              {{orders}, {plants}, {Days{dates}}, {Decimals{cents, 2}}});
+  // The values fare as in Add, and none may point into this batch. If the
+  // columns differ in number or length, the batch is unchanged.
+  absl::Status AddColumns(RecordMode mode,
+                          std::span<const ColumnCells> columns);
+  absl::Status AddColumns(RecordMode mode,
+                          std::initializer_list<ColumnCells> columns) {
+    return AddColumns(mode, std::span(columns));
+  }
   // Appends records [begin, end) of a batch whose schema has the same id.
   void Append(const RecordBatch& other, size_t begin, size_t end);
 

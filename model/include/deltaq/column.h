@@ -87,6 +87,8 @@ class Column {
   }
 
   inline void Add(const Value& value);
+  inline void AddCell(const FieldType& type, const Cell& cell);
+  void AddConverted(const FieldType& type, const Cell& cell);
   // Adds the cell and returns true if it needs no conversion.
   inline bool TryAdd(const FieldType& type, const Cell& cell);
   inline void AddNumber(Int128 value);
