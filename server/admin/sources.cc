@@ -28,6 +28,7 @@ Source& PutEmptySource(Definition definition, Transaction& transaction) {
   Source& source = transaction.sources.Edit(definition.name());
   source = {std::make_shared<const Definition>(std::move(definition))};
   source.queue.set_checksum(0);
+  source.queue.set_highest_key("");
   return source;
 }
 
@@ -73,11 +74,11 @@ absl::Status DeleteContent(System& system, const Source& source,
   stored::Queue queue = source.queue;
   storage::WriteBatch writes;
   DQ_TRY(PurgeEntries(system.store(), definition, keys::kNoEnd, queue, writes));
-  writes.DeleteRange(keys::Under(keys::RowPrefix(definition.id)));
   writes.DeleteRange(keys::Under(keys::LedgerPrefix(definition.id)));
   writes.DeleteRange(keys::Under(keys::MemoPrefix(definition.id)));
   writes.Delete(keys::PartialSnapshots(definition.id));
   transaction.Write(std::move(writes));
+  transaction.DropState(definition.id);
   transaction.confirmations.Erase(definition.name());
   return absl::OkStatus();
 }

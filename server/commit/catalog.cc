@@ -217,6 +217,14 @@ absl::StatusOr<SubscriberWithSources> Catalog::CopySubscriber(
   return copy;
 }
 
+DefinitionsById Catalog::Definitions() const {
+  DefinitionsById definitions;
+  for (const auto& [name, source] : sources) {
+    definitions[source.definition->id] = source.definition;
+  }
+  return definitions;
+}
+
 absl::Status UnknownSource(const std::string& name) {
   return Error(Reason::kUnknownSource,
                fmt::format("there is no DataSource \"{:.200}\"", name));

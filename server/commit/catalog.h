@@ -86,6 +86,8 @@ struct Catalog {
   absl::StatusOr<SubscriberWithSources> CopySubscriber(
       const std::string& name, CopiedSources which = CopiedSources::kAll) const;
 
+  DefinitionsById Definitions() const;
+
   stored::System system;
   ByName<Source> sources;
   ByName<stored::Confirmations> confirmations;

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/byte_budget.h"
+#include "server/state/row_cache.h"
 #include "storage/store.h"
 
 namespace deltaq::server {
@@ -69,8 +70,9 @@ struct Environment {
   }
 
   storage::Store* store = nullptr;
-  // Shared by all engines of a server.
+  // These two are shared by all engines of a server.
   ByteBudget* budget = nullptr;
+  RowMemory* row_memory = nullptr;
   // Also shared. It guards no data: see AwaitTurn. Null lets all steps overlap.
   std::mutex* large_steps = nullptr;
   std::function<absl::Time()> now;

@@ -17,10 +17,11 @@ std::string SubscriptionTopic(const std::string& name) { return "s" + name; }
 }  // namespace
 
 GroupCommit::GroupCommit(const Environment& environment,
-                         storage::ClaimedStore& store, Catalog catalog,
-                         std::function<void()> schedule)
+                         storage::ClaimedStore& store, RowStore& rows,
+                         Catalog catalog, std::function<void()> schedule)
     : environment_(environment),
       store_(store),
+      rows_(rows),
       schedule_(std::move(schedule)),
       catalog_(std::move(catalog)) {}
 
@@ -83,6 +84,7 @@ void GroupCommit::RunGroup() {
   for (size_t i = 0; i < group.size(); ++i) {
     group[i].done(std::move(outcomes[i]));
   }
+  rows_.CacheNewEntries();
 }
 
 std::vector<Operation> GroupCommit::TakeGroup() {
@@ -121,6 +123,9 @@ std::vector<absl::Status> GroupCommit::Commit(std::span<Operation> group) {
                           group.front().alone);
   absl::Status status = transaction.Fetch(store_, std::move(prefetch.keys));
 
+  if (status.ok()) {
+    status = rows_.Fetch(prefetch.rows, *transaction.rows_);
+  }
   std::vector<absl::Status> outcomes;
   if (status.ok()) {
     for (const Operation& operation : group) {
@@ -145,6 +150,9 @@ std::vector<absl::Status> GroupCommit::Commit(std::span<Operation> group) {
 }
 
 void GroupCommit::Publish(Transaction& transaction) {
+  if (transaction.journal_entry_) {
+    rows_.Append(*std::move(transaction.journal_entry_));
+  }
   {
     const MutexLock lock(catalog_mutex_);
     transaction.MoveInto(catalog_);

@@ -39,10 +39,10 @@ struct Operation {
 // a lone push the hand-over to another thread. Thread-safe.
 class GroupCommit {
  public:
-  // `schedule` must arrange for a later call of RunGroup. The environment and
-  // the store must outlive this.
+  // `schedule` must arrange for a later call of RunGroup. The environment,
+  // the store and the rows must outlive this.
   GroupCommit(const Environment& environment, storage::ClaimedStore& store,
-              Catalog catalog, std::function<void()> schedule);
+              RowStore& rows, Catalog catalog, std::function<void()> schedule);
 
   // Queues the operation. May block for one commit.
   void Submit(Operation operation);
@@ -76,6 +76,7 @@ class GroupCommit {
 
   const Environment& environment_;
   storage::ClaimedStore& store_;
+  RowStore& rows_;
   const std::function<void()> schedule_;
   Watchers watchers_;
 

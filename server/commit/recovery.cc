@@ -4,6 +4,7 @@
 #include "server/format/parse.h"
 #include "server/log/segment.h"
 #include "server/state/first_fill.h"
+#include "server/state/journal.h"
 #include "server/state/staged_rows.h"
 
 namespace deltaq::server {
@@ -30,6 +31,12 @@ absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
   Recovered recovered;
   DQ_ASSIGN(recovered.catalog, Catalog::Load(store, environment.for_salvage));
   storage::WriteBatch batch;
+  stored::System& system = recovered.catalog.system;
+  if (environment.for_salvage) {
+    DQ_TRY(SalvageJournal(store, recovered.catalog.Definitions(), step_bytes));
+    system.clear_journal_head();
+    batch.Put(std::string(keys::kSystem), system.SerializeAsString());
+  }
   DQ_TRY(RecoverStagedRows(store, step_bytes, batch));
   DQ_TRY(DropAllUnpublished(store, batch));
   for (const auto& [name, source] : recovered.catalog.sources) {
@@ -40,8 +47,7 @@ absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
   const std::string epochs_key(keys::kEpochs);
   DQ_ASSIGN(const auto epochs, store.GetOne(epochs_key));
   DQ_ASSIGN(recovered.epochs, Parse<stored::Epochs>(epochs.value_or("")));
-  BeginEpoch(Position{recovered.catalog.system.head()}, environment.random(),
-             recovered.epochs);
+  BeginEpoch(Position{system.head()}, environment.random(), recovered.epochs);
   batch.Put(epochs_key, recovered.epochs.SerializeAsString());
   DQ_TRY(store.Commit(batch, storage::Durability::kSynced));
   return recovered;

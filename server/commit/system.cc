@@ -1,7 +1,6 @@
 #include "server/commit/system.h"
 
 #include "server/commit/holders.h"
-#include "server/commit/recovery.h"
 #include "server/log/entries.h"
 
 namespace deltaq::server {
@@ -12,21 +11,31 @@ absl::StatusOr<std::shared_ptr<System>> System::Load(Environment environment,
   auto store = std::make_unique<storage::ClaimedStore>(environment.store,
                                                        std::move(claim));
   DQ_ASSIGN(Recovered recovered, Recover(*store, environment));
-  return std::make_shared<System>(std::move(environment), std::move(store),
-                                  std::move(recovered.catalog),
-                                  std::move(recovered.epochs));
+  const DefinitionsById definitions = recovered.catalog.Definitions();
+  const uint64_t journal_head = recovered.catalog.system.journal_head();
+  auto system = std::make_shared<System>(
+      std::move(environment), std::move(store), std::move(recovered));
+  DQ_TRY(system->rows().Replay(definitions, journal_head));
+  return system;
 }
 
 System::System(Environment environment,
-               std::unique_ptr<storage::ClaimedStore> store, Catalog catalog,
-               stored::Epochs epochs)
+               std::unique_ptr<storage::ClaimedStore> store,
+               Recovered recovered)
     : environment_(std::move(environment)),
       store_(std::move(store)),
-      epochs_(std::move(epochs)),
-      group_commit_(environment_, *store_, std::move(catalog), [this] {
-        environment_.post(
-            [self = shared_from_this()] { self->group_commit_.RunGroup(); });
-      }) {}
+      epochs_(std::move(recovered.epochs)),
+      rows_(*store_, *environment_.row_memory, environment_.limits.step_bytes,
+            [this] {
+              environment_.post(
+                  [self = shared_from_this()] { self->rows_.WriteBackStep(); });
+            }),
+      group_commit_(environment_, *store_, rows_, std::move(recovered.catalog),
+                    [this] {
+                      environment_.post([self = shared_from_this()] {
+                        self->group_commit_.RunGroup();
+                      });
+                    }) {}
 
 void System::Close() {
   store_->Close();

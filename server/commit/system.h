@@ -7,6 +7,7 @@
 
 #include "base/mutex.h"
 #include "server/commit/group_commit.h"
+#include "server/commit/recovery.h"
 
 namespace deltaq::server {
 
@@ -18,12 +19,13 @@ class System : public std::enable_shared_from_this<System> {
                                                       const std::string& name);
 
   System(Environment environment, std::unique_ptr<storage::ClaimedStore> store,
-         Catalog catalog, stored::Epochs epochs);
+         Recovered recovered);
 
   const Environment& environment() const { return environment_; }
   const Limits& limits() const { return environment_.limits; }
   const stored::Epochs& epochs() const { return epochs_; }
   storage::ClaimedStore& store() { return *store_; }
+  RowStore& rows() { return rows_; }
   GroupCommit& group_commit() { return group_commit_; }
 
   // Makes all calls fail from now on. Work that can neither finish nor undo
@@ -71,6 +73,7 @@ class System : public std::enable_shared_from_this<System> {
   const Environment environment_;
   const std::unique_ptr<storage::ClaimedStore> store_;
   const stored::Epochs epochs_;
+  RowStore rows_;
   GroupCommit group_commit_;
 
   Mutex mutex_;

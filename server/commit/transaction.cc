@@ -116,10 +116,8 @@ absl::Status Transaction::Fetch(storage::ClaimedStore& store,
   if (keys.empty()) {
     return absl::OkStatus();
   }
-  // A store reads and writes sorted keys much faster. They often come in long
-  // runs, which suits a merge sort.
   keys_ = std::move(keys);
-  std::ranges::stable_sort(keys_);
+  std::ranges::sort(keys_);
   keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
   DQ_ASSIGN(auto values, store.Get(keys_));
   DQ_CHECK(values.size() == keys_.size(), "a store answers for every key");
@@ -175,26 +173,37 @@ void Transaction::Write(storage::WriteBatch writes) {
   }
 }
 
-void Transaction::PutRows(const std::string& source, Changes& changes) {
+absl::StatusOr<Changes> Transaction::EditRows(
+    const std::string& source,
+    absl::FunctionRef<absl::StatusOr<Changes>(WorkingRows&)> edit) {
+  const size_t savepoint = rows_->changes();
+  undo_.push_back([this, savepoint] { rows_->RollBackTo(savepoint); });
+  DQ_ASSIGN(Changes changes, edit(*rows_));
   Source& edited = sources.Edit(source);
   changes.figures.AddTo(edited.queue);
   edited.queue.set_corrected(edited.queue.corrected() + changes.corrected);
-  storage::WriteBatch saved_rows;
-  std::vector<std::pair<Slot*, Slot>> replaced;
-  replaced.reserve(changes.rows.size());
-  for (auto& [key, row] : changes.rows) {
-    Slot& slot = slots_[SlotOf(key)];
-    if (slot.value && !edited.copies.empty()) {
-      SaveForCopies(edited.copies, key, *slot.value, row, saved_rows);
+  if (!edited.copies.empty()) {
+    storage::WriteBatch saved_rows;
+    for (const auto& [key, old_row] : rows_->ReplacedSince(savepoint)) {
+      SaveForCopies(edited.copies, key, old_row, rows_->Get(key), saved_rows);
     }
-    replaced.emplace_back(&slot, std::exchange(slot, {std::move(row), true}));
+    Write(std::move(saved_rows));
   }
-  undo_.push_back([replaced = std::move(replaced)] {
-    for (const auto& [slot, before] : replaced) {
-      *slot = before;
-    }
-  });
-  Write(std::move(saved_rows));
+  return changes;
+}
+
+void Transaction::LogImages(const Definition& definition, std::string package) {
+  stored::JournalEntry::Images& images = images_.emplace_back();
+  images.set_source_id(Number(definition.id));
+  images.set_schema_version(definition.version());
+  images.set_position(Number(NextPosition()));
+  images.set_package(std::move(package));
+  undo_.push_back([this] { images_.pop_back(); });
+}
+
+void Transaction::DropState(SourceId source) {
+  dropped_states_.push_back(source);
+  undo_.push_back([this] { dropped_states_.pop_back(); });
 }
 
 void Transaction::Enqueue(const std::string& source, QueuedLuw luw) {
@@ -226,8 +235,20 @@ storage::WriteBatch Transaction::Seal() {
       batch_.Delete(std::move(keys_[i]));
     }
   }
+  SealJournalEntry();
   SealCatalog();
   return std::move(batch_);
+}
+
+void Transaction::SealJournalEntry() {
+  if (rows_->changes() == 0 && dropped_states_.empty()) {
+    return;
+  }
+  const uint64_t number = system().journal_head() + 1;
+  EditSystem().set_journal_head(number);
+  journal_entry_ = {rows_->Changed(), rows_, std::move(dropped_states_)};
+  batch_.Put(keys::JournalEntry(number),
+             journal_entry_->Serialize(std::move(images_)));
 }
 
 void Transaction::SealCatalog() {

@@ -10,6 +10,7 @@
 #include "server/commit/environment.h"
 #include "server/log/appender.h"
 #include "server/state/row_editor.h"
+#include "server/state/row_store.h"
 
 namespace deltaq::server {
 
@@ -21,6 +22,8 @@ struct Prefetch {
   // The same as the transaction's.
   absl::Time now;
   std::vector<std::string> keys;
+  // The rows of states are named here, and not among `keys`.
+  std::vector<WantedRows> rows;
 };
 
 // Each entry takes back one change of a transaction.
@@ -150,10 +153,18 @@ class Transaction {
   // REQUIRES: none of their keys was prefetched.
   void Write(storage::WriteBatch writes);
 
-  // Takes the rows and the figures out of `changes`, and leaves the images.
-  // REQUIRES: each row's key was prefetched.
-  void PutRows(const std::string& source, Changes& changes);
-
+  // The prefetched rows, as the group has changed them so far.
+  const WorkingRows& rows() const { return *rows_; }
+  // Calls `edit`, which changes prefetched rows of the DataSource, and counts
+  // what it has done.
+  absl::StatusOr<Changes> EditRows(
+      const std::string& source,
+      absl::FunctionRef<absl::StatusOr<Changes>(WorkingRows&)> edit);
+  // Lets the journal store the next LUW's completed records, in place of the
+  // rows that they have changed.
+  void LogImages(const Definition& definition, std::string package);
+  // Deletes all rows of a DataSource whose id is never used again.
+  void DropState(SourceId source);
   // Adds a LUW to the DataSource's queue, and counts it.
   void Enqueue(const std::string& source, QueuedLuw luw);
 
@@ -176,6 +187,7 @@ class Transaction {
   void RollBackTo(size_t savepoint);
   // Returns all that the commit must write. No operation may follow.
   storage::WriteBatch Seal();
+  void SealJournalEntry();
   void SealCatalog();
   // REQUIRES: the sealed batch is committed.
   void MoveInto(Catalog& catalog);
@@ -187,6 +199,12 @@ class Transaction {
   std::optional<stored::System> system_;
   storage::WriteBatch batch_;
   ByName<Appender> appenders_;
+  // The journal's entry outlives the transaction, and points into these.
+  const std::shared_ptr<WorkingRows> rows_ = std::make_shared<WorkingRows>();
+  std::vector<SourceId> dropped_states_;
+  std::vector<stored::JournalEntry::Images> images_;
+  // Seal makes it from those three, if they have anything.
+  std::optional<JournalEntry> journal_entry_;
 
   // The prefetched keys, sorted and distinct, with one slot for each.
   std::vector<std::string> keys_;

@@ -21,6 +21,7 @@ absl::Status UpgradeState(storage::ClaimedStore& store, size_t step_bytes,
                     }));
   DQ_TRY(found.CheckAgainst(source.queue, source.definition->name()));
   source.queue.set_checksum(found.checksum);
+  source.queue.set_highest_key(found.highest_key);
   source.queue.set_oldest_base(Number(latest));
   out.Put(keys::Named(keys::kQueues, source.definition->name()),
           source.queue.SerializeAsString());

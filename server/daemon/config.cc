@@ -240,18 +240,24 @@ absl::StatusOr<Config> ReadConfig(const std::filesystem::path& file) {
           TextsKey("http_hosts", config.http_hosts),
           BindKey("allow_insecure", config.allow_insecure, &TomlTable::Switch),
           CountKey("threads", config.threads, 256),
+          BytesKey("memory_bytes", config.memory_bytes),
           TableKey("log", {ChoiceKey("format", kLogFormats, config.log_format),
                            ChoiceKey("level", kLogLevels, config.log_level)}),
           TableKey("limits", LimitSettings(config)),
           TableKey("rocksdb",
                    {BytesKey("reserve_bytes", config.rocksdb.reserve_bytes, 0),
-                    BytesKey("memory_bytes", config.rocksdb.memory_bytes),
+                    BytesKey("memory_bytes", config.rocksdb_memory_bytes),
                     BytesKey("max_bytes", config.rocksdb.max_bytes)}),
           BindKey("tls", config.tls, ReadTls),
           BindKey("tokens", config.tokens, ReadTokens),
       }));
   if (top.Has("data") && top.Has("store")) {
     return top.Problem("store", "give either data or store, not both");
+  }
+  if (config.memory_bytes &&
+      config.rocksdb_memory_bytes >= config.memory_bytes) {
+    return top.MustBe("memory_bytes",
+                      "more than rocksdb.memory_bytes, which is a part of it");
   }
   // A max_message_bytes that the file sets holds for every message.
   Limits& limits = config.limits;

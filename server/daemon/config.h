@@ -39,6 +39,9 @@ struct Config {
   Limits limits;
   CallLimits call_limits;
   size_t max_systems = SystemsOptions().max_systems;
+  // memory.h says what becomes of these two.
+  std::optional<uint64_t> memory_bytes;
+  std::optional<uint64_t> rocksdb_memory_bytes;
   size_t max_working_bytes = size_t{256} << 20;
   absl::Duration extractor_time_limit = absl::Minutes(10);
 };

@@ -8,6 +8,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "server/daemon/memory.h"
 #include "server/grpc/grpc_server.h"
 #include "server/http/routes.h"
 #include "server/service/attached_extractors.h"
@@ -27,6 +28,7 @@ struct OpenedStore {
 
 storage::RocksDbOptions RocksDbOptionsOf(const Config& config) {
   storage::RocksDbOptions options = config.rocksdb;
+  options.memory_bytes = MemoryOf(config).rocksdb;
   options.warn = [](std::string_view line) { spdlog::warn("{}", line); };
   return options;
 }
@@ -51,11 +53,13 @@ absl::StatusOr<OpenedStore> OpenStore(const Config& config) {
 }
 
 Environment EnvironmentOf(const Config& config, storage::Store& store,
-                          ByteBudget& budget, Threads& threads) {
+                          ByteBudget& budget, RowMemory& row_memory,
+                          Threads& threads) {
   // Memory is the process's, so all its engines take turns.
   static std::mutex large_steps;
   return {.store = &store,
           .budget = &budget,
+          .row_memory = &row_memory,
           .large_steps = &large_steps,
           .now = absl::Now,
           .random =
@@ -79,9 +83,11 @@ class Daemon {
         addresses_(addresses),
         store_(std::move(store)),
         budget_(config.max_working_bytes),
+        row_memory_(MemoryOf(config).rows),
         threads_(config.threads),
         systems_(
-            EnvironmentOf(config, *store_.store, budget_, threads_),
+            EnvironmentOf(config, *store_.store, budget_, row_memory_,
+                          threads_),
             {.leases = store_.leases.get(), .max_systems = config.max_systems}),
         extractors_(threads_, config.extractor_time_limit),
         service_({.systems = &systems_,
@@ -156,6 +162,7 @@ class Daemon {
   const ListenAddresses& addresses_;
   const OpenedStore store_;
   ByteBudget budget_;
+  RowMemory row_memory_;
   Threads threads_;
   Systems systems_;
   AttachedExtractors extractors_;
@@ -166,10 +173,12 @@ class Daemon {
 
 absl::Status CutOffSubscriptions(const Config& config, storage::Store& store) {
   ByteBudget budget(config.max_working_bytes);
+  RowMemory row_memory(MemoryOf(config).rows);
   Threads threads(1);
   DQ_ASSIGN(const auto systems, store.ListSystems());
   for (const std::string& system : systems) {
-    Environment environment = EnvironmentOf(config, store, budget, threads);
+    Environment environment =
+        EnvironmentOf(config, store, budget, row_memory, threads);
     environment.for_salvage = true;
     DQ_ASSIGN(const auto engine, Engine::Load(std::move(environment), system));
     DQ_ASSIGN(const v1::PurgeResponse salvaged, engine->Salvage());

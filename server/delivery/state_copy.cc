@@ -19,9 +19,27 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
         staging_(std::move(staging)),
         reply_(std::move(reply)) {}
 
+  // The copy reads the store, which must first catch up with its position.
+  void Start() {
+    std::vector<SourceId> copied;
+    for (const stored::Request::Part& part : request_.parts()) {
+      if (part.has_copy()) {
+        copied.push_back(SourceId{part.source_id()});
+      }
+    }
+    system_->rows().AfterWriteBack(
+        copied, [self = shared_from_this()](absl::Status status) {
+          self->failure_ = std::move(status);
+          self->Post();
+        });
+  }
+
+ private:
   void Post() {
     system_->environment().post([self = shared_from_this()] {
-      self->failure_ = self->Step();
+      if (self->failure_.ok()) {
+        self->failure_ = self->Step();
+      }
       if (self->failure_.ok() && self->current_ < self->request_.parts_size()) {
         self->Post();
       } else {
@@ -30,7 +48,6 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
     });
   }
 
- private:
   const std::string& name() const { return subscriber_.name(); }
 
   absl::Status Step() {
@@ -159,7 +176,7 @@ void CopyState(std::shared_ptr<System> system, SubscriberWithSources subscriber,
   std::make_shared<StateCopyJob>(std::move(system), std::move(subscriber),
                                  std::move(request), std::move(staging),
                                  std::move(reply))
-      ->Post();
+      ->Start();
 }
 
 absl::Status CancelPreparingRequests(System& system) {

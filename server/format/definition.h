@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -47,6 +48,7 @@ struct Definition {
 };
 
 using DefinitionPtr = std::shared_ptr<const Definition>;
+using DefinitionsById = std::map<SourceId, DefinitionPtr>;
 using StoredRanges = google::protobuf::RepeatedPtrField<stored::Range>;
 
 stored::Definition ToStored(const Definition& definition);

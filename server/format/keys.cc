@@ -3,12 +3,14 @@
 #include <xxhash.h>
 
 #include <array>
+#include <boost/endian/conversion.hpp>
 
 namespace deltaq::server::keys {
 namespace {
 
 constexpr std::array<std::string_view, 3> kSeriesPrefixes = {"le", "cg", "cv"};
 constexpr std::string_view kChunks = "lc";
+constexpr std::string_view kJournal = "lj";
 constexpr std::string_view kHistories = "ch";
 constexpr std::string_view kPartialSnapshots = "cb";
 constexpr std::string_view kRows = "rs";
@@ -84,6 +86,22 @@ storage::KeyRange Histories(SubscriptionId subscription) {
 
 std::string RowPrefix(SourceId source) {
   return Numbered(kRows, Number(source));
+}
+
+bool IsRow(std::string_view key) {
+  return key.starts_with(kRows) &&
+         key.size() >= kRows.size() + sizeof(SourceId);
+}
+
+SourceId SourceOfRow(std::string_view key) {
+  return SourceId{boost::endian::load_big_u32(
+      reinterpret_cast<const unsigned char*>(key.data() + kRows.size()))};
+}
+
+std::string JournalEntry(uint64_t number) { return Numbered(kJournal, number); }
+
+storage::KeyRange JournalAfter(uint64_t number) {
+  return {JournalEntry(number + 1), Under(kJournal).end};
 }
 
 std::string SnapshotRow(StagingId content, std::string_view row_key,

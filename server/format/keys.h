@@ -23,6 +23,7 @@ namespace keys {
 // A key's first two bytes: its storage::Area, and what it holds.
 inline constexpr std::string_view kSystem = "cS";
 inline constexpr std::string_view kEpochs = "cE";
+inline constexpr std::string_view kJournalStart = "cJ";
 inline constexpr std::string_view kDefinitions = "cd";    // + source name
 inline constexpr std::string_view kQueues = "cq";         // + source name
 inline constexpr std::string_view kConfirmations = "cc";  // + source name
@@ -71,6 +72,12 @@ storage::KeyRange Histories(SubscriptionId subscription);
 
 // A row's key is this, and then the record's key.
 std::string RowPrefix(SourceId source);
+bool IsRow(std::string_view key);
+// REQUIRES: IsRow(key).
+SourceId SourceOfRow(std::string_view key);
+// The entries of the journal are numbered from 1.
+std::string JournalEntry(uint64_t number);
+storage::KeyRange JournalAfter(uint64_t number);
 
 // A row of a snapshot or setup, while it is staged. `record` counts from 1.
 std::string SnapshotRow(StagingId content, std::string_view row_key,

@@ -1,11 +1,12 @@
 #include "server/format/row.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
+#include <cstring>
 #include <optional>
 
 #include "base/try.h"
+#include "model/types/type_ranges.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
@@ -45,6 +46,23 @@ std::optional<Varint> TakeVarint(std::string_view& in) {
 
 // A value begins with a varint: 0 for null, or else one more than its length,
 // its bits or its zigzag number.
+[[gnu::always_inline]] inline char* WriteValue(const Value& value, char* out) {
+  if (const auto* bytes = std::get_if<std::string_view>(&value)) {
+    return std::ranges::copy(*bytes, WriteVarint(bytes->size() + 1, out)).out;
+  }
+  if (const auto* number = std::get_if<Int128>(&value)) {
+    const Varint zigzag =
+        static_cast<Varint>(*number) << 1 ^ static_cast<Varint>(*number >> 127);
+    return zigzag < UINT64_MAX
+               ? WriteVarint(static_cast<uint64_t>(zigzag) + 1, out)
+               : WriteVarint(zigzag + 1, out);
+  }
+  if (const auto* real = std::get_if<double>(&value)) {
+    return WriteVarint(Varint{std::bit_cast<uint64_t>(*real)} + 1, out);
+  }
+  return WriteVarint(0U, out);
+}
+
 std::optional<Value> TakeValue(FieldType::Kind kind, std::string_view& in) {
   const std::optional<Varint> head = TakeVarint(in);
   if (!head) {
@@ -88,13 +106,20 @@ absl::StatusOr<StoredRow> StoredRow::Parse(std::string_view bytes) {
 }
 
 std::string StoredRow::Serialize() const {
-  std::array<char, 3 * kMaxVarintBytes> head;
-  char* end = WriteVarint(Number(as_of), head.data());
-  end = WriteVarint(schema_version, WriteVarint(Number(changed), end));
-  std::string bytes;
-  bytes.reserve(end - head.data() + values.size());
-  bytes.append(head.data(), end - head.data()).append(values);
+  std::string bytes(MaxSerializedBytes(), '\0');
+  bytes.resize(SerializeTo(bytes.data()) - bytes.data());
   return bytes;
+}
+
+char* StoredRow::SerializeTo(char* out) const {
+  out = WriteVarint(Number(as_of), out);
+  out = WriteVarint(Number(changed), out);
+  return std::ranges::copy(values, WriteVarint(schema_version, out)).out;
+}
+
+size_t StoredRow::MaxSerializedBytes() const {
+  constexpr size_t kMaxBytesOfHead = 10 + 10 + 5;
+  return kMaxBytesOfHead + values.size();
 }
 
 void EncodeValues(std::span<const Value> values, std::string& out) {
@@ -106,20 +131,40 @@ void EncodeValues(std::span<const Value> values, std::string& out) {
   out.resize(room);
   char* end = out.data();
   for (const Value& value : values) {
-    if (const auto* bytes = std::get_if<std::string_view>(&value)) {
-      end = std::copy(bytes->begin(), bytes->end(),
-                      WriteVarint(bytes->size() + 1, end));
-    } else if (const auto* number = std::get_if<Int128>(&value)) {
-      const Varint zigzag = static_cast<Varint>(*number) << 1 ^
-                            static_cast<Varint>(*number >> 127);
-      end = WriteVarint(zigzag + 1, end);
-    } else if (const auto* real = std::get_if<double>(&value)) {
-      end = WriteVarint(Varint{std::bit_cast<uint64_t>(*real)} + 1, end);
-    } else {
-      *end++ = '\0';
-    }
+    end = WriteValue(value, end);
   }
   out.resize(end - out.data());
+}
+
+EncodedRecords::EncodedRecords(const RecordBatch& records) {
+  // Columns allow a read of this many bytes, and a copy of a fixed size is much
+  // the faster.
+  constexpr size_t kShort = internal::Chars::kSlackBytes;
+  // A value's varint is at most this much longer than its place in a column.
+  constexpr size_t kMaxGrowth = 3;
+  std::vector<std::pair<const Column*, bool>> columns;
+  for (const Field& field : records.schema().fields()) {
+    columns.emplace_back(&records.column(columns.size()), IsString(field.type));
+  }
+  bytes_ = std::make_unique_for_overwrite<char[]>(
+      records.bytes() + records.size() * columns.size() * kMaxGrowth + kShort);
+  bounds_.resize(records.size() + 1);
+  char* end = bytes_.get();
+  for (size_t record = 0; record < records.size(); ++record) {
+    for (const auto& [column, is_string] : columns) {
+      if (!is_string || column->is_null(record)) {
+        end = WriteValue(column->at(record), end);
+      } else if (const std::string_view text = column->text(record);
+                 text.size() > kShort) {
+        end = WriteValue(text, end);
+      } else {
+        end = WriteVarint(text.size() + 1, end);
+        std::memcpy(end, text.data(), kShort);
+        end += text.size();
+      }
+    }
+    bounds_[record + 1] = end - bytes_.get();
+  }
 }
 
 RowDecoder::RowDecoder(DefinitionPtr definition)

@@ -4,12 +4,14 @@
 // each field's value. A tombstone has version 0 and no values.
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "deltaq/batch.h"
 #include "server/format/definition.h"
 
 namespace deltaq::server {
@@ -21,6 +23,9 @@ struct StoredRow {
   // The result points into `bytes`.
   static absl::StatusOr<StoredRow> Parse(std::string_view bytes);
   std::string Serialize() const;
+  // Returns where the row ends. `out` has room for MaxSerializedBytes.
+  char* SerializeTo(char* out) const;
+  size_t MaxSerializedBytes() const;
 
   bool live() const { return schema_version != 0; }
 
@@ -36,6 +41,21 @@ struct StoredRow {
 
 // Replaces the content of `out` with the values of a row.
 void EncodeValues(std::span<const Value> values, std::string& out);
+
+// The same for all records of a batch, without reading their values first.
+class EncodedRecords {
+ public:
+  EncodedRecords() = default;
+  explicit EncodedRecords(const RecordBatch& records);
+
+  std::string_view operator[](size_t record) const {
+    return {bytes_.get() + bounds_[record], bytes_.get() + bounds_[record + 1]};
+  }
+
+ private:
+  std::unique_ptr<char[]> bytes_;
+  std::vector<size_t> bounds_;
+};
 
 // Reads rows of any version as rows of a definition's latest one.
 class RowDecoder {

@@ -41,13 +41,21 @@ absl::Status CheckKeyValues(const RecordBatch& records,
 }
 
 struct KeyLookup {
+  void AddKeys(Prefetch& prefetch) const {
+    if (const auto source = prefetch.catalog.FindSource(*definition);
+        source.ok()) {
+      prefetch.rows.push_back({&(*source)->queue, row_keys});
+    }
+  }
+
   absl::Status Apply(const Transaction& transaction) {
     DQ_ASSIGN(const Source* source, transaction.FindSource(*definition));
     DQ_TRY(CheckCanFindKeys(*source));
     for (const std::string& key : row_keys) {
       StoredRow row;
-      if (const std::string* bytes = transaction.Get(key)) {
-        DQ_ASSIGN(row, StoredRow::Parse(*bytes));
+      if (const std::string_view bytes = transaction.rows().Get(key);
+          !bytes.empty()) {
+        DQ_ASSIGN(row, StoredRow::Parse(bytes));
       }
       response.add_found(row.live());
     }
@@ -90,11 +98,7 @@ void FindKeys(System& system, v1::FindKeysRequest request,
     return;
   }
   system.group_commit().Submit(
-      {.prefetch =
-           [lookup](Prefetch& prefetch) {
-             prefetch.keys.insert(prefetch.keys.end(), lookup->row_keys.begin(),
-                                  lookup->row_keys.end());
-           },
+      {.prefetch = [lookup](Prefetch& prefetch) { lookup->AddKeys(prefetch); },
        .apply =
            [lookup](Transaction& transaction) {
              return lookup->Apply(transaction);

@@ -61,6 +61,20 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     return absl::OkStatus();
   }
 
+  // From here on, the job finds the DataSources' rows in the store, and no
+  // entry of the journal can overwrite those that it applies.
+  void AwaitWriteBack() {
+    std::vector<SourceId> ids;
+    for (const LargePart& part : luw_.parts) {
+      ids.push_back(part.definition->id);
+    }
+    system_->rows().AfterWriteBack(
+        ids, [self = shared_from_this()](absl::Status status) {
+          self->luw_.header.refusal = std::move(status);
+          self->Post(&LargeLuwJob::Step);
+        });
+  }
+
   void Step() {
     while (current_ < work_.size() && !work_[current_].pass) {
       ++current_;
@@ -77,7 +91,9 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     Work& work = work_[current_];
     LargePart& part = luw_.parts[current_];
     const auto turn = AwaitTurn();
-    DQ_ASSIGN(std::optional<Changes> changes, work.pass->Next(staged_rows_));
+    WorkingRows rows;
+    DQ_ASSIGN(std::optional<Changes> changes,
+              work.pass->Next(staged_rows_, rows));
     if (!changes) {
       ++current_;
       return absl::OkStatus();
@@ -88,10 +104,10 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     work.figures += changes->figures;
     work.corrected += changes->corrected;
     work.overridden_rows += changes->overridden_rows;
-    has_rows_ = has_rows_ || !changes->rows.empty();
+    has_rows_ = has_rows_ || rows.changes() != 0;
     storage::WriteBatch batch;
     part.records->Add(changes->images, part.definition->version(), batch);
-    StageRows(staged_rows_, *changes, batch);
+    StageRows(staged_rows_, rows, batch);
     return luw_.staging.Write(batch);
   }
 
@@ -114,7 +130,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     std::ranges::sort(queued_sources);
     v1::PushResponse counts;
     storage::WriteBatch writes;
-    std::map<std::string, std::vector<RunningCopy>> copies;
+    std::map<SourceId, std::vector<RunningCopy>> copies;
     for (size_t i = 0; i < work_.size(); ++i) {
       const Work& work = work_[i];
       const SegmentWriter& records = *luw_.parts[i].records;
@@ -134,7 +150,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
         work.pass->Publish(position, source.queue, writes);
       }
       if (!source.copies.empty()) {
-        copies[keys::RowPrefix(source.definition->id)] = source.copies;
+        copies[source.definition->id] = source.copies;
       }
       counts.set_queued_records(counts.queued_records() + records.records());
       counts.set_corrected_mismatches(counts.corrected_mismatches() +
@@ -159,7 +175,10 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
   void ApplyRows() {
     const absl::StatusOr<bool> more = [this] {
       const auto turn = AwaitTurn();
-      return applier_->Step();
+      WorkingRows applied;
+      absl::StatusOr<bool> stepped = applier_->Step(applied);
+      system_->rows().Refresh(applied.Changed());
+      return stepped;
     }();
     if (more.value_or(false)) {
       Post(&LargeLuwJob::ApplyRows);
@@ -215,7 +234,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
       published_ = false;
     }
     if (!answer_) {
-      Post(&LargeLuwJob::Step);
+      AwaitWriteBack();
     } else if (!published_) {
       Post(&LargeLuwJob::Abandon);
     } else if (applier_) {

@@ -22,11 +22,10 @@ class Pass {
  public:
   virtual ~Pass() = default;
 
-  // Returns the next changes, or nullopt at the end. The rows of the earlier
-  // steps lie under `staged_rows`.
-  virtual absl::StatusOr<std::optional<Changes>> Next(
-      StagingId staged_rows) = 0;
-
+  // Returns the next changes, or nullopt at the end, and puts the changed rows
+  // into `rows`. Those of the earlier steps lie under `staged_rows`.
+  virtual absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows,
+                                                      WorkingRows& rows) = 0;
   // Makes any further changes in the commit that publishes the LUW.
   virtual void Publish(Position /*position*/, stored::Queue& /*queue*/,
                        storage::WriteBatch& /*out*/) {}

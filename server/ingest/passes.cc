@@ -33,12 +33,15 @@ class CompleteChunks final : public Pass {
  public:
   CompleteChunks(System& system, const Source& source, stored::Segment records)
       : store_(system.store()),
+        state_(system.rows()),
+        queue_(source.queue),
         limits_(system.limits()),
         definition_(source.definition),
         filled_(source.has_state()),
         records_(std::move(records)) {}
 
-  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows) override {
+  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows,
+                                              WorkingRows& rows) override {
     if (!chunk_) {
       if (next_chunk_ == records_.chunks()) {
         deleted_row_.reset();
@@ -49,19 +52,20 @@ class CompleteChunks final : public Pass {
       next_record_ = 0;
     }
     RecordBatch batch = TakeRecords();
-    DQ_ASSIGN(const auto row_keys,
-              RowKeys(*definition_, batch, earlier_records_));
-    DQ_ASSIGN(const auto fetched,
-              FetchedRows::Read(store_, staged_rows, row_keys));
-    PushedRecords pushed{std::move(batch), row_keys, earlier_records_,
+    DQ_ASSIGN(const PreparedRecords prepared,
+              PrepareRecords(*definition_, batch, earlier_records_));
+    const std::vector<std::string>& row_keys = prepared.row_keys;
+    DQ_TRY(state_.Fetch({{{&queue_, row_keys}}}, rows));
+    DQ_TRY(FetchStagedRows(store_, staged_rows, row_keys, rows));
+    PushedRecords pushed{std::move(batch), prepared, earlier_records_,
                          limits_.max_record_bytes};
-    RowEditor editor(definition_, kStagedPosition, fetched.staged());
+    RowEditor editor(definition_, kStagedPosition, rows);
     DQ_ASSIGN(Changes changes,
               filled_
                   ? Complete(std::move(pushed), std::move(editor), deleted_row_)
                   : Track(std::move(pushed), std::move(editor)));
     earlier_records_ += row_keys.size();
-    SizeNextStep(row_keys.size(), changes);
+    SizeNextStep(row_keys.size(), changes, rows);
     return changes;
   }
 
@@ -93,12 +97,13 @@ class CompleteChunks final : public Pass {
     return records;
   }
 
-  void SizeNextStep(size_t records, const Changes& changes) {
+  void SizeNextStep(size_t records, const Changes& changes,
+                    const WorkingRows& rows) {
     // An ordinary chunk stays below this with its images and its rows.
     const size_t wanted_bytes = 8 * limits_.step_bytes;
-    size_t bytes = changes.images.bytes();
-    for (const auto& [key, row] : changes.rows) {
-      bytes += row.size();
+    size_t bytes = 1 + changes.images.bytes();
+    for (const KeyedRow& changed : rows.Changed()) {
+      bytes += changed.row.size();
     }
     step_records_ =
         std::clamp<size_t>(records * wanted_bytes / bytes, 1,
@@ -106,6 +111,8 @@ class CompleteChunks final : public Pass {
   }
 
   storage::ClaimedStore& store_;
+  RowStore& state_;
+  stored::Queue queue_;
   const Limits& limits_;
   DefinitionPtr definition_;
   bool filled_;
@@ -132,8 +139,8 @@ class MergeContent final : public Pass {
         rules_(std::move(rules)),
         selections_(std::move(selections)) {}
 
-  absl::StatusOr<std::optional<Changes>> Next(
-      StagingId /*staged_rows*/) override {
+  absl::StatusOr<std::optional<Changes>> Next(StagingId /*staged_rows*/,
+                                              WorkingRows& rows) override {
     if (!std::exchange(begun_, true)) {
       DQ_TRY(Begin());
     }
@@ -149,7 +156,7 @@ class MergeContent final : public Pass {
                      earlier_, content_.by_key, rules_,
                      system_.limits().step_bytes);
     }
-    DQ_ASSIGN(std::optional<Changes> changes, merge_->Next());
+    DQ_ASSIGN(std::optional<Changes> changes, merge_->Next(rows));
     if (!changes) {
       merge_.reset();
     }
@@ -248,15 +255,17 @@ class TruncateAndComplete final : public Pass {
                    {.base = kStagedPosition, .allow_mass_delete = true}, {}),
         changes_(system, source, std::move(records)) {}
 
-  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows) override {
+  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows,
+                                              WorkingRows& rows) override {
     if (!emptied_) {
-      DQ_ASSIGN(std::optional<Changes> deleted, deletions_.Next(staged_rows));
+      DQ_ASSIGN(std::optional<Changes> deleted,
+                deletions_.Next(staged_rows, rows));
       if (deleted) {
         return deleted;
       }
       emptied_ = true;
     }
-    return changes_.Next(staged_rows);
+    return changes_.Next(staged_rows, rows);
   }
 
   void Publish(Position position, stored::Queue& queue,

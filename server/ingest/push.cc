@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/wire_error.h"
+#include "model/codec/package.h"
 #include "server/ingest/calls.h"
 #include "server/ingest/intake.h"
 #include "server/ingest/luw.h"
@@ -15,24 +16,27 @@ namespace {
 
 // One DataSource's records in a small LUW.
 struct SmallPart {
-  absl::Status FindRowKeys() {
+  absl::Status Prepare() {
     if (definition->source.keep_state) {
-      DQ_ASSIGN(row_keys, RowKeys(*definition, checked.records, 0));
+      DQ_ASSIGN(prepared, PrepareRecords(*definition, checked.records, 0));
     }
     return absl::OkStatus();
   }
 
-  // The DataSource may have been altered while the LUW waited for its commit.
-  absl::Status UseLatestDefinition(const Catalog& catalog) {
-    DQ_ASSIGN(const Source* source, catalog.FindSource(*definition));
-    if (source->definition == definition) {
-      return absl::OkStatus();
+  absl::Status AddKeys(Prefetch& prefetch) {
+    DQ_ASSIGN(const Source* source, prefetch.catalog.FindSource(*definition));
+    // The DataSource may have been altered while the LUW waited for its commit.
+    if (source->definition != definition) {
+      const uint32_t version = definition->version();
+      definition = source->definition;
+      checked = {definition->Convert(std::move(checked.records), version,
+                                     definition->version())};
+      DQ_TRY(Prepare());
     }
-    const uint32_t version = definition->version();
-    definition = source->definition;
-    checked = {definition->Convert(std::move(checked.records), version,
-                                   definition->version())};
-    return FindRowKeys();
+    if (!prepared.row_keys.empty()) {
+      prefetch.rows.push_back({&source->queue, prepared.row_keys});
+    }
+    return absl::OkStatus();
   }
 
   // Replaces the records with their completed images, and changes the rows.
@@ -45,25 +49,32 @@ struct SmallPart {
         transaction.sources.Find(definition->name())->has_state();
     PushedRecords pushed{
         .records = std::move(checked.records),
-        .row_keys = row_keys,
+        .prepared = prepared,
         .max_record_bytes = transaction.limits().max_record_bytes};
-    RowEditor editor(definition, transaction.NextPosition(),
-                     [&transaction](const std::string& key) {
-                       return transaction.Get(key);
-                     });
-    DeletedRow deleted_row;
+    const auto complete = [&](WorkingRows& rows) {
+      RowEditor editor(definition, transaction.NextPosition(), rows);
+      DeletedRow deleted_row;
+      return filled
+                 ? Complete(std::move(pushed), std::move(editor), deleted_row)
+                 : Track(std::move(pushed), std::move(editor));
+    };
     DQ_ASSIGN(Changes changes,
-              filled
-                  ? Complete(std::move(pushed), std::move(editor), deleted_row)
-                  : Track(std::move(pushed), std::move(editor)));
-    transaction.PutRows(definition->name(), changes);
+              transaction.EditRows(definition->name(), complete));
+    const std::string pushed_package = std::move(checked.package);
     checked = {std::move(changes.images)};
+    if (filled && NeedsOwnEntry(checked.records.bytes(),
+                                transaction.limits().step_bytes)) {
+      checked.package = changes.only_inserts && !pushed_package.empty()
+                            ? ReplaceModes(pushed_package, checked.records)
+                            : EncodePackage(checked.records);
+      transaction.LogImages(*definition, checked.package);
+    }
     return changes.corrected;
   }
 
   DefinitionPtr definition;
   Intake::Checked checked;
-  std::vector<std::string> row_keys;
+  PreparedRecords prepared;
 };
 
 using SmallLuw = std::vector<SmallPart>;
@@ -95,7 +106,7 @@ absl::Status TakeIn(v1::Luw luw, const ByName<DefinitionPtr>& definitions,
     if (!checked.records.empty()) {
       header.name.AddPart(*intake.definition(), intake.hash());
       parts.push_back({intake.definition(), std::move(checked)});
-      DQ_TRY(parts.back().FindRowKeys());
+      DQ_TRY(parts.back().Prepare());
     }
   }
   return absl::OkStatus();
@@ -135,9 +146,7 @@ struct PushMessage {
     PrefetchReceipts(sequence, headers, prefetch);
     for (size_t i = 0; i < luws.size(); ++i) {
       for (SmallPart& part : luws[i]) {
-        headers[i].refusal.Update(part.UseLatestDefinition(prefetch.catalog));
-        prefetch.keys.insert(prefetch.keys.end(), part.row_keys.begin(),
-                             part.row_keys.end());
+        headers[i].refusal.Update(part.AddKeys(prefetch));
       }
     }
   }
@@ -152,6 +161,8 @@ struct PushMessage {
 
   v1::Sequence sequence;
   std::vector<std::string> sources;
+  // One of them keeps state.
+  bool has_rows = false;
   // These two have one element for each LUW.
   std::vector<LuwHeader> headers;
   std::vector<SmallLuw> luws;
@@ -179,6 +190,7 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
           found != catalog.sources.end()) {
         definition = found->second.definition;
         message->sources.push_back(name);
+        message->has_rows |= definition->source.keep_state;
       }
     }
     return absl::OkStatus();
@@ -220,14 +232,8 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
   return message;
 }
 
-void SubmitMessage(System& system, v1::PushBatchRequest request,
+void CommitMessage(System& system, const std::shared_ptr<PushMessage>& message,
                    Reply<std::vector<PushOutcome>> reply) {
-  const auto admitted = Admit(system, std::move(request));
-  if (!admitted.ok()) {
-    reply(admitted.status());
-    return;
-  }
-  const std::shared_ptr<PushMessage>& message = *admitted;
   system.group_commit().Submit(
       {.prefetch = [message](Prefetch& keys) { message->AddKeys(keys); },
        .apply =
@@ -244,6 +250,29 @@ void SubmitMessage(System& system, v1::PushBatchRequest request,
              }
            },
        .sources = message->sources});
+}
+
+void SubmitMessage(System& system, v1::PushBatchRequest request,
+                   Reply<std::vector<PushOutcome>> reply) {
+  auto admitted = Admit(system, std::move(request));
+  if (!admitted.ok()) {
+    reply(admitted.status());
+    return;
+  }
+  if (!(*admitted)->has_rows || !system.rows().IsJournalFull()) {
+    CommitMessage(system, *admitted, std::move(reply));
+    return;
+  }
+  system.rows().AfterNextWriteBack(
+      [self = system.shared_from_this(), message = *std::move(admitted),
+       reply = std::move(reply)](const absl::Status& status) {
+        if (!status.ok()) {
+          reply(status);
+          return;
+        }
+        self->environment().post(
+            [self, message, reply] { CommitMessage(*self, message, reply); });
+      });
 }
 
 }  // namespace

@@ -45,41 +45,22 @@ absl::StatusOr<Reversible> Reversible::Find(System& system,
   return Reversible{source.definition, *std::move(entry), std::move(luw)};
 }
 
-absl::StatusOr<Changes> UndoChunk(storage::ClaimedStore& store,
-                                  const DefinitionPtr& definition,
-                                  Position position, uint32_t chunk,
-                                  StagingId rows) {
-  DQ_ASSIGN(const auto piece,
-            PieceReader(store, definition->id,
-                        {Position{Number(position) - 1}, chunk}, position, 1)
-                .Next());
-  if (!piece) {
-    return NotRetained(*definition, position);
-  }
-  DQ_ASSIGN(RecordBatch queued,
-            piece->Decode(*definition, definition->version()));
-  if (!definition->source.keep_state) {
-    return Changes{Opposite(queued)};
-  }
-  DQ_ASSIGN(const auto row_keys, RowKeys(*definition, queued, 0));
-  DQ_ASSIGN(const auto fetched, FetchedRows::Read(store, rows, row_keys));
-  return Undo(std::move(queued), row_keys, position, fetched.stored(),
-              RowEditor(definition, kStagedPosition, fetched.staged()));
-}
-
 // Undoes one DataSource's share of a LUW, from its last chunk to its first.
 class UndoChunks final : public Pass {
  public:
-  UndoChunks(storage::ClaimedStore& store, DefinitionPtr definition,
-             Position position, uint32_t chunks)
-      : store_(store),
-        definition_(std::move(definition)),
+  UndoChunks(System& system, const Source& source, Position position,
+             uint32_t chunks)
+      : store_(system.store()),
+        state_(system.rows()),
+        definition_(source.definition),
+        queue_(source.queue),
         position_(position),
         reversal_key_(
             keys::At(keys::Series::kReversals, definition_->id, position)),
         chunks_left_(chunks) {}
 
-  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows) override {
+  absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows,
+                                              WorkingRows& rows) override {
     if (chunks_left_ == 0) {
       return std::nullopt;
     }
@@ -89,8 +70,7 @@ class UndoChunks final : public Pass {
           Reason::kAlreadyReversed,
           fmt::format("LUW {} has been reversed already", Number(position_)));
     }
-    DQ_ASSIGN(Changes changes, UndoChunk(store_, definition_, position_,
-                                         --chunks_left_, staged_rows));
+    DQ_ASSIGN(Changes changes, UndoChunk(--chunks_left_, staged_rows, rows));
     return changes;
   }
 
@@ -100,14 +80,44 @@ class UndoChunks final : public Pass {
   }
 
  private:
+  absl::StatusOr<Changes> UndoChunk(uint32_t chunk, StagingId staged_rows,
+                                    WorkingRows& rows) {
+    DQ_ASSIGN(
+        const auto piece,
+        PieceReader(store_, definition_->id,
+                    {Position{Number(position_) - 1}, chunk}, position_, 1)
+            .Next());
+    if (!piece) {
+      return NotRetained(*definition_, position_);
+    }
+    DQ_ASSIGN(RecordBatch queued,
+              piece->Decode(*definition_, definition_->version()));
+    if (!definition_->source.keep_state) {
+      return Changes{Opposite(queued)};
+    }
+    DQ_ASSIGN(const auto row_keys, RowKeys(*definition_, queued, 0));
+    WorkingRows stored;
+    DQ_TRY(state_.Fetch({{{&queue_, row_keys}}}, stored));
+    for (const std::string& key : row_keys) {
+      if (rows.Add(key)) {
+        rows.SetFetched(key, stored.Get(key));
+      }
+    }
+    DQ_TRY(FetchStagedRows(store_, staged_rows, row_keys, rows));
+    return Undo(std::move(queued), row_keys, position_, stored,
+                RowEditor(definition_, kStagedPosition, rows));
+  }
+
   storage::ClaimedStore& store_;
+  RowStore& state_;
   DefinitionPtr definition_;
+  stored::Queue queue_;
   Position position_;
   std::string reversal_key_;
   uint32_t chunks_left_;
 };
 
-absl::StatusOr<LargePart> ReversalOf(storage::ClaimedStore& store,
+absl::StatusOr<LargePart> ReversalOf(System& system,
                                      const Reversible& original) {
   const Position position{original.luw.position()};
   const Definition& definition = *original.definition;
@@ -120,10 +130,9 @@ absl::StatusOr<LargePart> ReversalOf(storage::ClaimedStore& store,
                     "correction instead",
                     Number(position), definition.name()));
   }
-  const auto plan = [&store, position, chunks = original.chunks()](
+  const auto plan = [&system, position, chunks = original.chunks()](
                         const Source& source) -> PlannedPass {
-    return std::make_unique<UndoChunks>(store, source.definition, position,
-                                        chunks);
+    return std::make_unique<UndoChunks>(system, source, position, chunks);
   };
   return LargePart{.definition = original.definition, .plan = plan};
 }
@@ -181,7 +190,7 @@ absl::StatusOr<std::vector<LargePart>> PlanReversal(
             FindShares(system, request));
   std::vector<LargePart> parts;
   for (const Reversible& original : originals) {
-    DQ_ASSIGN(parts.emplace_back(), ReversalOf(system.store(), original));
+    DQ_ASSIGN(parts.emplace_back(), ReversalOf(system, original));
   }
   return parts;
 }

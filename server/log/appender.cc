@@ -39,9 +39,8 @@ void Appender::Append(QueuedLuw queued, stored::Queue& queue) {
 
 void Appender::WriteEntries(storage::WriteBatch& out) {
   for (QueuedLuw& queued : luws_) {
-    // Beyond this size, sharing an entry saves less than encoding again costs.
     const bool stands_alone =
-        !queued.records || queued.luw.bytes() >= entry_bytes_ / 32;
+        !queued.records || NeedsOwnEntry(queued.luw.bytes(), entry_bytes_);
     if (stands_alone) {
       EndEntry(out);
     }

@@ -23,6 +23,11 @@ struct QueuedLuw {
   stored::Segment segment;
 };
 
+// Beyond this size, sharing an entry saves less than encoding again costs.
+inline bool NeedsOwnEntry(size_t luw_bytes, size_t entry_bytes) {
+  return luw_bytes > entry_bytes / 32;
+}
+
 // Turns the LUWs that one commit brings to one DataSource into entries of its
 // queue. Small LUWs share an entry.
 class Appender {

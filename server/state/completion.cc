@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -66,7 +67,7 @@ class Completion {
   }
 
  private:
-  const std::string& key() const { return pushed_.row_keys[record_]; }
+  const std::string& key() const { return pushed_.prepared.row_keys[record_]; }
 
   // Copies the row only if the next record could be a moved one.
   void KeepDeletedRow() {
@@ -132,7 +133,10 @@ class Completion {
                editor_.row().live()) {
       DQ_TRY(CheckSame("an insert, but the key holds another row", true));
     }
-    editor_.Set(values_, modes);
+    const bool is_as_pushed =
+        unchanged_fields_.empty() && mode != RecordMode::kNegativeAfter;
+    editor_.Set(values_, modes,
+                is_as_pushed ? pushed_.prepared.values[record_] : "");
     return absl::OkStatus();
   }
 
@@ -235,9 +239,16 @@ absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor,
   constexpr size_t kRecordsBetweenMeasurements = 16;
   const size_t count = pushed.records.size();
   ApplyFactors(pushed.records);
+  const size_t inserted =
+      FieldsWithUnchangedValues(pushed.records).empty()
+          ? editor.InsertFirst(pushed.records, pushed.prepared)
+          : 0;
+  if (inserted == count) {
+    return std::move(editor).Finish();
+  }
   editor.Reserve(count);
   Completion completion(pushed, editor, deleted_row);
-  for (size_t taken = 1; taken <= count; ++taken) {
+  for (size_t taken = inserted + 1; taken <= count; ++taken) {
     DQ_TRY(completion.Take(taken - 1));
     if ((taken == count || taken % kRecordsBetweenMeasurements == 0) &&
         editor.image_bytes() > kMaxImageBytes) {
@@ -260,7 +271,7 @@ absl::StatusOr<Changes> Track(PushedRecords pushed, RowEditor editor) {
   ApplyFactors(signed_records);
   std::vector<Value> values;
   for (size_t i = 0; i < signed_records.size(); ++i) {
-    DQ_TRY(editor.Seek(pushed.row_keys[i]));
+    DQ_TRY(editor.Seek(pushed.prepared.row_keys[i]));
     const RecordMode mode = DeliveredMode(signed_records.mode(i));
     if (mode == RecordMode::kReverse || mode == RecordMode::kDelete) {
       editor.Remove({});

@@ -13,7 +13,7 @@ namespace deltaq::server {
 // split.
 struct PushedRecords {
   RecordBatch records;
-  std::span<const std::string> row_keys;
+  const PreparedRecords& prepared;
   // How many of the DataSource's records in the LUW precede these.
   uint64_t earlier_records = 0;
   // The limit for a record once its unchanged values are filled in.

@@ -4,16 +4,20 @@
 
 namespace deltaq::server {
 
-void SaveForCopies(std::span<const RunningCopy> copies, const std::string& key,
-                   const std::string& old_row, const std::string& new_row,
+void SaveForCopies(std::span<const RunningCopy> copies, std::string_view key,
+                   std::string_view old_row, std::string_view new_row,
                    storage::WriteBatch& out) {
+  if (old_row.empty()) {
+    return;
+  }
   // Both have been parsed before.
   const StoredRow before = StoredRow::Parse(old_row).value_or(StoredRow{});
   const StoredRow after = StoredRow::Parse(new_row).value_or(StoredRow{});
   for (const RunningCopy& copy : copies) {
     if (before.live() && before.changed <= copy.position &&
         after.changed > copy.position) {
-      out.Put(keys::Staged(keys::kStagedRows, copy.id) + key, old_row);
+      out.Put(keys::Staged(keys::kStagedRows, copy.id).append(key),
+              std::string(old_row));
     }
   }
 }

@@ -20,8 +20,8 @@ struct RunningCopy {
 };
 
 // Call it in the commit that replaces `old_row` with `new_row`.
-void SaveForCopies(std::span<const RunningCopy> copies, const std::string& key,
-                   const std::string& old_row, const std::string& new_row,
+void SaveForCopies(std::span<const RunningCopy> copies, std::string_view key,
+                   std::string_view old_row, std::string_view new_row,
                    storage::WriteBatch& out);
 
 class StateReader {

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "fmt/format.h"
 #include "server/format/parse.h"
 
@@ -18,6 +20,9 @@ uint64_t HashOfRow(std::string_view key, const StoredRow& row) {
 }  // namespace
 
 void StateFigures::Add(std::string_view key, const StoredRow& row) {
+  if (key > highest_key) {
+    highest_key = key;
+  }
   if (row.live()) {
     ++rows;
     checksum += HashOfRow(key, row);
@@ -39,6 +44,7 @@ void StateFigures::operator+=(const StateFigures& other) {
   rows += other.rows;
   tombstones += other.tombstones;
   checksum += other.checksum;
+  highest_key = std::max(highest_key, other.highest_key);
 }
 
 void StateFigures::AddTo(stored::Queue& queue) const {
@@ -46,6 +52,9 @@ void StateFigures::AddTo(stored::Queue& queue) const {
   queue.set_tombstones(queue.tombstones() + tombstones);
   if (queue.has_checksum()) {
     queue.set_checksum(queue.checksum() + checksum);
+  }
+  if (queue.has_highest_key() && highest_key > queue.highest_key()) {
+    queue.set_highest_key(highest_key);
   }
 }
 
@@ -60,7 +69,8 @@ absl::Status StateFigures::CheckAgainst(const stored::Queue& queue,
         fmt::format("the state of {} remembers {} deleted keys in place of {}",
                     source, tombstones, queue.tombstones()));
   }
-  if (queue.has_checksum() && checksum != queue.checksum()) {
+  if ((queue.has_checksum() && checksum != queue.checksum()) ||
+      (queue.has_highest_key() && highest_key > queue.highest_key())) {
     return Damaged(fmt::format(
         "the rows in the state of {} are not those that were written", source));
   }

@@ -33,6 +33,8 @@ struct StateFigures {
   uint64_t tombstones = 0;
   // The sum of a hash of each live row's key, schema version and values.
   uint64_t checksum = 0;
+  // Removing a row does not lower it.
+  std::string highest_key;
 };
 
 // Visits each row and tombstone of a DataSource, in the order of their keys.

@@ -49,18 +49,15 @@ absl::StatusOr<bool> FirstFill::Add(const RecordBatch& records,
   if (!keys_are_new) {
     return false;
   }
-  std::vector<Value> values;
-  std::string encoded;
+  const EncodedRecords encoded(records);
   out.changes.reserve(out.changes.size() + records.size());
   for (const size_t record : order) {
-    ReadRecord(records, record, false, values);
-    EncodeValues(values, encoded);
     // The LUW has no position yet. The base serves as well, because every copy
     // of this state will be taken at a later one.
     const StoredRow row{.as_of = base_,
                         .changed = base_,
                         .schema_version = definition_->version(),
-                        .values = encoded};
+                        .values = encoded[record]};
     figures_.Add(row_keys[record], row);
     out.Put(row_keys[record], row.Serialize());
   }

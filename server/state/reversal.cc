@@ -66,7 +66,7 @@ bool Subtract(const RowChange& change, RowEditor& editor) {
 
 absl::StatusOr<Changes> Undo(RecordBatch queued,
                              std::span<const std::string> row_keys,
-                             Position position, const RowLookup& stored,
+                             Position position, const WorkingRows& stored,
                              RowEditor editor) {
   const Definition& definition = editor.definition();
   ApplyFactors(queued);
@@ -81,8 +81,9 @@ absl::StatusOr<Changes> Undo(RecordBatch queued,
                                definition.name(), why));
     };
     StoredRow present;
-    if (const std::string* bytes = stored(row_keys[record])) {
-      DQ_ASSIGN(present, StoredRow::Parse(*bytes));
+    if (const std::string_view bytes = stored.Get(row_keys[record]);
+        !bytes.empty()) {
+      DQ_ASSIGN(present, StoredRow::Parse(bytes));
     }
     DQ_TRY(editor.Seek(row_keys[record]));
     if (present.changed == position && change.before.empty()) {

@@ -7,11 +7,11 @@
 
 namespace deltaq::server {
 
-// Undoes completed records of the LUW at `position`, last first. `stored` gives
+// Undoes completed records of the LUW at `position`, last first. `stored` has
 // the rows as they were before the reversal began.
 absl::StatusOr<Changes> Undo(RecordBatch queued,
                              std::span<const std::string> row_keys,
-                             Position position, const RowLookup& stored,
+                             Position position, const WorkingRows& stored,
                              RowEditor editor);
 
 // The opposite of additive records, last first.

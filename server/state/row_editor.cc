@@ -43,6 +43,13 @@ absl::StatusOr<std::vector<std::string>> RowKeys(const Definition& definition,
   return row_keys;
 }
 
+absl::StatusOr<PreparedRecords> PrepareRecords(const Definition& definition,
+                                               const RecordBatch& records,
+                                               uint64_t earlier_records) {
+  DQ_ASSIGN(auto row_keys, RowKeys(definition, records, earlier_records));
+  return PreparedRecords{std::move(row_keys), EncodedRecords(records)};
+}
+
 void ReadRecord(const RecordBatch& records, size_t record, bool negate,
                 std::vector<Value>& values) {
   values.resize(records.schema().size());
@@ -55,42 +62,54 @@ void ReadRecord(const RecordBatch& records, size_t record, bool negate,
 }
 
 RowEditor::RowEditor(DefinitionPtr definition, Position position,
-                     RowLookup lookup)
+                     WorkingRows& rows)
     : definition_(std::move(definition)),
       position_(position),
       as_of_(position),
-      lookup_(std::move(lookup)),
+      rows_(&rows),
       decoder_(definition_),
       changes_{RecordBatch(definition_->schema())} {}
 
-void RowEditor::Reserve(size_t rows) {
-  changes_.rows.reserve(rows);
-  changes_.images.Reserve(rows);
-}
-
-absl::Status RowEditor::Seek(const std::string& key) {
-  const auto changed = changes_.rows.find(key);
-  return Seek(key,
-              changed == changes_.rows.end() ? lookup_(key) : &changed->second);
-}
-
-absl::Status RowEditor::Seek(const std::string& key, const std::string* row) {
+absl::Status RowEditor::Seek(const std::string& key, std::string_view row) {
   key_ = &key;
-  stored_ = row != nullptr;
+  stored_ = !row.empty();
   row_ = {};
   if (stored_) {
-    DQ_ASSIGN(row_, StoredRow::Parse(*row));
+    DQ_ASSIGN(row_, StoredRow::Parse(row));
   }
   return row_.live() ? decoder_.Decode(row_, values_) : absl::OkStatus();
+}
+
+size_t RowEditor::InsertFirst(RecordBatch& records,
+                              const PreparedRecords& prepared) {
+  size_t count = 0;
+  for (; count < records.size(); ++count) {
+    const RecordMode mode = records.mode(count);
+    if ((mode != RecordMode::kAfter && mode != RecordMode::kNew) ||
+        !rows_->Get(prepared.row_keys[count]).empty()) {
+      break;
+    }
+    records.set_mode(count, RecordMode::kNew);
+    key_ = &prepared.row_keys[count];
+    WriteValues(prepared.values[count]);
+  }
+  changes_.only_inserts = count == records.size();
+  if (changes_.only_inserts) {
+    std::swap(changes_.images, records);
+  } else {
+    changes_.images.Append(records, 0, count);
+  }
+  return count;
 }
 
 bool RowEditor::Equals(std::span<const Value> values) const {
   return row_.live() && std::ranges::equal(values_, values, SameValue);
 }
 
-void RowEditor::Set(std::span<const Value> values, Modes modes) {
+void RowEditor::Set(std::span<const Value> values, Modes modes,
+                    std::string_view encoded) {
   if (Equals(values)) {
-    Write(row_);
+    Renew();
     return;
   }
   if (row_.live()) {
@@ -99,15 +118,22 @@ void RowEditor::Set(std::span<const Value> values, Modes modes) {
     modes.after = RecordMode::kNew;
   }
   changes_.images.Add(modes.after, values);
-  EncodeValues(values, encoded_);
+  if (encoded.empty()) {
+    EncodeValues(values, encoded_);
+    encoded = encoded_;
+  }
+  WriteValues(encoded);
+}
+
+void RowEditor::WriteValues(std::string_view encoded) {
   Write({.changed = position_,
          .schema_version = definition_->version(),
-         .values = encoded_});
+         .values = encoded});
 }
 
 void RowEditor::Remove(Modes modes) {
   if (!row_.live()) {
-    Write(row_);
+    Renew();
     return;
   }
   AddNegated(modes.reverse);
@@ -120,15 +146,22 @@ void RowEditor::AddNegated(RecordMode mode) {
   changes_.images.Add(mode, negated_);
 }
 
+void RowEditor::Renew() {
+  // Short records could otherwise copy a large row again and again.
+  if (!stored_ || row_.as_of != as_of_) {
+    Write(row_);
+  }
+}
+
 void RowEditor::Write(StoredRow row) {
   DQ_CHECK(key_ != nullptr, "a row is written once after each Seek");
+  const std::string& key = *std::exchange(key_, nullptr);
   if (stored_) {
-    changes_.figures.Remove(*key_, row_);
+    changes_.figures.Remove(key, row_);
   }
-  changes_.figures.Add(*key_, row);
+  changes_.figures.Add(key, row);
   row.as_of = as_of_;
-  changes_.rows.insert_or_assign(*std::exchange(key_, nullptr),
-                                 row.Serialize());
+  rows_->Put(key, row);
 }
 
 Changes RowEditor::Finish() && {

@@ -43,8 +43,8 @@ ContentMerge::ContentMerge(storage::ClaimedStore& store,
       stored_(store, keys::Under(keys::RowPrefix(definition_->id)), step_bytes),
       decoder_(definition_) {}
 
-absl::StatusOr<std::optional<Changes>> ContentMerge::Next() {
-  RowEditor editor(definition_, kStagedPosition, nullptr);
+absl::StatusOr<std::optional<Changes>> ContentMerge::Next(WorkingRows& rows) {
+  RowEditor editor(definition_, kStagedPosition, rows);
   std::string key;
   size_t bytes = 0;
   uint64_t overridden_rows = 0;
@@ -63,7 +63,7 @@ absl::StatusOr<std::optional<Changes>> ContentMerge::Next() {
       DQ_ASSIGN(const size_t taken, TakeStagedRows(key, overridden_rows));
       bytes += taken;
     }
-    DQ_TRY(editor.Seek(key, is_stored ? &stored->second : nullptr));
+    DQ_TRY(editor.Seek(key, is_stored ? stored->second : std::string_view()));
     if (is_stored) {
       stored_figures_.Add(key, editor.row());
       bytes += key.size() + stored->second.size();

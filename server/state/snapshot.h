@@ -51,7 +51,7 @@ class ContentMerge {
 
   // Returns the changes of the next keys, or nullopt at the end. The end can
   // still be an error: the state is damaged, or too many rows would be deleted.
-  absl::StatusOr<std::optional<Changes>> Next();
+  absl::StatusOr<std::optional<Changes>> Next(WorkingRows& rows);
 
  private:
   // The row key of a staged item.

@@ -1,18 +1,40 @@
 #include "server/upkeep/check_store.h"
 
+#include <map>
+#include <ranges>
+
 #include "fmt/format.h"
 #include "server/commit/catalog.h"
 #include "server/format/parse.h"
 #include "server/log/entries.h"
 #include "server/state/first_fill.h"
+#include "server/state/journal.h"
 
 namespace deltaq::server {
 namespace {
 
 constexpr size_t kCheckPageBytes = size_t{1} << 20;
 
+// The latest row of each key in the journal. An empty one is a deletion.
+using JournalRows = std::map<std::string, std::string>;
+
+// Does to `figures` what writing this row into the state would do.
+absl::Status CountNewRow(std::string_view key, std::string_view row,
+                         const std::optional<std::string>& replaced,
+                         StateFigures& figures) {
+  if (replaced) {
+    DQ_ASSIGN(const StoredRow old_row, StoredRow::Parse(*replaced));
+    figures.Remove(key, old_row);
+  }
+  if (!row.empty()) {
+    DQ_ASSIGN(const StoredRow new_row, StoredRow::Parse(row));
+    figures.Add(key, new_row);
+  }
+  return absl::OkStatus();
+}
+
 // A committed large LUW is in the kept figures even while some of its rows are
-// still staged. This does to `figures` what applying those rows would do.
+// still staged.
 absl::Status CountStagedRows(storage::ClaimedStore& store, StagingId staging,
                              SourceId source, StateFigures& figures) {
   const std::string prefix = keys::Staged(keys::kStagedRows, staging);
@@ -20,20 +42,15 @@ absl::Status CountStagedRows(storage::ClaimedStore& store, StagingId staging,
                               keys::Under(prefix + keys::RowPrefix(source)),
                               kCheckPageBytes)
       .ForEach([&](const std::string& staged_key,
-                   const std::string& bytes) -> absl::Status {
+                   const std::string& row) -> absl::Status {
         const std::string key = staged_key.substr(prefix.size());
         DQ_ASSIGN(const auto replaced, store.GetOne(key));
-        if (replaced) {
-          DQ_ASSIGN(const StoredRow old_row, StoredRow::Parse(*replaced));
-          figures.Remove(key, old_row);
-        }
-        DQ_ASSIGN(const StoredRow new_row, StoredRow::Parse(bytes));
-        figures.Add(key, new_row);
-        return absl::OkStatus();
+        return CountNewRow(key, row, replaced, figures);
       });
 }
 
 absl::Status CheckState(storage::ClaimedStore& store, const Source& source,
+                        const JournalRows& journal,
                         const std::vector<StagingId>& unapplied) {
   // Its rows belong to a fill that is under way, and a start drops them.
   if (IsBlank(source.queue)) {
@@ -43,8 +60,15 @@ absl::Status CheckState(storage::ClaimedStore& store, const Source& source,
   StateFigures figures;
   DQ_TRY(ForEachRow(store, definition.id, kCheckPageBytes,
                     [&](const std::string& key, const StoredRow& row) {
-                      figures.Add(key, row);
+                      if (!journal.contains(key)) {
+                        figures.Add(key, row);
+                      }
                     }));
+  const storage::KeyRange own = keys::Under(keys::RowPrefix(definition.id));
+  for (const auto& [key, row] : std::ranges::subrange(
+           journal.lower_bound(own.begin), journal.lower_bound(own.end))) {
+    DQ_TRY(CountNewRow(key, row, std::nullopt, figures));
+  }
   for (const StagingId staging : unapplied) {
     DQ_TRY(CountStagedRows(store, staging, definition.id, figures));
   }
@@ -102,8 +126,17 @@ absl::Status CheckStore(storage::ClaimedStore& store) {
                unapplied.push_back(StagingId{keys::LastNumber(key)});
                return absl::OkStatus();
              }));
+  JournalRows journal_rows;
+  DQ_ASSIGN(const uint64_t written_back, ReadWrittenBack(store));
+  DQ_TRY(ReadJournal(store, catalog.Definitions(), written_back,
+                     catalog.system.journal_head(),
+                     [&journal_rows](const JournalEntry& entry) {
+                       for (const auto& [key, row] : entry.rows) {
+                         journal_rows[std::string(key)] = row;
+                       }
+                     }));
   for (const auto& [name, source] : catalog.sources) {
-    DQ_TRY(CheckState(store, source, unapplied));
+    DQ_TRY(CheckState(store, source, journal_rows, unapplied));
     DQ_TRY(CheckQueue(store, source));
   }
   for (const auto& [name, job] : catalog.extractors) {

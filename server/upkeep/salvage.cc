@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "server/delivery/transitions.h"
 #include "server/format/reports.h"
 #include "server/format/totals.h"
@@ -82,6 +83,7 @@ absl::Status SalvageState(System& system, const Definition& definition,
   queue.set_rows(figures.rows);
   queue.set_tombstones(figures.tombstones);
   queue.set_checksum(figures.checksum);
+  queue.set_highest_key(figures.highest_key);
   return absl::OkStatus();
 }
 
@@ -146,6 +148,8 @@ absl::Status CutOffForSalvage(const std::string& name,
 }  // namespace
 
 absl::StatusOr<v1::PurgeResponse> Salvage(System& system) {
+  DQ_CHECK(system.environment().for_salvage,
+           "a salvage begins with the journal written back");
   v1::PurgeResponse response;
   DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     const Catalog& catalog = transaction.committed();

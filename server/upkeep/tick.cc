@@ -1,5 +1,5 @@
-// The work that falls due with time: collective runs, clean-up, and forgetting
-// old receipts and tombstones.
+// The work that falls due with time: collective runs, clean-up, writing the
+// journal back, and forgetting old receipts and tombstones.
 
 #include <algorithm>
 
@@ -22,49 +22,85 @@ bool HasManyTombstones(const stored::Queue& queue) {
          queue.tombstones() * 4 > queue.rows();
 }
 
-// Drops the page's tombstones that are as old as purged records. Snapshots that
-// one of them would have overruled are refused from now on.
-absl::Status SweepPage(const storage::Page& page, const Source& source,
-                       Transaction& transaction) {
-  stored::Queue queue = source.queue;
-  storage::WriteBatch deletions;
-  for (const auto& [key, bytes] : page.items) {
-    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(bytes));
-    if (!row.live() &&
-        Number(std::max(row.as_of, row.changed)) <= queue.purged_through()) {
-      deletions.Delete(key);
-      queue.set_tombstones(queue.tombstones() - 1);
-      queue.set_oldest_base(std::max(queue.oldest_base(), Number(row.as_of)));
+bool IsTombstoneThrough(Position position, const StoredRow& row) {
+  return !row.live() && std::max(row.as_of, row.changed) <= position;
+}
+
+// Drops those of the keys that hold a tombstone as old as purged records.
+// Snapshots that one of them would have overruled are refused from now on.
+absl::Status SweepKeys(std::span<const std::string> row_keys,
+                       const Source& source, Transaction& transaction) {
+  const Position purged{source.queue.purged_through()};
+  Position oldest_base{source.queue.oldest_base()};
+  const auto sweep = [&](WorkingRows& rows) -> absl::StatusOr<Changes> {
+    Changes changes{RecordBatch(source.definition->schema())};
+    for (const std::string& key : row_keys) {
+      if (rows.Get(key).empty()) {
+        continue;
+      }
+      DQ_ASSIGN(const StoredRow row, StoredRow::Parse(rows.Get(key)));
+      if (IsTombstoneThrough(purged, row)) {
+        rows.Erase(key);
+        changes.figures.Remove(key, row);
+        oldest_base = std::max(oldest_base, row.as_of);
+      }
     }
-  }
-  if (!deletions.changes.empty()) {
-    transaction.Write(std::move(deletions));
-    transaction.sources.Edit(source.definition->name()).queue =
-        std::move(queue);
-  }
+    return changes;
+  };
+  const std::string& name = source.definition->name();
+  DQ_TRY(transaction.EditRows(name, sweep).status());
+  transaction.sources.Edit(name).queue.set_oldest_base(Number(oldest_base));
   return absl::OkStatus();
 }
 
-// It gives up when a copy of the state or a large LUW begins, since both need
-// the tombstones to stay.
-absl::Status SweepTombstones(System& system, const Definition& definition) {
-  storage::KeyRange rest = keys::Under(keys::RowPrefix(definition.id));
+// Returns false, and does nothing, once a copy of the state or a large LUW has
+// begun, since both need the tombstones to stay.
+absl::StatusOr<bool> SweepIfQuiet(System& system, const Definition& definition,
+                                  std::span<const std::string> row_keys) {
+  const Source* quiet = nullptr;
+  DQ_TRY(system.group_commit().Run(
+      {.prefetch =
+           [&](Prefetch& prefetch) {
+             const auto source = prefetch.catalog.FindSource(definition);
+             if (source.ok() && (*source)->copies.empty() &&
+                 !system.group_commit().IsLocked(definition.name())) {
+               quiet = *source;
+               prefetch.rows.push_back({&quiet->queue, row_keys});
+             }
+           },
+       .apply =
+           [&](Transaction& transaction) {
+             return quiet == nullptr ? absl::OkStatus()
+                                     : SweepKeys(row_keys, *quiet, transaction);
+           },
+       .alone = true}));
+  return quiet != nullptr;
+}
+
+// The store shows only which keys are worth a look, because the journal may
+// have newer rows for them.
+absl::Status SweepTombstones(System& system, const Source& source) {
+  const Position purged{source.queue.purged_through()};
+  storage::KeyRange rest = keys::Under(keys::RowPrefix(source.definition->id));
   for (bool more = true; more;) {
-    DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
-      const auto source = transaction.FindSource(definition);
-      if (!source.ok() || !(*source)->copies.empty() ||
-          system.group_commit().IsLocked(definition.name())) {
-        more = false;
-        return absl::OkStatus();
+    DQ_ASSIGN(const storage::Page page,
+              system.store().Scan(rest, system.limits().step_bytes / 4));
+    std::vector<std::string> old_tombstones;
+    for (const auto& [key, bytes] : page.items) {
+      DQ_ASSIGN(const StoredRow row, StoredRow::Parse(bytes));
+      if (IsTombstoneThrough(purged, row)) {
+        old_tombstones.push_back(key);
       }
-      DQ_ASSIGN(const storage::Page page,
-                system.store().Scan(rest, system.limits().step_bytes / 4));
-      more = page.more && !page.items.empty();
-      if (more) {
-        rest.begin = page.items.back().first + '\0';
-      }
-      return SweepPage(page, **source, transaction);
-    }));
+    }
+    more = page.more && !page.items.empty();
+    if (more) {
+      rest.begin = page.items.back().first + '\0';
+    }
+    if (!old_tombstones.empty()) {
+      DQ_ASSIGN(const bool swept,
+                SweepIfQuiet(system, *source.definition, old_tombstones));
+      more = more && swept;
+    }
   }
   return absl::OkStatus();
 }
@@ -97,7 +133,7 @@ absl::Status Tick(System& system, TickTimes& last) {
   };
   const bool expire = is_due(last.expiry, kExpiryInterval);
   std::vector<v1::CollectRequest> collections;
-  std::vector<DefinitionPtr> sweeps;
+  std::vector<Source> sweeps;
   DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) {
     for (const auto& [name, source] : catalog.sources) {
       const absl::Duration every = source.definition->source.collect_every;
@@ -107,7 +143,7 @@ absl::Status Tick(System& system, TickTimes& last) {
         collections.emplace_back().set_source(name);
       }
       if (expire && HasManyTombstones(source.queue)) {
-        sweeps.push_back(source.definition);
+        sweeps.push_back(source);
       }
     }
     return absl::OkStatus();
@@ -120,11 +156,12 @@ absl::Status Tick(System& system, TickTimes& last) {
              system.SpaceIsLow() ? kLowSpaceInterval : kCleanUpInterval)) {
     status.Update(Purge(system, {}).status());
   }
+  status.Update(system.rows().Tick());
   if (expire) {
     status.Update(ExpireReceipts(system));
   }
-  for (const DefinitionPtr& definition : sweeps) {
-    status.Update(SweepTombstones(system, *definition));
+  for (const Source& source : sweeps) {
+    status.Update(SweepTombstones(system, source));
   }
   return status;
 }

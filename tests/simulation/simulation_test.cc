@@ -16,6 +16,7 @@
 #include <list>
 
 #include "fmt/format.h"
+#include "server/format/keys.h"
 #include "tests/server/engine/fixture.h"
 #include "tests/simulation/administrator.h"
 #include "tests/simulation/auditor.h"
@@ -31,7 +32,10 @@ class Simulation {
       : world_(seed, counts) {
     static const std::vector<size_t> kStepBytes = {32, 128, 4096, 1 << 20};
     static const std::vector<int> kSnapshotPercents = {10, 25, 70};
+    // From room for no row, which holds up every push, to room for all.
+    static const std::vector<size_t> kRowBytes = {0, 1000, 4000, 1 << 20};
     world_.verbose = verbose;
+    rig_.row_memory.emplace(dice_.Pick(kRowBytes));
     rig_.limits.step_bytes = dice_.Pick(kStepBytes);
     rig_.limits.request_history = 3;
     snapshot_percent_ = dice_.Pick(kSnapshotPercents);
@@ -75,7 +79,10 @@ class Simulation {
  private:
   void InjectFaults() {
     using Fault = storage::MemoryStore::Fault;
-    rig_.store.set_commit_hook([this](const storage::WriteBatch&) {
+    rig_.store.set_commit_hook([this](const storage::WriteBatch& batch) {
+      if (batch.changes.back().key == server::keys::kJournalStart) {
+        world_.Count("write-back");
+      }
       // Pushes that arrive during a commit make the next one a group.
       if (rig_.engine && !in_commit_ && dice_.Chance(30)) {
         in_commit_ = true;
@@ -211,6 +218,9 @@ class Simulation {
     } else if (draw < 993) {
       administrator_.Step();
     } else if (draw < 997) {
+      if (rig_.row_memory->journal_bytes != 0) {
+        world_.Count("crash with rows in the journal");
+      }
       rig_.Crash();
     } else {
       // Another owner takes over, while the old one's tasks run on.
@@ -305,10 +315,12 @@ class Simulation {
       call.set_source(name);
       ASSERT_TRUE(world_.engine().DeleteSource(call).ok());
     }
+    rig_.RunTasks();
     for (const char* area : {"c", "l", "r"}) {
       for (const std::string& key : rig_.KeysUnder(area)) {
-        // The head, the epochs, and the receipts.
-        EXPECT_THAT(key.substr(0, 2), testing::AnyOf("cS", "cE", "cr", "rn"));
+        // The head, the epochs, the journal's start, and the receipts.
+        EXPECT_THAT(key.substr(0, 2),
+                    testing::AnyOf("cS", "cE", "cJ", "cr", "rn"));
       }
     }
     EXPECT_EQ(rig_.budget.used(), 0);
@@ -403,6 +415,8 @@ constexpr const char* kRequiredEvents[] = {
     "open SUBSCRIPTION_CHANGED",
     "purge that removed LUWs",
     "reload",
+    "write-back",
+    "crash with rows in the journal",
 };
 
 TEST(SimulationTest, EveryAnswerAndEveryRequestAgreesWithTheModel) {

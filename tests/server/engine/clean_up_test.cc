@@ -118,8 +118,10 @@ TEST_F(CleanUpTest,
   PushLuws(2);
   ASSERT_TRUE(Push("s", {"D,1,,"}).ok());
   ASSERT_EQ(Pull("a").size() + Pull("b").size(), 6);
+  Pause();
   Pass(absl::Hours(1));
   Pass(absl::Hours(1));
+  Pause();
   EXPECT_EQ(rig.KeysUnder("rs").size(), 1);
   EXPECT_EQ(
       Outcome(Stream("s", {",1,a,1"}, "snapshot { sources: 's' since: 2 }")),
@@ -138,8 +140,7 @@ TEST_F(CleanUpTest,
                   .status.ok());
   Restart();
   EXPECT_THAT(Pull("a"), ElementsAre("PURGED"));
-  EXPECT_THAT(engine().Salvage()->cut_off_subscriptions(),
-              ElementsAre("a", "b"));
+  EXPECT_THAT(Salvage()->cut_off_subscriptions(), ElementsAre("a", "b"));
   EXPECT_THAT(Pull("b"), ElementsAre("CUT_OFF"));
   EXPECT_THAT(Peek("s"), ElementsAre(",3,a,1"));
   EXPECT_GT(Push("s", {})->position(), 1000);

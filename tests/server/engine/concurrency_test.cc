@@ -64,6 +64,7 @@ class ConcurrencyTest : public EngineTest {
         Engine::Load(
             {.store = &rig.store,
              .budget = &rig.budget,
+             .row_memory = &*rig.row_memory,
              .now = absl::Now,
              .random = [this] { return ++last_random; },
              .post = [this](auto task) { threads.Post(std::move(task)); },

@@ -20,6 +20,7 @@ class DamageTest : public StateTest {
     Create("AIMD");
     ASSERT_TRUE(Push("s", NumberedRows(30)).ok());
     ASSERT_TRUE(Push("s", {",2,b,2", "D,3,,"}).ok());
+    Pause();
   }
 
   // Takes the source system away from the engine, until the next Restart.
@@ -90,7 +91,7 @@ TEST_F(DamageTest, ADeletedRowThatCameBackIsNoticed) {
 TEST_F(DamageTest, ASalvagedStateThatHasLostARowGivesNoInitUntilASnapshot) {
   TamperWithRows(
       [](const auto& rows, auto& out) { out.Delete(rows[20].first); });
-  ASSERT_EQ(Outcome(engine().Salvage()), "OK");
+  ASSERT_EQ(Outcome(Salvage()), "OK");
   EXPECT_THAT(Pull("dwh", "mode: REQUEST_MODE_INIT"),
               ElementsAre("AWAITS_SETUP"));
   ASSERT_TRUE(Snapshot(NumberedRows(30)).ok());
@@ -105,8 +106,7 @@ TEST_P(LostCatalogKeyTest, StopsTheLoadUntilTheStoreIsSalvaged) {
   batch.Delete(GetParam());
   ASSERT_TRUE(Claim().Commit(batch, storage::Durability::kSynced).ok());
   EXPECT_EQ(Outcome(rig.Load()), "DAMAGED");
-  ASSERT_EQ(Outcome(rig.Load(/*for_salvage=*/true)), "OK");
-  ASSERT_EQ(Outcome(engine().Salvage()), "OK");
+  ASSERT_EQ(Outcome(Salvage()), "OK");
   EXPECT_EQ(CheckWholeStore(), "OK");
   EXPECT_THAT(Pull("dwh"),
               ElementsAre(testing::AnyOf("CUT_OFF", "UNKNOWN_SUBSCRIPTION")));
@@ -120,10 +120,50 @@ TEST_F(DamageTest, ALostViewStopsTheLoadUntilTheStoreIsSalvaged) {
   batch.Delete(keys::ConfirmedViews(SubscriptionId{2}) + "s");
   ASSERT_TRUE(Claim().Commit(batch, storage::Durability::kSynced).ok());
   EXPECT_EQ(Outcome(rig.Load()), "DAMAGED");
-  ASSERT_EQ(Outcome(rig.Load(/*for_salvage=*/true)), "OK");
-  ASSERT_EQ(Outcome(engine().Salvage()), "OK");
+  ASSERT_EQ(Outcome(Salvage()), "OK");
   EXPECT_EQ(CheckWholeStore(), "OK");
   EXPECT_THAT(Pull("dwh"), ElementsAre("CUT_OFF"));
+}
+
+class DamagedJournalTest : public DamageTest {
+ protected:
+  void SetUp() override {
+    DamageTest::SetUp();
+    for (const char* line : {",4,b,2", ",5,b,2", ",6,b,2"}) {
+      ASSERT_TRUE(Push("s", {line}).ok());
+    }
+  }
+
+  void ExpectOnlyASalvageToHelp(Edit edit) {
+    storage::ClaimedStore store = Claim();
+    storage::WriteBatch batch;
+    const auto entries = store.Scan(keys::JournalAfter(0), SIZE_MAX)->items;
+    ASSERT_EQ(entries.size(), 3);
+    edit(entries, batch);
+    ASSERT_TRUE(store.Commit(batch, storage::Durability::kSynced).ok());
+    EXPECT_EQ(Outcome(CheckStore(store)), "DAMAGED");
+    EXPECT_EQ(Outcome(rig.Load()), "DAMAGED");
+    ASSERT_EQ(Outcome(Salvage()), "OK");
+    EXPECT_EQ(CheckWholeStore(), "OK");
+    EXPECT_THAT(Pull("dwh", "mode: REQUEST_MODE_INIT"),
+                ElementsAre("AWAITS_SETUP"));
+  }
+};
+
+TEST_F(DamagedJournalTest, ALostEntryIsNoticed) {
+  ExpectOnlyASalvageToHelp(
+      [](const auto& entries, auto& out) { out.Delete(entries[1].first); });
+}
+
+TEST_F(DamagedJournalTest, ALostLastEntryIsNoticed) {
+  ExpectOnlyASalvageToHelp(
+      [](const auto& entries, auto& out) { out.Delete(entries[2].first); });
+}
+
+TEST_F(DamagedJournalTest, AnEntryThatIsCutShortIsNoticed) {
+  ExpectOnlyASalvageToHelp([](const auto& entries, auto& out) {
+    out.Put(entries[0].first, entries[0].second.substr(0, 5));
+  });
 }
 
 TEST_F(DamageTest, AStateOfFormat1GetsItsChecksumWhenItIsOpened) {

@@ -10,6 +10,18 @@ void EngineTest::Restart() {
   ASSERT_EQ(rig.Load(), absl::OkStatus());
 }
 
+void EngineTest::Pause() {
+  for (int tick = 0; tick < 2; ++tick) {
+    ASSERT_EQ(engine().Tick(), absl::OkStatus());
+    rig.RunTasks();
+  }
+}
+
+absl::StatusOr<v1::PurgeResponse> EngineTest::Salvage() {
+  DQ_TRY(rig.Load(/*for_salvage=*/true));
+  return engine().Salvage();
+}
+
 absl::Status EngineTest::Apply(const std::string& source,
                                const std::string& process,
                                const std::string& options,

@@ -37,6 +37,9 @@ class EngineTest : public testing::Test {
   void SetUp() override { Restart(); }
   Engine& engine() { return *rig.engine; }
   void Restart();
+  // Lets pushes pause for long enough that the journal is written back.
+  void Pause();
+  absl::StatusOr<v1::PurgeResponse> Salvage();
 
   absl::Status Apply(const std::string& source, const std::string& process,
                      const std::string& options = "",

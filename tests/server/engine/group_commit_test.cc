@@ -21,7 +21,9 @@ class GroupCommitTest : public testing::Test {
   storage::MemoryStore store;
   storage::ClaimedStore claimed{&store, store.ClaimSystem("default").value()};
   Environment environment{.now = [] { return absl::UnixEpoch(); }};
-  GroupCommit group_commit{environment, claimed, Catalog(), [] {}};
+  RowMemory memory{1 << 20};
+  RowStore rows{claimed, memory, 128, [] {}};
+  GroupCommit group_commit{environment, claimed, rows, Catalog(), [] {}};
 };
 
 absl::Status WriteInEveryWayAndFail(Transaction& transaction) {

@@ -179,7 +179,7 @@ TEST_F(MemosTest, TheStoreCheckNoticesALostMemoAndASalvageKeepsTheOthers) {
   Lose(keys::Memos(SourceId{1}, "j") + "a");
   Lose(keys::Named(keys::kExtractors, keys::JobName("s", "lost")));
   EXPECT_EQ(CheckWholeStore(), "DAMAGED");
-  ASSERT_EQ(Outcome(engine().Salvage()), "OK");
+  ASSERT_EQ(Outcome(Salvage()), "OK");
   EXPECT_EQ(CheckWholeStore(), "OK");
   EXPECT_EQ(Listed(), (Memos{{"b", "2"}}));
   EXPECT_THAT(Listed("lost"), IsEmpty());

@@ -48,6 +48,7 @@ absl::Status Rig::Load(bool for_salvage) {
   engine.reset();
   DQ_ASSIGN(engine, Engine::Load({.store = &store,
                                   .budget = &budget,
+                                  .row_memory = &*row_memory,
                                   .now = [this] { return now; },
                                   .random = [this] { return random(); },
                                   .post =

@@ -51,6 +51,7 @@ struct Rig {
 
   storage::MemoryStore store;
   ByteBudget budget{size_t{64} << 20};
+  std::optional<RowMemory> row_memory{size_t{64} << 20};
   Limits limits;
   absl::Time now = absl::FromUnixSeconds(1'772'000'000);
   std::mt19937_64 random;

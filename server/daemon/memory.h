@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "server/daemon/config.h"
+
+namespace deltaq::server {
+
+// How the server shares out its memory for data, in bytes.
+struct MemoryShares {
+  uint64_t rocksdb = 0;
+  // For the cache of rows, and their journals.
+  uint64_t rows = 0;
+};
+
+// Together they get `memory_bytes`. Without that setting, they get
+// `rocksdb.memory_bytes` or else a quarter of the available memory.
+MemoryShares MemoryOf(const Config& config);
+
+// Returns the lowest memory limit of this process's cgroup and of those above
+// it, or UINT64_MAX. `root` is "/", except in tests.
+uint64_t CgroupMemoryLimit(const std::filesystem::path& root);
+
+}  // namespace deltaq::server

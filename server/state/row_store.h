@@ -1,0 +1,127 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/mutex.h"
+#include "server/state/journal.h"
+#include "server/state/row_cache.h"
+#include "server/state/working_rows.h"
+
+namespace deltaq::server {
+
+// Some keys of one DataSource.
+struct WantedRows {
+  // As it was committed last. Its figures tell which keys need no read.
+  const stored::Queue* queue;
+  std::span<const std::string> row_keys;
+};
+
+// The states of one source system: a write-back cache of rows in front of the
+// store, with the journal as its redo log.
+//
+// The store alone is behind by the journal's entries. So whoever scans a state
+// in the store, or writes to it there, first calls AfterWriteBack.
+//
+// Thread-safe, provided that nobody fetches a DataSource's rows while another
+// thread changes them. No call waits for a write-back.
+class RowStore {
+ public:
+  using Callback = std::function<void(absl::Status)>;
+
+  // `schedule` must arrange for a later call of WriteBackStep. The store and
+  // the memory must outlive this.
+  RowStore(storage::ClaimedStore& store, RowMemory& memory, size_t step_bytes,
+           std::function<void()> schedule);
+  ~RowStore();
+
+  // Fills the cache from the stored journal. Call it once, before all else.
+  absl::Status Replay(const DefinitionsById& definitions, uint64_t head);
+
+  // Makes all those keys known to `rows`, with their rows.
+  absl::Status Fetch(std::span<const WantedRows> wanted, WorkingRows& rows);
+
+  // Takes the journal's next entry, once it is committed.
+  void Append(JournalEntry entry);
+  // Puts the rows of the latest entries into the cache. Whatever needs them
+  // there does so itself, but a thread that has time may do it earlier.
+  void CacheNewEntries();
+  // Takes note of rows that went straight into the store.
+  // REQUIRES: the journal has no row of their DataSources.
+  void Refresh(std::span<const KeyedRow> written);
+
+  // These two call `then` once, perhaps at once, with the error of a write-back
+  // that has failed. `then` must not block.
+  //
+  // Waits until the store has all that these DataSources have committed so far.
+  void AfterWriteBack(std::span<const SourceId> sources, Callback then);
+  // Waits for the next write-back, if the journal has any entry.
+  void AfterNextWriteBack(Callback then);
+  // Whether pushes of rows should wait for that.
+  bool IsJournalFull() const;
+
+  // Call this once a second. It starts to write back when pushes pause, or when
+  // entries are a minute old. Returns the outcome of the last step.
+  absl::Status Tick();
+  void WriteBackStep();
+
+ private:
+  // What is remembered of an entry once the cache has its rows.
+  struct EntrySummary {
+    size_t bytes;
+    std::vector<SourceId> dropped_states;
+  };
+
+  uint64_t head() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return written_back_ + entries_.size();
+  }
+  // Notes the keys that the cache cannot answer for.
+  void FetchCached(const WantedRows& wanted, WorkingRows& rows,
+                   std::vector<std::string>& uncached);
+  void AfterEntry(uint64_t number, Callback then);
+  void ScheduleIfDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  WriteBack NextWriteBack();
+  void Forget(uint64_t through) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  storage::ClaimedStore& store_;
+  RowMemory& memory_;
+  const size_t step_bytes_;
+  // For all journals of the server together.
+  const size_t max_journal_bytes_;
+  const std::function<void()> schedule_;
+  RowCache cache_;
+  // Only the one scheduled step uses this.
+  std::optional<WriteBack> write_back_;
+
+  // It keeps entries in order on their way into the cache, and is taken before
+  // any other mutex.
+  Mutex caching_mutex_;
+
+  Mutex mutex_;
+  uint64_t written_back_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Of the entries after that one.
+  std::deque<EntrySummary> entries_ ABSL_GUARDED_BY(mutex_);
+  // The last of them, whose rows the cache does not have yet.
+  std::vector<JournalEntry> uncached_ ABSL_GUARDED_BY(mutex_);
+  size_t journal_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<SourceId, uint64_t> last_entry_of_ ABSL_GUARDED_BY(mutex_);
+
+  // The entries up to this one are to be written back now.
+  uint64_t due_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t ticks_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t head_at_tick_ ABSL_GUARDED_BY(mutex_) = 0;
+  // No entry has come since the tick before last.
+  bool is_idle_ ABSL_GUARDED_BY(mutex_) = false;
+  // A step is scheduled or running. The replay counts as one.
+  bool scheduled_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status last_outcome_ ABSL_GUARDED_BY(mutex_);
+  // By the entry that each waits for.
+  std::multimap<uint64_t, Callback> waiting_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace deltaq::server
