@@ -21,14 +21,14 @@ START, END = "<!-- results -->\n", "<!-- end of results -->"
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("works", nargs="*", metavar="WORK",
-                        help=f"any of {', '.join(WORKS)}; by default all but the last five")
+                        help=f"any of {', '.join(WORKS)}; by default all but the last four")
     parser.add_argument("--quick", action="store_true",
                         help="only the comparisons, once, at a fifth of their size")
     parser.add_argument("--scale", type=float, help="multiplies every count")
     parser.add_argument("--runs", type=int, help="how many runs make a median (default 3)")
     parser.add_argument("--json", metavar="FILE", type=Path, help="writes ratios and figures")
     parser.add_argument("--publish", action="store_true",
-                        help="rewrites these works' figures in docs/performance.md")
+                        help="rewrites these works' figures in docs/performance.md and the README")
     args = parser.parse_args()
     args.scale = args.scale or (0.2 if args.quick else 1)
     args.runs = args.runs or (1 if args.quick else 3)
@@ -71,6 +71,11 @@ def describe_machine():
             f"{', '.join(peers.splitlines())}.")
 
 
+def replace_results(page, text):
+    before, rest = page.read_text().split(START)
+    page.write_text(f"{before}{START}\n{text}\n{rest[rest.index(END):]}")
+
+
 def publish(results):
     """Keeps the figures of works that did not run, if they come from the same machine."""
     record = PAGE.with_suffix(".json")
@@ -83,10 +88,9 @@ def publish(results):
 
     figures = merged(results)
     PAGE.with_suffix(".svg").write_text(report.chart(figures))
-    before, rest = PAGE.read_text().split(START)
-    PAGE.write_text(f"{before}{START}\n![The first table as bars](performance.svg)\n\n"
-                    f"{report.markdown(figures)}\nMeasured on {machine}\n\n"
-                    f"{rest[rest.index(END):]}")
+    replace_results(PAGE, "![The first table as bars](performance.svg)\n\n"
+                          f"{report.markdown(figures)}\nMeasured on {machine}\n")
+    replace_results(ROOT / "README.md", report.readme_table(figures))
 
 
 def main():

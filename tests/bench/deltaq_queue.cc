@@ -52,11 +52,9 @@ Pusher DeltaQueue::NewPusher() {
   return [this, turn = size_t{0},
           batch =
               RecordBatch(producer_.Describe(SourceName(0)).value().schema)](
-             std::span<const SalesItem> items) mutable {
+             ItemRange items) mutable {
     batch.Clear();
-    for (const SalesItem& item : items) {
-      AddItem(item, batch);
-    }
+    ThrowOnError(AddItems(items, batch));
     ThrowOnError(
         producer_.Push(SourceName(turn++ % shape_.sources), batch).status());
   };
@@ -70,6 +68,15 @@ Tally DeltaQueue::Drain() {
     }
   }
   return tally;
+}
+
+Waiter DeltaQueue::NewWaiter() {
+  return [consumer = NewConsumer(0)](
+             Tally& tally, const std::function<void()>& on_read) mutable {
+    if (!Pull(consumer, {.wait = absl::Minutes(1)}, tally, on_read)) {
+      throw std::runtime_error("the waiting consumer got nothing");
+    }
+  };
 }
 
 Consumer DeltaQueue::NewConsumer(size_t subscription) const {

@@ -25,6 +25,7 @@ class DeltaQueue : public Queue {
   void Create() override;
   Pusher NewPusher() override;
   Tally Drain() override;
+  Waiter NewWaiter() override;
 
   Consumer NewConsumer(size_t subscription) const;
 

@@ -77,30 +77,33 @@ std::unique_ptr<Queue> OpenQueue(const Arguments& args) {
   return std::make_unique<DeltaQueue>(OpenDeltaQueue(args));
 }
 
-SalesItem ItemToPush(uint64_t n, uint64_t first, uint64_t among) {
+SalesItems MakeItems(const Arguments& args) {
   // A prime, so that no key comes twice.
   constexpr uint64_t kStride = 2'654'435'761;
-  return among == 0 ? MakeItem(first + n, 0) : MakeItem(n * kStride % among, 1);
+  const uint64_t first = args["first"];
+  const uint64_t among = args["among"];
+  const uint64_t every = args["change_every"];
+  SalesItems items;
+  for (uint64_t n = first, end = first + args["records"]; n < end; ++n) {
+    if (among != 0) {
+      items.Add(n * kStride % among, 1);
+    } else {
+      items.Add(n, every != 0 && n % every == 0 ? 1 : 0);
+    }
+  }
+  return items;
 }
 
 // One thread's share: it takes LUWs off `next` until none is left. Of its
 // tally, only the count is set.
-Measured PushShare(const Arguments& args, const Pusher& push,
-                   std::atomic<uint64_t>& next) {
-  const uint64_t records = args["records"];
-  const uint64_t per_luw = args["per_luw"];
-  const uint64_t first = args["first"];
-  const uint64_t among = args["among"];
+Measured PushShare(const SalesItems& items, uint64_t per_luw,
+                   const Pusher& push, std::atomic<uint64_t>& next) {
   Measured measured;
-  std::vector<SalesItem> items;
-  for (uint64_t at = 0; (at = next.fetch_add(per_luw)) < records;) {
-    items.clear();
-    for (uint64_t n = at; n < std::min(records, at + per_luw); ++n) {
-      items.push_back(ItemToPush(n, first, among));
-    }
-    measured.tally.records += items.size();
+  for (uint64_t at = 0; (at = next.fetch_add(per_luw)) < items.size();) {
+    const ItemRange luw{items, at, std::min(items.size(), at + per_luw)};
+    measured.tally.records += luw.size();
     const Clock::time_point start = Clock::now();
-    push(items);
+    push(luw);
     measured.latencies.push_back(SecondsSince(start));
   }
   return measured;
@@ -110,15 +113,16 @@ Measured MeasurePush(const Arguments& args) {
   const std::unique_ptr<Queue> queue = OpenQueue(args);
   std::vector<Pusher> pushers(args["threads"]);
   std::ranges::generate(pushers, [&] { return queue->NewPusher(); });
-  MakeItem(0, 0);  // Builds the master data before the clock starts.
+  const SalesItems items = MakeItems(args);
 
   std::atomic<uint64_t> next = 0;
   std::vector<std::future<Measured>> shares;
   shares.reserve(pushers.size());
   const Clock::time_point start = Clock::now();
   for (const Pusher& pusher : pushers) {
-    shares.push_back(std::async(std::launch::async, PushShare, std::cref(args),
-                                std::cref(pusher), std::ref(next)));
+    shares.push_back(std::async(std::launch::async, PushShare, std::cref(items),
+                                args["per_luw"], std::cref(pusher),
+                                std::ref(next)));
   }
   if (args["until_eof"] != 0) {
     std::getchar();
@@ -133,11 +137,7 @@ Measured MeasurePush(const Arguments& args) {
                          part.latencies.end());
   }
   all.seconds = SecondsSince(start);
-  const uint64_t first = args["first"];
-  const uint64_t among = args["among"];
-  for (uint64_t n = 0; n < pushed; ++n) {
-    all.tally.Count(ItemToPush(n, first, among));
-  }
+  all.tally.Count({items, 0, pushed});
   return all;
 }
 
@@ -150,24 +150,21 @@ Measured MeasureDrain(const Arguments& args) {
 
 // From the start of a push until a consumer that was waiting has the record.
 Measured MeasureWake(const Arguments& args) {
-  DeltaQueue queue = OpenDeltaQueue(args);
-  const Pusher push = queue.NewPusher();
-  Consumer consumer = queue.NewConsumer(0);
+  const std::unique_ptr<Queue> queue = OpenQueue(args);
+  const Pusher push = queue->NewPusher();
+  const Waiter await = queue->NewWaiter();
+  const SalesItems items = MakeItems(args);
   Measured measured;
-  for (uint64_t n = 0; n < args["records"]; ++n) {
-    const SalesItem item = MakeItem(n, 0);
+  for (uint64_t n = 0; n < items.size(); ++n) {
     auto pushed = std::async(std::launch::async, [&] {
       // Lets the consumer's call reach the server first.
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
       const Clock::time_point start = Clock::now();
-      push({&item, 1});
+      push({items, n, n + 1});
       return start;
     });
     Clock::time_point read;
-    if (!DeltaQueue::Pull(consumer, {.wait = absl::Minutes(1)}, measured.tally,
-                          [&] { read = Clock::now(); })) {
-      throw std::runtime_error("the waiting consumer got nothing");
-    }
+    await(measured.tally, [&read] { read = Clock::now(); });
     measured.latencies.push_back(
         std::chrono::duration<double>(read - pushed.get()).count());
   }
@@ -186,6 +183,29 @@ Measured MeasurePoll(const Arguments& args) {
   return measured;
 }
 
+// Opens an init and reads it. Its one latency is the time
+// until the first record.
+Measured MeasureInit(const Arguments& args) {
+  Consumer consumer = OpenDeltaQueue(args).NewConsumer(0);
+  Measured measured;
+  const Clock::time_point start = Clock::now();
+  const v1::Request request =
+      consumer.Open({.mode = v1::REQUEST_MODE_INIT}).value().value();
+  const absl::Status read = consumer.Read(
+      request, [&](const v1::SourceView&, const RecordBatch& records) {
+        if (measured.latencies.empty()) {
+          measured.latencies.push_back(SecondsSince(start));
+        }
+        measured.tally.Count(records);
+        return absl::OkStatus();
+      });
+  if (!read.ok()) {
+    throw std::runtime_error(read.ToString());
+  }
+  measured.seconds = SecondsSince(start);
+  return measured;
+}
+
 // Writes a CSV file to the path given as the address.
 Measured WriteFile(const Arguments& args) {
   std::ofstream file(args.address);
@@ -195,13 +215,12 @@ Measured WriteFile(const Arguments& args) {
     line.append(line.empty() ? "" : ",").append(field.name);
   }
   file << line << '\n';
-  const uint64_t every = args["change_every"];
+  const SalesItems items = MakeItems(args);
   Measured measured;
-  for (uint64_t n = 0, records = args["records"]; n < records; ++n) {
-    const SalesItem item = MakeItem(n, every != 0 && n % every == 0 ? 1 : 0);
-    measured.tally.Count(item);
+  measured.tally.Count({items, 0, items.size()});
+  for (size_t i = 0; i < items.size(); ++i) {
     line.clear();
-    AppendLine(item, line);
+    AppendLine(items, i, line);
     file << line;
   }
   file.close();
@@ -237,7 +256,8 @@ void RunStep(const std::vector<std::string>& words) {
   }
   const std::map<std::string, Measured (*)(const Arguments&)> steps = {
       {"create", CreateQueue}, {"push", MeasurePush}, {"drain", MeasureDrain},
-      {"wake", MeasureWake},   {"poll", MeasurePoll}, {"file", WriteFile}};
+      {"wake", MeasureWake},   {"poll", MeasurePoll}, {"file", WriteFile},
+      {"init", MeasureInit}};
   Print(steps.at(args.step)(args));
 }
 

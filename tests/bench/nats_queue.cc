@@ -70,10 +70,10 @@ class NatsStream : public Queue {
 
   Pusher NewPusher() override {
     return [js = std::make_shared<JetStream>(address_),
-            line = std::string()](std::span<const SalesItem> items) mutable {
-      for (const SalesItem& item : items) {
+            line = std::string()](ItemRange items) mutable {
+      for (size_t i = items.begin; i < items.end; ++i) {
         line.clear();
-        AppendLine(item, line);
+        AppendLine(items.all, i, line);
         const auto size = static_cast<int>(line.size());
         CheckNats(items.size() == 1
                       ? js_Publish(nullptr, js->get(), "items", line.data(),

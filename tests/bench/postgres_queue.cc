@@ -66,9 +66,11 @@ class PostgresSession {
                     kColumns));
   }
 
-  void Insert(std::string& line) {
-    std::vector<const char*> values = {line.data()};
-    for (char& c : line) {
+  void Insert(const SalesItems& items, size_t index) {
+    rows_.clear();
+    AppendLine(items, index, rows_);
+    std::vector<const char*> values = {rows_.data()};
+    for (char& c : rows_) {
       if (c == ',' || c == '\n') {
         c = '\0';
         values.push_back(&c + 1);
@@ -78,12 +80,17 @@ class PostgresSession {
                           nullptr, 0));
   }
 
-  void CopyIn(std::string_view first, std::string_view table,
-              const std::string& lines) {
-    Run(fmt::format("{}COPY {} ({}) FROM STDIN (DELIMITER ',')", first, table,
+  void CopyIn(std::string_view first, std::string_view table, ItemRange items) {
+    // A signature, and two numbers that are 0. The rows end with -1.
+    rows_.assign("PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", 19);
+    for (size_t i = items.begin; i < items.end; ++i) {
+      AppendBinaryRow(items.all, i, rows_);
+    }
+    rows_.append("\xff\xff");
+    Run(fmt::format("{}COPY {} ({}) FROM STDIN (FORMAT binary)", first, table,
                     kColumns));
-    PQputCopyData(connection_.get(), lines.data(),
-                  static_cast<int>(lines.size()));
+    PQputCopyData(connection_.get(), rows_.data(),
+                  static_cast<int>(rows_.size()));
     PQputCopyEnd(connection_.get(), nullptr);
     EndCopy();
   }
@@ -114,6 +121,7 @@ class PostgresSession {
   }
 
   std::unique_ptr<PGconn, decltype(&PQfinish)> connection_;
+  std::string rows_;
 };
 
 class QueueTable : public Queue {
@@ -131,19 +139,14 @@ class QueueTable : public Queue {
     } else {
       session->PrepareInsert();
     }
-    return [session, state = state_,
-            lines = std::string()](std::span<const SalesItem> items) mutable {
-      lines.clear();
-      for (const SalesItem& item : items) {
-        AppendLine(item, lines);
-      }
+    return [session, state = state_](ItemRange items) {
       if (state) {
-        session->CopyIn("BEGIN; ", "staged", lines);
+        session->CopyIn("BEGIN; ", "staged", items);
         session->Run(kUpsert);
       } else if (items.size() == 1) {
-        session->Insert(lines);
+        session->Insert(items.all, items.begin);
       } else {
-        session->CopyIn("", "queue", lines);
+        session->CopyIn("", "queue", items);
       }
     };
   }

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 
 #include "tests/bench/sales_item.h"
@@ -13,7 +12,11 @@
 namespace deltaq::bench {
 
 // Returns when the server has acknowledged all of the items. For one thread.
-using Pusher = std::function<void(std::span<const SalesItem> items)>;
+using Pusher = std::function<void(ItemRange items)>;
+// Waits for the next items and reads them. Calls `on_read` before it
+// acknowledges them.
+using Waiter =
+    std::function<void(Tally&, const std::function<void()>& on_read)>;
 
 class Queue {
  public:
@@ -24,6 +27,8 @@ class Queue {
   virtual Pusher NewPusher() = 0;
   // Reads and acknowledges all that waits.
   virtual Tally Drain() = 0;
+  // Is empty for a system whose consumers are not measured while they wait.
+  virtual Waiter NewWaiter() { return {}; }
 };
 
 // `blobs`: one entry a push, not one an item.

@@ -52,6 +52,15 @@ class RedisConnection {
   size_t unanswered_ = 0;
 };
 
+// Returns the id of the last entry.
+std::string CountEntries(const redisReply& entries, Tally& tally) {
+  for (size_t i = 0; i < entries.elements; ++i) {
+    const redisReply* text = entries.element[i]->element[1]->element[1];
+    tally.CountLines({text->str, text->len});
+  }
+  return entries.element[entries.elements - 1]->element[0]->str;
+}
+
 class RedisStream : public Queue {
  public:
   RedisStream(std::string address, bool blobs)
@@ -65,14 +74,14 @@ class RedisStream : public Queue {
 
   Pusher NewPusher() override {
     return [redis = std::make_shared<RedisConnection>(address_), blobs = blobs_,
-            text = std::string()](std::span<const SalesItem> items) mutable {
+            text = std::string()](ItemRange items) mutable {
       const bool transaction = !blobs && items.size() > 1;
       if (transaction) {
         redis->Send("MULTI");
       }
-      for (const SalesItem& item : items) {
-        AppendLine(item, text);
-        if (!blobs || &item == &items.back()) {
+      for (size_t i = items.begin; i < items.end; ++i) {
+        AppendLine(items.all, i, text);
+        if (!blobs || i + 1 == items.end) {
           redis->Send("XADD", "items", "*", "r", text);
           text.clear();
         }
@@ -95,13 +104,21 @@ class RedisStream : public Queue {
       if (entries->elements == 0) {
         return tally;
       }
-      for (size_t i = 0; i < entries->elements; ++i) {
-        const redisReply* text = entries->element[i]->element[1]->element[1];
-        tally.CountLines({text->str, text->len});
-      }
-      pointer = entries->element[entries->elements - 1]->element[0]->str;
+      pointer = CountEntries(*entries, tally);
       redis.Send("SET", "pointer", pointer);
     }
+  }
+
+  Waiter NewWaiter() override {
+    return [redis = std::make_shared<RedisConnection>(address_),
+            pointer = std::string("0")](
+               Tally& tally, const std::function<void()>& on_read) mutable {
+      redis->Send("XREAD", "BLOCK", "0", "STREAMS", "items", pointer);
+      pointer = CountEntries(*redis->Receive()->element[0]->element[1], tally);
+      on_read();
+      redis->Send("SET", "pointer", pointer);
+      redis->Receive();
+    };
   }
 
  private:

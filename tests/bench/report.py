@@ -21,34 +21,50 @@ ROWS = {
     "small_push": "64 threads × 1 record, records/s",
     "small_drain": "Drain of the small LUWs, records/s",
     "latency": "1 producer × 1 record, p50, µs",
+    "wake": "From a push to a waiting consumer, p50, µs",
     "state": "Inserts and updates with state, records/s",
+    "state_inserts": "Those inserts alone, records/s",
+    "state_updates": "Those updates alone, records/s",
+    "state_large": "Updates of a state beyond memory, records/s",
+    "csv": "A CSV file into the queue, records/s",
     "load": "Load of a psa, against bare COPY, records/s",
+    "load_dso": "Load of a dso, against COPY with a key, records/s",
     "disk": "On disk, bytes a record",
+    "disk_rewritten": "The same once Redis rewrites its log, bytes",
     "replicate": "Catching up with pgbench, transactions/s",
     "initial_copy": "First copy of 2M rows, rows/s",
     "cluster_push": "PostgreSQL store: 4 × 1,000 records, records/s",
     "cluster_drain": "PostgreSQL store: drain, records/s",
     "cluster_small_push": "PostgreSQL store: 64 × 1 record, records/s",
 }
-LESS_IS_BETTER = {"latency", "disk"}
+LESS_IS_BETTER = {"latency", "wake", "disk", "disk_rewritten"}
 
 # Our figure in `row`, over that of the best of `peers`.
-Ratio = namedtuple("Ratio", "row peers target ours", defaults=["deltaq"])
+Ratio = namedtuple("Ratio", "row peers ours", defaults=["deltaq"])
 SYNCED = ("redis", "postgresql")
 RATIOS = {
-    "push": Ratio("push", SYNCED, 10),
-    "push_blob": Ratio("push", ["redis_blob"], 1.5),
-    "drain": Ratio("drain", SYNCED, 5),
-    "small_push": Ratio("small_push", ["redis"], 1),
-    "small_drain": Ratio("small_drain", ["redis"], 2),
-    "latency": Ratio("latency", SYNCED, 1.5),
-    "state": Ratio("state", ["postgresql"], 2),
-    "load": Ratio("load", ["postgresql"], 0.7),
-    "disk": Ratio("disk", [*SYNCED, "redis_blob", "nats"], 0.25),
-    "replicate": Ratio("replicate", ["logical_replication"], 1.5),
-    "initial_copy": Ratio("initial_copy", ["logical_replication"], 0.7),
-    "cluster": Ratio("cluster_push", ["postgresql"], 3, "deltaq_postgresql"),
+    "push": Ratio("push", SYNCED),
+    "push_blob": Ratio("push", ["redis_blob"]),
+    "drain": Ratio("drain", SYNCED),
+    "drain_blob": Ratio("drain", ["redis_blob"]),
+    "small_push": Ratio("small_push", ["redis"]),
+    "small_drain": Ratio("small_drain", ["redis"]),
+    "latency": Ratio("latency", SYNCED),
+    "wake": Ratio("wake", ["redis"]),
+    "state": Ratio("state", ["postgresql"]),
+    "state_large": Ratio("state_large", ["postgresql"]),
+    "csv": Ratio("csv", ["postgresql"]),
+    "load": Ratio("load", ["postgresql"]),
+    "load_dso": Ratio("load_dso", ["postgresql"]),
+    "disk": Ratio("disk", [*SYNCED, "redis_blob", "nats"]),
+    "disk_rewritten": Ratio("disk_rewritten", ["redis", "redis_blob"]),
+    "replicate": Ratio("replicate", ["logical_replication"]),
+    "initial_copy": Ratio("initial_copy", ["logical_replication"]),
+    "cluster": Ratio("cluster_push", ["postgresql"], "deltaq_postgresql"),
+    "cluster_state": Ratio("state", ["postgresql"], "deltaq_postgresql"),
 }
+# The README shows these, and every comparison that deltaq loses.
+HEADLINES = ("push", "push_blob", "drain", "state", "state_large", "csv", "small_push")
 
 
 def best_peer(figures, ratio):
@@ -76,10 +92,23 @@ def table(header, rows):
 
 def ratio_row(figures, name, value):
     ratio = RATIOS[name]
-    at_most = ratio.row in LESS_IS_BETTER
-    met = value <= ratio.target if at_most else value >= ratio.target
     return [f"`{name}`", f"{value:.2f}×", SYSTEMS[best_peer(figures, ratio)],
-            f"at {'most' if at_most else 'least'} {ratio.target}×", "yes" if met else "**no**"]
+            "less" if ratio.row in LESS_IS_BETTER else "more"]
+
+
+def readme_table(figures):
+    def row(name, value):
+        ratio = RATIOS[name]
+        values, peer = figures[ratio.row], best_peer(figures, ratio)
+        return [ROWS[ratio.row], short(values[ratio.ours]), short(values[peer]), SYSTEMS[peer],
+                f"{value:.2g}×" if value < 10 else f"{value:.0f}×"]
+
+    def is_lost(name, value):
+        return value > 1 if RATIOS[name].row in LESS_IS_BETTER else value < 1
+
+    return table(["Work", "deltaq", "Peer", "Which is", "Ratio"],
+                 [row(name, value) for name, value in ratios(figures).items()
+                  if name in HEADLINES or is_lost(name, value)])
 
 
 def markdown(figures):
@@ -89,7 +118,7 @@ def markdown(figures):
         table(["Work", *(SYSTEMS[name] for name in systems)],
               [[ROWS[row], *(short(figures[row][name]) if name in figures[row] else ""
                              for name in systems)] for row in rows]),
-        table(["Ratio", "Measured", "Against", "Target", "Met"],
+        table(["Ratio", "Measured", "Against", "Better is"],
               [ratio_row(figures, name, value) for name, value in ratios(figures).items()]),
         table(["Further measurement", "Result"],
               [[figure, short(value)] for figure, value in figures.items() if figure not in ROWS]),

@@ -1,10 +1,13 @@
 #include "tests/bench/sales_item.h"
 
 #include <array>
+#include <boost/endian/conversion.hpp>
+#include <charconv>
 #include <chrono>
 
-#include "fmt/compile.h"
+#include "absl/time/civil_time.h"
 #include "fmt/format.h"
+#include "model/types/digits.h"
 
 namespace deltaq::bench {
 namespace {
@@ -16,6 +19,7 @@ constexpr uint64_t kCustomers = 50'000;
 constexpr uint64_t kPlants = 20;
 constexpr uint64_t kDays = 3650;
 constexpr absl::CivilDay kUnixEpochDay(1970, 1, 1);
+constexpr int32_t kFirstDay = absl::CivilDay(2020, 1, 1) - kUnixEpochDay;
 
 // The indexes of the fields that are no strings.
 constexpr size_t kCreatedField = 7;
@@ -60,14 +64,90 @@ struct MasterData {
       plants.push_back(std::to_string(1000 + 100 * i));
     }
     for (uint64_t i = 0; i < kDays; ++i) {
-      days.push_back(absl::CivilDay(2020, 1, 1) + i);
+      dates.push_back(absl::FormatCivilTime(kUnixEpochDay + kFirstDay + i));
     }
   }
 
   std::vector<Material> materials;
   std::vector<std::string> plants;
-  std::vector<absl::CivilDay> days;
+  std::vector<std::string> dates;
 };
+
+const MasterData& Master() {
+  static const MasterData kMaster;
+  return kMaster;
+}
+
+// Writes the cells of a CSV line, each with a comma after it.
+struct LineWriter {
+  void Text(std::string_view text) {
+    end = std::ranges::copy(text, end).out;
+    *end++ = ',';
+  }
+  void Digits(int64_t number, size_t width) {
+    WriteDigits(number, width, end);
+    end += width;
+    *end++ = ',';
+  }
+  void Date(int32_t day) { Text(Master().dates[day - kFirstDay]); }
+  void Decimal(int64_t units, int64_t one, size_t places) {
+    end = std::to_chars(end, end + 20, units / one).ptr;
+    *end++ = '.';
+    Digits(units % one, places);
+  }
+
+  char* end;
+};
+
+// Writes the fields of a binary row, each with its length before it.
+struct BinaryWriter {
+  template <typename Number>
+  void Put(Number number) {
+    boost::endian::native_to_big_inplace(number);
+    end =
+        std::copy_n(reinterpret_cast<const char*>(&number), sizeof number, end);
+  }
+  void Text(std::string_view text) {
+    Put<int32_t>(static_cast<int32_t>(text.size()));
+    end = std::ranges::copy(text, end).out;
+  }
+  void Digits(int64_t number, size_t width) {
+    Put<int32_t>(static_cast<int32_t>(width));
+    WriteDigits(number, width, end);
+    end += width;
+  }
+  void Date(int32_t day) {
+    Put<int32_t>(4);
+    Put<int32_t>(day - (absl::CivilDay(2000, 1, 1) - kUnixEpochDay));
+  }
+  // A numeric has digits to the base of 10,000. This writes two before the
+  // point and one after it, behind their count, weight, sign and scale.
+  void Decimal(int64_t units, int64_t one, int64_t places) {
+    Put<int32_t>(14);
+    for (const int64_t word :
+         {3L, 1L, 0L, places, units / one / 10'000, units / one % 10'000,
+          units % one * (10'000 / one)}) {
+      Put<int16_t>(static_cast<int16_t>(word));
+    }
+  }
+
+  char* end;
+};
+
+void WriteFields(const SalesItems& items, size_t i, auto& out) {
+  out.Digits(items.documents[i], 10);
+  out.Digits(items.items[i], 6);
+  out.Text(items.materials[i]);
+  out.Text(items.descriptions[i]);
+  out.Text(items.plants[i]);
+  out.Text(items.organisations[i]);
+  out.Digits(items.customers[i], 10);
+  out.Date(items.days[i]);
+  out.Decimal(items.quantities[i], 1000, 3);
+  out.Text(items.units[i]);
+  out.Decimal(items.net_values[i], 100, 2);
+  out.Text(items.currencies[i]);
+}
 
 uint64_t DigestOf(std::string_view text) { return text.size() + text.back(); }
 
@@ -88,8 +168,8 @@ int64_t DaysOf(int64_t year, int64_t month, int64_t day) {
 
 }  // namespace
 
-SalesItem MakeItem(uint64_t number, int64_t version) {
-  static const MasterData kMaster;
+void SalesItems::Add(uint64_t number, int64_t version) {
+  const MasterData& master = Master();
   const uint64_t order = number / kItemsPerOrder;
   const uint64_t customer = Scramble(~order) % kCustomers;
   const uint64_t dice = Scramble(number);
@@ -98,18 +178,19 @@ SalesItem MakeItem(uint64_t number, int64_t version) {
       (dice % kMaterials) * (dice / kMaterials % kMaterials) / kMaterials;
   const uint64_t pieces = 1 + (dice >> 40) % 200;
   const uint64_t price = 50 + Scramble(material) % 20'000;
-  return {.document = static_cast<int64_t>(1'000'000 + order),
-          .item = static_cast<int64_t>(10 * (1 + number % kItemsPerOrder)),
-          .material = kMaster.materials[material].number,
-          .description = kMaster.materials[material].description,
-          .plant = kMaster.plants[(dice >> 52) % kPlants],
-          .organisation = kOrganisations[customer % 8],
-          .customer = static_cast<int64_t>(100'000 + customer),
-          .created = kMaster.days[order / kOrdersPerDay % kDays],
-          .quantity = static_cast<int64_t>(1000 * pieces),
-          .unit = kUnits[material % 8],
-          .net_value = static_cast<int64_t>(pieces * price) + version,
-          .currency = kCurrencies[customer % 8]};
+  documents.push_back(static_cast<int64_t>(1'000'000 + order));
+  items.push_back(static_cast<int64_t>(10 * (1 + number % kItemsPerOrder)));
+  materials.emplace_back(master.materials[material].number);
+  descriptions.emplace_back(master.materials[material].description);
+  plants.emplace_back(master.plants[(dice >> 52) % kPlants]);
+  organisations.push_back(kOrganisations[customer % 8]);
+  customers.push_back(static_cast<int64_t>(100'000 + customer));
+  days.push_back(kFirstDay +
+                 static_cast<int32_t>(order / kOrdersPerDay % kDays));
+  quantities.push_back(static_cast<int64_t>(1000 * pieces));
+  units.push_back(kUnits[material % 8]);
+  net_values.push_back(static_cast<int64_t>(pieces * price) + version);
+  currencies.push_back(kCurrencies[customer % 8]);
 }
 
 std::vector<Field> ItemFields() {
@@ -128,37 +209,54 @@ std::vector<Field> ItemFields() {
           {.name = "WAERK", .type = {kText, 5}}};
 }
 
-void AddItem(const SalesItem& item, RecordBatch& batch) {
-  batch.Add(RecordMode::kAfter,
-            {item.document, item.item, item.material, item.description,
-             item.plant, item.organisation, item.customer, item.created,
-             Decimal{item.quantity, 3}, item.unit, Decimal{item.net_value, 2},
-             item.currency});
+absl::Status AddItems(ItemRange items, RecordBatch& batch) {
+  const SalesItems& all = items.all;
+  const auto part = [&items](const auto& column) {
+    return std::span(column).subspan(items.begin, items.size());
+  };
+  return batch.AddColumns(RecordMode::kAfter,
+                          {{part(all.documents)},
+                           {part(all.items)},
+                           {part(all.materials)},
+                           {part(all.descriptions)},
+                           {part(all.plants)},
+                           {part(all.organisations)},
+                           {part(all.customers)},
+                           {Days{part(all.days)}},
+                           {Decimals{part(all.quantities), 3}},
+                           {part(all.units)},
+                           {Decimals{part(all.net_values), 2}},
+                           {part(all.currencies)}});
 }
 
-void AppendLine(const SalesItem& item, std::string& out) {
+void AppendLine(const SalesItems& items, size_t index, std::string& out) {
   std::array<char, 256> line;
-  const char* end = fmt::format_to(
-      line.data(),
-      FMT_COMPILE("{:010},{:06},{},{},{},{},{:010},{}-{:02}-{:02},{}.{:03},{},"
-                  "{}.{:02},{}\n"),
-      item.document, item.item, item.material, item.description, item.plant,
-      item.organisation, item.customer, item.created.year(),
-      item.created.month(), item.created.day(), item.quantity / 1000,
-      item.quantity % 1000, item.unit, item.net_value / 100,
-      item.net_value % 100, item.currency);
-  out.append(line.data(), end - line.data());
+  LineWriter writer{line.data()};
+  WriteFields(items, index, writer);
+  writer.end[-1] = '\n';
+  out.append(line.data(), writer.end - line.data());
 }
 
-void Tally::Count(const SalesItem& item) {
-  ++records;
-  // What DigestOf makes of the three numc fields.
-  digest += 10 + 6 + 10 + 3 * '0' + item.document % 10 + item.item % 10 +
-            item.customer % 10;
-  digest += DigestOf(item.material) + DigestOf(item.description) +
-            DigestOf(item.plant) + DigestOf(item.organisation) +
-            DigestOf(item.unit) + DigestOf(item.currency);
-  digest += (item.created - kUnixEpochDay) + item.quantity + item.net_value;
+void AppendBinaryRow(const SalesItems& items, size_t index, std::string& out) {
+  std::array<char, 256> row;
+  BinaryWriter writer{row.data()};
+  writer.Put<int16_t>(kItemFields);
+  WriteFields(items, index, writer);
+  out.append(row.data(), writer.end - row.data());
+}
+
+void Tally::Count(ItemRange items) {
+  const SalesItems& all = items.all;
+  records += items.size();
+  for (size_t i = items.begin; i < items.end; ++i) {
+    // What DigestOf makes of the three numc fields.
+    digest += 10 + 6 + 10 + 3 * '0' + all.documents[i] % 10 +
+              all.items[i] % 10 + all.customers[i] % 10;
+    digest += DigestOf(all.materials[i]) + DigestOf(all.descriptions[i]) +
+              DigestOf(all.plants[i]) + DigestOf(all.organisations[i]) +
+              DigestOf(all.units[i]) + DigestOf(all.currencies[i]);
+    digest += all.days[i] + all.quantities[i] + all.net_values[i];
+  }
 }
 
 void Tally::Count(const RecordBatch& batch) {

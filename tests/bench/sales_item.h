@@ -11,37 +11,50 @@
 
 namespace deltaq::bench {
 
-struct SalesItem {
-  int64_t document;
-  int64_t item;
-  std::string_view material;
-  std::string_view description;
-  std::string_view plant;
-  std::string_view organisation;
-  int64_t customer;
-  absl::CivilDay created;
+// Items are made before the clock starts, and kept column by column.
+struct SalesItems {
+  // Item `number` is always the same, and its key rises with it. Each `version`
+  // has another net value.
+  void Add(uint64_t number, int64_t version);
+  size_t size() const { return documents.size(); }
+
+  std::vector<int64_t> documents;
+  std::vector<int64_t> items;
+  std::vector<std::string_view> materials;
+  std::vector<std::string_view> descriptions;
+  std::vector<std::string_view> plants;
+  std::vector<std::string_view> organisations;
+  std::vector<int64_t> customers;
+  // Since 1970.
+  std::vector<int32_t> days;
   // In thousandths.
-  int64_t quantity;
-  std::string_view unit;
+  std::vector<int64_t> quantities;
+  std::vector<std::string_view> units;
   // In cents.
-  int64_t net_value;
-  std::string_view currency;
+  std::vector<int64_t> net_values;
+  std::vector<std::string_view> currencies;
 };
 
-// Item `number` is always the same, and its key rises with it. Each `version`
-// has another net value.
-SalesItem MakeItem(uint64_t number, int64_t version);
+// The items of one push.
+struct ItemRange {
+  size_t size() const { return end - begin; }
+
+  const SalesItems& all;
+  size_t begin;
+  size_t end;
+};
 
 std::vector<Field> ItemFields();
-void AddItem(const SalesItem& item, RecordBatch& batch);
-
-// Appends the item as a line of CSV.
-void AppendLine(const SalesItem& item, std::string& out);
+absl::Status AddItems(ItemRange items, RecordBatch& batch);
+// Appends an item as a line of CSV.
+void AppendLine(const SalesItems& items, size_t index, std::string& out);
+// Appends an item as a row of PostgreSQL's binary COPY.
+void AppendBinaryRow(const SalesItems& items, size_t index, std::string& out);
 
 // Touches every value of the items that it is given, in any of their forms. A
 // drain is right if its tally equals that of the push.
 struct Tally {
-  void Count(const SalesItem& item);
+  void Count(ItemRange items);
   void Count(const RecordBatch& batch);
   // Lines of CSV, or of PostgreSQL's COPY.
   void CountLines(std::string_view lines, char separator = ',');

@@ -19,6 +19,8 @@ from harness.waiting import wait_until
 
 # Seconds that one step may take.
 STEP_LIMIT = 1800
+# What deltaqd gets as memory_bytes, and PostgreSQL as shared_buffers. Redis has no such bound.
+MEMORY_MIB = 1024
 
 
 def step_command(step, system, address, **numbers):
@@ -40,9 +42,9 @@ def folder_bytes(folder):
     return total
 
 
-def new_postgres(*settings):
+def new_postgres(*settings, memory_mib=MEMORY_MIB):
     """Durable, with the memory and the log room that a production server would have."""
-    return Postgres(["shared_buffers = 1GB", "max_wal_size = 8GB", *settings])
+    return Postgres([f"shared_buffers = {memory_mib}MB", "max_wal_size = 8GB", *settings])
 
 
 def listens(port):
@@ -53,9 +55,10 @@ def listens(port):
 class System(contextlib.ExitStack):
     """Entering starts the server and creates the queue. `shape` goes to each step."""
 
-    def __init__(self, name, **shape):
+    def __init__(self, name, memory_mib=MEMORY_MIB, **shape):
         super().__init__()
         self.name = name
+        self.memory_mib = memory_mib
         self.shape = shape
 
     def __enter__(self):
@@ -72,6 +75,11 @@ class System(contextlib.ExitStack):
 
     def step(self, step, **numbers):
         return run_step(step, self.name, self.address, **self.shape | numbers)
+
+    def write_file(self, **numbers):
+        run_step("file", "csv", self.folder / "items.csv", **numbers)
+        os.sync()
+        return self.folder / "items.csv"
 
     def disk_bytes(self):
         return folder_bytes(self.folder)
@@ -110,8 +118,15 @@ class Nats(System):
 
 class QueueTable(System):
     def start(self):
-        self.database = self.enter_context(contextlib.closing(new_postgres())).create_database()
+        postgres = new_postgres(memory_mib=self.memory_mib)
+        self.database = self.enter_context(contextlib.closing(postgres)).create_database()
         return self.database.url
+
+    def copy_file(self, file, table):
+        with contextlib.closing(self.database.connect()) as connection, \
+                connection.cursor() as cursor, open(file, "rb") as lines:
+            columns = lines.readline().decode()
+            cursor.copy_expert(f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)", lines, 1 << 20)
 
     def disk_bytes(self):
         return self.database.sql("SELECT pg_total_relation_size('queue')")[0][0]
@@ -125,17 +140,13 @@ class Deltaq(System):
         store = None
         if self.name == "deltaq_postgresql":
             store = self.enter_context(contextlib.closing(new_postgres())).create_database().url
-        self.server = self.enter_context(contextlib.closing(Server(self.folder, store=store)))
+        server = Server(self.folder, store=store, config=f'memory_bytes = "{self.memory_mib}MiB"')
+        self.server = self.enter_context(contextlib.closing(server))
         self._cli = Cli(self.server.start().address, self.folder)
         return self.server.address
 
     def cli(self, *args):
         return self._cli(*args, timeout=STEP_LIMIT)
-
-    def write_file(self, **numbers):
-        run_step("file", "csv", self.folder / "items.csv", **numbers)
-        os.sync()
-        return "items.csv"
 
     @contextlib.contextmanager
     def small_pushes(self, first):

@@ -50,17 +50,18 @@ def disk(size):
 
 
 def bulk(size):
-    counts = {"deltaq": 5_000_000, "redis_blob": 2_000_000}
+    records = size(2_000_000)
     for name in (*SINGLE_RECORD_SYSTEMS, "redis_blob"):
         with system(name) as queue:
-            pushed = queue.step("push", records=size(counts.get(name, 500_000)), **BULK)
+            pushed = queue.step("push", records=records, **BULK)
             yield "push", name, rate(pushed)
-            yield "disk", name, queue.disk_bytes() / pushed["records"]
+            yield "disk", name, queue.disk_bytes() / records
+            if name == "deltaq":
+                yield "disk_rewritten", name, queue.disk_bytes() / records
             yield "drain", name, drain(queue, pushed)
-            if name == "redis":
+            if name.startswith("redis"):
                 queue.rewrite()
-                yield "Redis Streams once its log is rewritten, bytes a record", None, \
-                    queue.disk_bytes() / pushed["records"]
+                yield "disk_rewritten", name, queue.disk_bytes() / records
 
 
 def small(size):
@@ -72,50 +73,88 @@ def small(size):
             yield "latency", name, queue.step("push", records=size(2000))["p50"]
 
 
+def insert_and_update(queue, keys):
+    """Returns the rates of the inserts, of the updates, and of both together."""
+    inserts = queue.step("push", records=keys, **BULK)
+    updates = queue.step("push", records=keys // 4, among=keys, **BULK)
+    assert queue.step("drain")["records"] == keys + 2 * updates["records"]
+    return rate(inserts), rate(updates), \
+        (keys + updates["records"]) / (inserts["seconds"] + updates["seconds"])
+
+
 def state(size):
-    for name, keys in ("deltaq", size(2_000_000)), ("postgresql", size(500_000)):
+    for name in "deltaq", "deltaq_postgresql", "postgresql":
         with system(name, state=1) as queue:
-            inserts = queue.step("push", records=keys, **BULK)
-            updates = queue.step("push", records=keys // 4, among=keys, **BULK)
-            assert queue.step("drain")["records"] == keys + 2 * updates["records"]
-            yield "state", name, \
-                (keys + updates["records"]) / (inserts["seconds"] + updates["seconds"])
-            if name == "deltaq":
-                yield "With state: inserts, records/s", None, rate(inserts)
-                yield "With state: random updates, records/s", None, rate(updates)
+            rates = insert_and_update(queue, size(2_000_000))
+            for row, value in zip(("state_inserts", "state_updates", "state"), rates):
+                yield row, name, value
+
+
+def state_large(size):
+    """A row takes 100 bytes or more in either system, so the rows take five times the memory."""
+    memory_mib = max(8, size(64))
+    keys = 5 * memory_mib * 2**20 // 100
+    with Deltaq(state=1, subscriptions=0, memory_mib=memory_mib) as queue:
+        queue.step("push", records=keys, **BULK)
+        yield "state_large", "deltaq", rate(
+            queue.step("push", records=keys // 4, among=keys, **BULK))
+        queue.server.kill()
+        yield "Start after a kill, amid those updates, ms", None, 1e3 * timed(queue.server.start)
+        queue.cli("subscribe", "reader0", "items0")
+        assert queue.step("init")["records"] == keys
+    with system("postgresql", state=1, memory_mib=memory_mib) as queue:
+        queue.database.sql("ALTER TABLE item DISABLE TRIGGER inserts")
+        queue.copy_file(queue.write_file(records=keys), "item")
+        queue.database.sql("ALTER TABLE item ENABLE TRIGGER inserts")
+        queue.database.sql("VACUUM ANALYZE item")
+        updates = queue.step("push", records=keys // 4, among=keys, **BULK)
+        yield "state_large", "postgresql", rate(updates)
+        assert queue.database.sql("SELECT count(*) FROM queue") == [(2 * updates["records"],)]
+
+
+def copy_rate(database, folder, records, like):
+    """The rate of a bare COPY of the loaded rows, into a table that is `like` theirs."""
+    assert database.sql("SELECT count(*) FROM items0") == [(records,)]
+    database.sql(f"CREATE TABLE bare (LIKE items0 {like})")
+    with contextlib.closing(database.connect()) as connection, \
+            connection.cursor() as cursor, open(folder / "rows", "w+b") as rows:
+        cursor.copy_expert("COPY items0 TO STDOUT", rows)
+        rows.seek(0)
+        cursor.execute("CHECKPOINT")
+        return records / timed(cursor.copy_expert, "COPY bare FROM STDIN", rows, 1 << 20)
 
 
 def load(size):
     records = size(1_000_000)
-    with Deltaq(subscriptions=0) as queue, contextlib.closing(new_postgres()) as postgres:
-        database = postgres.create_database()
-        command = ("load", "dwh", "--into", database.url, "--as", "psa")
-        queue.cli("subscribe", "dwh", "items0")
-        queue.cli(*command)
-        queue.step("push", records=records, **BULK)
-        yield "load", "deltaq", records / timed(queue.cli, *command)
-
-        assert database.sql("SELECT count(*) FROM items0") == [(records,)]
-        database.sql("CREATE TABLE bare (LIKE items0)")
-        with contextlib.closing(database.connect()) as connection, \
-                connection.cursor() as cursor, open(queue.folder / "rows", "w+b") as rows:
-            cursor.copy_expert("COPY items0 TO STDOUT", rows)
-            rows.seek(0)
-            cursor.execute("CHECKPOINT")
-            yield "load", "postgresql", \
-                records / timed(cursor.copy_expert, "COPY bare FROM STDIN", rows, 1 << 20)
+    for row, kind, like in ("load", "psa", ""), ("load_dso", "dso", "INCLUDING INDEXES"):
+        with Deltaq(state=kind == "dso", subscriptions=0) as queue, \
+                contextlib.closing(new_postgres()) as postgres:
+            database = postgres.create_database()
+            command = ("load", "dwh", "--into", database.url, "--as", kind)
+            queue.cli("subscribe", "dwh", "items0")
+            queue.cli(*command)
+            queue.step("push", records=records, **BULK)
+            yield row, "deltaq", records / timed(queue.cli, *command)
+            yield row, "postgresql", copy_rate(database, queue.folder, records, like)
+            if kind == "dso":
+                queue.step("push", records=records // 4, among=records, **BULK)
+                yield "Load of random updates into that dso, rows/s", None, \
+                    records // 4 / timed(queue.cli, *command)
 
 
 def files(size):
-    records = size(1_000_000)
+    records = size(2_000_000)
     with Deltaq() as queue:
         file = queue.write_file(records=records)
-        yield "`deltaq push` of a CSV file, records/s", None, \
-            records / timed(queue.cli, "push", "items0", file)
+        yield "csv", "deltaq", records / timed(queue.cli, "push", "items0", file)
         yield "`deltaq pull` into a CSV file, records/s", None, \
             records / timed(queue.cli, "pull", "reader0", "--out", "out", "--ack")
         with open(queue.folder / "out" / "items0.csv", "rb") as pulled:
             assert sum(1 for _ in pulled) == records + 1
+    with system("postgresql") as queue:
+        file = queue.write_file(records=records)
+        yield "csv", "postgresql", records / timed(queue.copy_file, file, "queue")
+        assert queue.database.sql("SELECT count(*) FROM queue") == [(records,)]
 
 
 def percentiles(what, figures):
@@ -124,9 +163,11 @@ def percentiles(what, figures):
 
 
 def wake(size):
-    with Deltaq() as queue:
-        yield from percentiles("From a push to a waiting consumer",
-                               queue.step("wake", records=size(1000)))
+    for name in "deltaq", "redis":
+        with system(name) as queue:
+            woken = queue.step("wake", records=size(1000))
+            assert woken["records"] == size(1000)
+            yield "wake", name, woken["p50"]
 
 
 def busy(size):
@@ -172,8 +213,7 @@ def purged(size):
 def cluster(size):
     for name in "deltaq_postgresql", "postgresql":
         with system(name) as queue:
-            records = size(500_000 if name == "postgresql" else 2_000_000)
-            pushed = queue.step("push", records=records, **BULK)
+            pushed = queue.step("push", records=size(1_000_000), **BULK)
             yield "cluster_push", name, rate(pushed)
             yield "cluster_drain", name, drain(queue, pushed)
             yield "cluster_small_push", name, \
@@ -181,15 +221,20 @@ def cluster(size):
 
 
 def snapshot(size):
-    rows = size(5_000_000) // 100 * 100
+    rows = size(2_000_000) // 100 * 100
     with Deltaq(state=1) as queue:
         queue.cli("push", "items0", queue.write_file(records=rows), "--snapshot")
         assert queue.step("drain")["records"] == rows
         file = queue.write_file(records=rows, change_every=100)
-        yield "Snapshot of 5M rows, 1% changed, rows/s", None, \
+        yield "Snapshot of 2M rows, 1% changed, rows/s", None, \
             rows / timed(queue.cli, "push", "items0", file, "--snapshot")
         assert queue.step("drain")["records"] == 2 * rows // 100
-        yield "Snapshot of 5M rows: the server's peak memory, MB", None, queue.memory_mb()
+        yield "Snapshot of 2M rows: the server's peak memory, MB", None, queue.memory_mb()
+        queue.cli("reset", "reader0", "--yes")
+        init = queue.step("init")
+        assert init["records"] == rows
+        yield "Init of those rows: time to the first record, ms", None, init["p50"] / 1e3
+        yield "Init of those rows, rows/s", None, rate(init)
 
 
 def acks(size):
@@ -229,7 +274,7 @@ def soak(size):
                 statistics.median(sample[index] for sample in part)
 
 
-COMPARED = [disk, bulk, small, state, load, replicate, initial_copy]
-FURTHER = [cluster, files, wake, busy, many, purged, lag]
+COMPARED = [disk, bulk, small, wake, state, state_large, files, load, replicate, initial_copy]
+FURTHER = [cluster, snapshot, busy, many, purged, lag]
 # These run once, and only when named.
-LONG = [snapshot, acks, growth, soak, pipeline_memory]
+LONG = [acks, growth, soak, pipeline_memory]
