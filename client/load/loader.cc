@@ -279,6 +279,7 @@ absl::Status Loader::LoadRequests(bool follow) {
                    .max_records = options_.max_records,
                    .stop = options_.stop};
   open.accepts_changes = target_.FollowsChanges();
+  open.records_in_answer = true;
   const bool is_bounded = open.max_luws != 0 || open.max_records != 0;
   uint64_t backlog = settled.status().pending().records();
   if (options_.init_without_data && init_is_due &&

@@ -30,6 +30,9 @@ v1::OpenRequest OpenRequestFor(const OpenOptions& options) {
   request.set_max_records(options.max_records);
   request.set_accepts_changes(options.accepts_changes);
   request.set_known_request(Number(options.known_request));
+  if (options.records_in_answer) {
+    request.set_records_in_answer(v1::ENCODING_COLUMNS);
+  }
   for (const auto& [source, ranges] : options.selections) {
     if (ranges.empty()) {
       continue;
@@ -226,11 +229,17 @@ absl::StatusOr<std::optional<v1::Request>> Consumer::Open(
 
 absl::Status Consumer::Read(const v1::Request& request,
                             const Visitor& visit) const {
+  PackageDecoder decoder(request, visit);
+  if (request.has_packages()) {
+    for (const v1::Records& records : request.packages().records()) {
+      DQ_TRY(decoder.Deliver(records));
+    }
+    return absl::OkStatus();
+  }
   auto read = CallFor<v1::ReadRequest>(subscription_, request);
   read.set_system(pool_->options().system);
   read.set_encoding(v1::ENCODING_COLUMNS);
   read.set_accepts_large_packages(true);
-  PackageDecoder decoder(request, visit);
   Retry retry(*pool_);
   while (true) {
     const std::shared_ptr<Endpoint> endpoint = pool_->Current();

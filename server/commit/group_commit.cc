@@ -110,7 +110,7 @@ std::vector<Operation> GroupCommit::TakeGroup() {
   return group;
 }
 
-std::vector<absl::Status> GroupCommit::Commit(std::span<Operation> group) {
+std::vector<absl::Status> GroupCommit::Commit(std::vector<Operation>& group) {
   // Only the running group changes the catalog, so it reads without the mutex.
   const Catalog& catalog = ABSL_TS_UNCHECKED_READ(catalog_);
   Prefetch prefetch{catalog, environment_.limits, environment_.now()};
@@ -128,9 +128,15 @@ std::vector<absl::Status> GroupCommit::Commit(std::span<Operation> group) {
   }
   std::vector<absl::Status> outcomes;
   if (status.ok()) {
-    for (const Operation& operation : group) {
+    const auto apply = [&](const Operation& operation) {
       outcomes.push_back(
           transaction.Atomically([&] { return operation.apply(transaction); }));
+    };
+    std::ranges::for_each(group, apply);
+    if (!group.front().alone) {
+      LetWatchersJoin(transaction, [&](Operation operation) {
+        apply(group.emplace_back(std::move(operation)));
+      });
     }
     const storage::WriteBatch batch = transaction.Seal();
     // Even an answer that changes nothing is right only while the claim holds.
@@ -147,6 +153,13 @@ std::vector<absl::Status> GroupCommit::Commit(std::span<Operation> group) {
   }
   outcomes.assign(group.size(), status);
   return outcomes;
+}
+
+void GroupCommit::LetWatchersJoin(Transaction& transaction,
+                                  absl::FunctionRef<void(Operation)> join) {
+  for (const auto& [name, appender] : transaction.appenders_) {
+    watchers_.Invite(SourceTopic(name), transaction, join);
+  }
 }
 
 void GroupCommit::Publish(Transaction& transaction) {
@@ -190,7 +203,7 @@ void GroupCommit::Unlock(std::span<const std::string> sources) {
 }
 
 std::shared_ptr<void> GroupCommit::Watch(const std::string& subscription,
-                                         std::function<void()> wake) {
+                                         Watcher watcher) {
   std::vector<std::string> topics = {SubscriptionTopic(subscription)};
   {
     const MutexLock lock(catalog_mutex_);
@@ -202,7 +215,7 @@ std::shared_ptr<void> GroupCommit::Watch(const std::string& subscription,
       topics.push_back(SourceTopic(source));
     }
   }
-  return watchers_.Add(topics, std::move(wake));
+  return watchers_.Add(topics, std::move(watcher));
 }
 
 }  // namespace deltaq::server

@@ -10,28 +10,10 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "server/commit/transaction.h"
+#include "server/commit/operation.h"
 #include "server/commit/watchers.h"
 
 namespace deltaq::server {
-
-// One change of a source system.
-struct Operation {
-  // Names the keys that `apply` will get or put. Optional.
-  std::function<void(Prefetch&)> prefetch;
-  // If this fails, all that it did to the transaction is undone.
-  std::function<absl::Status(Transaction&)> apply;
-  // Is called after the commit, with the commit's error or else `apply`'s.
-  std::function<void(absl::Status)> done;
-
-  // The operation waits until none of these DataSources is locked.
-  std::vector<std::string> sources;
-  // It locks them, whatever its outcome, until GroupCommit::Unlock.
-  bool locks = false;
-  // It shares its commit with no other operation. So the store and
-  // Transaction::committed() are up to date, and `apply` may read them.
-  bool alone = false;
-};
 
 // The only way in which a source system changes. It takes all operations that
 // are waiting, stores them in one synced commit, and then updates the catalog.
@@ -62,16 +44,17 @@ class GroupCommit {
     return read(std::as_const(catalog_));
   }
 
-  // Calls `wake` once, after the next commit that changes the subscription or
-  // one of its DataSources. Dropping the result ends the watch.
-  std::shared_ptr<void> Watch(const std::string& subscription,
-                              std::function<void()> wake);
+  // Watches for the next commit that changes the subscription or one of its
+  // DataSources. Dropping the result ends the watch.
+  std::shared_ptr<void> Watch(const std::string& subscription, Watcher watcher);
   void WakeAllWatchers() { watchers_.WakeAll(); }
 
  private:
   std::vector<Operation> TakeGroup() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Returns each operation's outcome.
-  std::vector<absl::Status> Commit(std::span<Operation> group);
+  // Returns each operation's outcome. Watchers may add theirs to the group.
+  std::vector<absl::Status> Commit(std::vector<Operation>& group);
+  void LetWatchersJoin(Transaction& transaction,
+                       absl::FunctionRef<void(Operation)> join);
   void Publish(Transaction& transaction);
 
   const Environment& environment_;

@@ -252,7 +252,9 @@ std::vector<std::string> ChangedSources(
   return changed;
 }
 
-bool IsSteady(const Subscriber& subscriber, const ByName<Source>& sources) {
+bool IsSteady(
+    const Subscriber& subscriber,
+    absl::FunctionRef<const Source&(const std::string&)> source_named) {
   const std::vector<SubscribedSource>& all = subscriber.subscription->sources;
   if (subscriber.views.size() != all.size() ||
       !subscriber.pointer.instructions().empty()) {
@@ -260,7 +262,7 @@ bool IsSteady(const Subscriber& subscriber, const ByName<Source>& sources) {
   }
   uint32_t place = 0;
   return std::ranges::all_of(all, [&](const SubscribedSource& wanted) {
-    const Source& source = sources.at(wanted.source);
+    const Source& source = source_named(wanted.source);
     const auto* view = FindConfirmedView(subscriber, *source.definition);
     return view != nullptr && view->place() == ++place &&
            view->schema_version() == source.definition->version() &&

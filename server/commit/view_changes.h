@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "server/commit/catalog.h"
 
 namespace deltaq::server {
@@ -35,7 +36,9 @@ std::vector<std::string> ChangedSources(
 
 // Whether a delta may open, and would have exactly the confirmed views. It then
 // has nothing to do with the DataSources that have no new records.
-bool IsSteady(const Subscriber& subscriber, const ByName<Source>& sources);
+bool IsSteady(
+    const Subscriber& subscriber,
+    absl::FunctionRef<const Source&(const std::string&)> source_named);
 
 // Whether a request's part reads records from the queue.
 bool ReadsQueue(const stored::Request::Part& part);

@@ -5,16 +5,37 @@
 namespace deltaq::server {
 
 std::shared_ptr<void> Watchers::Add(const std::vector<std::string>& topics,
-                                    std::function<void()> wake) {
-  auto watcher = std::make_shared<Watcher>();
-  watcher->wake = std::move(wake);
+                                    Watcher watcher) {
+  auto entry = std::make_shared<Entry>();
+  entry->watcher = std::move(watcher);
   const MutexLock lock(mutex_);
   for (const std::string& topic : topics) {
     List& list = lists_[topic];
     std::erase_if(list, [](const auto& other) { return other.expired(); });
-    list.push_back(watcher);
+    list.push_back(entry);
   }
-  return watcher;
+  return entry;
+}
+
+void Watchers::Invite(const std::string& topic, const Transaction& transaction,
+                      absl::FunctionRef<void(Operation)> join) {
+  List list;
+  {
+    const MutexLock lock(mutex_);
+    if (const auto found = lists_.find(topic); found != lists_.end()) {
+      list = found->second;
+    }
+  }
+  for (const std::weak_ptr<Entry>& listed : list) {
+    const std::shared_ptr<Entry> entry = listed.lock();
+    if (!entry || entry->ended || !entry->watcher.join) {
+      continue;
+    }
+    if (std::optional<Operation> operation = entry->watcher.join(transaction)) {
+      entry->ended = true;
+      join(*std::move(operation));
+    }
+  }
 }
 
 void Watchers::Wake(const std::string& topic) {
@@ -40,10 +61,10 @@ void Watchers::WakeAll() {
 }
 
 void Watchers::WakeEach(const List& list) {
-  for (const std::weak_ptr<Watcher>& entry : list) {
-    const std::shared_ptr<Watcher> watcher = entry.lock();
-    if (watcher && !watcher->woken.exchange(true)) {
-      watcher->wake();
+  for (const std::weak_ptr<Entry>& listed : list) {
+    const std::shared_ptr<Entry> entry = listed.lock();
+    if (entry && !entry->ended.exchange(true)) {
+      entry->watcher.wake();
     }
   }
 }

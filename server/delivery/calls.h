@@ -5,6 +5,7 @@
 
 #include "deltaq/v1/consumer.pb.h"
 #include "server/commit/system.h"
+#include "server/delivery/waiting_open.h"
 
 namespace deltaq::server {
 
@@ -15,6 +16,7 @@ absl::StatusOr<v1::SettleResponse> Settle(System& system,
 // open.cc
 void Open(System& system, const v1::OpenRequest& request,
           Reply<v1::OpenResponse> reply);
+std::shared_ptr<void> Watch(System& system, WaitingOpen waiting);
 
 // acknowledge.cc
 absl::StatusOr<v1::AcknowledgeResponse> Acknowledge(

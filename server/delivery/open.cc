@@ -1,12 +1,14 @@
 // Opens a request. That is decided twice: first outside the commit, where a
 // delta's range may be read from the queue and "nothing new" costs no commit,
-// and again within it.
+// and again within it. A call that waits for records is decided within the
+// commit that brings them.
 
 #include <algorithm>
 
 #include "fmt/format.h"
 #include "model/wire/wire.h"
 #include "server/commit/view_changes.h"
+#include "server/delivery/attached_packages.h"
 #include "server/delivery/calls.h"
 #include "server/delivery/checkpoints.h"
 #include "server/delivery/open_rules.h"
@@ -29,16 +31,18 @@ absl::Status CheckNotHeld(const Source& source) {
                            source.definition->name()));
 }
 
+bool IsWithinLimits(const stored::Totals& totals, const v1::OpenRequest& call) {
+  return (call.max_luws() == 0 || totals.luws() <= call.max_luws()) &&
+         (call.max_records() == 0 || totals.records() <= call.max_records());
+}
+
 class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
  public:
-  RequestOpener(std::shared_ptr<System> system, v1::OpenRequest call,
-                Reply<v1::OpenResponse> reply)
-      : system_(std::move(system)),
-        call_(std::move(call)),
-        reply_(std::move(reply)),
-        staging_(system_) {}
+  RequestOpener(std::shared_ptr<System> system, v1::OpenRequest call)
+      : system_(std::move(system)), call_(std::move(call)), staging_(system_) {}
 
-  void Start() {
+  void Start(Reply<v1::OpenResponse> reply) {
+    reply_ = std::move(reply);
     if (absl::Status status = Plan(); !status.ok()) {
       Refuse(std::move(status));
       return;
@@ -47,13 +51,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       reply_(v1::OpenResponse());
       return;
     }
-    const auto self = shared_from_this();
-    Operation operation{
-        .apply =
-            [self](Transaction& transaction) {
-              return self->Apply(transaction);
-            },
-        .done = [self](const absl::Status& status) { self->Answer(status); }};
+    Operation operation = OpeningOperation();
     if (at_head()) {
       // It needs the catalog of one position, with every row of it applied.
       operation.sources = subscriber_.SourceNames();
@@ -62,7 +60,28 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     system_->group_commit().Submit(std::move(operation));
   }
 
+  // Returns the operation that opens a delta up to the transaction's head, if
+  // the call is due one and its caller accepts.
+  std::optional<Operation> Join(const Transaction& transaction,
+                                const WaitingOpen& waiting) {
+    if (!PlanWithin(transaction)) {
+      return std::nullopt;
+    }
+    reply_ = waiting.accept_offer();
+    return reply_ ? std::optional(OpeningOperation()) : std::nullopt;
+  }
+
  private:
+  Operation OpeningOperation() {
+    const auto self = shared_from_this();
+    return {
+        .apply =
+            [self](Transaction& transaction) {
+              return self->Apply(transaction);
+            },
+        .done = [self](const absl::Status& status) { self->Answer(status); }};
+  }
+
   bool at_head() const {
     return changes_ || (mode_ != stored::Request::MODE_UNSPECIFIED &&
                         mode_ != stored::Request::DELTA);
@@ -82,7 +101,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     return DecideOpening(call_, pointer, conditions);
   }
 
-  absl::Status Plan() {
+  absl::Status CheckCall() const {
     constexpr size_t kMaxCallIdBytes = 128;
     if (call_.call_id().size() > kMaxCallIdBytes) {
       return Error(
@@ -94,6 +113,11 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
                    "only a full request takes further selections; the others "
                    "have their subscription's");
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status Plan() {
+    DQ_TRY(CheckCall());
     DQ_TRY(system_->ReadCatalog(
         [this](const Catalog& catalog) { return CopySubscriber(catalog); }));
     absl::Status status = PlanRequest();
@@ -107,7 +131,9 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
   absl::Status CopySubscriber(const Catalog& catalog) {
     DQ_ASSIGN(const Subscriber* found,
               catalog.FindSubscriber(call_.subscription()));
-    steady_ = IsSteady(*found, catalog.sources);
+    steady_ = IsSteady(*found, [&](const std::string& name) -> const Source& {
+      return catalog.sources.at(name);
+    });
     DQ_ASSIGN(subscriber_,
               catalog.CopySubscriber(
                   call_.subscription(),
@@ -134,6 +160,39 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     DQ_ASSIGN(request_,
               PlanDelta(system_->store(), subscriber_, call_, steady_));
     return absl::OkStatus();
+  }
+
+  // The store lacks the transaction's LUWs, so this plans only a delta that
+  // needs no reading: one that ends at the head. Returns whether it has.
+  bool PlanWithin(const Transaction& transaction) {
+    const auto source_named = [&](const std::string& name) -> const Source& {
+      return *transaction.sources.Find(name);
+    };
+    const Subscriber* found =
+        transaction.subscribers.Find(call_.subscription());
+    if (found == nullptr || call_.has_through() || !CheckCall().ok()) {
+      return false;
+    }
+    const auto opening = Decide(found->pointer, transaction.head());
+    if (!opening.ok() || opening->mode != stored::Request::DELTA ||
+        !IsSteady(*found, source_named)) {
+      return false;
+    }
+    steady_ = true;
+    mode_ = stored::Request::DELTA;
+    subscriber_ = {*found, {}, transaction.head()};
+    for (const SubscribedSource& wanted : found->subscription->sources) {
+      const Source& source = source_named(wanted.source);
+      if (source.queue.first_waiting() != 0) {
+        return false;
+      }
+      if (source.queue.head() > found->pointer.position()) {
+        subscriber_.sources.emplace(wanted.source, source);
+      }
+    }
+    request_ = PlanDelta(system_->store(), subscriber_, {}, steady_)
+                   .value_or(std::nullopt);
+    return request_ && IsWithinLimits(request_->totals(), call_);
   }
 
   absl::Status Apply(Transaction& transaction) {
@@ -243,6 +302,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
         system.last_request() + 1, absl::ToUnixMicros(transaction.now())));
     request_->set_id(system.last_request());
     request_->set_call_id(call_.call_id());
+    request_->set_delivered(FitsInAnswer(*request_, call_));
     return ChangePointer(transaction, call_.subscription(),
                          [&](Transitions& transitions) {
                            request_ = transitions.Begin(*request_, preparing_);
@@ -257,14 +317,21 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       CopyState(system_, std::move(subscriber_), *std::move(request_),
                 std::move(staging_), reply_);
     } else {
-      reply_(ReportOpened(*system_, call_.subscription(), *request_,
-                          RequestId{call_.known_request()}));
+      absl::StatusOr<v1::OpenResponse> response =
+          ReportOpened(*system_, call_.subscription(), *request_,
+                       RequestId{call_.known_request()});
+      if (response.ok() && request_->delivered() &&
+          FitsInAnswer(*request_, call_)) {
+        AttachPackages(*system_, call_.records_in_answer(),
+                       *response->mutable_request());
+      }
+      reply_(std::move(response));
     }
   }
 
   const std::shared_ptr<System> system_;
   const v1::OpenRequest call_;
-  const Reply<v1::OpenResponse> reply_;
+  Reply<v1::OpenResponse> reply_;
   Staging staging_;
 
   SubscriberWithSources subscriber_;
@@ -284,9 +351,22 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
 
 void Open(System& system, const v1::OpenRequest& request,
           Reply<v1::OpenResponse> reply) {
-  std::make_shared<RequestOpener>(system.shared_from_this(), request,
-                                  std::move(reply))
-      ->Start();
+  std::make_shared<RequestOpener>(system.shared_from_this(), request)
+      ->Start(std::move(reply));
+}
+
+std::shared_ptr<void> Watch(System& system, WaitingOpen waiting) {
+  const std::string subscription = waiting.call.subscription();
+  Watcher watcher{.wake = std::move(waiting.wake)};
+  if (waiting.accept_offer) {
+    watcher.join = [&system, waiting = std::move(waiting)](
+                       const Transaction& transaction) {
+      return std::make_shared<RequestOpener>(system.shared_from_this(),
+                                             waiting.call)
+          ->Join(transaction, waiting);
+    };
+  }
+  return system.group_commit().Watch(subscription, std::move(watcher));
 }
 
 }  // namespace deltaq::server

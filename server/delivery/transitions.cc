@@ -103,7 +103,9 @@ const Request& Transitions::Begin(Request request, bool preparing) {
   request.set_attempt(1);
   request.set_open_time(now_);
   request.set_init(BeginsInit(request) ? request.id() : pointer_.init());
-  request.set_delivered(request.mode() == Request::INIT_NO_DATA);
+  if (request.mode() == Request::INIT_NO_DATA) {
+    request.set_delivered(true);
+  }
   if (request.number() > history_length_) {
     writes_.Delete(keys::History(SubscriptionId{pointer_.id()},
                                  request.number() - history_length_));

@@ -88,9 +88,8 @@ void Engine::Open(const v1::OpenRequest& request,
   server::Open(*system_, request, std::move(reply));
 }
 
-std::shared_ptr<void> Engine::Watch(const std::string& subscription,
-                                    std::function<void()> wake) {
-  return system_->group_commit().Watch(subscription, std::move(wake));
+std::shared_ptr<void> Engine::Watch(WaitingOpen waiting) {
+  return server::Watch(*system_, std::move(waiting));
 }
 
 absl::StatusOr<std::unique_ptr<Delivery>> Engine::Read(

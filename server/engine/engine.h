@@ -11,6 +11,7 @@
 #include "deltaq/v1/producer.pb.h"
 #include "server/commit/environment.h"
 #include "server/delivery/read.h"
+#include "server/delivery/waiting_open.h"
 #include "server/ingest/upload.h"
 
 namespace deltaq::server {
@@ -71,11 +72,9 @@ class Engine {
   // a Watch, or after kReaderActive. A `wait` only turns the refusal of a held
   // subscription into an answer without a request.
   void Open(const v1::OpenRequest& request, Reply<v1::OpenResponse> reply);
-  // Calls `wake` once, as a Reply is called, when an Open that starts after
-  // this may have a new answer. Dropping the result ends the watch. Never
-  // blocks.
-  [[nodiscard]] std::shared_ptr<void> Watch(const std::string& subscription,
-                                            std::function<void()> wake);
+  // Watches for what an Open that starts after this could miss. Dropping the
+  // result ends the watch. Never blocks.
+  [[nodiscard]] std::shared_ptr<void> Watch(WaitingOpen waiting);
   absl::StatusOr<std::unique_ptr<Delivery>> Read(
       const v1::ReadRequest& request);
   absl::StatusOr<v1::AcknowledgeResponse> Acknowledge(

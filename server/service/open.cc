@@ -45,13 +45,28 @@ class LongPoll : public std::enable_shared_from_this<LongPoll> {
       }
     }
     if (!wait_is_over_) {
-      watch_ = engine->Watch(request_.subscription(), Posting(&LongPoll::Wake));
+      watch_ = engine->Watch({.call = request_,
+                              .wake = Posting(&LongPoll::Wake),
+                              .accept_offer = [weak = weak_from_this()] {
+                                const auto self = weak.lock();
+                                return self ? self->AcceptOffer() : nullptr;
+                              }});
     }
-    engine->Open(request_, [self = shared_from_this()](
-                               absl::StatusOr<v1::OpenResponse> result) {
-      self->OnOpenAnswered(std::move(result));
-    });
+    engine->Open(request_, Answering());
     return absl::OkStatus();
+  }
+
+  Reply<v1::OpenResponse> Answering() {
+    return
+        [self = shared_from_this()](absl::StatusOr<v1::OpenResponse> result) {
+          self->OnOpenAnswered(std::move(result));
+        };
+  }
+
+  // The engine's offer counts as a try, so it must not overlap another.
+  Reply<v1::OpenResponse> AcceptOffer() {
+    const MutexLock lock(mutex_);
+    return std::exchange(asleep_, false) ? Answering() : nullptr;
   }
 
   // Returns none if the request will carry no new records.

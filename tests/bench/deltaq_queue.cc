@@ -73,7 +73,8 @@ Tally DeltaQueue::Drain() {
 Waiter DeltaQueue::NewWaiter() {
   return [consumer = NewConsumer(0)](
              Tally& tally, const std::function<void()>& on_read) mutable {
-    if (!Pull(consumer, {.wait = absl::Minutes(1)}, tally, on_read)) {
+    if (!Pull(consumer, {.wait = absl::Minutes(1), .records_in_answer = true},
+              tally, on_read)) {
       throw std::runtime_error("the waiting consumer got nothing");
     }
   };

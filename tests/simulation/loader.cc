@@ -24,6 +24,8 @@ void Loader::Step(int mishaps) {
     Read(mishaps);
   } else if (!opening_) {
     Begin(mishaps);
+  } else if (watch_ && (mishaps == 0 || world_.dice.Chance(20))) {
+    StopWaiting();
   }
 }
 
@@ -126,8 +128,16 @@ v1::OpenRequest Loader::DrawOpen(int mishaps) {
     call.set_max_luws(dice.Below(3));
     call.set_max_records(dice.Below(5));
   }
+  if (dice.Chance(50)) {
+    call.set_records_in_answer(DrawEncoding());
+  }
+  waits_ = mishaps != 0 && dice.Chance(70);
   full_requests_ += call.mode() == v1::REQUEST_MODE_FULL ? 1 : 0;
   return call;
+}
+
+v1::Encoding Loader::DrawEncoding() {
+  return world_.dice.Chance(50) ? v1::ENCODING_ROWS : v1::ENCODING_COLUMNS;
 }
 
 void Loader::Open(const v1::OpenRequest& call) {
@@ -141,6 +151,24 @@ void Loader::Open(const v1::OpenRequest& call) {
   opening_->prediction = PredictOpen(*opening_);
   world_.engine().Open(call,
                        [this](const auto& reply) { opening_->reply = reply; });
+}
+
+void Loader::WaitForRecords(Opening opening) {
+  opening_ = std::move(opening);
+  opening_->reply.reset();
+  const auto accept_offer = [this]() -> server::Reply<v1::OpenResponse> {
+    watch_.reset();
+    world_.Count("delta opened with its push");
+    return [this](const auto& reply) { opening_->reply = reply; };
+  };
+  watch_ = world_.engine().Watch({.call = opening_->call,
+                                  .wake = [this] { StopWaiting(); },
+                                  .accept_offer = accept_offer});
+}
+
+void Loader::StopWaiting() {
+  watch_.reset();
+  opening_.reset();
 }
 
 void Loader::TakeReply() {
@@ -173,13 +201,16 @@ void Loader::TakeReply() {
   }
   caught_up_ = reply->request().id() == 0;
   if (!caught_up_) {
-    CheckViews(reply->request());
-    EXPECT_TRUE(opening.call.accepts_changes() || !reply->request().changes());
-    reading_ = opened_.at(reply->request().id());
-    reading_->request = reply->request();
-    encoding_ =
-        world_.dice.Chance(50) ? v1::ENCODING_ROWS : v1::ENCODING_COLUMNS;
+    const v1::Request& request = reply->request();
+    CheckViews(request);
+    EXPECT_TRUE(opening.call.accepts_changes() || !request.changes());
+    reading_ = opened_.at(request.id());
+    reading_->request = request;
+    encoding_ = request.has_packages() ? opening.call.records_in_answer()
+                                       : DrawEncoding();
     cursor_.clear();
+  } else if (waits_) {
+    WaitForRecords(std::move(opening));
   }
 }
 
@@ -240,6 +271,13 @@ void Loader::Reset() {
 
 void Loader::Read(int mishaps) {
   const v1::Request& request = reading_->request;
+  if (request.has_packages()) {
+    world_.Count("records in the answer");
+    for (const v1::Records& records : request.packages().records()) {
+      Keep(records);
+    }
+    return Commit(mishaps);
+  }
   absl::Status status;
   // After a broken stream, reading resumes at the cursor.
   if (!delivery_ || world_.dice.Chance(mishaps)) {
@@ -261,18 +299,22 @@ void Loader::Read(int mishaps) {
       reading_.reset();
     }
   } else if (*package) {
-    const v1::Records& records = (*package)->records();
-    EXPECT_EQ(records.has_columns(), encoding_ == v1::ENCODING_COLUMNS);
-    world_.Count(records.has_columns() ? "columns read" : "rows read");
-    const auto view = std::ranges::find(request.sources(), records.source(),
-                                        &v1::SourceView::source);
-    ASSERT_TRUE(view != request.sources().end()) << records.source();
-    std::ranges::move(DecodeLines(records, *view),
-                      std::back_inserter(reading_->lines[records.source()]));
+    Keep((*package)->records());
     cursor_ = (*package)->cursor();
   } else {
     Commit(mishaps);
   }
+}
+
+void Loader::Keep(const v1::Records& records) {
+  EXPECT_EQ(records.has_columns(), encoding_ == v1::ENCODING_COLUMNS);
+  world_.Count(records.has_columns() ? "columns read" : "rows read");
+  const auto& views = reading_->request.sources();
+  const auto view =
+      std::ranges::find(views, records.source(), &v1::SourceView::source);
+  ASSERT_TRUE(view != views.end()) << records.source();
+  std::ranges::move(DecodeLines(records, *view),
+                    std::back_inserter(reading_->lines[records.source()]));
 }
 
 void Loader::Commit(int mishaps) {

@@ -78,10 +78,15 @@ class Loader {
   // REQUIRES: the target is loaded, and the subscription has an init.
   void SettleWrongTarget();
   v1::OpenRequest DrawOpen(int mishaps);
+  v1::Encoding DrawEncoding();
   void Open(const v1::OpenRequest& call);
+  // Keeps an Open outstanding that has found nothing new.
+  void WaitForRecords(Opening opening);
+  void StopWaiting();
   void Rewind();
   void Reset();
   void Read(int mishaps);
+  void Keep(const v1::Records& records);
   // Commits the request in the target, and acknowledges it.
   void Commit(int mishaps);
   void Acknowledge(const v1::Request& request);
@@ -136,6 +141,9 @@ class Loader {
   size_t full_requests_ = 0;
 
   std::optional<Opening> opening_;
+  // The Open waits if it finds nothing new, and `watch_` is set meanwhile.
+  bool waits_ = false;
+  std::shared_ptr<void> watch_;
   std::optional<Load> reading_;
   std::unique_ptr<server::Delivery> delivery_;
   v1::Encoding encoding_ = v1::ENCODING_ROWS;

@@ -415,6 +415,8 @@ constexpr const char* kRequiredEvents[] = {
     "open SUBSCRIPTION_CHANGED",
     "purge that removed LUWs",
     "reload",
+    "delta opened with its push",
+    "records in the answer",
     "write-back",
     "crash with rows in the journal",
 };

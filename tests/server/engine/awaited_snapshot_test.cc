@@ -126,7 +126,7 @@ TEST_F(AwaitedSnapshotTest, AWaitingOpenGetsNoErrorAndIsWokenByTheSnapshot) {
   Begin();
   ASSERT_EQ(Await(), "OK");
   bool woken = false;
-  const auto watch = engine().Watch("dwh", [&woken] { woken = true; });
+  const auto watch = Watch("dwh", [&woken] { woken = true; });
   const auto answer = rig.Await<v1::OpenResponse>([&](auto reply) {
     engine().Open(
         FromText<v1::OpenRequest>("subscription: 'dwh' wait { seconds: 9 }"),

@@ -100,7 +100,7 @@ class ConcurrencyTest : public EngineTest {
     for (uint64_t position = 0; position < kProducers * kLuws;) {
       const auto woken = std::make_shared<std::promise<void>>();
       const std::future<void> change = woken->get_future();
-      const auto watch = engine().Watch(name, [woken] { woken->set_value(); });
+      const auto watch = Watch(name, [woken] { woken->set_value(); });
       const v1::Request request =
           Block<v1::OpenResponse>([&](auto reply) {
             engine().Open(

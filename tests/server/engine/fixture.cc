@@ -95,6 +95,13 @@ absl::StatusOr<v1::Request> EngineTest::Open(const std::string& subscription,
   return response.request();
 }
 
+std::shared_ptr<void> EngineTest::Watch(const std::string& subscription,
+                                        std::function<void()> wake) {
+  WaitingOpen waiting{.wake = std::move(wake)};
+  waiting.call.set_subscription(subscription);
+  return engine().Watch(std::move(waiting));
+}
+
 absl::StatusOr<std::unique_ptr<Delivery>> EngineTest::BeginRead(
     const v1::Request& request, const std::string& cursor) {
   v1::ReadRequest read;

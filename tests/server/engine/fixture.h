@@ -61,6 +61,8 @@ class EngineTest : public testing::Test {
   // The request's id is 0 if there is nothing new.
   absl::StatusOr<v1::Request> Open(const std::string& subscription,
                                    const std::string& options = "");
+  std::shared_ptr<void> Watch(const std::string& subscription,
+                              std::function<void()> wake);
   absl::StatusOr<std::unique_ptr<Delivery>> BeginRead(
       const v1::Request& request, const std::string& cursor = "");
   absl::StatusOr<Lines> Read(const v1::Request& request,

@@ -223,7 +223,7 @@ TEST_F(MemosTest, HeartbeatsAddNoKeyAndWakeNoConsumer) {
     return storage::MemoryStore::Fault::kNone;
   });
   bool woken = false;
-  const auto watch = engine().Watch("dwh", [&woken] { woken = true; });
+  const auto watch = Watch("dwh", [&woken] { woken = true; });
   while (number < 1000) {
     beat();
   }

@@ -193,7 +193,7 @@ TEST_F(RequestTest, ARetriedOpenGetsTheSameAttempt) {
 TEST_F(RequestTest, AnEmptyPollWritesNothingAndAPushWakesTheWatcher) {
   ASSERT_THAT(Pull("dwh"), IsEmpty());
   int wakes = 0;
-  const auto watch = engine().Watch("dwh", [&] { ++wakes; });
+  const auto watch = Watch("dwh", [&] { ++wakes; });
   rig.store.set_commit_hook([](const storage::WriteBatch&) {
     ADD_FAILURE() << "a commit";
     return storage::MemoryStore::Fault::kNone;

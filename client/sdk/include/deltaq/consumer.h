@@ -47,6 +47,10 @@ struct OpenOptions {
   // acknowledged. If a delta then comes without any, it has the same ones, and
   // the caller must put them in before Read.
   RequestId known_request{};
+  // A small delta brings its records along, so that Read needs no call. It then
+  // counts as delivered at once, and only Acknowledge notices a repeat by
+  // another consumer.
+  bool records_in_answer = false;
 };
 
 // See SettleRequest in consumer.proto.
