@@ -99,14 +99,10 @@ absl::StatusOr<Receipt> SendFiles(std::vector<PushedFile>& pushed,
   for (PushedFile& file : pushed) {
     files::RecordReader& reader = *file.reader;
     Progress progress("pushing " + file.source, reader.total_bytes());
-    while (true) {
-      DQ_ASSIGN(const std::optional<RecordBatch> batch, reader.Next());
-      if (!batch) {
-        break;
-      }
-      DQ_TRY(writer.Add(file.source, *batch));
-      progress.Update(reader.bytes_read(), reader.records());
-    }
+    DQ_TRY(reader.ReadAll([&](const RecordBatch& batch, const auto& place) {
+      progress.Update(place.end_byte, place.records_before + batch.size());
+      return writer.Add(file.source, batch);
+    }));
     std::ranges::for_each(reader.Warnings(), Warn);
     if (reader.records() == 0) {
       DQ_TRY(writer.Add(file.source, RecordBatch(file.description.schema)));

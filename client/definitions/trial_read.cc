@@ -31,21 +31,6 @@ struct RepeatedKeys {
   uint64_t first = 0;
 };
 
-// Reads from the start. `visit` gets each batch, and how many records came
-// before it.
-template <typename Visit>
-absl::Status ForEachBatch(files::RecordReader& reader, const Visit& visit) {
-  reader.Rewind();
-  for (;;) {
-    const uint64_t earlier = reader.records();
-    DQ_ASSIGN(std::optional<RecordBatch> batch, reader.Next());
-    if (!batch) {
-      return absl::OkStatus();
-    }
-    DQ_TRY(visit(*batch, earlier));
-  }
-}
-
 // Returns whether the records are plain rows, with no mode but blank or N.
 absl::StatusOr<bool> CheckRecords(files::RecordReader& reader,
                                   const DataSource& source) {
@@ -54,13 +39,13 @@ absl::StatusOr<bool> CheckRecords(files::RecordReader& reader,
                   .process = process,
                   .whole_content = process->modes.empty()});
   bool plain_rows = true;
-  DQ_TRY(ForEachBatch(reader, [&](RecordBatch& batch, uint64_t) {
+  DQ_TRY(reader.Locate(reader.ReadAll([&](RecordBatch& batch, const auto&) {
     for (size_t i = 0; i < batch.size(); ++i) {
       plain_rows &= batch.mode(i) == RecordMode::kAfter ||
                     batch.mode(i) == RecordMode::kNew;
     }
-    return reader.Locate(check.Add(batch).status());
-  }));
+    return check.Add(batch).status();
+  })));
   DQ_TRY(reader.Locate(check.Finish()));
   return plain_rows;
 }
@@ -85,13 +70,14 @@ absl::StatusOr<RepeatedKeys> FindRepeatedKeys(files::RecordReader& reader,
   std::string key;
   for (uint64_t share = 0; share < shares; ++share) {
     std::vector<HashedKey> keys;
-    DQ_TRY(ForEachBatch(reader, [&](RecordBatch& batch, uint64_t earlier) {
+    DQ_TRY(reader.ReadAll([&](RecordBatch& batch, const auto& place) {
       for (size_t i = 0; i < batch.size(); ++i) {
         key.clear();
         AppendKey(batch, i, key);
         const XXH128_hash_t hash = XXH3_128bits(key.data(), key.size());
         if (hash.low64 % shares == share) {
-          keys.push_back({{hash.high64, hash.low64}, earlier + i + 1});
+          keys.push_back(
+              {{hash.high64, hash.low64}, place.records_before + i + 1});
         }
       }
       return absl::OkStatus();

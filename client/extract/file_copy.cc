@@ -68,26 +68,27 @@ class FileCopy {
   }
 
   absl::Status AddAll() {
-    for (;;) {
-      const uint64_t earlier = reader_.records();
-      DQ_ASSIGN(const std::optional<RecordBatch> batch, reader_.Next());
-      if (!batch) {
-        std::ranges::for_each(reader_.Warnings(),
-                              run_.context().options.on_notice);
-        return absl::OkStatus();
-      }
-      if (!filter_) {
-        run_.report().read += batch->size();
-        DQ_TRY(Locate(run_.Add(*batch)));
-        continue;
-      }
-      RecordBatch selected(batch->schema_ptr());
-      DQ_TRY(
-          reader_.Locate(filter_->Select(*batch, earlier, [&](size_t record) {
-            selected.Append(*batch, record, record + 1);
-          })));
-      DQ_TRY(Locate(run_.Add(selected)));
+    // The filter numbers the file's records, and the server the selected ones.
+    bool filter_failed = false;
+    const absl::Status status =
+        reader_.ReadAll([&](const RecordBatch& batch, const auto& place) {
+          if (!filter_) {
+            run_.report().read += batch.size();
+            return run_.Add(batch);
+          }
+          RecordBatch selected(batch.schema_ptr());
+          absl::Status filtered =
+              filter_->Select(batch, place.records_before, [&](size_t record) {
+                selected.Append(batch, record, record + 1);
+              });
+          filter_failed = !filtered.ok();
+          return filter_failed ? filtered : run_.Add(selected);
+        });
+    if (!status.ok()) {
+      return filter_failed ? reader_.Locate(status) : Locate(status);
     }
+    std::ranges::for_each(reader_.Warnings(), run_.context().options.on_notice);
+    return absl::OkStatus();
   }
 
   // Adds the file's line to an error about a record. The server numbers only

@@ -1,6 +1,7 @@
 #include "client/files/record_reader.h"
 
 #include <algorithm>
+#include <future>
 
 #include "base/try.h"
 #include "client/files/input_file.h"
@@ -64,6 +65,7 @@ class RecordReader::Impl {
 
   absl::StatusOr<std::optional<RecordBatch>> Next() {
     RecordBatch batch(schema_);
+    batch.Reserve(records_in_last_batch_);
     const uint64_t enough = bytes_read() + kBatchBytes;
     while (batch.empty() ||
            (bytes_read() < enough &&
@@ -76,6 +78,7 @@ class RecordReader::Impl {
       DQ_TRY(AddRow(batch));
       ++records_;
     }
+    records_in_last_batch_ = batch.size();
     return batch.empty() ? std::nullopt : std::optional(std::move(batch));
   }
 
@@ -227,12 +230,19 @@ class RecordReader::Impl {
     std::ranges::fill(values_, Value());
     RecordMode mode = RecordMode::kAfter;
     const std::vector<text::TextCell>& cells = rows_->cells();
+    const bool has_header = rows_->has_header();
+    const std::span<const Field> fields = schema_->fields();
     for (size_t column = 0; column < cells.size(); ++column) {
-      if (cells[column].kind != text::TextCell::Kind::kAbsent) {
+      const size_t field = targets_[column];
+      const std::string_view text = cells[column].text;
+      const bool is_usual =
+          has_header && field < fields.size() && !text.empty() &&
+          spelling_.ReadUsual(fields[field].type, text, values_[field]);
+      if (!is_usual && cells[column].kind != text::TextCell::Kind::kAbsent) {
         DQ_TRY(ReadColumn(column, mode));
       }
     }
-    if (!rows_->has_header()) {
+    if (!has_header) {
       DQ_TRY(CheckNoneMissing(format_.allow_missing_columns ||
                               mode == RecordMode::kDelete));
     }
@@ -260,7 +270,7 @@ class RecordReader::Impl {
     }
     absl::StatusOr<Value> value = ReadCell(target, cell);
     if (!value.ok() && !surveyed_) {
-      DQ_TRY(Survey());
+      DQ_TRY(Survey((*schema_)[target].type));
       value = ReadCell(target, cell);
     }
     if (!value.ok()) {
@@ -281,13 +291,17 @@ class RecordReader::Impl {
     return spelling.Read((*schema_)[field].type, cell.text, buffers_[field]);
   }
 
-  // Reads the whole file for what settles its spelling. Most files never need
-  // this, since each of their values has one meaning.
-  absl::Status Survey() {
-    surveyed_ = true;
+  // Reads the file for what settles the spelling of a value in the current row.
+  // Most files never need this, since each of their values has one meaning.
+  absl::Status Survey(const FieldType& type) {
     text::Evidence evidence;
     const std::unique_ptr<RowScanner> rows = start_->Clone();
-    for (;;) {
+    for (uint64_t seen = 0;; ++seen) {
+      // A later number that disagrees is refused when its row is read.
+      if (text::IsNumeric(type) && seen > records_ &&
+          spelling_.SettleNumbers(evidence)) {
+        return absl::OkStatus();
+      }
       DQ_ASSIGN(const bool more, rows->Next());
       if (!more) {
         break;
@@ -301,6 +315,7 @@ class RecordReader::Impl {
         }
       }
     }
+    surveyed_ = true;
     spelling_.Settle(evidence, rows->favours_points());
     return absl::OkStatus();
   }
@@ -318,6 +333,7 @@ class RecordReader::Impl {
   std::unique_ptr<RowScanner> start_;
   std::unique_ptr<RowScanner> rows_;
   uint64_t records_ = 0;
+  size_t records_in_last_batch_ = 0;
   // For each column, what ColumnMap::Find said.
   std::vector<size_t> targets_;
 
@@ -364,6 +380,19 @@ absl::StatusOr<RecordReader> RecordReader::Open(InputFile file,
 
 absl::StatusOr<std::optional<RecordBatch>> RecordReader::Next() {
   return impl_->Next();
+}
+
+absl::Status RecordReader::ReadAll(
+    absl::FunctionRef<absl::Status(RecordBatch&, const Place&)> take) {
+  Rewind();
+  absl::StatusOr<std::optional<RecordBatch>> batch = Next();
+  while (batch.ok() && batch->has_value()) {
+    const Place place{records() - (*batch)->size(), bytes_read()};
+    auto following = std::async(std::launch::async, &RecordReader::Next, this);
+    DQ_TRY(take(**batch, place));
+    batch = following.get();
+  }
+  return batch.status();
 }
 
 void RecordReader::Rewind() { impl_->Rewind(); }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/files/file_format.h"
 #include "deltaq/batch.h"
@@ -34,6 +35,16 @@ class RecordReader {
   // record without a mode is an after image. A file that changed while it was
   // read gives an error in place of the end.
   absl::StatusOr<std::optional<RecordBatch>> Next();
+
+  // Where a batch lies in the file.
+  struct Place {
+    uint64_t records_before;
+    uint64_t end_byte;
+  };
+  // Gives `take` each batch from the first record on, while another thread
+  // reads the next one. So `take` must not use this reader.
+  absl::Status ReadAll(
+      absl::FunctionRef<absl::Status(RecordBatch&, const Place&)> take);
 
   // Starts again at the first record, also on standard input.
   void Rewind();

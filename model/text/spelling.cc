@@ -13,11 +13,6 @@ namespace {
 
 using TypeKind = FieldType::Kind;
 
-bool IsNumeric(const FieldType& type) {
-  return type.kind == TypeKind::kInt || type.kind == TypeKind::kDecimal ||
-         type.kind == TypeKind::kFloat;
-}
-
 absl::Status Unfit(std::string_view text, std::string_view problem) {
   return Error(Reason::kInvalidRecord,
                fmt::format("{} {}", Excerpt(text), problem));
@@ -96,6 +91,11 @@ std::optional<Value> ReadExtended(const FieldType& type, std::string_view text,
 
 }  // namespace
 
+bool IsNumeric(const FieldType& type) {
+  return type.kind == TypeKind::kInt || type.kind == TypeKind::kDecimal ||
+         type.kind == TypeKind::kFloat;
+}
+
 void Evidence::Note(const FieldType& type, std::string_view text) {
   if (IsNumeric(type) && text.find_first_of(".,") != std::string_view::npos) {
     const auto with_point = SplitNumber(Trim(text), '.');
@@ -127,13 +127,16 @@ Spelling Spelling::WithPoints(absl::TimeZone zone) {
   return Spelling({.decimal_separator = '.', .time_zone = zone});
 }
 
-void Spelling::Settle(const Evidence& evidence, bool favours_points) {
-  const std::set<char>& separators = evidence.decimal_separators_;
-  if (!decimal_separator_ && separators.size() == 1) {
-    decimal_separator_ = *separators.begin();
+bool Spelling::SettleNumbers(const Evidence& evidence) {
+  if (!decimal_separator_ && evidence.decimal_separators_.size() == 1) {
+    decimal_separator_ = *evidence.decimal_separators_.begin();
   }
-  if (!decimal_separator_ && separators.empty() && favours_points &&
-      !evidence.doubts_points_) {
+  return decimal_separator_.has_value();
+}
+
+void Spelling::Settle(const Evidence& evidence, bool favours_points) {
+  if (!SettleNumbers(evidence) && evidence.decimal_separators_.empty() &&
+      favours_points && !evidence.doubts_points_) {
     decimal_separator_ = '.';
   }
   if (evidence.date_orders_.size() == 1) {

@@ -21,6 +21,9 @@ struct SpellingOptions {
   absl::TimeZone time_zone = absl::UTCTimeZone();
 };
 
+// Whether the type's values may have a decimal separator or groups of digits.
+bool IsNumeric(const FieldType& type);
+
 // What a file's values show about how it spells numbers and dates.
 class Evidence {
  public:
@@ -50,10 +53,21 @@ class Spelling {
   // point.
   void Settle(const Evidence& evidence, bool favours_points);
 
+  // Adopts the decimal separator alone, if the evidence shows exactly one.
+  // Numbers with the other are refused from then on. Returns whether there is a
+  // separator now.
+  bool SettleNumbers(const Evidence& evidence);
+
   // Text is taken as it is. Anything else is trimmed, and null if that leaves
   // nothing. The result may point into `text` or into `buffer`.
   absl::StatusOr<Value> Read(const FieldType& type, std::string_view text,
                              std::string& buffer) const;
+
+  // A much quicker Read for the spellings that most values have. It sets the
+  // same value, or returns false and leaves the text to Read.
+  // REQUIRES: the text is not empty.
+  bool ReadUsual(const FieldType& type, std::string_view text,
+                 Value& value) const;
 
   const DateHints& dates() const { return dates_; }
   std::optional<char> decimal_separator() const { return decimal_separator_; }

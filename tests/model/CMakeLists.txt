@@ -1,3 +1,3 @@
 find_package(rapidcheck REQUIRED)
 
-deltaq_test(deltaq_model_test USES deltaq_model rapidcheck)
+deltaq_test(deltaq_model_test USES deltaq_model deltaq_text rapidcheck)
