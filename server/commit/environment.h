@@ -54,6 +54,9 @@ struct Limits {
 
   // What one step of long work takes on, and what a package holds.
   size_t step_bytes = size_t{1} << 20;
+  // A LUW with this many keys reads their rows before its commit. Fewer are
+  // read quicker together with those of the whole commit. It is at least 1.
+  size_t min_early_rows = 64;
 };
 
 // All that an engine takes from the outside, so that a simulation can stand in
@@ -79,6 +82,13 @@ struct Environment {
   std::function<uint64_t()> random;
   // Runs a task later, on a thread that may block.
   std::function<void(std::function<void()>)> post;
+  // Runs two pieces of work, at the same time if it can, and waits for both.
+  std::function<void(const std::function<void()>&,
+                     const std::function<void()>&)>
+      run_both = [](const auto& first, const auto& second) {
+        first();
+        second();
+      };
   Limits limits;
   // The engine is loaded only to be salvaged, so its catalog may have holes.
   bool for_salvage = false;

@@ -184,6 +184,7 @@ bool GroupCommit::IsLocked(const std::string& source) {
 }
 
 void GroupCommit::Unlock(std::span<const std::string> sources) {
+  rows_.EndDirectWrites();
   {
     const MutexLock lock(mutex_);
     for (const std::string& source : sources) {

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <memory>
+#include <thread>
 
 #include "absl/random/random.h"
 #include "absl/time/clock.h"
@@ -70,6 +71,11 @@ Environment EnvironmentOf(const Config& config, storage::Store& store,
           .post =
               [&threads](Threads::Task task) {
                 threads.Post(Pool::kEngine, std::move(task));
+              },
+          .run_both =
+              [](const auto& first, const auto& second) {
+                const std::jthread other(first);
+                second();
               },
           .limits = config.limits};
 }

@@ -60,16 +60,10 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
     if (!reader_) {
       DQ_TRY(BeginPart(part, source));
     }
-    DQ_ASSIGN(std::optional<RecordBatch> rows, reader_->Next());
-    if (rows) {
-      const auto turn = system_->environment().AwaitTurn(rows->bytes());
-      if (adjustment_) {
-        rows = adjustment_->ImagesFor(*rows);
-      }
-      storage::WriteBatch batch;
-      segment_->Add(*rows, source.definition->version(), batch);
-      return staging_.Write(batch);
+    if (!rows_.is_end) {
+      return CopyRows(*source.definition);
     }
+    DQ_TRY(reader_->CheckAtEnd());
     *part.mutable_copy() = segment_->segment();
     stored::Totals& totals = *request_.mutable_totals();
     totals.set_records(totals.records() + segment_->records());
@@ -77,6 +71,28 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
     reader_.reset();
     ++current_;
     return absl::OkStatus();
+  }
+
+  // Writes the rows that were read last, and meanwhile reads the next ones.
+  absl::Status CopyRows(const Definition& definition) {
+    absl::StatusOr<StateReader::Rows> next;
+    absl::Status written;
+    system_->environment().run_both([&] { next = reader_->Read(); },
+                                    [&] { written = WriteRows(definition); });
+    DQ_TRY(written);
+    DQ_ASSIGN(rows_, std::move(next));
+    return absl::OkStatus();
+  }
+
+  absl::Status WriteRows(const Definition& definition) {
+    DQ_ASSIGN(RecordBatch images, reader_->ToImages(rows_));
+    const auto turn = system_->environment().AwaitTurn(images.bytes());
+    if (adjustment_) {
+      images = adjustment_->ImagesFor(images);
+    }
+    storage::WriteBatch batch;
+    segment_->Add(images, definition.version(), batch);
+    return batch.changes.empty() ? absl::OkStatus() : staging_.Write(batch);
   }
 
   absl::Status BeginPart(const stored::Request::Part& part,
@@ -94,6 +110,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
     reader_.emplace(system_->store(), source.definition, source.queue,
                     RunningCopy{id, Position{request_.end()}},
                     std::move(selection), system_->limits().step_bytes);
+    rows_ = {};
     segment_.emplace(id);
     return absl::OkStatus();
   }
@@ -163,6 +180,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
 
   int current_ = 0;
   std::optional<StateReader> reader_;
+  StateReader::Rows rows_;
   std::optional<Adjustment> adjustment_;
   std::optional<SegmentWriter> segment_;
   absl::Status failure_;

@@ -104,9 +104,8 @@ storage::KeyRange JournalAfter(uint64_t number) {
   return {JournalEntry(number + 1), Under(kJournal).end};
 }
 
-std::string SnapshotRow(StagingId content, std::string_view row_key,
-                        uint64_t record) {
-  return Numbered(Staged(kStagedRows, content).append(row_key), record);
+void AppendRecordNumber(uint64_t record, std::string& row_key) {
+  row_key += Numbered("", record);
 }
 
 std::string PartialSnapshots(SourceId source) {

@@ -79,9 +79,9 @@ SourceId SourceOfRow(std::string_view key);
 std::string JournalEntry(uint64_t number);
 storage::KeyRange JournalAfter(uint64_t number);
 
-// A row of a snapshot or setup, while it is staged. `record` counts from 1.
-std::string SnapshotRow(StagingId content, std::string_view row_key,
-                        uint64_t record);
+// While a snapshot or setup is staged, each row's key is followed by the number
+// of its record.
+void AppendRecordNumber(uint64_t record, std::string& row_key);
 std::string PartialSnapshots(SourceId source);
 
 // A named LUW's receipt lies under this, and then its name.

@@ -26,22 +26,26 @@ char* WriteVarint(Unsigned number, char* out) {
   return out;
 }
 
-std::optional<Varint> TakeVarint(std::string_view& in) {
-  if (!in.empty() && static_cast<unsigned char>(in.front()) < 0x80) {
-    const Varint small = static_cast<unsigned char>(in.front());
-    in.remove_prefix(1);
-    return small;
-  }
-  Varint number = 0;
-  for (int shift = 0; shift < 128 && !in.empty(); shift += 7) {
-    const auto byte = static_cast<unsigned char>(in.front());
-    in.remove_prefix(1);
-    number |= static_cast<Varint>(byte & 0x7f) << shift;
+[[gnu::always_inline]] inline bool TakeVarint(std::string_view& in,
+                                              Varint& number) {
+  // Most numbers are short, and 64 bits are much quicker than 128.
+  constexpr size_t kShortBytes = 9;
+  uint64_t low = 0;
+  Varint high = 0;
+  for (size_t i = 0; i < std::min(in.size(), kMaxVarintBytes); ++i) {
+    const auto byte = static_cast<unsigned char>(in[i]);
+    if (i < kShortBytes) [[likely]] {
+      low |= uint64_t{byte & 0x7fU} << 7 * i;
+    } else {
+      high |= Varint{byte & 0x7fU} << 7 * i;
+    }
     if (byte < 0x80) {
-      return number;
+      in.remove_prefix(i + 1);
+      number = high | low;
+      return true;
     }
   }
-  return std::nullopt;
+  return false;
 }
 
 // A value begins with a varint: 0 for null, or else one more than its length,
@@ -63,45 +67,43 @@ std::optional<Varint> TakeVarint(std::string_view& in) {
   return WriteVarint(0U, out);
 }
 
-std::optional<Value> TakeValue(FieldType::Kind kind, std::string_view& in) {
-  const std::optional<Varint> head = TakeVarint(in);
-  if (!head) {
-    return std::nullopt;
+// Returns false if `in` is cut short.
+[[gnu::always_inline]] inline bool TakeValue(FieldType::Kind kind,
+                                             std::string_view& in,
+                                             Value& value) {
+  Varint head = 0;
+  if (!TakeVarint(in, head)) {
+    return false;
   }
-  if (*head == 0) {
-    return Null{};
+  const Varint number = head - 1;
+  if (head == 0) {
+    value = Null{};
+  } else if (kind == Kind::kFloat) {
+    value = std::bit_cast<double>(static_cast<uint64_t>(number));
+  } else if (!IsString({.kind = kind})) {
+    value = static_cast<Int128>((number >> 1) ^ -(number & 1));
+  } else if (number <= in.size()) {
+    value = in.substr(0, number);
+    in.remove_prefix(number);
+  } else {
+    return false;
   }
-  const Varint number = *head - 1;
-  switch (kind) {
-    case FieldType::Kind::kText:
-    case FieldType::Kind::kNumc:
-    case FieldType::Kind::kBytes: {
-      if (number > in.size()) {
-        return std::nullopt;
-      }
-      const std::string_view bytes = in.substr(0, number);
-      in.remove_prefix(bytes.size());
-      return bytes;
-    }
-    case FieldType::Kind::kFloat:
-      return std::bit_cast<double>(static_cast<uint64_t>(number));
-    default:
-      return static_cast<Int128>((number >> 1) ^ -(number & 1));
-  }
+  return true;
 }
 
 }  // namespace
 
 absl::StatusOr<StoredRow> StoredRow::Parse(std::string_view bytes) {
-  const auto as_of = TakeVarint(bytes);
-  const auto changed = TakeVarint(bytes);
-  const auto version = TakeVarint(bytes);
-  if (!as_of || !changed || !version) {
+  Varint as_of = 0;
+  Varint changed = 0;
+  Varint version = 0;
+  if (!TakeVarint(bytes, as_of) || !TakeVarint(bytes, changed) ||
+      !TakeVarint(bytes, version)) {
     return Damaged("a row of the state is cut short");
   }
-  return StoredRow{.as_of = Position{static_cast<uint64_t>(*as_of)},
-                   .changed = Position{static_cast<uint64_t>(*changed)},
-                   .schema_version = static_cast<uint32_t>(*version),
+  return StoredRow{.as_of = Position{static_cast<uint64_t>(as_of)},
+                   .changed = Position{static_cast<uint64_t>(changed)},
+                   .schema_version = static_cast<uint32_t>(version),
                    .values = bytes};
 }
 
@@ -199,15 +201,14 @@ absl::Status RowDecoder::Decode(const StoredRow& row,
   }
   values.assign(definition_->schema()->size(), Null{});
   std::string_view rest = row.values;
+  Value dropped;
   for (StoredField& field : versions_[row.schema_version]) {
-    const std::optional<Value> value = TakeValue(field.kind, rest);
-    if (!value) {
+    Value& value = field.place ? values[*field.place] : dropped;
+    if (!TakeValue(field.kind, rest, value)) {
       return Damaged("a row of " + definition_->name() + " is cut short");
     }
-    if (field.place) {
-      values[*field.place] = field.origin.types.size() == 1
-                                 ? *value
-                                 : field.origin.Convert(*value, field.buffer);
+    if (field.origin.types.size() > 1) {
+      value = field.origin.Convert(value, field.buffer);
     }
   }
   return absl::OkStatus();

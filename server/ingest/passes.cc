@@ -206,7 +206,8 @@ class MergeContent final : public Pass {
     Changes changes{RecordBatch(definition.schema())};
     storage::WriteBatch batch;
     if (!fill_) {
-      DQ_TRY(content_.by_key.Add(definition, records, batch));
+      DQ_TRY(content_.by_key.Add(definition, records,
+                                 system_.limits().step_bytes, batch));
       DQ_TRY(WriteAside(system_, batch));
       return changes;
     }

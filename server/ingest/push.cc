@@ -23,6 +23,19 @@ struct SmallPart {
     return absl::OkStatus();
   }
 
+  // A failure is left for the commit to meet again.
+  void ReadRowsEarly(System& system) {
+    if (prepared.row_keys.size() < system.limits().min_early_rows) {
+      return;
+    }
+    if (const auto source = system.FindSource(definition->name());
+        source.ok() && source->definition == definition) {
+      early_rows = system.rows()
+                       .ReadEarly({&source->queue, prepared.row_keys})
+                       .value_or(EarlyRows());
+    }
+  }
+
   absl::Status AddKeys(Prefetch& prefetch) {
     DQ_ASSIGN(const Source* source, prefetch.catalog.FindSource(*definition));
     // The DataSource may have been altered while the LUW waited for its commit.
@@ -32,9 +45,10 @@ struct SmallPart {
       checked = {definition->Convert(std::move(checked.records), version,
                                      definition->version())};
       DQ_TRY(Prepare());
+      early_rows = {};
     }
     if (!prepared.row_keys.empty()) {
-      prefetch.rows.push_back({&source->queue, prepared.row_keys});
+      prefetch.rows.push_back({&source->queue, prepared.row_keys, &early_rows});
     }
     return absl::OkStatus();
   }
@@ -75,6 +89,7 @@ struct SmallPart {
   DefinitionPtr definition;
   Intake::Checked checked;
   PreparedRecords prepared;
+  EarlyRows early_rows;
 };
 
 using SmallLuw = std::vector<SmallPart>;
@@ -228,6 +243,9 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
     LuwHeader& header = message->headers[i];
     header.refusal = TakeIn(std::move(*request.mutable_luws(i)), definitions,
                             system.limits(), header, message->luws[i]);
+    for (SmallPart& part : message->luws[i]) {
+      part.ReadRowsEarly(system);
+    }
   }
   return message;
 }

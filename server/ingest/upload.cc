@@ -349,7 +349,8 @@ absl::Status Upload::Receiver::Flush(Part& part, storage::WriteBatch& out) {
     }
   }
   if (!part.content.in_order) {
-    return part.content.by_key.Add(definition, records, out);
+    return part.content.by_key.Add(definition, records,
+                                   system_->limits().step_bytes, out);
   }
   part.content.in_order->Add(records, definition.version(), out,
                              std::move(checked.package));

@@ -34,41 +34,44 @@ StateReader::StateReader(storage::ClaimedStore& store, DefinitionPtr definition,
       rest_(keys::Under(keys::RowPrefix(definition_->id))),
       decoder_(definition_) {}
 
-absl::StatusOr<std::optional<RecordBatch>> StateReader::Next() {
+absl::StatusOr<StateReader::Rows> StateReader::Read() {
   // A row takes several times its stored size in a batch.
-  DQ_ASSIGN(const storage::Page page, store_->Scan(rest_, step_bytes_ / 2));
+  DQ_ASSIGN(storage::Page page, store_->Scan(rest_, step_bytes_ / 2));
   if (page.items.empty()) {
-    // A copy neither reads nor saves tombstones.
-    figures_.tombstones = queue_.tombstones();
-    DQ_TRY(figures_.CheckAgainst(queue_, definition_->name()));
-    return std::nullopt;
+    return Rows{.is_end = true};
   }
   rest_.begin = page.items.back().first + '\0';
 
-  std::vector<StoredRow> rows;
+  std::vector<std::string*> later_rows;
   std::vector<std::string> saved_keys;
-  for (const auto& [key, bytes] : page.items) {
-    DQ_ASSIGN(rows.emplace_back(), StoredRow::Parse(bytes));
-    if (rows.back().changed > copy_.position) {
+  for (auto& [key, bytes] : page.items) {
+    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(bytes));
+    if (row.changed > copy_.position) {
+      later_rows.push_back(&bytes);
       saved_keys.push_back(keys::Staged(keys::kStagedRows, copy_.id) + key);
     }
   }
-  DQ_ASSIGN(const auto saved, store_->Get(saved_keys));
+  DQ_ASSIGN(auto saved, store_->Get(saved_keys));
+  for (size_t i = 0; i < later_rows.size(); ++i) {
+    *later_rows[i] = std::move(saved[i]).value_or(StoredRow().Serialize());
+  }
+  return Rows{std::move(page)};
+}
 
+absl::Status StateReader::CheckAtEnd() {
+  // A copy neither reads nor saves tombstones.
+  figures_.tombstones = queue_.tombstones();
+  return figures_.CheckAgainst(queue_, definition_->name());
+}
+
+absl::StatusOr<RecordBatch> StateReader::ToImages(const Rows& rows) {
   RecordBatch images(definition_->schema());
+  images.Reserve(rows.page.items.size());
   std::vector<Value> values;
-  auto next_saved = saved.begin();
-  for (size_t i = 0; i < rows.size(); ++i) {
-    StoredRow row = rows[i];
-    if (row.changed > copy_.position) {
-      const std::optional<std::string>& old_row = *next_saved++;
-      if (!old_row) {
-        continue;
-      }
-      DQ_ASSIGN(row, StoredRow::Parse(*old_row));
-    }
+  for (const auto& [key, bytes] : rows.page.items) {
+    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(bytes));
     if (row.live()) {
-      figures_.Add(page.items[i].first, row);
+      figures_.Add(key, row);
       DQ_TRY(decoder_.Decode(row, values));
       if (selection_.Matches(values)) {
         images.Add(RecordMode::kNew, values);

@@ -32,9 +32,21 @@ class StateReader {
               stored::Queue queue, RunningCopy copy, Selection selection,
               size_t step_bytes);
 
-  // Returns the next rows as new images, perhaps none, or nullopt at the end.
-  // The end is kDamaged if the rows do not add up to the queue's figures.
-  absl::StatusOr<std::optional<RecordBatch>> Next();
+  // Some rows of the state, as they were at the copy's position.
+  struct Rows {
+    storage::Page page;
+    bool is_end = false;
+  };
+
+  // These two may run at the same time. Each takes the rows in their order.
+  //
+  // Reads the next rows, perhaps none.
+  absl::StatusOr<Rows> Read();
+  // Returns the rows as new images, perhaps none.
+  absl::StatusOr<RecordBatch> ToImages(const Rows& rows);
+
+  // Returns kDamaged if all rows do not add up to the queue's figures.
+  absl::Status CheckAtEnd();
 
  private:
   storage::ClaimedStore* store_;

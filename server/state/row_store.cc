@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 #include <utility>
 
 #include "base/check.h"
@@ -15,6 +16,12 @@ constexpr size_t kMaxStepsInJournal = 256;
 constexpr size_t kWriteBacksInFullJournal = 16;
 // An entry takes a start as long to read as this many bytes of rows.
 constexpr size_t kBytesOfEmptyEntry = 256;
+
+// REQUIRES: some key is wanted.
+bool HasAllRows(const RowCache::Access& cache, const WantedRows& wanted) {
+  return cache.RowsOf(keys::SourceOfRow(wanted.row_keys[0])) ==
+         wanted.queue->rows() + wanted.queue->tombstones();
+}
 
 }  // namespace
 
@@ -56,52 +63,122 @@ absl::Status RowStore::Fetch(std::span<const WantedRows> wanted,
     count += some.row_keys.size();
   }
   rows.Reserve(count);
-  std::vector<std::string> uncached;
+  const auto take = [&rows](std::string_view key, std::string_view row) {
+    rows.SetFetched(key, row);
+  };
+  std::vector<std::string> unread;
   for (const WantedRows& some : wanted) {
-    FetchCached(some, rows, uncached);
-  }
-  if (uncached.empty()) {
-    return absl::OkStatus();
+    std::vector<size_t> new_keys;
+    for (size_t i = 0; i < some.row_keys.size(); ++i) {
+      if (rows.Add(some.row_keys[i])) {
+        new_keys.push_back(i);
+      }
+    }
+    const std::vector<size_t> missed = LookUp(some, std::move(new_keys), take);
+    // This must follow the look-up, or a row could be evicted in between.
+    const bool has_early = some.early != nullptr && IsUpToDate(*some.early);
+    for (const size_t i : missed) {
+      if (has_early && some.early->rows[i]) {
+        take(some.row_keys[i], *some.early->rows[i]);
+      } else {
+        unread.push_back(some.row_keys[i]);
+      }
+    }
   }
   // A store reads sorted keys much faster.
-  std::ranges::sort(uncached);
-  DQ_ASSIGN(const auto stored, store_.Get(uncached));
-  DQ_CHECK(stored.size() == uncached.size(), "a store answers for every key");
-  for (size_t i = 0; i < uncached.size(); ++i) {
-    if (stored[i]) {
-      // An empty value must not pass for an absent row.
-      DQ_TRY(StoredRow::Parse(*stored[i]).status());
-      rows.SetFetched(uncached[i], *stored[i]);
-    }
+  std::ranges::sort(unread);
+  DQ_ASSIGN(const std::vector<std::string> stored, ReadStored(unread));
+  for (size_t i = 0; i < unread.size(); ++i) {
+    take(unread[i], stored[i]);
   }
   return absl::OkStatus();
 }
 
-void RowStore::FetchCached(const WantedRows& wanted, WorkingRows& rows,
-                           std::vector<std::string>& uncached) {
-  const stored::Queue& queue = *wanted.queue;
-  std::vector<RowCache::Key> possible;
-  for (const std::string& key : wanted.row_keys) {
-    if (rows.Add(key) &&
-        (!queue.has_highest_key() || key <= queue.highest_key())) {
-      possible.emplace_back(key);
-    }
+absl::StatusOr<EarlyRows> RowStore::ReadEarly(const WantedRows& wanted) {
+  EarlyRows early{.direct_writes = direct_writes_};
+  {
+    const MutexLock lock(mutex_);
+    early.journal_head = head();
   }
-  if (possible.empty()) {
-    return;
+  if (HasAllRows(RowCache::Access(cache_), wanted)) {
+    return early;
+  }
+  std::vector<size_t> all(wanted.row_keys.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<size_t> missed =
+      LookUp(wanted, std::move(all), [](std::string_view, std::string_view) {});
+  if (missed.empty()) {
+    return early;
+  }
+  std::ranges::sort(missed, {}, [&](size_t i) -> const std::string& {
+    return wanted.row_keys[i];
+  });
+  std::vector<std::string> unread;
+  unread.reserve(missed.size());
+  for (const size_t i : missed) {
+    unread.push_back(wanted.row_keys[i]);
+  }
+  DQ_ASSIGN(std::vector<std::string> stored, ReadStored(unread));
+  early.rows.resize(wanted.row_keys.size());
+  for (size_t i = 0; i < missed.size(); ++i) {
+    early.rows[missed[i]] = std::move(stored[i]);
+  }
+  return early;
+}
+
+std::vector<size_t> RowStore::LookUp(
+    const WantedRows& wanted, std::vector<size_t> indexes,
+    absl::FunctionRef<void(std::string_view key, std::string_view row)> take) {
+  const stored::Queue& queue = *wanted.queue;
+  std::erase_if(indexes, [&](size_t i) {
+    return queue.has_highest_key() && wanted.row_keys[i] > queue.highest_key();
+  });
+  if (indexes.empty()) {
+    return {};
+  }
+  std::vector<RowCache::Key> row_keys;
+  row_keys.reserve(indexes.size());
+  for (const size_t i : indexes) {
+    row_keys.emplace_back(wanted.row_keys[i]);
   }
   CacheNewEntries();
   const RowCache::Access cache(cache_);
-  const bool all_are_cached =
-      cache.RowsOf(keys::SourceOfRow(possible[0].bytes)) ==
-      queue.rows() + queue.tombstones();
-  cache.ForEachPrefetched(possible, [&](size_t i) {
-    if (const std::optional<std::string_view> row = cache.Find(possible[i])) {
-      rows.SetFetched(possible[i].bytes, *row);
-    } else if (!all_are_cached) {
-      uncached.emplace_back(possible[i].bytes);
+  const bool has_all_rows = HasAllRows(cache, wanted);
+  std::vector<size_t> missed;
+  cache.ForEachPrefetched(row_keys, [&](size_t i) {
+    if (const std::optional<std::string_view> row = cache.Find(row_keys[i])) {
+      take(row_keys[i].bytes, *row);
+    } else if (!has_all_rows) {
+      missed.push_back(indexes[i]);
     }
   });
+  return missed;
+}
+
+// A row that has changed since is still in the cache, unless its entry has been
+// written back.
+bool RowStore::IsUpToDate(const EarlyRows& early) {
+  const MutexLock lock(mutex_);
+  return !early.rows.empty() && written_back_ <= early.journal_head &&
+         direct_writes_ == early.direct_writes;
+}
+
+absl::StatusOr<std::vector<std::string>> RowStore::ReadStored(
+    std::span<const std::string> row_keys) {
+  std::vector<std::string> rows(row_keys.size());
+  if (rows.empty()) {
+    return rows;
+  }
+  DQ_ASSIGN(auto stored, store_.Get(row_keys));
+  DQ_CHECK(stored.size() == rows.size(), "a store answers for every key");
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (stored[i]) {
+      // An empty value must not pass for an absent row.
+      DQ_TRY(StoredRow::Parse(*stored[i]).status());
+      rows[i] = *std::move(stored[i]);
+    }
+  }
+  return rows;
 }
 
 void RowStore::Append(JournalEntry entry) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <map>
@@ -15,11 +16,22 @@
 
 namespace deltaq::server {
 
+// Rows that the cache lacked, and that were read before their commit began.
+struct EarlyRows {
+  // For each key: its row, which may be empty, or nullopt if it was not read.
+  std::vector<std::optional<std::string>> rows;
+  // These two tell whether the store may have newer rows by now.
+  uint64_t journal_head = 0;
+  uint64_t direct_writes = 0;
+};
+
 // Some keys of one DataSource.
 struct WantedRows {
   // As it was committed last. Its figures tell which keys need no read.
   const stored::Queue* queue;
   std::span<const std::string> row_keys;
+  // Optional. It is for just those keys.
+  const EarlyRows* early = nullptr;
 };
 
 // The states of one source system: a write-back cache of rows in front of the
@@ -46,6 +58,10 @@ class RowStore {
   // Makes all those keys known to `rows`, with their rows.
   absl::Status Fetch(std::span<const WantedRows> wanted, WorkingRows& rows);
 
+  // Reads what Fetch would have to read from the store, so that commits need
+  // not wait for that. Unlike Fetch, it may run while the rows are changed.
+  absl::StatusOr<EarlyRows> ReadEarly(const WantedRows& wanted);
+
   // Takes the journal's next entry, once it is committed.
   void Append(JournalEntry entry);
   // Puts the rows of the latest entries into the cache. Whatever needs them
@@ -54,6 +70,8 @@ class RowStore {
   // Takes note of rows that went straight into the store.
   // REQUIRES: the journal has no row of their DataSources.
   void Refresh(std::span<const KeyedRow> written);
+  // Call it when such writes have ended, before the next Fetch of their rows.
+  void EndDirectWrites() { ++direct_writes_; }
 
   // These two call `then` once, perhaps at once, with the error of a write-back
   // that has failed. `then` must not block.
@@ -80,9 +98,15 @@ class RowStore {
   uint64_t head() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return written_back_ + entries_.size();
   }
-  // Notes the keys that the cache cannot answer for.
-  void FetchCached(const WantedRows& wanted, WorkingRows& rows,
-                   std::vector<std::string>& uncached);
+  // Looks up the keys with these indexes. Gives `take` each row that the cache
+  // has, and returns the indexes for which only the store can answer.
+  std::vector<size_t> LookUp(
+      const WantedRows& wanted, std::vector<size_t> indexes,
+      absl::FunctionRef<void(std::string_view key, std::string_view row)> take);
+  bool IsUpToDate(const EarlyRows& early);
+  // Returns a row for each key, which is empty if there is none.
+  absl::StatusOr<std::vector<std::string>> ReadStored(
+      std::span<const std::string> row_keys);
   void AfterEntry(uint64_t number, Callback then);
   void ScheduleIfDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   WriteBack NextWriteBack();
@@ -95,6 +119,7 @@ class RowStore {
   const size_t max_journal_bytes_;
   const std::function<void()> schedule_;
   RowCache cache_;
+  std::atomic<uint64_t> direct_writes_ = 0;
   // Only the one scheduled step uses this.
   std::optional<WriteBack> write_back_;
 

@@ -2,27 +2,8 @@
 
 #include "fmt/format.h"
 #include "model/batch/key.h"
-#include "server/format/parse.h"
 
 namespace deltaq::server {
-
-absl::Status StagedContent::Add(const Definition& definition,
-                                const RecordBatch& records,
-                                storage::WriteBatch& out) {
-  DQ_ASSIGN(const auto row_keys, RowKeys(definition, records, figures.rows));
-  std::vector<Value> values;
-  std::string encoded;
-  for (size_t i = 0; i < records.size(); ++i) {
-    ReadRecord(records, i, false, values);
-    EncodeValues(values, encoded);
-    const StoredRow row{.schema_version = definition.version(),
-                        .values = encoded};
-    std::string key = keys::SnapshotRow(id, row_keys[i], figures.rows + 1);
-    figures.Add(key, row);
-    out.Put(std::move(key), row.Serialize());
-  }
-  return absl::OkStatus();
-}
 
 ContentMerge::ContentMerge(storage::ClaimedStore& store,
                            DefinitionPtr definition, stored::Queue queue,
@@ -32,14 +13,10 @@ ContentMerge::ContentMerge(storage::ClaimedStore& store,
     : definition_(std::move(definition)),
       queue_(std::move(queue)),
       earlier_(&earlier),
-      content_(content),
+      has_content_(content.figures.rows != 0),
       rules_(std::move(rules)),
       step_bytes_(step_bytes),
-      prefix_size_(keys::Staged(keys::kStagedRows, content.id).size()),
-      staged_(store,
-              keys::Under(keys::Staged(keys::kStagedRows, content.id) +
-                          keys::RowPrefix(definition_->id)),
-              step_bytes),
+      staged_(store, definition_, std::move(content), step_bytes),
       stored_(store, keys::Under(keys::RowPrefix(definition_->id)), step_bytes),
       decoder_(definition_) {}
 
@@ -54,21 +31,28 @@ absl::StatusOr<std::optional<Changes>> ContentMerge::Next(WorkingRows& rows) {
     if (staged == nullptr && stored == nullptr) {
       break;
     }
-    const bool is_staged =
-        stored == nullptr ||
-        (staged != nullptr && KeyOf(*staged) <= stored->first);
-    key = is_staged ? KeyOf(*staged) : stored->first;
+    const bool is_staged = stored == nullptr ||
+                           (staged != nullptr && staged->key <= stored->first);
+    key = is_staged ? staged->key : stored->first;
     const bool is_stored = stored != nullptr && stored->first == key;
     if (is_staged) {
       DQ_ASSIGN(const size_t taken, TakeStagedRows(key, overridden_rows));
       bytes += taken;
     }
-    DQ_TRY(editor.Seek(key, is_stored ? stored->second : std::string_view()));
     if (is_stored) {
-      stored_figures_.Add(key, editor.row());
+      DQ_ASSIGN(const StoredRow row, StoredRow::Parse(stored->second));
+      stored_figures_.Add(key, row);
       bytes += key.size() + stored->second.size();
       stored_.Pop();
+      if (is_staged && IsUnchanged(row)) {
+        ++covered_rows_;
+        continue;
+      }
     }
+    if (is_staged) {
+      DQ_TRY(decoder_.Decode(staged_row_, values_));
+    }
+    DQ_TRY(editor.Seek(key, is_stored ? stored->second : std::string_view()));
     editor.set_as_of(rules_.base);
     if (!rules_.is_setup) {
       MergeSnapshotRow(is_staged, editor);
@@ -77,7 +61,8 @@ absl::StatusOr<std::optional<Changes>> ContentMerge::Next(WorkingRows& rows) {
     }
   }
   if (bytes == 0) {
-    DQ_TRY(CheckAtEnd());
+    DQ_TRY(stored_figures_.CheckAgainst(queue_, definition_->name()));
+    DQ_TRY(CheckDeletions());
     return std::nullopt;
   }
   Changes changes = std::move(editor).Finish();
@@ -118,39 +103,36 @@ void ContentMerge::MergeSnapshotRow(bool staged, RowEditor& editor) {
   editor.Remove({});
 }
 
-std::string_view ContentMerge::KeyOf(
-    const storage::RangeCursor::Item& staged) const {
-  const std::string_view key = staged.first;
-  return key.substr(prefix_size_, key.size() - prefix_size_ - sizeof(uint64_t));
+bool ContentMerge::IsUnchanged(const StoredRow& stored) const {
+  return rules_.selection.passes_all() &&
+         stored.schema_version == staged_row_.schema_version &&
+         stored.values == staged_row_.values;
 }
 
 absl::StatusOr<size_t> ContentMerge::TakeStagedRows(const std::string& key,
                                                     uint64_t& overridden_rows) {
   size_t bytes = 0;
   for (uint64_t previous_record = 0;; staged_.Pop()) {
-    DQ_ASSIGN(auto* item, staged_.Peek());
-    if (item == nullptr || KeyOf(*item) != key) {
+    DQ_ASSIGN(const auto* row, staged_.Peek());
+    if (row == nullptr || row->key != key) {
       return bytes;
     }
-    bytes += item->first.size() + item->second.size();
-    staged_bytes_ = std::move(item->second);
-    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(staged_bytes_));
-    DQ_TRY(decoder_.Decode(row, values_));
-    staged_figures_.Add(item->first, row);
-
-    const uint64_t record = keys::LastNumber(item->first);
+    bytes += key.size() + row->stored.values.size();
+    staged_bytes_ = row->stored.values;
+    staged_row_ = {.schema_version = row->stored.schema_version,
+                   .values = staged_bytes_};
     if (previous_record != 0) {
       if (definition_->source.on_repeated_key == OnRepeatedKey::kRefuse) {
-        return RefuseRepeatedKey(previous_record, record);
+        return RefuseRepeatedKey(previous_record, row->record);
       }
       ++overridden_rows;
     }
-    previous_record = record;
+    previous_record = row->record;
   }
 }
 
-absl::Status ContentMerge::RefuseRepeatedKey(uint64_t first,
-                                             uint64_t second) const {
+absl::Status ContentMerge::RefuseRepeatedKey(uint64_t first, uint64_t second) {
+  DQ_TRY(decoder_.Decode(staged_row_, values_));
   RecordBatch row(definition_->schema());
   row.Add(RecordMode::kAfter, values_);
   return RecordError(
@@ -160,15 +142,6 @@ absl::Status ContentMerge::RefuseRepeatedKey(uint64_t first,
                   DescribeKey(row, 0), first));
 }
 
-absl::Status ContentMerge::CheckAtEnd() const {
-  DQ_TRY(stored_figures_.CheckAgainst(queue_, definition_->name()));
-  if (staged_figures_ != content_.figures) {
-    return Damaged("the uploaded rows of " + definition_->name() +
-                   " did not read back as they were written");
-  }
-  return CheckDeletions();
-}
-
 absl::Status ContentMerge::CheckDeletions() const {
   constexpr uint64_t kHarmlessDeletions = 100;
   if (rules_.is_setup || rules_.allow_mass_delete) {
@@ -176,7 +149,7 @@ absl::Status ContentMerge::CheckDeletions() const {
   }
   const uint32_t percent = definition_->source.max_delete_percent;
   std::string problem;
-  if (content_.figures.rows == 0) {
+  if (!has_content_) {
     problem = fmt::format("is empty, and would delete {} rows", deleted_rows_);
   } else if (deleted_rows_ > kHarmlessDeletions &&
              deleted_rows_ * 100 > covered_rows_ * percent) {

@@ -14,21 +14,10 @@
 #include "model/rules/selection.h"
 #include "server/state/partial_snapshots.h"
 #include "server/state/row_editor.h"
+#include "server/state/staged_content.h"
 #include "storage/claimed_store.h"
 
 namespace deltaq::server {
-
-// One DataSource's rows of a snapshot or setup, as they are staged.
-struct StagedContent {
-  // Stages the next records. Each lies under its row key and its number, so
-  // that the merge sees when a key repeats.
-  absl::Status Add(const Definition& definition, const RecordBatch& records,
-                   storage::WriteBatch& out);
-
-  StagingId id{};
-  // The merge checks that it reads back just what was staged.
-  StateFigures figures;
-};
 
 struct MergeRules {
   // A setup only adds the rows of keys that no push has named.
@@ -54,34 +43,32 @@ class ContentMerge {
   absl::StatusOr<std::optional<Changes>> Next(WorkingRows& rows);
 
  private:
-  // The row key of a staged item.
-  std::string_view KeyOf(const storage::RangeCursor::Item& staged) const;
-  // Takes all staged rows with the next key, and decodes the last of them into
-  // `values_`. Returns their size.
+  // Takes all staged rows with the next key, and keeps the last of them as
+  // `staged_row_`. Returns their size.
   absl::StatusOr<size_t> TakeStagedRows(const std::string& key,
                                         uint64_t& overridden_rows);
-  absl::Status RefuseRepeatedKey(uint64_t first, uint64_t second) const;
+  // Whether the stored row needs no closer look, since it is `staged_row_`.
+  bool IsUnchanged(const StoredRow& stored) const;
+  absl::Status RefuseRepeatedKey(uint64_t first, uint64_t second);
 
   // The editor is at the key. `staged` says whether `values_` is its new row.
   void MergeSnapshotRow(bool staged, RowEditor& editor);
-  absl::Status CheckAtEnd() const;
   absl::Status CheckDeletions() const;
 
   DefinitionPtr definition_;
   stored::Queue queue_;
   const PartialSnapshots* earlier_;
-  StagedContent content_;
+  bool has_content_;
   MergeRules rules_;
   size_t step_bytes_;
-  size_t prefix_size_;
-  storage::RangeCursor staged_;
+  StagedContentReader staged_;
   storage::RangeCursor stored_;
   RowDecoder decoder_;
-  // The values point into the bytes.
+  // The row and its decoded values point into the bytes.
   std::string staged_bytes_;
+  StoredRow staged_row_;
   std::vector<Value> values_;
 
-  StateFigures staged_figures_;
   StateFigures stored_figures_;
   uint64_t covered_rows_ = 0;
   uint64_t deleted_rows_ = 0;

@@ -37,6 +37,7 @@ class Simulation {
     world_.verbose = verbose;
     rig_.row_memory.emplace(dice_.Pick(kRowBytes));
     rig_.limits.step_bytes = dice_.Pick(kStepBytes);
+    rig_.limits.min_early_rows = 2;
     rig_.limits.request_history = 3;
     snapshot_percent_ = dice_.Pick(kSnapshotPercents);
     alteration_percent_ = dice_.Chance(50) ? 20 : 80;

@@ -96,6 +96,35 @@ TEST_F(JournalTest, ACrashKeepsSmallAndBulkChangesThatWereOnlyInTheJournal) {
   ExpectStateToBeTheTable();
 }
 
+TEST_F(JournalTest, ARowThatWasReadBeforeItsCommitYieldsToALaterChange) {
+  rig.limits.min_early_rows = 1;
+  CreateWithRowMemory(0);
+  ASSERT_TRUE(Apply("t", "AIMD", "keep_state: true").ok());
+  ASSERT_TRUE(Push("t", {",1,a,1"}).ok());
+  for (const bool is_large : {false, true}) {
+    ASSERT_TRUE(Set(1, 1, 1).ok());
+    Pause();
+    Pull("dwh");
+    // The push reads the row of s, and then that of t.
+    int reads = 0;
+    rig.store.set_read_hook([&] {
+      if (++reads == 2) {
+        EXPECT_TRUE(is_large ? Stream("s", {",1,a,2"}).ok()
+                             : Set(1, 1, 2).ok());
+        Pause();
+      }
+      return absl::OkStatus();
+    });
+    v1::PushRequest push;
+    *push.mutable_luw()->add_records() = ToRecords("s", {",1,a,3"});
+    *push.mutable_luw()->add_records() = ToRecords("t", {",1,a,1"});
+    ASSERT_TRUE(Push(push).ok());
+    rig.store.set_read_hook(nullptr);
+    EXPECT_THAT(Pull("dwh"),
+                ElementsAre("X,1,a,-1", ",1,a,2", "X,1,a,-2", ",1,a,3"));
+  }
+}
+
 TEST_F(JournalTest, ACrashAfterAnyStepOfAWriteBackLosesNothing) {
   Create("AIMD");
   int crashes = 0;
