@@ -1,9 +1,9 @@
 #include "client/files/record_reader.h"
 
 #include <algorithm>
-#include <future>
 
 #include "base/try.h"
+#include "base/worker_pool.h"
 #include "client/files/input_file.h"
 #include "client/files/row_scanner.h"
 #include "fmt/format.h"
@@ -386,11 +386,14 @@ absl::Status RecordReader::ReadAll(
     absl::FunctionRef<absl::Status(RecordBatch&, const Place&)> take) {
   Rewind();
   absl::StatusOr<std::optional<RecordBatch>> batch = Next();
+  WorkerPool helper(1);
   while (batch.ok() && batch->has_value()) {
-    const Place place{records() - (*batch)->size(), bytes_read()};
-    auto following = std::async(std::launch::async, &RecordReader::Next, this);
-    DQ_TRY(take(**batch, place));
-    batch = following.get();
+    RecordBatch current = **std::move(batch);
+    const Place place{records() - current.size(), bytes_read()};
+    absl::Status taken;
+    helper.RunBoth([&] { batch = Next(); },
+                   [&] { taken = take(current, place); });
+    DQ_TRY(taken);
   }
   return batch.status();
 }

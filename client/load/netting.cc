@@ -52,6 +52,11 @@ class Netting {
   NetChanges Take() {
     NetChanges changes{RecordBatch(records_.schema_ptr()),
                        RecordBatch(records_.schema_ptr())};
+    changes.written_are_new =
+        std::ranges::all_of(outcomes_, [this](const Outcome& outcome) {
+          return !outcome.written ||
+                 records_.mode(*outcome.written) == RecordMode::kNew;
+        });
     std::vector<size_t> unsummed;
     for (size_t key = 0; key < outcomes_.size(); ++key) {
       if (const auto record = outcomes_[key].deleted) {

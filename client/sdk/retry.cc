@@ -144,7 +144,9 @@ absl::Status TimeoutError(absl::Duration timeout) {
 }
 
 std::string RandomId() {
-  std::random_device random;
+  // Making one asks the processor what it can do, which is slow in a virtual
+  // machine.
+  thread_local std::random_device random;
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(),
                      random());
 }

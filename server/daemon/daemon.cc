@@ -2,7 +2,6 @@
 
 #include <cstdio>
 #include <memory>
-#include <thread>
 
 #include "absl/random/random.h"
 #include "absl/time/clock.h"
@@ -73,9 +72,8 @@ Environment EnvironmentOf(const Config& config, storage::Store& store,
                 threads.Post(Pool::kEngine, std::move(task));
               },
           .run_both =
-              [](const auto& first, const auto& second) {
-                const std::jthread other(first);
-                second();
+              [&threads](const auto& first, const auto& second) {
+                threads.RunBoth(first, second);
               },
           .limits = config.limits};
 }

@@ -2,11 +2,11 @@
 
 #include <array>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <csignal>
+
+#include "base/worker_pool.h"
 
 namespace deltaq::server {
 
@@ -16,13 +16,15 @@ struct Threads::State {
   static constexpr size_t kMonitorThreads = 4;
 
   explicit State(size_t threads)
-      : pools{asio::thread_pool(threads), asio::thread_pool(threads),
-              asio::thread_pool(threads), asio::thread_pool(kMonitorThreads),
-              asio::thread_pool(threads)} {}
+      : spare(threads),
+        pools{WorkerPool(threads), WorkerPool(threads), WorkerPool(threads),
+              WorkerPool(kMonitorThreads), WorkerPool(threads)} {}
 
   asio::io_context events;
+  // They outlive the pools, whose tasks wait for them.
+  WorkerPool spare;
   // Indexed by Pool.
-  std::array<asio::thread_pool, 5> pools;
+  std::array<WorkerPool, 5> pools;
 };
 
 Threads::Threads(size_t threads_per_pool)
@@ -31,7 +33,11 @@ Threads::Threads(size_t threads_per_pool)
 Threads::~Threads() { Join(); }
 
 void Threads::Post(Pool pool, Task task) {
-  asio::post(state_->pools[static_cast<size_t>(pool)], std::move(task));
+  state_->pools[static_cast<size_t>(pool)].Post(std::move(task));
+}
+
+void Threads::RunBoth(const Task& first, const Task& second) {
+  state_->spare.RunBoth(first, second);
 }
 
 std::shared_ptr<void> Threads::After(absl::Duration delay, Task task) {
@@ -66,8 +72,8 @@ void Threads::RunUntilSignal(const Task& started) {
 
 // The engines' pool comes last, since calls on the others may wait for it.
 void Threads::Join() {
-  for (asio::thread_pool& pool : state_->pools) {
-    pool.join();
+  for (WorkerPool& pool : state_->pools) {
+    pool.Join();
   }
 }
 

@@ -38,6 +38,11 @@ class Threads {
   // Runs `task` on a thread of `pool`, where it may block.
   void Post(Pool pool, Task task);
 
+  // Runs `first` on a spare thread and `second` on this one, and waits for
+  // both. REQUIRES: this is a thread of a pool, and `first` waits for no other
+  // task.
+  void RunBoth(const Task& first, const Task& second);
+
   // Runs `task` after `delay`, on the thread that is in RunUntilSignal.
   // Destroying the result cancels the task, unless it is already due.
   // REQUIRES: `task` does not block.

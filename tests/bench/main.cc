@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <barrier>
 #include <chrono>
 #include <cstdio>
 #include <fstream>
@@ -154,20 +155,26 @@ Measured MeasureWake(const Arguments& args) {
   const Pusher push = queue->NewPusher();
   const Waiter await = queue->NewWaiter();
   const SalesItems items = MakeItems(args);
-  Measured measured;
-  for (uint64_t n = 0; n < items.size(); ++n) {
-    auto pushed = std::async(std::launch::async, [&] {
+  std::barrier next_round(2);
+  std::vector<Clock::time_point> starts(items.size());
+  std::vector<Clock::time_point> ends(items.size());
+  std::thread pusher([&] {
+    for (uint64_t n = 0; n < items.size(); ++n) {
       // Lets the consumer's call reach the server first.
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      const Clock::time_point start = Clock::now();
+      starts[n] = Clock::now();
       push({items, n, n + 1});
-      return start;
-    });
-    Clock::time_point read;
-    await(measured.tally, [&read] { read = Clock::now(); });
+      next_round.arrive_and_wait();
+    }
+  });
+  Measured measured;
+  for (uint64_t n = 0; n < items.size(); ++n) {
+    await(measured.tally, [&] { ends[n] = Clock::now(); });
+    next_round.arrive_and_wait();
     measured.latencies.push_back(
-        std::chrono::duration<double>(read - pushed.get()).count());
+        std::chrono::duration<double>(ends[n] - starts[n]).count());
   }
+  pusher.join();
   return measured;
 }
 

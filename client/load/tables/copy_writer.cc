@@ -16,6 +16,10 @@ constexpr size_t kCopyPieceBytes = size_t{32} << 10;
 // Fewer rows than this are not worth asking whether the table is empty.
 constexpr size_t kFewestCopiedRows = 500;
 
+// What is copied under one savepoint stays in memory, in case it must be
+// upserted instead. PostgreSQL slows down with over 64 savepoints that write.
+constexpr size_t kBytesUnderSavepoint = size_t{32} << 20;
+
 void AppendEscaped(std::string_view text, std::string& out) {
   const auto is_special = [](char c) {
     return c == '\\' || c == '\t' || c == '\n' || c == '\r';
@@ -73,6 +77,7 @@ absl::Status PutRecords(const sql::Dialect& dialect, sql::Copy& copy,
 
 // A table with a key is filled by COPY if it is empty and the keys ascend, as
 // those of an init from the state do. No row can then meet an earlier one.
+// Other rows that are likely to be new are copied on trial, under a savepoint.
 class DirectCopyWriter final : public Writer {
  public:
   DirectCopyWriter(sql::Connection& db, const Layout& layout)
@@ -94,22 +99,20 @@ class DirectCopyWriter final : public Writer {
   }
 
   absl::Status Upsert(const RecordBatch& records) override {
-    if (std::exchange(is_first_batch_, false) &&
-        records.size() >= kFewestCopiedRows) {
-      DQ_TRY(StartFilling());
-    }
-    if (is_filling_ && KeysAscend(records)) {
-      return Append(records, {});
-    }
-    DQ_TRY(Finish());
-    return UpsertFromArrays(db_, layout_, records);
+    return Write(records, /*are_new=*/false);
+  }
+
+  absl::Status UpsertNew(const RecordBatch& records) override {
+    return Write(records, /*are_new=*/true);
   }
 
   absl::Status Pause() override {
-    return copy_ ? std::exchange(copy_, nullptr)->Finish() : absl::OkStatus();
+    const absl::Status copied =
+        copy_ ? std::exchange(copy_, nullptr)->Finish() : absl::OkStatus();
+    return on_trial_.empty() ? copied : EndTrial(copied);
   }
 
-  // Afterwards the table has its key, and Upsert copies no more.
+  // Afterwards the table has its key, and is no longer being filled.
   absl::Status Finish() override {
     is_filling_ = false;
     DQ_TRY(Pause());
@@ -121,6 +124,52 @@ class DirectCopyWriter final : public Writer {
   }
 
  private:
+  absl::Status Write(const RecordBatch& records, bool are_new) {
+    const bool is_large = records.size() >= kFewestCopiedRows;
+    if (std::exchange(is_first_batch_, false) && is_large) {
+      DQ_TRY(StartFilling());
+    }
+    if (is_filling_ && KeysAscend(records)) {
+      return Append(records, {});
+    }
+    if (is_large && (are_new || was_empty_) && !trial_has_failed_) {
+      return CopyOnTrial(records);
+    }
+    DQ_TRY(Finish());
+    return UpsertFromArrays(db_, layout_, records);
+  }
+
+  absl::Status CopyOnTrial(const RecordBatch& records) {
+    if (on_trial_.empty()) {
+      DQ_TRY(Finish());
+      DQ_TRY(db_.Run("SAVEPOINT deltaq_copy"));
+      bytes_on_trial_ = 0;
+    }
+    on_trial_.push_back(records);
+    bytes_on_trial_ += records.bytes();
+    if (const absl::Status put = Append(records, {}); !put.ok()) {
+      copy_.reset();
+      return EndTrial(put);
+    }
+    return bytes_on_trial_ < kBytesUnderSavepoint ? absl::OkStatus() : Pause();
+  }
+
+  // If the COPY has failed for another cause than a key, the upserts fail too.
+  absl::Status EndTrial(const absl::Status& copied) {
+    const std::vector<RecordBatch> batches = std::exchange(on_trial_, {});
+    if (!copied.ok()) {
+      if (IsRetryable(copied) ||
+          !db_.Run("ROLLBACK TO SAVEPOINT deltaq_copy").ok()) {
+        return copied;
+      }
+      trial_has_failed_ = true;
+      for (const RecordBatch& records : batches) {
+        DQ_TRY(UpsertFromArrays(db_, layout_, records));
+      }
+    }
+    return db_.Run("RELEASE SAVEPOINT deltaq_copy");
+  }
+
   absl::Status StartFilling() {
     // COPY refuses a table with row security.
     DQ_ASSIGN(
@@ -132,7 +181,7 @@ class DirectCopyWriter final : public Writer {
                 "row_security_active(conrelid) AND NOT EXISTS (SELECT FROM {})",
                 table_),
             {table_}));
-    is_filling_ = !keys.empty();
+    is_filling_ = was_empty_ = !keys.empty();
     // An index is built faster from all rows than row by row. Dropping it shuts
     // readers out, so this is only for a table that they cannot see yet.
     lacks_key_ = is_filling_ && layout_.is_uncommitted;
@@ -161,10 +210,15 @@ class DirectCopyWriter final : public Writer {
   // One COPY spans all packages, if it can.
   std::unique_ptr<sql::Copy> copy_;
   bool is_first_batch_ = true;
+  bool was_empty_ = false;
   // The table holds only rows that we have copied, up to `last_key_`.
   bool is_filling_ = false;
   std::string last_key_;
   bool lacks_key_ = false;
+  // What has been copied since the savepoint.
+  std::vector<RecordBatch> on_trial_;
+  size_t bytes_on_trial_ = 0;
+  bool trial_has_failed_ = false;
 };
 
 }  // namespace

@@ -477,7 +477,9 @@ absl::Status SqlTarget::Merge(const v1::SourceView& view,
   if (!changes.deleted.empty()) {
     DQ_TRY(ExplainIfTooLarge(layout, writer_->Delete(changes.deleted)));
   }
-  return ExplainIfTooLarge(layout, writer_->Upsert(changes.written));
+  return ExplainIfTooLarge(layout, changes.written_are_new
+                                       ? writer_->UpsertNew(changes.written)
+                                       : writer_->Upsert(changes.written));
 }
 
 absl::Status SqlTarget::Append(const v1::SourceView& view,

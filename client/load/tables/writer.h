@@ -23,6 +23,10 @@ class Writer {
   // batch.
   virtual absl::Status Delete(const RecordBatch& keys) = 0;
   virtual absl::Status Upsert(const RecordBatch& records) = 0;
+  // The same, for records whose keys the table most likely lacks.
+  virtual absl::Status UpsertNew(const RecordBatch& records) {
+    return Upsert(records);
+  }
 
   virtual absl::Status Pause() { return absl::OkStatus(); }
   virtual absl::Status Finish() { return Pause(); }
@@ -37,7 +41,7 @@ std::unique_ptr<Writer> RowWriter(sql::Connection& db, const Layout& layout,
 // Writes many rows with each statement. REQUIRES: the dialect has an upsert.
 std::unique_ptr<Writer> ValuesWriter(sql::Connection& db, const Layout& layout);
 
-// Writes with COPY the rows that are certain to be new, and others with one
+// Writes with COPY the rows that are new, and others with one
 // statement for each batch. REQUIRES: db.can_copy().
 std::unique_ptr<Writer> CopyWriter(sql::Connection& db, const Layout& layout);
 

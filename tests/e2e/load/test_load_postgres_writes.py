@@ -51,6 +51,23 @@ def test_a_copy_into_an_empty_table_gives_way_when_a_key_returns(pipeline, kind)
         [("59999", "60003.00")]
 
 
+@pytest.mark.parametrize("kind", ["dso", "dso-sum"])
+def test_new_rows_are_copied_unless_the_table_has_one_of_them(pipeline, kind):
+    pipeline.start()
+    push_range(pipeline, range(3))
+    pipeline.load(kind)
+    log_inserts(pipeline)
+    push_range(pipeline, range(60_000, 2, -1))
+    pipeline.load(kind)
+    assert pipeline.warehouse.column("word", "seen") == ["COPY"]
+
+    pipeline.warehouse.sql("""INSERT INTO items ("ID", "AMOUNT") VALUES (110000, 7)""")
+    push_range(pipeline, range(60_001, 120_000))
+    pipeline.load(kind)
+    assert pipeline.warehouse.sql('SELECT count(*), sum("AMOUNT") FROM items') == \
+        [("120000", "120000.00" if kind == "dso" else "120007.00")]
+
+
 @pytest.mark.parametrize("fields", ["ID,PLANT,AMOUNT", "PLANT,ID,AMOUNT"])
 def test_a_table_that_a_request_creates_ends_with_its_key(pipeline, fields):
     key, plant, amount = ITEM_FIELDS

@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <map>
+#include <random>
 
+#include "fmt/format.h"
 #include "tests/server/engine/state_fixture.h"
 
 namespace deltaq::server {
@@ -182,6 +185,30 @@ TEST_F(SnapshotTest, AConcurrentRunNeitherWaitsForNorFailsTheJobsOtherRuns) {
                    "luw { extractor { source: 's' job: 'j' revision: 1 } }")),
       "OK");
   EXPECT_THAT(State(), ElementsAre("N,1,new,1", "N,2,a,2"));
+}
+
+TEST_F(SnapshotTest, RowsInAnyOrderMeetTheirKeysAndTheLastOfEachCounts) {
+  // A package then has many blocks of several rows.
+  rig.limits.step_bytes = 4096;
+  Restart();
+  Create("AIMD");
+  ASSERT_TRUE(Stream("s", NumberedRows(1000)).ok());
+  Pull("dwh");
+  std::mt19937 random(1);
+  std::map<int, int> table;
+  Lines shuffled;
+  for (int record = 0; record < 5000; ++record) {
+    const int key = static_cast<int>(random() % 1500);
+    table[key] = static_cast<int>(random() % 3);
+    shuffled.push_back(fmt::format(",{},a,{}", key, table[key]));
+  }
+  EXPECT_EQ(Snapshot(shuffled).value().overridden_rows(),
+            shuffled.size() - table.size());
+  Lines rows;
+  for (const auto& [key, quantity] : table) {
+    rows.push_back(fmt::format("N,{},a,{}", key, quantity));
+  }
+  EXPECT_EQ(State(), rows);
 }
 
 }  // namespace

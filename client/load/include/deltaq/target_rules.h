@@ -50,6 +50,9 @@ struct NetChanges {
   RecordBatch deleted;
   // A dso upserts these. A dso-sum adds them.
   RecordBatch written;
+  // They all came as new images, so the target should lack their keys. That is
+  // only a hint for speed: it may have them, as after an init without data.
+  bool written_are_new = false;
 };
 
 // Nets records by key, for a dso or a dso-sum. Applying the results in order
