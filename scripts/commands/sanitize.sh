@@ -11,7 +11,7 @@ export TSAN_OPTIONS=halt_on_error=1 GTEST_BRIEF=1 DELTAQ_SEEDS=${DELTAQ_SEEDS:-2
 jobs=${DELTAQ_JOBS:-$(nproc)}
 failed=0
 
-build asan deltaq_model_test deltaq_engine_test deltaq_storage_test deltaq_sdk_test deltaqd
+build asan deltaq_base_test deltaq_model_test deltaq_engine_test deltaq_storage_test deltaq_sdk_test deltaqd
 build tsan deltaq_engine_test
 
 # The slowest come first. TSan stays away from gRPC, which it would need to see inside. The storage
@@ -20,6 +20,7 @@ xargs -P "$jobs" -L 1 env <<'END' || failed=1
 build/asan/test-bin/deltaq_engine_test
 build/asan/test-bin/deltaq_storage_test --gtest_filter=-*Postgres*:PowerLoss.A*:Salvage.Never*:Salvage.Makes*:Damage.ToAny*
 build/asan/test-bin/deltaq_sdk_test
+build/asan/test-bin/deltaq_base_test
 build/asan/test-bin/deltaq_model_test
 build/tsan/test-bin/deltaq_engine_test --gtest_filter=Concurrency*
 END

@@ -139,6 +139,9 @@ class Daemon {
     threads_.RunUntilSignal([&] {
       spdlog::info("deltaqd {} serves its {} store on {}", DELTAQ_VERSION,
                    store_.kind, grpc);
+      const MemoryShares memory = MemoryOf(config_);
+      spdlog::info("it may take {} MiB for states, and {} MiB for RocksDB",
+                   memory.rows >> 20, memory.rocksdb >> 20);
       std::printf("deltaqd ready grpc=%s http=%s\n", grpc.c_str(),
                   http_->address().c_str());
       std::fflush(stdout);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 
 #include "server/daemon/config.h"
 
@@ -17,9 +16,5 @@ struct MemoryShares {
 // Together they get `memory_bytes`. Without that setting, they get
 // `rocksdb.memory_bytes` or else a quarter of the available memory.
 MemoryShares MemoryOf(const Config& config);
-
-// Returns the lowest memory limit of this process's cgroup and of those above
-// it, or UINT64_MAX. `root` is "/", except in tests.
-uint64_t CgroupMemoryLimit(const std::filesystem::path& root);
 
 }  // namespace deltaq::server

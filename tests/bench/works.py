@@ -90,6 +90,15 @@ def state(size):
                 yield row, name, value
 
 
+def restart(size):
+    """These rows nearly fill the journal, and a start reads all of that."""
+    with Deltaq(state=1) as queue:
+        queue.step("push", records=size(1_900_000), **BULK)
+        queue.server.kill()
+        yield "Start after a kill, with a full journal, ms", None, \
+            1e3 * (timed(queue.server.start) + timed(queue.cli, "status"))
+
+
 def state_large(size):
     """A row takes 100 bytes or more in either system, so the rows take five times the memory."""
     memory_mib = max(8, size(64))
@@ -98,8 +107,9 @@ def state_large(size):
         queue.step("push", records=keys, **BULK)
         yield "state_large", "deltaq", rate(
             queue.step("push", records=keys // 4, among=keys, **BULK))
-        queue.server.kill()
-        yield "Start after a kill, amid those updates, ms", None, 1e3 * timed(queue.server.start)
+        yield f"Peak memory meanwhile, with `memory_bytes` of {memory_mib} MiB, MB", None, \
+            queue.memory_mb()
+        queue.server.restart(kill=True)
         queue.cli("subscribe", "reader0", "items0")
         assert queue.step("init")["records"] == keys
     with system("postgresql", state=1, memory_mib=memory_mib) as queue:
@@ -275,6 +285,6 @@ def soak(size):
 
 
 COMPARED = [disk, bulk, small, wake, state, state_large, files, load, replicate, initial_copy]
-FURTHER = [cluster, snapshot, busy, many, purged, lag]
+FURTHER = [cluster, snapshot, restart, busy, many, purged, lag]
 # These run once, and only when named.
 LONG = [acks, growth, soak, pipeline_memory]

@@ -1,10 +1,13 @@
 """Every store that make_store.py has recorded opens whole, and its work goes on."""
 
 import contextlib
+import itertools
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
+import time
 from pathlib import Path
 
 import psycopg2
@@ -27,11 +30,8 @@ def restore_dump(folder, database):
                     "--file", folder / "store.sql", database.url], check=True)
 
 
-@pytest.fixture(params=[(number, store) for number in range(1, FORMAT + 1)
-                        for store in ("rocksdb", "postgresql", "moved-up")],
-                ids="format-{0[0]}-{0[1]}".format)
-def deltaq(request, tmp_path, new_server, new_cli):
-    number, store = request.param
+def server_on(number, store, request, tmp_path, new_server):
+    """Returns a server on a recorded store, which has not started yet."""
     unpack(number, tmp_path)
     place = {"data": tmp_path / "data"}
     if store != "rocksdb":
@@ -43,7 +43,14 @@ def deltaq(request, tmp_path, new_server, new_cli):
         subprocess.run([BIN / "deltaqd", "--data", tmp_path / "data", "--move-up", database.url],
                        check=True)
         assert (tmp_path / "data/FORMAT").read_text() == f"deltaq store format {number}\n"
-    return new_cli(new_server(config=REMEMBER_NAMES, **place).start())
+    return new_server(config=REMEMBER_NAMES, **place)
+
+
+@pytest.fixture(params=[(number, store) for number in range(1, FORMAT + 1)
+                        for store in ("rocksdb", "postgresql", "moved-up")],
+                ids="format-{0[0]}-{0[1]}".format)
+def deltaq(request, tmp_path, new_server, new_cli):
+    return new_cli(server_on(*request.param, request, tmp_path, new_server).start())
 
 
 def sql(file, statement):
@@ -75,6 +82,20 @@ def test_state_names_and_a_target_go_on(deltaq, tmp_path):
     assert (pushed["position"], pushed["queued_records"]) == (7, 2)
     deltaq("verify", "dwh", "--into", "sqlite:warehouse.db", "--as", "cube")
     assert sql(tmp_path / "warehouse.db", "SELECT sum(AMOUNT) FROM orders") == [(86,)]
+
+
+@pytest.mark.parametrize("store", ["rocksdb", "postgresql"])
+def test_an_upgrade_survives_kills(store, request, tmp_path, new_server, new_cli):
+    """Each try lives a little longer than the one before, until one gets ready."""
+    server = server_on(1, store, request, tmp_path, new_server)
+    for attempt in itertools.count():
+        server.launch()
+        time.sleep(0.002 * 1.15 ** attempt)
+        server.kill()
+        assert server.process.returncode == -signal.SIGKILL, server.log
+        if server.output:
+            break
+    test_state_names_and_a_target_go_on(new_cli(server.start()), tmp_path)
 
 
 def test_every_type_reads_as_it_did(deltaq, tmp_path):

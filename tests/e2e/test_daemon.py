@@ -60,6 +60,7 @@ def test_wrong_usage_exits_with_2_and_says_why(flags, problem):
     (TOKEN + SECRET + 'source = ["a"]', "line 5: unknown key tokens.source"),
     (TOKEN + SECRET.replace("secret", "secrte"), "line 4: unknown key tokens.secrte"),
     ("listen = 7407", "listen must be some text"),
+    ('memory_bytes = "1GiB"\n[rocksdb]\nmemory_bytes = "1GiB"', "more than rocksdb.memory_bytes"),
     ("threads = 0", "threads must be a whole number above 0"),
     ('data = "d"\nstore = "postgresql://u:hunter2@h/d"', "either data or store"),
     ('[log]\nlevel = "loud"', "log.level must be one of"),
@@ -82,6 +83,17 @@ def test_a_wrong_configuration_names_the_key_and_no_secret(tmp_path, text, probl
     assert done.returncode == 2
     assert problem in done.stderr and "hun" not in done.stderr.replace(str(tmp_path), "")
     assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize("config, states, rocksdb", [
+    ('memory_bytes = "2GiB"', 1792, 256),
+    ('memory_bytes = "64MiB"', 32, 32),
+    ('[rocksdb]\nmemory_bytes = "64MiB"', 32, 32),
+    ('memory_bytes = "1GiB"\n[rocksdb]\nmemory_bytes = "600MiB"', 424, 600),
+])
+def test_a_configured_budget_is_shared_out(new_server, tmp_path, config, states, rocksdb):
+    log = new_server(data=tmp_path / "data", config=config).start().log
+    assert f"may take {states} MiB for states, and {rocksdb} MiB for RocksDB" in log
 
 
 def test_every_key_and_flag_is_documented(tmp_path):

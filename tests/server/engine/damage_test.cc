@@ -42,6 +42,7 @@ class DamageTest : public StateTest {
       stored::Queue queue;
       ASSERT_TRUE(queue.ParseFromString(queues[0].second));
       queue.clear_checksum();
+      queue.clear_highest_key();
       out.Put(queues[0].first, queue.SerializeAsString());
     });
   }

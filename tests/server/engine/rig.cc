@@ -46,7 +46,7 @@ Rig::~Rig() { Crash(); }
 
 absl::Status Rig::Load(bool for_salvage) {
   engine.reset();
-  DQ_ASSIGN(engine, Engine::Load({.store = &store,
+  DQ_ASSIGN(engine, Engine::Load({.store = engine_store,
                                   .budget = &budget,
                                   .row_memory = &*row_memory,
                                   .now = [this] { return now; },

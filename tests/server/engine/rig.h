@@ -50,6 +50,8 @@ struct Rig {
   Lines KeysUnder(std::string_view prefix);
 
   storage::MemoryStore store;
+  // A test may put another store under the engine. Crash does not affect that.
+  storage::Store* engine_store = &store;
   ByteBudget budget{size_t{64} << 20};
   std::optional<RowMemory> row_memory{size_t{64} << 20};
   Limits limits;

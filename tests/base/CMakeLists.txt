@@ -1,0 +1,1 @@
+deltaq_test(deltaq_base_test USES deltaq_base)
