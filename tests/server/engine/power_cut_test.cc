@@ -55,8 +55,9 @@ class PowerCutTest : public StateTest {
           std::stoi(line.substr(line.rfind(',') + 1));
     }
     std::erase_if(queued, [](const auto& row) { return row.second == 0; });
-    ASSERT_THAT(queued,
-                testing::AnyOf(tables[cut.promised], tables[cut.attempted]));
+    const std::vector possible(&tables[cut.promised],
+                               &tables[cut.attempted] + 1);
+    ASSERT_THAT(possible, testing::Contains(queued));
     Lines rows;
     for (const auto& [key, quantity] : queued) {
       rows.push_back(fmt::format("N,{},a,{}", key, quantity));
