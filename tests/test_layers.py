@@ -167,7 +167,7 @@ MODEL_MAY_USE = {
 }
 MODEL_HEADERS = {
     "types": ["value.h", "cell.h", "ids.h"],
-    "batch": ["schema.h", "column.h", "batch.h", "internal_buffer.h"],
+    "batch": ["schema.h", "column.h", "column_cells.h", "batch.h", "internal_buffer.h"],
     "rules": ["process.h", "data_source.h", "subscription.h"],
 }
 

@@ -279,7 +279,6 @@ absl::Status Loader::LoadRequests(bool follow) {
                    .max_records = options_.max_records,
                    .stop = options_.stop};
   open.accepts_changes = target_.FollowsChanges();
-  open.records_in_answer = true;
   const bool is_bounded = open.max_luws != 0 || open.max_records != 0;
   uint64_t backlog = settled.status().pending().records();
   if (options_.init_without_data && init_is_due &&
@@ -392,6 +391,8 @@ absl::Status Loader::LoadRequest(const v1::Request& request) {
 absl::StatusOr<uint64_t> Loader::Write(const v1::Request& request) {
   DQ_TRY(target_.Start(request));
   uint64_t count = 0;
+  // The read fails if whoever had the target's lock before us has cancelled the
+  // request. So a loader must not take its records from the answer to Open.
   DQ_TRY(consumer_.Read(
       request, [&](const v1::SourceView& view, const RecordBatch& records) {
         if (options_.stop.stop_requested()) {

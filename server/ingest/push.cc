@@ -270,27 +270,33 @@ void CommitMessage(System& system, const std::shared_ptr<PushMessage>& message,
        .sources = message->sources});
 }
 
-void SubmitMessage(System& system, v1::PushBatchRequest request,
-                   Reply<std::vector<PushOutcome>> reply) {
-  auto admitted = Admit(system, std::move(request));
-  if (!admitted.ok()) {
-    reply(admitted.status());
-    return;
-  }
-  if (!(*admitted)->has_rows || !system.rows().IsJournalFull()) {
-    CommitMessage(system, *admitted, std::move(reply));
+void CommitWhenJournalHasRoom(System& system,
+                              const std::shared_ptr<PushMessage>& message,
+                              Reply<std::vector<PushOutcome>> reply) {
+  if (!message->has_rows || !system.rows().IsJournalFull()) {
+    CommitMessage(system, message, std::move(reply));
     return;
   }
   system.rows().AfterNextWriteBack(
-      [self = system.shared_from_this(), message = *std::move(admitted),
+      [self = system.shared_from_this(), message,
        reply = std::move(reply)](const absl::Status& status) {
         if (!status.ok()) {
           reply(status);
           return;
         }
-        self->environment().post(
-            [self, message, reply] { CommitMessage(*self, message, reply); });
+        self->environment().post([self, message, reply] {
+          CommitWhenJournalHasRoom(*self, message, reply);
+        });
       });
+}
+
+void SubmitMessage(System& system, v1::PushBatchRequest request,
+                   Reply<std::vector<PushOutcome>> reply) {
+  if (const auto message = Admit(system, std::move(request)); message.ok()) {
+    CommitWhenJournalHasRoom(system, *message, std::move(reply));
+  } else {
+    reply(message.status());
+  }
 }
 
 }  // namespace

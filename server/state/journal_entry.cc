@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/check.h"
 #include "model/codec/package.h"
 #include "model/rules/images.h"
 #include "server/format/parse.h"
@@ -90,7 +91,10 @@ std::string JournalEntry::Serialize(
   for (const SourceId source : dropped_states) {
     stored.add_dropped_states(Number(source));
   }
-  return stored.SerializeAsString();
+  std::string bytes;
+  const bool fits = stored.SerializeToString(&bytes);
+  DQ_CHECK(fits, "one commit changes less than a message can hold");
+  return bytes;
 }
 
 }  // namespace deltaq::server

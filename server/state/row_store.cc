@@ -248,8 +248,13 @@ void RowStore::AfterNextWriteBack(Callback then) {
   AfterEntry(next, std::move(then));
 }
 
-bool RowStore::IsJournalFull() const {
-  return memory_.journal_bytes > max_journal_bytes_;
+bool RowStore::IsJournalFull() {
+  if (memory_.journal_bytes <= max_journal_bytes_) {
+    return false;
+  }
+  // A source system does not wait for the entries of others.
+  const MutexLock lock(mutex_);
+  return !entries_.empty();
 }
 
 void RowStore::AfterEntry(uint64_t number, Callback then) {

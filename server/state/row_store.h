@@ -81,7 +81,7 @@ class RowStore {
   // Waits for the next write-back, if the journal has any entry.
   void AfterNextWriteBack(Callback then);
   // Whether pushes of rows should wait for that.
-  bool IsJournalFull() const;
+  bool IsJournalFull();
 
   // Call this once a second. It starts to write back when pushes pause, or when
   // entries are a minute old. Returns the outcome of the last step.

@@ -43,14 +43,16 @@ class FailureListener final : public rocksdb::EventListener {
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(
     const Folder& folder, const RocksDbOptions& options, Mode mode) {
   auto database = std::make_unique<Database>(folder);
-  database->compacts_ = mode != Mode::kWriteWithoutCompaction;
   const bool damaged = mode == Mode::kReadDamaged || mode == Mode::kRebuild;
+  database->compacts_ = mode != Mode::kWriteWithoutCompaction && !damaged;
 
   rocksdb::DBOptions tuned = TuneDatabase(options);
   tuned.env = database->env_.get();
   tuned.listeners = {std::make_shared<FailureListener>(database->health_)};
   tuned.create_if_missing = mode == Mode::kCreate;
-  tuned.create_missing_column_families = mode == Mode::kCreate;
+  // A rebuild loses each family that has no table file.
+  tuned.create_missing_column_families =
+      mode == Mode::kCreate || mode == Mode::kRebuild;
   if (damaged) {
     tuned.wal_recovery_mode = rocksdb::WALRecoveryMode::kPointInTimeRecovery;
   }
@@ -65,7 +67,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(
   }
   rocksdb::DB* db = nullptr;
   DQ_TRY(FromDatabase(
-      damaged || mode == Mode::kRead
+      mode == Mode::kReadDamaged || mode == Mode::kRead
           ? rocksdb::DB::OpenForReadOnly(tuned, folder.path(), families,
                                          &database->handles_, &db)
           : rocksdb::DB::Open(tuned, folder.path(), families,

@@ -85,7 +85,9 @@ def test_a_folder_with_other_files_is_no_store(database, tmp_path):
 
 
 def test_a_copy_that_lacks_rows_is_refused_and_emptied(embedded, database, new_cli):
-    Orders(new_cli(embedded)).define("AIMD", "keep_state = true").push(",1,1000,1.00")
+    orders = Orders(new_cli(embedded)).define("AIMD", "keep_state = true")
+    orders.push(",1,1000,1.00")
+    orders.write_back()
     embedded.stop()
     # The database drops each row of the state, and reports success.
     database.sql("""

@@ -56,6 +56,13 @@ class Orders:
         done = self.deltaq("pull", subscription, *flags, *["--ack"] * ack)
         return done.stdout.splitlines()[1:]
 
+    def write_back(self):
+        """Gets the state's rows out of the journal and into the store, which an init needs."""
+        self.deltaq("subscribe", "passing", self.name)
+        self.pull(subscription="passing")
+        self.deltaq("unsubscribe", "passing", "--yes")
+        return self
+
     def status(self):
         return self._find("sources", self.name)
 

@@ -142,6 +142,7 @@ class DirectCopyWriter final : public Writer {
   absl::Status CopyOnTrial(const RecordBatch& records) {
     if (on_trial_.empty()) {
       DQ_TRY(Finish());
+      DQ_TRY(CheckCanUpsert());
       DQ_TRY(db_.Run("SAVEPOINT deltaq_copy"));
       bytes_on_trial_ = 0;
     }
@@ -152,6 +153,15 @@ class DirectCopyWriter final : public Writer {
       return EndTrial(put);
     }
     return bytes_on_trial_ < kBytesUnderSavepoint ? absl::OkStatus() : Pause();
+  }
+
+  // A trial relies on the table's key to refuse a row that it has. Planning an
+  // upsert fails if someone has dropped or widened that key.
+  absl::Status CheckCanUpsert() {
+    const std::string rows = fmt::format(
+        "SELECT {} FROM {}", ColumnList(db_, layout_.columns), table_);
+    return db_.Run("EXPLAIN " +
+                   db_.dialect().Upsert(db_, layout_.Definition(), rows));
   }
 
   // If the COPY has failed for another cause than a key, the upserts fail too.

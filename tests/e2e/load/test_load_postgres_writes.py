@@ -68,6 +68,17 @@ def test_new_rows_are_copied_unless_the_table_has_one_of_them(pipeline, kind):
         [("120000", "120000.00" if kind == "dso" else "120007.00")]
 
 
+def test_new_rows_are_not_copied_into_a_table_that_has_lost_its_key(pipeline):
+    pipeline.start()
+    push_range(pipeline, range(3))
+    pipeline.load("dso")
+    pipeline.warehouse.sql("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    pipeline.warehouse.sql("""INSERT INTO items ("ID", "AMOUNT") VALUES (700, 7)""")
+    push_range(pipeline, range(3, 1000))
+    pipeline.load("dso", status=1)
+    assert pipeline.warehouse.sql("SELECT count(*) FROM items") == [("4",)]
+
+
 @pytest.mark.parametrize("fields", ["ID,PLANT,AMOUNT", "PLANT,ID,AMOUNT"])
 def test_a_table_that_a_request_creates_ends_with_its_key(pipeline, fields):
     key, plant, amount = ITEM_FIELDS

@@ -25,6 +25,7 @@ def fill(deltaq, after_each_part=lambda: None):
     size = len(ROWS) // PARTS
     for first in range(0, len(ROWS), size):
         orders.push(*ROWS[first:first + size])
+        orders.write_back()
         after_each_part()
     deltaq("load", *TARGET)
 
