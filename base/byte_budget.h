@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -20,18 +21,21 @@ class ByteBudget {
 
   explicit ByteBudget(size_t capacity) : capacity_(capacity) {}
 
-  // Returns null if that many bytes are not free. An idle budget grants any
-  // size, so that no single piece of work is refused for ever.
+  // Returns null if that many bytes are not free. No lease counts as more than
+  // three quarters of the budget, so even the largest piece of work gets its
+  // turn, and small ones go on beside it.
   Lease TryLease(size_t bytes) {
+    bytes = std::min(bytes, capacity_ - capacity_ / 4);
     const size_t before = used_.fetch_add(bytes);
     Lease lease(this, Return{bytes});
-    if (before != 0 && before + bytes > capacity_) {
+    if (before + bytes > capacity_) {
       lease.reset();
     }
     return lease;
   }
 
   size_t used() const { return used_; }
+  size_t capacity() const { return capacity_; }
 
  private:
   const size_t capacity_;

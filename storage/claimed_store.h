@@ -26,6 +26,12 @@ class ClaimedStore {
   void Close() { closed_ = true; }
   Space space() const { return store_->space(); }
 
+  // `observer` sees each batch once it is committed, and must not block.
+  // REQUIRES: no other thread uses this yet.
+  void set_after_commit(std::function<void(const WriteBatch&)> observer) {
+    after_commit_ = std::move(observer);
+  }
+
   absl::Status CheckOpen() const {
     if (!closed_) {
       return absl::OkStatus();
@@ -39,12 +45,23 @@ class ClaimedStore {
     return CloseIfClaimIsVoid(store_->CheckClaim(claim_));
   }
 
+  // A single value is never too much.
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
-      std::span<const std::string> keys) {
+      std::span<const std::string> keys, size_t max_bytes = SIZE_MAX) {
     DQ_TRY(CheckOpen());
-    auto values = store_->Get(claim_, keys);
+    auto values =
+        store_->Get(claim_, keys, keys.size() > 1 ? max_bytes : SIZE_MAX);
     DQ_TRY(CloseIfClaimIsVoid(values.status()));
     return values;
+  }
+
+  // Returns the values of the first keys: as many as fit, and at least one.
+  absl::StatusOr<std::vector<std::optional<std::string>>> GetFirst(
+      std::span<const std::string> keys, size_t max_bytes) {
+    auto values = Get(keys, max_bytes);
+    return IsTooMuchAtOnce(values.status())
+               ? GetFirst(keys.first(keys.size() / 2), max_bytes)
+               : std::move(values);
   }
 
   absl::StatusOr<std::optional<std::string>> GetOne(const std::string& key) {
@@ -59,9 +76,19 @@ class ClaimedStore {
     return page;
   }
 
+  absl::StatusOr<std::string> EndOfQuickDeletion(const KeyRange& range) {
+    DQ_TRY(CheckOpen());
+    auto end = store_->EndOfQuickDeletion(claim_, range);
+    DQ_TRY(CloseIfClaimIsVoid(end.status()));
+    return end;
+  }
+
   absl::Status Commit(const WriteBatch& batch, Durability durability) {
     DQ_TRY(CheckOpen());
     const CommitResult result = store_->Commit(claim_, batch, durability);
+    if (result.status.ok() && after_commit_) {
+      after_commit_(batch);
+    }
     if (result.outcome != CommitResult::Outcome::kUnknown) {
       return CloseIfClaimIsVoid(result.status);
     }
@@ -82,6 +109,7 @@ class ClaimedStore {
   Store* const store_;
   const Claim claim_;
   std::atomic<bool> closed_ = false;
+  std::function<void(const WriteBatch&)> after_commit_;
 };
 
 // Reads one source system, and fails with kDamaged unless its data are whole.
@@ -107,20 +135,38 @@ class RangeCursor {
  public:
   using Item = std::pair<std::string, std::string>;
 
+  // Reads a page as ClaimedStore::Scan does.
+  using Scan = std::function<absl::StatusOr<Page>(const KeyRange&)>;
+
+  RangeCursor(Scan scan, KeyRange range)
+      : scan_(std::move(scan)), rest_(std::move(range)) {}
   RangeCursor(ClaimedStore& store, KeyRange range, size_t page_bytes)
-      : store_(&store), rest_(std::move(range)), page_bytes_(page_bytes) {}
+      : RangeCursor(
+            [&store, page_bytes](const KeyRange& rest) {
+              return store.Scan(rest, page_bytes);
+            },
+            std::move(range)) {}
 
   // Returns the next item, or null at the end. The item may be moved from, and
   // lasts until the next Peek after a Pop.
   absl::StatusOr<Item*> Peek() {
     if (next_ == page_.items.size() && page_.more) {
-      DQ_ASSIGN(page_, store_->Scan(rest_, page_bytes_));
+      DQ_ASSIGN(page_, scan_(rest_));
       next_ = 0;
       if (!page_.items.empty()) {
         rest_.begin = page_.items.back().first + '\0';
       }
     }
     return next_ == page_.items.size() ? nullptr : &page_.items[next_];
+  }
+
+  // The memory of the present page.
+  size_t held_bytes() const {
+    size_t bytes = 0;
+    for (const auto& [key, value] : page_.items) {
+      bytes += key.size() + value.size();
+    }
+    return bytes;
   }
 
   // REQUIRES: the last Peek returned an item.
@@ -139,9 +185,8 @@ class RangeCursor {
   }
 
  private:
-  ClaimedStore* store_;
+  Scan scan_;
   KeyRange rest_;
-  size_t page_bytes_;
   Page page_{.more = true};
   size_t next_ = 0;
 };

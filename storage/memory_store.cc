@@ -1,5 +1,7 @@
 #include "storage/memory_store.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/try.h"
@@ -77,15 +79,20 @@ absl::Status MemoryStore::CheckClaim(const Claim& claim) {
 }
 
 absl::StatusOr<std::vector<std::optional<std::string>>> MemoryStore::Get(
-    const Claim& claim, std::span<const std::string> keys) {
+    const Claim& claim, std::span<const std::string> keys, size_t max_bytes) {
   DQ_TRY(RunReadHook());
   const MutexLock lock(mutex_);
   DQ_ASSIGN(const System* system, Find(claim));
   std::vector<std::optional<std::string>> values(keys.size());
+  size_t bytes = 0;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (auto item = system->items.find(keys[i]); item != system->items.end()) {
       values[i] = item->second;
+      bytes += item->second.size();
     }
+  }
+  if (bytes > max_bytes) {
+    return TooMuchAtOnce();
   }
   return values;
 }
@@ -136,6 +143,16 @@ CommitResult MemoryStore::Commit(const Claim& claim, const WriteBatch& batch,
             Error(Reason::kUnavailable, "the commit's outcome is unknown")};
   }
   return {};
+}
+
+absl::StatusOr<std::string> MemoryStore::EndOfQuickDeletion(
+    const Claim& claim, const KeyRange& range) {
+  const MutexLock lock(mutex_);
+  DQ_ASSIGN(const System* system, Find(claim));
+  const auto item = std::ranges::next(system->items.lower_bound(range.begin), 3,
+                                      system->items.end());
+  return item == system->items.end() ? range.end
+                                     : std::min(item->first, range.end);
 }
 
 Space MemoryStore::space() const {

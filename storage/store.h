@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "deltaq/errors.h"
 
 namespace deltaq::storage {
 
@@ -105,7 +106,18 @@ struct Space {
   Level level = Level::kAmple;
   std::optional<uint64_t> used_bytes;
   std::optional<uint64_t> free_bytes;
+  // Half of the reserve is gone, so even accepted work must pause. The level is
+  // then kFull.
+  bool reserve_is_running_out = false;
 };
+
+// Says that some work must be done in smaller pieces.
+inline absl::Status TooMuchAtOnce() {
+  return Error(Reason::kOverloaded, "too many large values are needed at once");
+}
+inline bool IsTooMuchAtOnce(const absl::Status& status) {
+  return !status.ok() && status == TooMuchAtOnce();
+}
 
 // An ordered key-value store, with a key space for each source system. Calls
 // are thread-safe and may block. Each read sees one moment, with every commit
@@ -124,8 +136,10 @@ class Store {
   virtual absl::Status CheckClaim(const Claim& claim) = 0;
 
   // Returns one result for each key, which is nullopt if the key is absent.
+  // Fails with TooMuchAtOnce if the values have over `max_bytes` together.
   virtual absl::StatusOr<std::vector<std::optional<std::string>>> Get(
-      const Claim& claim, std::span<const std::string> keys) = 0;
+      const Claim& claim, std::span<const std::string> keys,
+      size_t max_bytes) = 0;
 
   // Returns the range's first items, up to the one that reaches `max_bytes` of
   // keys and values. The page is empty only if the range is.
@@ -135,6 +149,13 @@ class Store {
   // Writes all of the batch or none of it.
   virtual CommitResult Commit(const Claim& claim, const WriteBatch& batch,
                               Durability durability) = 0;
+
+  // Returns the end of as much of the range as the store deletes in a moment.
+  // That is all of it, unless the store deletes key by key.
+  virtual absl::StatusOr<std::string> EndOfQuickDeletion(
+      const Claim& /*claim*/, const KeyRange& range) {
+    return range.end;
+  }
 
   // Returns a recent measurement. Never blocks.
   virtual Space space() const = 0;

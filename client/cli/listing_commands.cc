@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/try.h"
 #include "client/cli/commands.h"
+#include "client/cli/listing.h"
 #include "client/cli/per_source.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
@@ -17,55 +18,6 @@ namespace {
 
 constexpr uint64_t kPeekLimit = 100;
 constexpr uint64_t kListLimit = 1'000;
-
-// A list up to --limit, as a table or as JSON.
-class Listing {
- public:
-  Listing(const Invocation& call, std::string member, uint64_t default_limit)
-      : json_(call.Has("--json")),
-        member_(std::move(member)),
-        limit_(call.Number("--limit").value_or(default_limit)) {}
-
-  // Returns false, and adds nothing, once the list is full.
-  bool Add(std::vector<std::string> cells, const Json& item) {
-    more_ = limit_ != 0 && rows_.size() + items_.size() == limit_;
-    if (more_) {
-      return false;
-    }
-    if (json_) {
-      items_.push_back(item.ToString());
-    } else {
-      rows_.push_back(std::move(cells));
-    }
-    return true;
-  }
-
-  absl::Status Show(std::vector<std::string> titles) {
-    if (json_) {
-      return Print(fmt::format("{{\"{}\":[{}],\"more\":{}}}\n", member_,
-                               fmt::join(items_, ","), more_));
-    }
-    Table table(std::move(titles));
-    for (auto& row : rows_) {
-      table.Add(std::move(row));
-    }
-    DQ_TRY(Print(table.ToString()));
-    if (more_) {
-      Say(fmt::format("There are more than these {}; --limit 0 shows all.",
-                      Grouped(limit_)));
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  const bool json_;
-  const std::string member_;
-  const uint64_t limit_;
-  std::vector<std::vector<std::string>> rows_;
-  // As text, since a long history would take several times the memory as trees.
-  std::vector<std::string> items_;
-  bool more_ = false;
-};
 
 Flag LimitFlag(uint64_t fallback) {
   return {
@@ -81,6 +33,8 @@ Flag AfterFlag() {
 absl::Status RunRequests(const Invocation& call) {
   DQ_ASSIGN(const Client client, call.Connect());
   Listing listing(call, "requests", kListLimit);
+  listing.SetTitles({"REQUEST", "MODE", "STATE", ">ATTEMPT", ">AFTER",
+                     ">THROUGH", ">RECORDS", "OPENED", "MESSAGE"});
   DQ_TRY(Admin(client).ListRequests(
       call.Text("NAME"), [&](const v1::Request& request) {
         return listing.Add(
@@ -93,8 +47,7 @@ absl::Status RunRequests(const Invocation& call) {
              request.message()},
             RequestJson(request));
       }));
-  return listing.Show({"REQUEST", "MODE", "STATE", ">ATTEMPT", ">AFTER",
-                       ">THROUGH", ">RECORDS", "OPENED", "MESSAGE"});
+  return listing.Finish();
 }
 
 std::string NoteOn(const v1::LuwStatus& luw) {
@@ -114,6 +67,7 @@ std::string NoteOn(const v1::LuwStatus& luw) {
 absl::Status RunLuws(const Invocation& call) {
   DQ_ASSIGN(const Client client, call.Connect());
   Listing listing(call, "luws", kListLimit);
+  listing.SetTitles({">POSITION", "NAME", "TIME", ">RECORDS", ">SIZE", "NOTE"});
   DQ_TRY(Admin(client).ListLuws(
       call.Text("SOURCE"), Position{call.Number("--after").value_or(0)},
       [&](const v1::LuwStatus& luw) {
@@ -130,8 +84,7 @@ absl::Status RunLuws(const Invocation& call) {
                            luw.reverses() == 0 ? Json() : Json(luw.reverses())},
                           {"waiting", luw.waiting()}}));
       }));
-  return listing.Show(
-      {">POSITION", "NAME", "TIME", ">RECORDS", ">SIZE", "NOTE"});
+  return listing.Finish();
 }
 
 using ListedFields = google::protobuf::RepeatedPtrField<v1::Field>;
@@ -205,9 +158,11 @@ absl::Status ShowRecords(const Invocation& call, v1::ListRecordsRequest request,
   bool altered = false;
   DQ_TRY(Admin(client).ListRecords(
       std::move(request), [&](const v1::ListRecordsResponse& page) {
-        auto now = RecordTitles(page.fields(), history);
-        altered = !titles.empty() && titles != now;
-        titles = std::move(now);
+        const auto now = RecordTitles(page.fields(), history);
+        if (titles.empty()) {
+          listing.SetTitles(titles = now);
+        }
+        altered = titles != now;
         return !altered &&
                std::ranges::all_of(page.records(), [&](const auto& record) {
                  return listing.Add(RecordCells(record, history),
@@ -218,7 +173,7 @@ absl::Status ShowRecords(const Invocation& call, v1::ListRecordsRequest request,
     return absl::AbortedError(
         "the DataSource was altered meanwhile; try again");
   }
-  return listing.Show(std::move(titles));
+  return listing.Finish();
 }
 
 absl::Status RunPeek(const Invocation& call) {

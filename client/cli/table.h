@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace deltaq::cli {
 
 // Aligned columns, for people. Cells are made Printable.
@@ -16,9 +18,15 @@ class Table {
 
   bool empty() const { return rows_.size() == 1; }
   std::string ToString() const;
+  // Prints the lines and drops them. Later ones keep the columns, or widen
+  // them.
+  absl::Status PrintRows();
 
  private:
+  std::string Line(const std::vector<std::string>& row) const;
+
   std::vector<bool> right_;
+  std::vector<size_t> widths_;
   std::vector<std::vector<std::string>> rows_;
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <thread>
@@ -18,6 +19,7 @@ namespace {
 
 std::atomic<bool> bar_is_drawn = false;
 sem_t stop_signalled;
+std::atomic<int> caught_signal = 0;
 
 void WriteError(std::string_view text) {
   WriteAll(STDERR_FILENO, text, "standard error").IgnoreError();
@@ -184,13 +186,31 @@ std::stop_token StopOnSignal() {
       source.request_stop();
     }).detach();
     struct sigaction action {};
-    action.sa_handler = [](int /*signal*/) { sem_post(&stop_signalled); };
+    action.sa_handler = [](int signal) {
+      caught_signal = signal;
+      sem_post(&stop_signalled);
+    };
     action.sa_flags = SA_RESETHAND | SA_RESTART;
     sigaction(SIGINT, &action, nullptr);
     sigaction(SIGTERM, &action, nullptr);
     return source.get_token();
   }();
   return token;
+}
+
+// The handler has been reset by now, so the signal has its usual effect.
+DeferredSignal::DeferredSignal()
+    : deadline_(stop_, [] {
+        std::thread([] {
+          std::this_thread::sleep_for(std::chrono::seconds(5));
+          kill(getpid(), caught_signal);
+        }).detach();
+      }) {}
+
+DeferredSignal::~DeferredSignal() {
+  if (caught_signal != 0) {
+    kill(getpid(), caught_signal);
+  }
 }
 
 }  // namespace deltaq::cli

@@ -3,6 +3,7 @@
 // Data goes to standard output. Messages and progress go to standard error.
 
 #include <cstdint>
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -66,5 +67,22 @@ class Progress {
 // From the first call on, SIGINT and SIGTERM request this stop instead of
 // ending the program. A second signal ends it.
 std::stop_token StopOnSignal();
+
+// For a command that has something to clean up. While this lives, SIGINT and
+// SIGTERM request its stop. The signal then ends the program when this is
+// destroyed, or after five seconds.
+class DeferredSignal {
+ public:
+  DeferredSignal();
+  DeferredSignal(const DeferredSignal&) = delete;
+  DeferredSignal& operator=(const DeferredSignal&) = delete;
+  ~DeferredSignal();
+
+  const std::stop_token& stop() const { return stop_; }
+
+ private:
+  const std::stop_token stop_ = StopOnSignal();
+  std::stop_callback<std::function<void()>> deadline_;
+};
 
 }  // namespace deltaq::cli

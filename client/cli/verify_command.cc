@@ -32,10 +32,11 @@ bool CallsForInit(const absl::Status& status) {
 }
 
 absl::Status Repair(const Invocation& call, const Client& client,
-                    load::SqlTarget& target) {
+                    load::SqlTarget& target, std::stop_token stop) {
   Say("repairing with a new init");
   LoadOptions options = LoadOptionsOf(call);
   options.replace_unknown_history = true;
+  options.stop = std::move(stop);
   return Loader(client, call.Text("NAME"), target, std::move(options)).Reload();
 }
 
@@ -43,11 +44,15 @@ absl::Status RunVerify(const Invocation& call) {
   DQ_ASSIGN(const Client client, call.Connect());
   const Consumer consumer(client, call.Text("NAME"));
   DQ_ASSIGN(const auto target, TargetOf(call, consumer));
+  // A stopped comparison ends its full request.
+  const DeferredSignal signal;
   const auto verify = [&]() -> absl::StatusOr<verify::Verification> {
-    Loader loader(client, consumer.subscription(), *target,
-                  LoadOptionsOf(call));
+    LoadOptions options = LoadOptionsOf(call);
+    options.stop = signal.stop();
+    Loader loader(client, consumer.subscription(), *target, std::move(options));
     DQ_ASSIGN(auto verification,
-              verify::Verify(consumer, loader, *target, DifferenceLimit(call)));
+              verify::Verify(consumer, loader, *target, DifferenceLimit(call),
+                             signal.stop()));
     if (!call.Has("--json")) {
       DQ_TRY(PrintVerdicts(verification));
     }
@@ -62,7 +67,7 @@ absl::Status RunVerify(const Invocation& call) {
     if (!found.ok()) {
       Say(MessageOf(found.status()));
     }
-    DQ_TRY(Repair(call, client, *target));
+    DQ_TRY(Repair(call, client, *target, signal.stop()));
     found = verify();
   }
   DQ_TRY(found.status());

@@ -460,8 +460,8 @@ absl::Status Loader::LoadUpToFullRequest(const Inspector& inspect,
     return LostRace();
   }
   DQ_TRY(Settle().status());
-  DQ_ASSIGN(full, consumer_.Open(
-                      {.mode = v1::REQUEST_MODE_FULL, .stop = options_.stop}));
+  // Only the answer tells which request a stop must end.
+  DQ_ASSIGN(full, consumer_.Open({.mode = v1::REQUEST_MODE_FULL}));
   const OpenOptions open{.mode = v1::REQUEST_MODE_DELTA,
                          .through = Position{full->end().position()},
                          .checkpoint = checkpoint_,

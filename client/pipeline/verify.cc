@@ -284,9 +284,10 @@ class Verifier {
       return Error(Reason::kPointerMoved,
                    "the pipeline's subscription was altered by hand");
     }
-    DQ_ASSIGN(
-        verify::Comparison comparison,
-        verify::Comparison::Make(OwnColumnsOf(table, view->second), kind));
+    DQ_ASSIGN(auto scratch, verify::Scratch::Open());
+    DQ_ASSIGN(verify::Comparison comparison,
+              verify::Comparison::Make(OwnColumnsOf(table, view->second), kind,
+                                       std::move(scratch)));
     const auto add = [&](verify::Side side, const load::CanonicalRow& row) {
       return context_.stop.stop_requested()
                  ? absl::CancelledError("the comparison was stopped")

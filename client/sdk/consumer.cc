@@ -96,9 +96,14 @@ class PackageDecoder {
 
  private:
   absl::Status SwitchTo(const std::string& source) {
-    const auto view =
-        std::ranges::find(request_.sources(), source, &v1::SourceView::source);
-    if (view == request_.sources().end()) {
+    // They come in the request's order.
+    const auto& views = request_.sources();
+    auto view = std::ranges::find(views.begin() + first_unseen_, views.end(),
+                                  source, &v1::SourceView::source);
+    if (view == views.end()) {
+      view = std::ranges::find(views, source, &v1::SourceView::source);
+    }
+    if (view == views.end()) {
       return Error(Reason::kInvalidArgument,
                    "the request does not describe " + source +
                        "; read it as Open returned it");
@@ -106,12 +111,14 @@ class PackageDecoder {
     DQ_ASSIGN(SchemaPtr schema, SchemaOf(*view));
     batch_.emplace(std::move(schema));
     view_ = &*view;
+    first_unseen_ = view - views.begin() + 1;
     return absl::OkStatus();
   }
 
   const v1::Request& request_;
   const Consumer::Visitor& visit_;
   const v1::SourceView* view_ = nullptr;
+  std::ptrdiff_t first_unseen_ = 0;
   std::optional<RecordBatch> batch_;
   uint64_t delivered_ = 0;
 };

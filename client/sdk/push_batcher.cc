@@ -2,6 +2,8 @@
 
 #include <semaphore.h>
 
+#include <algorithm>
+
 #include "client/sdk/packing.h"
 
 namespace deltaq {
@@ -34,12 +36,25 @@ struct PushBatcher::Caller {
   // The caller may be gone as soon as this is called.
   void Wake() { sem_post(&woken); }
 
+  bool NamesAnyOf(
+      const google::protobuf::RepeatedPtrField<std::string>& sources) const {
+    return std::ranges::any_of(encoded_luws, [&](const EncodedLuw& encoded) {
+      return std::ranges::any_of(
+          encoded.luw.records(), [&](const v1::Records& records) {
+            return std::ranges::find(sources, records.source()) !=
+                   sources.end();
+          });
+    });
+  }
+
   std::span<EncodedLuw> encoded_luws;
   size_t bytes = 0;
   // A woken caller either has a stream to send on, or has been sent by another
   // caller, which set its results and `status`.
   std::unique_ptr<PushStream> stream;
   absl::Status status;
+  // Its LUWs have not been stored, and it must send them by itself.
+  bool is_postponed = false;
   // Not std::binary_semaphore, which spins, and in GCC 12 can miss a release.
   sem_t woken{};
 };
@@ -49,6 +64,25 @@ PushBatcher::PushBatcher(std::shared_ptr<ServerPool> pool)
 
 absl::Status PushBatcher::Send(std::span<EncodedLuw> encoded_luws) {
   Caller self(encoded_luws);
+  SendWithOthers(self);
+  if (self.is_postponed) {
+    SendAside(self);
+  }
+  return self.status;
+}
+
+void PushBatcher::SendAside(Caller& self) {
+  std::unique_ptr<PushStream> stream;
+  {
+    const MutexLock lock(mutex_);
+    stream = TakeIdleStream();
+  }
+  SendTogether(*stream, std::vector{&self}, /*may_postpone=*/false);
+  const MutexLock lock(mutex_);
+  idle_.push_back(std::move(stream));
+}
+
+void PushBatcher::SendWithOthers(Caller& self) {
   std::vector<Caller*> callers;
   {
     const MutexLock lock(mutex_);
@@ -62,18 +96,17 @@ absl::Status PushBatcher::Send(std::span<EncodedLuw> encoded_luws) {
   if (callers.empty()) {
     self.Sleep();
     if (!self.stream) {
-      return self.status;
+      return;
     }
     const MutexLock lock(mutex_);
     callers = TakeWaiting(self);
   }
 
-  SendTogether(*self.stream, callers);
+  SendTogether(*self.stream, callers, /*may_postpone=*/true);
   ReleaseStream(std::move(self.stream));
   for (Caller* other : std::span(callers).subspan(1)) {
     other->Wake();
   }
-  return self.status;
 }
 
 std::unique_ptr<PushStream> PushBatcher::TakeStream(const Caller& caller) {
@@ -82,6 +115,10 @@ std::unique_ptr<PushStream> PushBatcher::TakeStream(const Caller& caller) {
     return nullptr;
   }
   ++busy_;
+  return TakeIdleStream();
+}
+
+std::unique_ptr<PushStream> PushBatcher::TakeIdleStream() {
   if (idle_.empty()) {
     return std::make_unique<PushStream>(*pool_);
   }
@@ -123,7 +160,8 @@ void PushBatcher::ReleaseStream(std::unique_ptr<PushStream> stream) {
 }
 
 void PushBatcher::SendTogether(PushStream& stream,
-                               std::span<Caller* const> callers) {
+                               std::span<Caller* const> callers,
+                               bool may_postpone) {
   std::vector<EncodedLuw*> encoded_luws;
   encoded_luws.reserve(callers.size());
   for (Caller* caller : callers) {
@@ -131,7 +169,21 @@ void PushBatcher::SendTogether(PushStream& stream,
       encoded_luws.push_back(&encoded);
     }
   }
-  const absl::Status status = stream.Send(encoded_luws);
+  const absl::Status status = stream.Send(encoded_luws, may_postpone);
+  if (status.ok() && stream.postponed() != nullptr) {
+    std::vector<Caller*> others;
+    for (Caller* caller : callers) {
+      caller->is_postponed =
+          caller->NamesAnyOf(stream.postponed()->locked_sources());
+      if (!caller->is_postponed) {
+        others.push_back(caller);
+      }
+    }
+    if (!others.empty()) {
+      SendTogether(stream, others,
+                   /*may_postpone=*/others.size() < callers.size());
+    }
+  }
   if (status.ok()) {
     return;
   }
@@ -139,7 +191,7 @@ void PushBatcher::SendTogether(PushStream& stream,
   // not cover. That must not fail the other callers.
   if (callers.size() > 1 && !IsRetryable(status) && !IsOutcomeUnknown(status)) {
     for (size_t i = 0; i < callers.size(); ++i) {
-      SendTogether(stream, callers.subspan(i, 1));
+      SendTogether(stream, callers.subspan(i, 1), may_postpone);
     }
     return;
   }

@@ -14,7 +14,9 @@ namespace deltaq {
 // Combines the LUWs of concurrent callers into messages, as a group commit
 // does. A caller that finds a free stream sends at once, on its own thread. The
 // others wait in a queue. The first of them gets the next free stream, and
-// sends the LUWs of those behind it together with its own. Thread-safe.
+// sends the LUWs of those behind it together with its own. A caller whose
+// DataSource is locked by a large LUW waits for that on a stream of its own.
+// Thread-safe.
 class PushBatcher {
  public:
   // The most LUWs in one message.
@@ -39,13 +41,17 @@ class PushBatcher {
   // Gives the stream to the first waiting caller, or keeps it for a later one.
   void ReleaseStream(std::unique_ptr<PushStream> stream)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  static void SendTogether(PushStream& stream,
-                           std::span<Caller* const> callers);
+  std::unique_ptr<PushStream> TakeIdleStream()
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SendWithOthers(Caller& self) ABSL_LOCKS_EXCLUDED(mutex_);
+  void SendAside(Caller& self) ABSL_LOCKS_EXCLUDED(mutex_);
+  static void SendTogether(PushStream& stream, std::span<Caller* const> callers,
+                           bool may_postpone);
 
   const std::shared_ptr<ServerPool> pool_;
   Mutex mutex_;
   std::vector<std::unique_ptr<PushStream>> idle_ ABSL_GUARDED_BY(mutex_);
-  // The number of streams that callers hold.
+  // The number of streams that callers hold, without those that wait aside.
   size_t busy_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Caller*> waiting_ ABSL_GUARDED_BY(mutex_);
 };

@@ -97,7 +97,9 @@ PushStream::PushStream(ServerPool& pool) : pool_(pool) {
 
 PushStream::~PushStream() = default;
 
-absl::Status PushStream::Send(std::span<EncodedLuw* const> encoded_luws) {
+absl::Status PushStream::Send(std::span<EncodedLuw* const> encoded_luws,
+                              bool may_postpone) {
+  request_.set_postpone_if_locked(may_postpone);
   request_.mutable_sequence()->set_number(next_number_);
   request_.mutable_sequence()->set_lowest_unanswered(next_number_);
   next_number_ += encoded_luws.size();
@@ -111,7 +113,7 @@ absl::Status PushStream::Send(std::span<EncodedLuw* const> encoded_luws) {
   luws.UnsafeArenaExtractSubrange(0, luws.size(), nullptr);
   DQ_TRY(status);
 
-  for (size_t i = 0; i < encoded_luws.size(); ++i) {
+  for (size_t i = 0; !postponed() && i < encoded_luws.size(); ++i) {
     const auto& result = response_.results(static_cast<int>(i));
     if (result.has_stored()) {
       encoded_luws[i]->result = ReceiptFrom(result.stored());
@@ -131,7 +133,8 @@ absl::Status PushStream::Exchange() {
       rpc_ = std::make_unique<Rpc>(pool_, endpoint);
     }
     absl::Status status = rpc_->Exchange(request_, response_);
-    if (status.ok() && response_.results_size() != request_.luws_size()) {
+    if (status.ok() && !postponed() &&
+        response_.results_size() != request_.luws_size()) {
       status = absl::InternalError("the server did not answer every LUW");
     }
     if (status.ok()) {
@@ -139,6 +142,10 @@ absl::Status PushStream::Exchange() {
     }
     if (rpc_->started()) {
       outcome.Note(status);
+    }
+    // Postponed LUWs get new numbers, which would store them twice.
+    if (outcome.maybe_stored()) {
+      request_.set_postpone_if_locked(false);
     }
     rpc_.reset();
     if (status = retry.After(*endpoint, status); !status.ok()) {

@@ -25,8 +25,14 @@ class PushStream {
   ~PushStream();
 
   // Sends the LUWs as one message, with retries. OK means that the server
-  // answered, and that each LUW has its result.
-  absl::Status Send(std::span<EncodedLuw* const> encoded_luws);
+  // answered, and that each LUW has its result, unless they were postponed.
+  absl::Status Send(std::span<EncodedLuw* const> encoded_luws,
+                    bool may_postpone);
+
+  // After a Send that was OK: null, or why none of its LUWs is stored.
+  const v1::PushBatchResponse::Postponed* postponed() const {
+    return response_.has_postponed() ? &response_.postponed() : nullptr;
+  }
 
  private:
   class Rpc;

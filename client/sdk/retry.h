@@ -38,6 +38,8 @@ class OutcomeTracker {
   // Takes the error of an attempt that was sent in full.
   void Note(const absl::Status& error);
 
+  bool maybe_stored() const { return maybe_stored_; }
+
   // Returns `error`, marked for IsOutcomeUnknown if the LUWs may be stored.
   absl::Status Annotate(const absl::Status& error) const;
 

@@ -20,6 +20,11 @@ absl::StatusOr<std::unique_ptr<Copy>> Connection::StartCopy(
   return Error(Reason::kUnsupported, "COPY needs a postgresql:// URL");
 }
 
+absl::StatusOr<std::string> Connection::FindCreateStatement(
+    const std::string& /*table*/) {
+  return Error(Reason::kUnsupported, "only SQLite keeps a table's statement");
+}
+
 absl::StatusOr<std::vector<DriverTable>> Connection::ListDriverTables() {
   return Error(Reason::kUnsupported, "listing tables needs an odbc: URL");
 }

@@ -127,6 +127,12 @@ class Connection {
   virtual absl::StatusOr<std::vector<std::string>> FindDriverKey(
       const DriverTable& table);
 
+  // Only a connection to SQLite supports this. Returns the table's CREATE
+  // statement, or an empty string, in a time that does not grow with the number
+  // of tables.
+  virtual absl::StatusOr<std::string> FindCreateStatement(
+      const std::string& table);
+
   // Whether Begin supports Access::kConsistentRead.
   virtual bool has_consistent_reads() const { return true; }
 

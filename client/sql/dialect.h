@@ -172,6 +172,12 @@ class Dialect {
   virtual absl::Status CreateSchema(Connection& db,
                                     const std::string& schema) const;
 
+  // Makes the session's statements fail as busy after some seconds behind a
+  // locked table, where they would otherwise wait for ever.
+  virtual absl::Status LimitLockWaits(Connection& /*db*/) const {
+    return absl::OkStatus();
+  }
+
   // Take and release a named lock that outlasts transactions, and ends with the
   // session. It lets a caller shut others out during DDL that would commit its
   // transaction. Where DDL is transactional, or no such lock is known, these do

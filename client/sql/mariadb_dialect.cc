@@ -218,6 +218,11 @@ class Mariadb final : public Dialect {
   }
 
   // MariaDB's schemas are its databases.
+  absl::Status LimitLockWaits(Connection& db) const override {
+    return db.Run(
+        "SET SESSION lock_wait_timeout = LEAST(@@lock_wait_timeout, 5)");
+  }
+
   absl::Status UseSchema(Connection& db,
                          const std::string& schema) const override {
     return Explained(db.Run("USE " + db.Quote(schema)),

@@ -161,6 +161,14 @@ class Postgres final : public Dialect {
   }
 
   // The other schemas stay on the path, for the sake of users' triggers.
+  absl::Status LimitLockWaits(Connection& db) const override {
+    return db
+        .Fetch(
+            "SELECT set_config('lock_timeout', '5s', false) WHERE "
+            "current_setting('lock_timeout') = '0'")
+        .status();
+  }
+
   absl::Status UseSchema(Connection& db,
                          const std::string& schema) const override {
     DQ_TRY(

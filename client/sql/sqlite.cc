@@ -4,6 +4,7 @@
 #include <charconv>
 #include <map>
 
+#include "absl/strings/ascii.h"
 #include "base/try.h"
 #include "client/sql/declared_type.h"
 #include "client/sql/dialect.h"
@@ -179,6 +180,24 @@ class SqliteConnection final : public Connection {
     return rows;
   }
 
+  // sqlite_master has no index, so this remembers each table's row. A table
+  // that is not found there is most likely new, and so in one of the last rows.
+  absl::StatusOr<std::string> FindCreateStatement(
+      const std::string& table) override {
+    const std::string name = absl::AsciiStrToLower(table);
+    for (const int64_t skipped_rows : {last_table_row_, int64_t{0}}) {
+      DQ_TRY(NoteTablesAfter(skipped_rows));
+      DQ_ASSIGN(const auto found,
+                Fetch("SELECT sql FROM sqlite_master WHERE rowid = ? AND type "
+                      "= 'table' AND name = ? COLLATE NOCASE",
+                      {table_rows_[name], table}));
+      if (!found.empty()) {
+        return found[0][0].value_or("");
+      }
+    }
+    return "";
+  }
+
   absl::Status Begin(Access access) override {
     DQ_TRY(CheckSameFile());
     return Run(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
@@ -187,6 +206,19 @@ class SqliteConnection final : public Connection {
   void Rollback() override { Run("ROLLBACK").IgnoreError(); }
 
  private:
+  absl::Status NoteTablesAfter(int64_t row) {
+    DQ_ASSIGN(const auto tables,
+              Fetch("SELECT rowid, name FROM sqlite_master WHERE rowid > ? AND "
+                    "type = 'table' ORDER BY rowid",
+                    {row}));
+    for (const Row& table : tables) {
+      last_table_row_ =
+          table_rows_[absl::AsciiStrToLower(table[1].value_or(""))] =
+              std::stoll(*table[0]);
+    }
+    return absl::OkStatus();
+  }
+
   // A connection would go on using a file that has been replaced.
   absl::Status CheckSameFile() const {
     const std::string_view file = sqlite3_db_filename(db_.get(), "main");
@@ -261,6 +293,9 @@ class SqliteConnection final : public Connection {
 
   SqliteHandle db_;
   std::map<std::string, SqliteStatement, std::less<>> prepared_;
+  // By name in lower case. They may be out of date.
+  std::map<std::string, int64_t> table_rows_;
+  int64_t last_table_row_ = 0;
 };
 
 }  // namespace

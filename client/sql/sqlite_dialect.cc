@@ -168,12 +168,8 @@ class Sqlite final : public Dialect {
  private:
   absl::Status InspectExisting(Connection& db, const TableDef& table,
                                TableInfo& info) const override {
-    DQ_ASSIGN(const auto rows,
-              db.Fetch("SELECT sql FROM sqlite_master"
-                       " WHERE type = 'table' AND name = ? COLLATE NOCASE",
-                       {table.name.table}));
-    const std::string definition =
-        rows.empty() ? "" : absl::AsciiStrToLower(rows[0][0].value_or(""));
+    DQ_ASSIGN(std::string definition, db.FindCreateStatement(table.name.table));
+    absl::AsciiStrToLower(&definition);
     const auto mentions = [&](std::string_view word) {
       return definition.find(word) != std::string::npos;
     };

@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "base/try.h"
-#include "client/sql/drivers.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
 
@@ -76,14 +75,20 @@ struct Comparison::Group {
 struct Comparison::KeyRows {
   std::string key;
   bool differs = false;
-  // The cells of `rest_` and `summed_` in a row that the other side lacks.
-  BySide<std::optional<CanonicalRow>> unmatched;
+  // A row that the other side lacks.
+  struct Unmatched {
+    // As it was sorted.
+    std::string rest;
+    CanonicalRow sums;
+  };
+  BySide<std::optional<Unmatched>> unmatched;
   // How often each side has that row.
   BySide<uint64_t> copies{};
 };
 
 absl::StatusOr<Comparison> Comparison::Make(const v1::SourceView& view,
-                                            TargetKind kind) {
+                                            TargetKind kind,
+                                            std::shared_ptr<Scratch> scratch) {
   Comparison made;
   made.source_ = view.source();
   made.additive_ = kind != TargetKind::kDso;
@@ -100,9 +105,9 @@ absl::StatusOr<Comparison> Comparison::Make(const v1::SourceView& view,
       (field.key || !view.whole_key() ? made.key_ : made.rest_).push_back(i);
     }
   }
-  DQ_ASSIGN(made.scratch_, sql::OpenSqlite({}, true));
-  DQ_TRY(made.scratch_->Run("CREATE TABLE packed (key, rest, summed, side)"));
-  DQ_TRY(made.scratch_->Begin(sql::Access::kWrite));
+  made.scratch_ = std::move(scratch);
+  DQ_ASSIGN(made.table_, made.scratch_->AddTable("key, rest, summed, side"));
+  made.insert_ = fmt::format("INSERT INTO {} VALUES (?, ?, ?, ?)", made.table_);
   return made;
 }
 
@@ -111,9 +116,10 @@ absl::Status Comparison::Add(Side side, const CanonicalRow& row) {
     totals_[{figure, unit ? row[*unit] : std::nullopt}][side].Add(
         UnitsOf((*schema_)[figure], row[figure]).value_or(0));
   }
-  return scratch_->Run(
-      "INSERT INTO packed VALUES (?, ?, ?, ?)",
-      {Pack(row, key_), Pack(row, rest_), Pack(row, summed_), int64_t{side}});
+  DQ_ASSIGN(const std::string key, scratch_->Shorten(Pack(row, key_)));
+  DQ_ASSIGN(const std::string rest, scratch_->Shorten(Pack(row, rest_)));
+  return scratch_->db().Run(insert_,
+                            {key, rest, Pack(row, summed_), int64_t{side}});
 }
 
 absl::StatusOr<Verdict> Comparison::Finish(size_t most_differences) {
@@ -125,8 +131,10 @@ absl::StatusOr<Verdict> Comparison::Finish(size_t most_differences) {
                               {totals[kSource].ToString(figure.type.scale),
                                totals[kTarget].ToString(figure.type.scale)}});
   }
-  DQ_ASSIGN(const auto sorted,
-            scratch_->Query("SELECT * FROM packed ORDER BY key, rest", {}));
+  DQ_ASSIGN(
+      const auto sorted,
+      scratch_->db().Query(
+          fmt::format("SELECT * FROM {} ORDER BY key, rest", table_), {}));
   DQ_ASSIGN(bool more, sorted->Next());
   while (more) {
     KeyRows rows{std::string(*sorted->cell(0))};
@@ -142,7 +150,7 @@ absl::StatusOr<Verdict> Comparison::Finish(size_t most_differences) {
       CompareGroup(group, rows, verdict);
     }
     if (rows.differs && verdict.differing_keys++ < most_differences) {
-      verdict.differences.push_back(Describe(rows));
+      DQ_ASSIGN(verdict.differences.emplace_back(), Describe(rows));
     }
   }
   return verdict;
@@ -181,32 +189,39 @@ void Comparison::CompareGroup(const Group& group, KeyRows& rows,
   rows.differs = true;
   for (const Side side : {kSource, kTarget}) {
     if (count[side] > 0 && !rows.unmatched[side]) {
-      CanonicalRow& cells = rows.unmatched[side].emplace(Unpack(group.rest));
-      cells.insert(cells.end(), sums[side].begin(), sums[side].end());
+      rows.unmatched[side] = {group.rest, sums[side]};
       rows.copies[side] = count[side];
     }
   }
 }
 
-Difference Comparison::Describe(const KeyRows& rows) const {
+absl::StatusOr<Difference> Comparison::Describe(const KeyRows& rows) const {
   Difference difference;
-  const CanonicalRow key = Unpack(rows.key);
+  DQ_ASSIGN(const std::string packed_key, scratch_->Restore(rows.key));
+  const CanonicalRow key = Unpack(packed_key);
   for (size_t i = 0; i < key_.size(); ++i) {
     difference.key.emplace_back((*schema_)[key_[i]].name, key[i]);
   }
-  const auto& [source, target] = rows.unmatched;
-  if (!source || !target || counts_copies_) {
+  if (!rows.unmatched[kSource] || !rows.unmatched[kTarget] || counts_copies_) {
     difference.kind = rows.copies[kSource] > rows.copies[kTarget]
                           ? Difference::Kind::kMissing
                           : Difference::Kind::kExtra;
     return difference;
   }
-  for (size_t i = 0; i < source->size(); ++i) {
-    if ((*source)[i] != (*target)[i]) {
+  BySide<CanonicalRow> cells;
+  for (const Side side : {kSource, kTarget}) {
+    const auto& [rest, sums] = *rows.unmatched[side];
+    DQ_ASSIGN(const std::string packed_rest, scratch_->Restore(rest));
+    cells[side] = Unpack(packed_rest);
+    cells[side].insert(cells[side].end(), sums.begin(), sums.end());
+  }
+  const auto& [source, target] = cells;
+  for (size_t i = 0; i < source.size(); ++i) {
+    if (source[i] != target[i]) {
       const size_t field =
           i < rest_.size() ? rest_[i] : summed_[i - rest_.size()];
       difference.fields.push_back(
-          {(*schema_)[field].name, {(*source)[i], (*target)[i]}});
+          {(*schema_)[field].name, {source[i], target[i]}});
     }
   }
   return difference;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "client/load/tables/sql_target.h"
-#include "client/sql/connection.h"
+#include "client/verify/scratch.h"
 #include "client/verify/total.h"
 
 namespace deltaq::verify {
@@ -64,7 +64,8 @@ struct Verdict {
 class Comparison {
  public:
   static absl::StatusOr<Comparison> Make(const v1::SourceView& view,
-                                         TargetKind kind);
+                                         TargetKind kind,
+                                         std::shared_ptr<Scratch> scratch);
 
   // Cells beyond the view's fields are ignored.
   absl::Status Add(Side side, const CanonicalRow& row);
@@ -80,7 +81,7 @@ class Comparison {
 
   void AddFigures(const CanonicalRow& figures, Side side, Group& group) const;
   void CompareGroup(const Group& group, KeyRows& rows, Verdict& verdict) const;
-  Difference Describe(const KeyRows& rows) const;
+  absl::StatusOr<Difference> Describe(const KeyRows& rows) const;
 
   std::string source_;
   SchemaPtr schema_;
@@ -96,7 +97,9 @@ class Comparison {
   std::vector<std::pair<size_t, std::optional<size_t>>> figures_;
   std::map<std::pair<size_t, std::optional<std::string>>, BySide<Total>>
       totals_;
-  std::unique_ptr<sql::Connection> scratch_;
+  std::shared_ptr<Scratch> scratch_;
+  std::string table_;
+  std::string insert_;
 };
 
 }  // namespace deltaq::verify

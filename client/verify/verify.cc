@@ -56,32 +56,42 @@ bool Verification::equal() const {
 
 absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
                                     load::SqlTarget& target,
-                                    size_t most_differences) {
+                                    size_t most_differences,
+                                    const std::stop_token& stop) {
   DQ_ASSIGN(const auto described, consumer.Describe());
   for (const v1::SourceView& view : described.sources()) {
     DQ_ASSIGN(const TargetKind kind, target.KindOf(view.source()));
     DQ_TRY(CheckVerifiable(view, kind));
   }
 
+  const auto check_not_stopped = [&stop] {
+    return stop.stop_requested()
+               ? absl::CancelledError("the comparison was stopped")
+               : absl::OkStatus();
+  };
   // The subscription may be altered before it is compared.
   std::vector<std::string> sources;
   std::map<std::string, Comparison> comparisons;
   const auto scan = [&](const v1::Request& request) -> absl::Status {
     comparisons.clear();
     sources.clear();
+    DQ_ASSIGN(const auto scratch, Scratch::Open());
     for (const v1::SourceView& view : request.sources()) {
       DQ_ASSIGN(const TargetKind kind, target.KindOf(view.source()));
       DQ_TRY(CheckVerifiable(view, kind));
       sources.push_back(view.source());
-      DQ_ASSIGN(Comparison comparison, Comparison::Make(view, kind));
-      DQ_TRY(target.Scan(view.source(), [&](const CanonicalRow& row) {
-        return comparison.Add(kTarget, row);
-      }));
+      DQ_ASSIGN(Comparison comparison, Comparison::Make(view, kind, scratch));
+      DQ_TRY(target.Scan(view.source(),
+                         [&](const CanonicalRow& row) -> absl::Status {
+                           DQ_TRY(check_not_stopped());
+                           return comparison.Add(kTarget, row);
+                         }));
       comparisons.emplace(view.source(), std::move(comparison));
     }
     return absl::OkStatus();
   };
-  const auto read = [&](const auto& view, const auto& records) {
+  const auto read = [&](const auto& view, const auto& records) -> absl::Status {
+    DQ_TRY(check_not_stopped());
     return AddState(records, comparisons.at(view.source()));
   };
   Verification verification;

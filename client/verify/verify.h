@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <stop_token>
 #include <vector>
 
 #include "client/load/tables/sql_target.h"
@@ -25,6 +26,7 @@ struct Verification {
 // REQUIRES: `loader` loads `target`, from the subscription of `consumer`.
 absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
                                     load::SqlTarget& target,
-                                    size_t most_differences);
+                                    size_t most_differences,
+                                    const std::stop_token& stop);
 
 }  // namespace deltaq::verify

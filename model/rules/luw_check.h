@@ -43,6 +43,8 @@ class LuwCheck {
 
   // How many records Add has seen.
   uint64_t records() const { return records_; }
+  // The memory of the before images that wait for their after images.
+  size_t held_bytes() const { return held_bytes_; }
 
  private:
   // A before image that waits for a later batch.

@@ -28,7 +28,9 @@ class RangeUnion {
   RangeUnion(const RangeUnion&) = delete;
   RangeUnion& operator=(const RangeUnion&) = delete;
 
-  bool empty() const { return equal_.empty() && rows_.empty(); }
+  bool empty() const {
+    return equal_.empty() && intervals_.empty() && rows_.empty();
+  }
 
   absl::Status Add(const Range& range) {
     const Option option = range.option;
@@ -57,12 +59,17 @@ class RangeUnion {
                    fmt::format("the low value {} lies above the high value {}",
                                Quoted(range.low), Quoted(range.high)));
     }
-    rows_.push_back(std::move(row));
+    if (option == Option::kBt) {
+      AddInterval(row.low, row.high);
+    } else {
+      rows_.push_back(std::move(row));
+    }
     return absl::OkStatus();
   }
 
   bool Holds(const Value& value) const {
-    return (!IsNan(value) && equal_.contains(EmptyAsNull(value))) ||
+    return (!IsNan(value) &&
+            (equal_.contains(EmptyAsNull(value)) || LiesInAnInterval(value))) ||
            std::ranges::any_of(
                rows_, [&](const Row& row) { return RowHolds(row, value); });
   }
@@ -83,6 +90,23 @@ class RangeUnion {
   static bool IsNan(const Value& value) {
     const auto* real = std::get_if<double>(&value);
     return real != nullptr && std::isnan(*real);
+  }
+
+  // Joins it with those that it overlaps.
+  void AddInterval(Value low, Value high) {
+    for (auto next = intervals_.lower_bound(low);
+         next != intervals_.end() && next->second <= high;
+         next = intervals_.erase(next)) {
+      low = std::min(low, next->second);
+      high = std::max(high, next->first);
+    }
+    intervals_.emplace(high, low);
+  }
+
+  bool LiesInAnInterval(const Value& value) const {
+    const auto interval = intervals_.lower_bound(value);
+    return !IsNull(value) && interval != intervals_.end() &&
+           interval->second <= value;
   }
 
   absl::StatusOr<Value> Keep(const std::string& text) {
@@ -115,10 +139,8 @@ class RangeUnion {
         return present && value > row.low;
       case Option::kGe:
         return present && value >= row.low;
-      case Option::kBt:
       case Option::kNb:
-        return (present && row.low <= value && value <= row.high) ==
-               (row.option == Option::kBt);
+        return !(present && row.low <= value && value <= row.high);
       case Option::kCp:
       case Option::kNp:
         return (present && Fits(row.pattern, value)) ==
@@ -131,8 +153,11 @@ class RangeUnion {
   FieldType type_;
   // What the values below point into.
   std::deque<std::string> strings_;
-  // The EQ rows, of which there are often thousands, and all the others.
+  // There are often thousands of EQ and BT rows. The intervals do not overlap,
+  // and each has its low value under its high one.
   std::set<Value> equal_;
+  std::map<Value, Value> intervals_;
+  // All other rows.
   std::vector<Row> rows_;
 };
 

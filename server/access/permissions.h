@@ -56,6 +56,13 @@ absl::Status Authorize(const Caller&, const v1::ListRequestsRequest&);
 absl::Status Authorize(const Caller&, const v1::ListLuwsRequest&);
 absl::Status Authorize(const Caller&, const v1::ListRecordsRequest&);
 
+// Checks only the role, which is known before the request has been read.
+template <typename Request>
+absl::Status RequireRoleFor(const Caller& caller) {
+  return Authorize(Caller{caller.name, caller.roles},
+                   Request::default_instance());
+}
+
 // Each removes from a response what lies outside the caller's scopes.
 void RemoveOutOfScope(const Caller&, v1::DescribeServerResponse&);
 void RemoveOutOfScope(const Caller&, v1::ListSourcesResponse&);

@@ -9,6 +9,7 @@
 #include "server/admin/calls.h"
 #include "server/commit/holders.h"
 #include "server/delivery/request_plan.h"
+#include "server/format/discards.h"
 #include "server/log/entries.h"
 #include "server/state/partial_snapshots.h"
 
@@ -74,8 +75,8 @@ absl::Status DeleteContent(System& system, const Source& source,
   stored::Queue queue = source.queue;
   storage::WriteBatch writes;
   DQ_TRY(PurgeEntries(system.store(), definition, keys::kNoEnd, queue, writes));
-  writes.DeleteRange(keys::Under(keys::LedgerPrefix(definition.id)));
-  writes.DeleteRange(keys::Under(keys::MemoPrefix(definition.id)));
+  Discard(keys::Under(keys::LedgerPrefix(definition.id)), writes);
+  Discard(keys::Under(keys::MemoPrefix(definition.id)), writes);
   writes.Delete(keys::PartialSnapshots(definition.id));
   transaction.Write(std::move(writes));
   transaction.DropState(definition.id);
@@ -142,8 +143,9 @@ class SourceChange {
     if (!present_.copies.empty()) {
       return Error(
           Reason::kUnavailable,
-          fmt::format("a request is copying the state of {}; try again",
-                      wanted_.name));
+          fmt::format(
+              "a request or a snapshot is reading the state of {}; try again",
+              wanted_.name));
     }
     DQ_TRY(DeleteContent(system_, present_, transaction_));
     definition_.replaced_schemas = definition_.version();

@@ -10,6 +10,7 @@
 #include "server/commit/view_changes.h"
 #include "server/delivery/request_plan.h"
 #include "server/delivery/transitions.h"
+#include "server/format/discards.h"
 
 namespace deltaq::server {
 namespace {
@@ -163,7 +164,7 @@ absl::StatusOr<v1::DeleteSubscriptionResponse> DeleteSubscription(
     }));
     const SubscriptionId id{transaction.subscribers.Find(name)->pointer.id()};
     storage::WriteBatch deletion;
-    deletion.DeleteRange(keys::Histories(id));
+    Discard(keys::Histories(id), deletion);
     transaction.Write(std::move(deletion));
     transaction.subscribers.Erase(name);
     return absl::OkStatus();

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "spdlog/spdlog.h"
 
@@ -11,6 +12,13 @@ namespace {
 // The wait is short, because each waiting caller holds a thread of a pool.
 constexpr std::chrono::seconds kMaxWaitForLoad(1);
 constexpr std::chrono::milliseconds kPauseAfterFailedLoad(500);
+constexpr std::chrono::seconds kLongestHealthyLoad(5);
+
+absl::Status BeingLoaded(const std::string& system) {
+  return Error(
+      Reason::kUnavailable,
+      fmt::format("source system {} is being loaded; try again", system));
+}
 
 }  // namespace
 
@@ -19,9 +27,24 @@ std::shared_ptr<Engine> HostedSystem::engine() const {
   return engine_ != nullptr && !engine_->closed() ? engine_ : nullptr;
 }
 
-absl::Status HostedSystem::load_status() const {
-  const MutexLock lock(mutex_);
-  return load_status_;
+absl::Status HostedSystem::CheckTrouble() const {
+  {
+    const MutexLock lock(mutex_);
+    DQ_TRY(load_status_);
+    // A system that comes from another server is loading in the usual way.
+    const auto patience =
+        engine_ == nullptr ? kLongestHealthyLoad : std::chrono::seconds(0);
+    if (loading_ && std::chrono::steady_clock::now() - load_began_ > patience) {
+      return BeingLoaded(name_);
+    }
+  }
+  const std::shared_ptr<Engine> loaded = engine();
+  const absl::Status trouble =
+      loaded ? loaded->CheckTrouble() : absl::OkStatus();
+  return trouble.ok()
+             ? trouble
+             : Error(ReasonOf(trouble), fmt::format("source system {}: {}",
+                                                    name_, MessageOf(trouble)));
 }
 
 absl::StatusOr<std::shared_ptr<Engine>> HostedSystem::Load() {
@@ -31,9 +54,7 @@ absl::StatusOr<std::shared_ptr<Engine>> HostedSystem::Load() {
     while (loading_ && load_finished_.WaitUntil(mutex_, deadline)) {
     }
     if (loading_) {
-      return Error(
-          Reason::kUnavailable,
-          fmt::format("source system {} is being loaded; try again", name_));
+      return BeingLoaded(name_);
     }
     if (closed_) {
       return NotOwnerError(name_, "");
@@ -45,6 +66,7 @@ absl::StatusOr<std::shared_ptr<Engine>> HostedSystem::Load() {
       return load_status_;
     }
     loading_ = true;
+    load_began_ = std::chrono::steady_clock::now();
   }
   auto loaded = Engine::Load(environment_, name_);
   if (!FinishLoad(loaded)) {

@@ -26,8 +26,8 @@ class HostedSystem : public std::enable_shared_from_this<HostedSystem> {
 
   // Returns the engine, or null if none is loaded or it has closed.
   std::shared_ptr<Engine> engine() const;
-  // Returns the outcome of the latest attempt to load an engine.
-  absl::Status load_status() const;
+  // Returns what keeps the system from loading or from working, if anything.
+  absl::Status CheckTrouble() const;
 
   // Returns the engine, after loading a new one if necessary.
   absl::StatusOr<std::shared_ptr<Engine>> Load();
@@ -59,6 +59,7 @@ class HostedSystem : public std::enable_shared_from_this<HostedSystem> {
   Condition load_finished_;
   std::shared_ptr<Engine> engine_ ABSL_GUARDED_BY(mutex_);
   bool loading_ ABSL_GUARDED_BY(mutex_) = false;
+  std::chrono::steady_clock::time_point load_began_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status load_status_ ABSL_GUARDED_BY(mutex_);
   std::chrono::steady_clock::time_point no_load_before_ ABSL_GUARDED_BY(mutex_);

@@ -111,7 +111,7 @@ class Systems::State {
       DQ_TRY(membership_->lease_status());
     }
     for (const auto& [system, hosted] : hosted_systems()) {
-      DQ_TRY(hosted->load_status());
+      DQ_TRY(hosted->CheckTrouble());
     }
     return absl::OkStatus();
   }

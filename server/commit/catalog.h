@@ -29,6 +29,10 @@ struct Source {
   stored::Queue queue;
   // These are not stored, because a restart ends them.
   std::vector<RunningCopy> copies;
+  // Nor are these two, which tell a draft what has happened since it began: the
+  // last LUW that named any key, and the last snapshot or truncation.
+  Position last_edit{};
+  Position last_merge{};
 };
 
 // The requests that can still be read: the unconfirmed one, the last confirmed

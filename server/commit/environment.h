@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -33,6 +34,12 @@ constexpr size_t MessageBytesFor(size_t record_bytes) {
 
 // Sizes are of records in memory, that is, after decompression.
 struct Limits {
+  // For the before images of one LUW that wait for their after images.
+  size_t max_held_bytes() const {
+    return std::min(max_message_bytes + max_record_bytes,
+                    max_large_message_bytes);
+  }
+
   size_t max_record_bytes = size_t{40} << 20;
   size_t max_message_bytes = size_t{16} << 20;
   // For a message that is large because its values are. It is never less than
@@ -51,12 +58,20 @@ struct Limits {
 
   absl::Duration luw_name_window = absl::Hours(7 * 24);
   absl::Duration full_request_lifetime = absl::Hours(6);
+  // After this, a full request that nobody reads may count as abandoned.
+  absl::Duration full_request_patience = absl::Minutes(1);
 
   // What one step of long work takes on, and what a package holds.
   size_t step_bytes = size_t{1} << 20;
   // A LUW with this many keys reads their rows before its commit. Fewer are
   // read quicker together with those of the whole commit. It is at least 1.
   size_t min_early_rows = 64;
+  // The stored rows that one commit may bring up. A commit takes on messages of
+  // half this size, and a step of a large LUW brings up a quarter of it.
+  size_t max_commit_bytes = size_t{16} << 20;
+  // A snapshot is merged without a lock if it and the state have this many rows
+  // together. Fewer are merged in less time than the further commit takes.
+  uint64_t min_drafted_rows = 10'000;
 };
 
 // All that an engine takes from the outside, so that a simulation can stand in

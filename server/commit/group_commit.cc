@@ -6,10 +6,16 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/check.h"
-
 namespace deltaq::server {
 namespace {
+
+constexpr std::chrono::seconds kLongestHealthyCommit(5);
+
+absl::Status StalledCommit() {
+  return Error(
+      Reason::kOverloaded,
+      "the store has not answered a commit for over five seconds; try again");
+}
 
 std::string SourceTopic(const std::string& name) { return "d" + name; }
 std::string SubscriptionTopic(const std::string& name) { return "s" + name; }
@@ -28,7 +34,7 @@ GroupCommit::GroupCommit(const Environment& environment,
 void GroupCommit::Submit(Operation operation) {
   {
     const MutexLock lock(mutex_);
-    waiting_.push_back(std::move(operation));
+    queue_.Add(std::move(operation));
   }
   RunGroup();
 }
@@ -40,13 +46,17 @@ absl::Status GroupCommit::Run(Operation operation) {
     outcome = std::move(status);
     changed_.NotifyAll();
   };
+  operation.owner = &outcome;
   Submit(std::move(operation));
   // A blocked caller runs groups too. Otherwise all threads could be blocked
   // here, with none left for the scheduled groups.
   for (;; RunGroup()) {
     const MutexLock lock(mutex_);
-    while (!outcome && (running_ || waiting_.empty())) {
-      changed_.Wait(mutex_);
+    while (!outcome && (running_since_ || !queue_.has_ready())) {
+      if (IsStalled() && queue_.Withdraw(&outcome)) {
+        return StalledCommit();
+      }
+      changed_.WaitUntil(mutex_, Clock::now() + std::chrono::seconds(1));
     }
     if (outcome) {
       return *std::move(outcome);
@@ -58,101 +68,106 @@ void GroupCommit::RunGroup() {
   std::vector<Operation> group;
   {
     const MutexLock lock(mutex_);
-    if (running_) {
+    if (running_since_) {
       return;
     }
-    group = TakeGroup();
+    group = queue_.TakeGroup(environment_.limits.max_commit_bytes / 2);
     if (group.empty()) {
       return;
     }
-    running_ = true;
+    running_since_ = Clock::now();
   }
 
-  std::vector<absl::Status> outcomes = Commit(group);
+  std::vector<Finished> finished;
+  finished.reserve(group.size());
+  absl::Status stored = Commit(group, finished);
 
-  bool more = false;
-  {
-    const MutexLock lock(mutex_);
-    running_ = false;
-    more = !waiting_.empty();
-  }
   // The next group starts on another thread while this one answers.
-  if (more) {
-    changed_.NotifyAll();
-    schedule_();
-  }
-  for (size_t i = 0; i < group.size(); ++i) {
-    group[i].done(std::move(outcomes[i]));
+  ChangeQueue([&](OperationQueue&) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    running_since_.reset();
+    last_outcome_ = std::move(stored);
+  });
+  for (auto& [operation, outcome] : finished) {
+    operation.done(std::move(outcome));
   }
   rows_.CacheNewEntries();
 }
 
-std::vector<Operation> GroupCommit::TakeGroup() {
-  std::vector<Operation> group;
-  for (; !waiting_.empty(); waiting_.pop_front()) {
-    Operation& next = waiting_.front();
-    if (!group.empty() && (next.alone || group.back().alone)) {
-      break;
-    }
-    bool must_wait = false;
-    for (const std::string& source : next.sources) {
-      must_wait = must_wait || locked_.contains(source);
-    }
-    if (must_wait) {
-      waiting_for_lock_.push_back(std::move(next));
-      continue;
-    }
-    if (next.locks) {
-      locked_.insert(next.sources.begin(), next.sources.end());
-    }
-    group.push_back(std::move(next));
-  }
-  return group;
-}
-
-std::vector<absl::Status> GroupCommit::Commit(std::vector<Operation>& group) {
+absl::Status GroupCommit::Commit(std::span<Operation> group,
+                                 std::vector<Finished>& finished) {
   // Only the running group changes the catalog, so it reads without the mutex.
-  const Catalog& catalog = ABSL_TS_UNCHECKED_READ(catalog_);
-  Prefetch prefetch{catalog, environment_.limits, environment_.now()};
-  for (const Operation& operation : group) {
-    if (operation.prefetch) {
-      operation.prefetch(prefetch);
-    }
+  std::optional<Transaction> transaction(std::in_place,
+                                         ABSL_TS_UNCHECKED_READ(catalog_),
+                                         environment_, group.front().alone);
+  absl::Status status = Fetch(group, *transaction);
+  const bool is_too_much = storage::IsTooMuchAtOnce(status);
+  if (is_too_much && group.size() > 1) {
+    transaction.reset();
+    status = Commit(group.first(group.size() / 2), finished);
+    status.Update(Commit(group.subspan(group.size() / 2), finished));
+    return status;
   }
-  Transaction transaction(catalog, prefetch.limits, prefetch.now,
-                          group.front().alone);
-  absl::Status status = transaction.Fetch(store_, std::move(prefetch.keys));
 
-  if (status.ok()) {
-    status = rows_.Fetch(prefetch.rows, *transaction.rows_);
+  const size_t first = finished.size();
+  const auto apply = [&](Operation operation) {
+    absl::Status outcome = !status.ok() ? status : transaction->Atomically([&] {
+      return operation.apply(*transaction);
+    });
+    finished.push_back({std::move(operation), std::move(outcome)});
+  };
+  for (Operation& operation : group) {
+    apply(std::move(operation));
   }
-  std::vector<absl::Status> outcomes;
   if (status.ok()) {
-    const auto apply = [&](const Operation& operation) {
-      outcomes.push_back(
-          transaction.Atomically([&] { return operation.apply(transaction); }));
-    };
-    std::ranges::for_each(group, apply);
-    if (!group.front().alone) {
-      LetWatchersJoin(transaction, [&](Operation operation) {
-        apply(group.emplace_back(std::move(operation)));
-      });
+    if (!transaction->alone_) {
+      LetWatchersJoin(*transaction, apply);
     }
-    const storage::WriteBatch batch = transaction.Seal();
-    // Even an answer that changes nothing is right only while the claim holds.
-    status = batch.changes.empty()
-                 ? store_.CheckClaim()
-                 : store_.Commit(batch, storage::Durability::kSynced);
+    status = Store(*transaction);
   }
   if (status.ok()) {
-    Publish(transaction);
-    return outcomes;
+    Publish(*transaction);
+    return status;
   }
   if (store_.closed()) {
     watchers_.WakeAll();
   }
-  outcomes.assign(group.size(), status);
-  return outcomes;
+  for (Finished& failed : std::span(finished).subspan(first)) {
+    failed.outcome = status;
+  }
+  return is_too_much || !IsRetryable(status) ? absl::OkStatus() : status;
+}
+
+absl::Status GroupCommit::Fetch(std::span<const Operation> group,
+                                Transaction& transaction) {
+  Prefetch prefetch{transaction.catalog_, transaction.limits(),
+                    transaction.now()};
+  for (const Operation& operation : group) {
+    transaction.AllowFor(operation.bytes);
+    if (operation.prefetch) {
+      operation.prefetch(prefetch);
+    }
+  }
+  // Of those keys, only memos can be large.
+  if (absl::Status fetched =
+          transaction.Fetch(store_, std::move(prefetch.keys));
+      !fetched.ok()) {
+    return group.size() == 1 && storage::IsTooMuchAtOnce(fetched)
+               ? Error(Reason::kLimitExceeded,
+                       "the run replaces or deletes over 128 MiB of memos; do "
+                       "that in several runs")
+               : fetched;
+  }
+  DQ_TRY(rows_.Fetch(prefetch.rows, transaction.limits().max_commit_bytes,
+                     *transaction.rows_));
+  return transaction.CountStoredRows(transaction.rows_->fetched_bytes());
+}
+
+absl::Status GroupCommit::Store(Transaction& transaction) {
+  const storage::WriteBatch batch = transaction.Seal();
+  // Even an answer that changes nothing is right only while the claim holds.
+  return batch.changes.empty()
+             ? store_.CheckClaim()
+             : store_.Commit(batch, storage::Durability::kSynced);
 }
 
 void GroupCommit::LetWatchersJoin(Transaction& transaction,
@@ -178,29 +193,68 @@ void GroupCommit::Publish(Transaction& transaction) {
   }
 }
 
-bool GroupCommit::IsLocked(const std::string& source) {
+bool GroupCommit::IsStalled() const {
+  return running_since_ &&
+         Clock::now() - *running_since_ > kLongestHealthyCommit;
+}
+
+absl::Status GroupCommit::CheckNotStalled() {
   const MutexLock lock(mutex_);
-  return locked_.contains(source);
+  return IsStalled() ? StalledCommit() : absl::OkStatus();
+}
+
+absl::Status GroupCommit::last_outcome() {
+  const MutexLock lock(mutex_);
+  return last_outcome_;
+}
+
+void GroupCommit::ChangeQueue(absl::FunctionRef<void(OperationQueue&)> change) {
+  {
+    const MutexLock lock(mutex_);
+    change(queue_);
+    if (!queue_.has_ready()) {
+      return;
+    }
+  }
+  changed_.NotifyAll();
+  schedule_();
+}
+
+bool GroupCommit::IsLocked(const std::string& source,
+                           Operation::Access access) {
+  const MutexLock lock(mutex_);
+  return queue_.IsLocked(source, access);
+}
+
+bool GroupCommit::IsFreeOrReserve(const std::string& source) {
+  bool is_free = false;
+  ChangeQueue([&](OperationQueue& queue) {
+    is_free = !queue.IsLocked(source, Operation::Access::kWholeState);
+    is_free ? queue.EndReservation(source) : queue.Reserve(source);
+  });
+  return is_free;
+}
+
+void GroupCommit::Lock(std::span<const std::string> sources) {
+  ChangeQueue([&](OperationQueue& queue) { queue.Lock(sources); });
+}
+
+void GroupCommit::AllowAccessByKey(std::span<const std::string> sources) {
+  rows_.EndDirectWrites();
+  ChangeQueue([&](OperationQueue& queue) { queue.AllowAccessByKey(sources); });
 }
 
 void GroupCommit::Unlock(std::span<const std::string> sources) {
   rows_.EndDirectWrites();
-  {
-    const MutexLock lock(mutex_);
-    for (const std::string& source : sources) {
-      const bool was_locked = locked_.erase(source) == 1;
-      DQ_CHECK(was_locked, "only the holder of a DataSource's lock frees it");
-    }
-    if (waiting_for_lock_.empty()) {
-      return;
-    }
-    waiting_.insert(waiting_.begin(),
-                    std::make_move_iterator(waiting_for_lock_.begin()),
-                    std::make_move_iterator(waiting_for_lock_.end()));
-    waiting_for_lock_.clear();
-  }
-  changed_.NotifyAll();
-  schedule_();
+  ChangeQueue([&](OperationQueue& queue) { queue.Unlock(sources); });
+}
+
+void GroupCommit::EndAllReservations() {
+  ChangeQueue([](OperationQueue& queue) { queue.EndAllReservations(); });
+}
+
+void GroupCommit::Tick() {
+  ChangeQueue([](OperationQueue& queue) { queue.Tick(); });
 }
 
 std::shared_ptr<void> GroupCommit::Watch(const std::string& subscription,

@@ -1,11 +1,12 @@
 #include "server/commit/recovery.h"
 
+#include <algorithm>
+
 #include "server/commit/upgrade.h"
 #include "server/format/parse.h"
 #include "server/log/segment.h"
 #include "server/state/first_fill.h"
 #include "server/state/journal.h"
-#include "server/state/staged_rows.h"
 
 namespace deltaq::server {
 namespace {
@@ -23,6 +24,37 @@ void BeginEpoch(Position head, uint64_t random, stored::Epochs& epochs) {
   epoch.set_first_position(Number(head) + 1);
 }
 
+// A salvage and an upgrade read whole states, so they need every row applied.
+// Otherwise a few steps show whether the rest can be left to the background.
+absl::Status TakeUpStagedRows(storage::ClaimedStore& store,
+                              const Environment& environment,
+                              Recovered& recovered, storage::WriteBatch& out) {
+  constexpr int kFirstSteps = 2;
+  const bool needs_all =
+      environment.for_salvage ||
+      std::ranges::any_of(recovered.catalog.sources, [](const auto& entry) {
+        return !entry.second.queue.has_checksum();
+      });
+  DQ_ASSIGN(const std::vector<stored::Unapplied> luws, ReadUnapplied(store));
+  for (const stored::Unapplied& luw : luws) {
+    auto applier = std::make_shared<RowApplier>(store, luw, CopiesBySource(),
+                                                environment.limits.step_bytes);
+    const int steps = store.space().reserve_is_running_out ? 0 : kFirstSteps;
+    absl::StatusOr<bool> more = true;
+    for (int step = 0; more.value_or(false) && (needs_all || step < steps);
+         ++step) {
+      more = applier->Step([](std::span<const KeyedRow>) {});
+    }
+    if (needs_all || !IsRetryable(more.status())) {
+      DQ_TRY(more.status());
+    }
+    if (more.value_or(true)) {
+      recovered.appliers.push_back(std::move(applier));
+    }
+  }
+  return DiscardOtherStagedRows(store, luws, out);
+}
+
 }  // namespace
 
 absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
@@ -37,7 +69,7 @@ absl::StatusOr<Recovered> Recover(storage::ClaimedStore& store,
     system.clear_journal_head();
     batch.Put(std::string(keys::kSystem), system.SerializeAsString());
   }
-  DQ_TRY(RecoverStagedRows(store, step_bytes, batch));
+  DQ_TRY(TakeUpStagedRows(store, environment, recovered, batch));
   DQ_TRY(DropAllUnpublished(store, batch));
   for (const auto& [name, source] : recovered.catalog.sources) {
     DQ_TRY(RecoverFirstFill(store, source.definition->id, source.queue, batch));

@@ -1,5 +1,6 @@
 #include "server/commit/staging.h"
 
+#include "server/format/discards.h"
 #include "server/log/segment.h"
 
 namespace deltaq::server {
@@ -14,7 +15,7 @@ absl::Status DropStaged(storage::ClaimedStore& store,
         keys::Under(keys::Staged(keys::kStagedRows, id));
     DQ_ASSIGN(const storage::Page page, store.Scan(rows, 1));
     if (!page.items.empty()) {
-      batch.DeleteRange(rows);
+      Discard(rows, batch);
     }
   }
   return batch.changes.empty()
@@ -28,10 +29,13 @@ Staging::~Staging() {
   if (!system_ || ids_.empty() || system_->store().closed()) {
     return;
   }
-  system_->environment().post([system = system_, ids = std::move(ids_)] {
-    // What this cannot drop, the next Load does.
-    DropStaged(system->store(), ids).IgnoreError();
-  });
+  // What this cannot drop, the next Load does.
+  system_->background().Run(
+      {.step = [system = system_,
+                ids = std::move(ids_)]() -> absl::StatusOr<bool> {
+        DQ_TRY(DropStaged(system->store(), ids));
+        return false;
+      }});
 }
 
 StagingId Staging::NewId() {
@@ -42,7 +46,7 @@ absl::Status WriteAside(System& system, const storage::WriteBatch& batch) {
   if (batch.changes.empty()) {
     return absl::OkStatus();
   }
-  DQ_TRY(system.CheckSpace());
+  DQ_TRY(system.CheckTakesRecords());
   return system.store().Commit(batch, storage::Durability::kDeferred);
 }
 

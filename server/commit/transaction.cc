@@ -66,16 +66,18 @@ void WriteViews(const Subscriber& before, const Subscriber& after,
 
 }  // namespace
 
-Transaction::Transaction(const Catalog& catalog, const Limits& limits,
-                         absl::Time now, bool alone)
+Transaction::Transaction(const Catalog& catalog, const Environment& environment,
+                         bool alone)
     : sources(catalog.sources, undo_),
       confirmations(catalog.confirmations, undo_),
       subscribers(catalog.subscribers, undo_),
       extractors(catalog.extractors, undo_),
       catalog_(catalog),
-      limits_(limits),
-      now_(now),
-      alone_(alone) {}
+      limits_(environment.limits),
+      now_(environment.now()),
+      alone_(alone),
+      budget_(environment.budget),
+      uncounted_bytes_(limits_.step_bytes) {}
 
 const Catalog& Transaction::committed() const {
   DQ_CHECK(alone_, "the committed catalog is stale within a shared commit");
@@ -119,7 +121,8 @@ absl::Status Transaction::Fetch(storage::ClaimedStore& store,
   keys_ = std::move(keys);
   std::ranges::sort(keys_);
   keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
-  DQ_ASSIGN(auto values, store.Get(keys_));
+  constexpr size_t kMaxFetchedBytes = size_t{128} << 20;
+  DQ_ASSIGN(auto values, store.Get(keys_, kMaxFetchedBytes));
   DQ_CHECK(values.size() == keys_.size(), "a store answers for every key");
   slots_.reserve(keys_.size());
   slot_of_key_.reserve(keys_.size());
@@ -173,6 +176,18 @@ void Transaction::Write(storage::WriteBatch writes) {
   }
 }
 
+absl::Status Transaction::CountStoredRows(size_t bytes) {
+  // As fetched, as an image, in its package, and in the store's batch.
+  constexpr size_t kCopies = 4;
+  const size_t allowed = std::min(bytes, uncounted_bytes_);
+  uncounted_bytes_ -= allowed;
+  if (bytes > allowed &&
+      !leases_.emplace_back(budget_->TryLease(kCopies * (bytes - allowed)))) {
+    return storage::TooMuchAtOnce();
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Changes> Transaction::EditRows(
     const std::string& source,
     absl::FunctionRef<absl::StatusOr<Changes>(WorkingRows&)> edit) {
@@ -180,6 +195,7 @@ absl::StatusOr<Changes> Transaction::EditRows(
   undo_.push_back([this, savepoint] { rows_->RollBackTo(savepoint); });
   DQ_ASSIGN(Changes changes, edit(*rows_));
   Source& edited = sources.Edit(source);
+  edited.last_edit = NextPosition();
   changes.figures.AddTo(edited.queue);
   edited.queue.set_corrected(edited.queue.corrected() + changes.corrected);
   if (!edited.copies.empty()) {
@@ -199,6 +215,14 @@ void Transaction::LogImages(const Definition& definition, std::string package) {
   images.set_position(Number(NextPosition()));
   images.set_package(std::move(package));
   undo_.push_back([this] { images_.pop_back(); });
+}
+
+void Transaction::EndCopy(const std::string& source, StagingId copy) {
+  if (sources.Find(source) != nullptr) {
+    std::erase_if(
+        sources.Edit(source).copies,
+        [copy](const RunningCopy& running) { return running.id == copy; });
+  }
 }
 
 void Transaction::DropState(SourceId source) {

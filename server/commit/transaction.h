@@ -99,6 +99,9 @@ class Transaction {
   UndoLog undo_;
 
  public:
+  // Only a GroupCommit can store it.
+  Transaction(const Catalog& catalog, const Environment& environment,
+              bool alone);
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
 
@@ -155,6 +158,9 @@ class Transaction {
 
   // The prefetched rows, as the group has changed them so far.
   const WorkingRows& rows() const { return *rows_; }
+  // Takes the memory for that much of stored rows, and for their images, from
+  // the server's budget. Fails with TooMuchAtOnce if it is not there.
+  absl::Status CountStoredRows(size_t bytes);
   // Calls `edit`, which changes prefetched rows of the DataSource, and counts
   // what it has done.
   absl::StatusOr<Changes> EditRows(
@@ -163,6 +169,8 @@ class Transaction {
   // Lets the journal store the next LUW's completed records, in place of the
   // rows that they have changed.
   void LogImages(const Definition& definition, std::string package);
+  // Does nothing if the DataSource or its copy is gone.
+  void EndCopy(const std::string& source, StagingId copy);
   // Deletes all rows of a DataSource whose id is never used again.
   void DropState(SourceId source);
   // Adds a LUW to the DataSource's queue, and counts it.
@@ -177,9 +185,9 @@ class Transaction {
     bool changed = false;
   };
 
-  Transaction(const Catalog& catalog, const Limits& limits, absl::Time now,
-              bool alone);
-
+  // Notes that an operation has leased the memory for records of this size, and
+  // for the rows that they would usually replace.
+  void AllowFor(size_t record_bytes) { uncounted_bytes_ += 2 * record_bytes; }
   absl::Status Fetch(storage::ClaimedStore& store,
                      std::vector<std::string> keys);
   size_t SlotOf(const std::string& key) const;
@@ -196,6 +204,10 @@ class Transaction {
   const Limits& limits_;
   const absl::Time now_;
   const bool alone_;
+  ByteBudget* const budget_;
+  // Stored rows of this size need no lease.
+  size_t uncounted_bytes_;
+  std::vector<ByteBudget::Lease> leases_;
   std::optional<stored::System> system_;
   storage::WriteBatch batch_;
   ByName<Appender> appenders_;

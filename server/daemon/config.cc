@@ -135,6 +135,7 @@ std::vector<Setting> LimitSettings(Config& config) {
       CountKey("request_history", limits.request_history),
       DurationKey("luw_name_window", limits.luw_name_window),
       DurationKey("full_request_lifetime", limits.full_request_lifetime),
+      DurationKey("full_request_patience", limits.full_request_patience),
 
       CountKey("max_systems", config.max_systems),
       BytesKey("max_working_bytes", config.max_working_bytes),
@@ -145,6 +146,8 @@ std::vector<Setting> LimitSettings(Config& config) {
       CountKey("max_calls", calls.max_calls),
       BytesKey("max_received_bytes", calls.max_received_bytes, 1, kMiB * kMiB),
       BytesKey("max_sending_bytes", calls.max_sending_bytes),
+      BytesKey("max_upload_bytes", calls.max_upload_bytes),
+      DurationKey("stall_limit", calls.stall_limit),
   };
 }
 

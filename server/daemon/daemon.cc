@@ -1,7 +1,10 @@
 #include "server/daemon/daemon.h"
 
+#include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
+#include <thread>
 
 #include "absl/random/random.h"
 #include "absl/time/clock.h"
@@ -78,6 +81,18 @@ Environment EnvironmentOf(const Config& config, storage::Store& store,
           .limits = config.limits};
 }
 
+// A store that does not answer holds its threads. Leaving without them is no
+// worse than a crash, which loses nothing that was acknowledged.
+void ExitIfStopTakesTooLong() {
+  std::thread([] {
+    std::this_thread::sleep_for(std::chrono::seconds(9));
+    spdlog::error(
+        "the store has not answered for nine seconds; leaving without it");
+    spdlog::default_logger()->flush();
+    std::_Exit(EXIT_FAILURE);
+  }).detach();
+}
+
 // The parts of a running server.
 class Daemon {
  public:
@@ -134,7 +149,9 @@ class Daemon {
     grpc_.UpdateHealth();
     threads_.Every(absl::Seconds(1), [this] {
       systems_.Tick();
+      service_.Tick();
       grpc_.UpdateHealth();
+      LogChangeOfReadiness();
     });
     threads_.RunUntilSignal([&] {
       spdlog::info("deltaqd {} serves its {} store on {}", DELTAQ_VERSION,
@@ -147,10 +164,20 @@ class Daemon {
       std::fflush(stdout);
     });
     spdlog::info("stopping");
+    ExitIfStopTakesTooLong();
     return absl::OkStatus();
   }
 
  private:
+  void LogChangeOfReadiness() {
+    const absl::Status before = std::exchange(readiness_, service_.readiness());
+    if (readiness_.ok() && !before.ok()) {
+      spdlog::info("ready again");
+    } else if (readiness_ != before) {
+      spdlog::warn("not ready: {}", MessageOf(readiness_));
+    }
+  }
+
   absl::Status StartHttp() {
     HttpOptions options = {.listen = fmt::format("{}:{}", addresses_.http.host,
                                                  addresses_.http.port),
@@ -176,6 +203,7 @@ class Daemon {
   Service service_;
   GrpcServer grpc_;
   std::unique_ptr<HttpServer> http_;
+  absl::Status readiness_;
 };
 
 absl::Status CutOffSubscriptions(const Config& config, storage::Store& store) {

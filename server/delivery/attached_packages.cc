@@ -39,8 +39,10 @@ void AttachPackages(System& system, v1::Encoding encoding,
       *request.mutable_packages() = std::move(packages);
       return;
     }
-    bytes += (*next)->ByteSizeLong();
-    packages.add_records()->Swap((*next)->mutable_records());
+    if ((*next)->has_records()) {
+      bytes += (*next)->ByteSizeLong();
+      packages.add_records()->Swap((*next)->mutable_records());
+    }
   }
 }
 

@@ -8,6 +8,7 @@
 #include "fmt/format.h"
 #include "model/wire/wire.h"
 #include "server/commit/view_changes.h"
+#include "server/delivery/abandoned.h"
 #include "server/delivery/attached_packages.h"
 #include "server/delivery/calls.h"
 #include "server/delivery/checkpoints.h"
@@ -92,8 +93,8 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
 
   absl::StatusOr<Opening> Decide(const stored::Pointer& pointer,
                                  Position head) {
-    OpenConditions conditions{
-        .being_read = system_->IsBeingRead(RequestId{pointer.open().id()})};
+    OpenConditions conditions{.being_read = system_->readers().IsBeingRead(
+                                  RequestId{pointer.open().id()})};
     if (call_.has_checkpoint()) {
       conditions.standing = StandingOf(call_.checkpoint(), call_.subscription(),
                                        pointer, system_->epochs(), head);
@@ -264,17 +265,32 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
                          });
   }
 
+  absl::Status MakeRoomForFull(Transaction& transaction) const {
+    const size_t most = transaction.limits().max_full_requests;
+    if (std::cmp_less(subscriber_.pointer.fulls_size(), most)) {
+      return absl::OkStatus();
+    }
+    for (const stored::Request& full : subscriber_.pointer.fulls()) {
+      if (IsAbandoned(*system_, full, transaction.now(), /*is_needed=*/true)) {
+        return ChangePointer(transaction, call_.subscription(),
+                             [&](Transitions& transitions) {
+                               transitions.Cancel(RequestId{full.id()});
+                               return absl::OkStatus();
+                             });
+      }
+    }
+    return Error(
+        Reason::kLimitExceeded,
+        fmt::format("subscription {} has {} open full requests, which is "
+                    "the limit; acknowledge or fail one of them",
+                    call_.subscription(), most));
+  }
+
   absl::Status BeginAtHead(Transaction& transaction) {
     DQ_ASSIGN(subscriber_,
               transaction.committed().CopySubscriber(call_.subscription()));
-    const size_t most = transaction.limits().max_full_requests;
-    if (mode_ == stored::Request::FULL &&
-        std::cmp_greater_equal(subscriber_.pointer.fulls_size(), most)) {
-      return Error(
-          Reason::kLimitExceeded,
-          fmt::format("subscription {} has {} open full requests, which is "
-                      "the limit; acknowledge or fail one of them",
-                      call_.subscription(), most));
+    if (mode_ == stored::Request::FULL) {
+      DQ_TRY(MakeRoomForFull(transaction));
     }
     if (changes_ && ChangedSources(subscriber_).empty()) {
       return ChangedMeanwhile();

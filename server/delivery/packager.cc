@@ -1,5 +1,7 @@
 #include "server/delivery/packager.h"
 
+#include <utility>
+
 #include "model/codec/package.h"
 #include "model/wire/wire.h"
 #include "server/commit/environment.h"
@@ -18,20 +20,25 @@ Packager::Packager(PieceReader pieces, View view, Options options, Place from)
     : pieces_(std::move(pieces)),
       view_(std::move(view)),
       options_(std::move(options)),
-      place_(from) {}
+      place_(from),
+      package_(view_.schema()) {}
 
 absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
   const size_t limit = options_.package_bytes;
-  RecordBatch package(view_.schema());
-  while (package.bytes() < limit) {
+  for (size_t read_bytes = 0; package_.bytes() < limit;) {
     DQ_ASSIGN(const size_t piece_bytes, NextPieceBytes());
-    if (!piece_ || (piece_bytes > kStockMessageBytes && !package.empty())) {
+    if (!piece_ || (piece_bytes > kStockMessageBytes && !package_.empty())) {
       break;
     }
+    if (read_bytes != 0 &&
+        (read_bytes >= limit || piece_bytes > kStockMessageBytes)) {
+      return v1::Records();
+    }
+    read_bytes += piece_bytes;
     const std::optional<size_t> bytes = UnchangedBytes();
     if (!bytes || *bytes > 2 * limit ||
         (!options_.columns && *bytes >= limit / 32)) {
-      DQ_ASSIGN(const bool has_room, Fill(package));
+      DQ_ASSIGN(const bool has_room, Fill());
       if (!has_room) {
         break;
       }
@@ -39,22 +46,25 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
     }
     // A piece of a fair size goes out as it is stored.
     if (*bytes >= limit / 32) {
-      if (!package.empty()) {
+      if (!package_.empty()) {
         break;
       }
       v1::Records records = Wrap(std::move(*piece_->chunk.mutable_package()));
       Pop();
       return records;
     }
-    if (!DecodePackage(piece_->chunk.package(), package).ok()) {
+    if (!DecodePackage(piece_->chunk.package(), package_).ok()) {
       return Damaged("records of " + options_.definition->name() +
                      " cannot be read");
     }
     Pop();
   }
-  if (package.empty()) {
-    return std::nullopt;
-  }
+  return package_.empty() ? std::nullopt : std::optional(TakePackage());
+}
+
+v1::Records Packager::TakePackage() {
+  const RecordBatch package =
+      std::exchange(package_, RecordBatch(view_.schema()));
   if (options_.columns) {
     return Wrap(EncodePackage(package));
   }
@@ -62,6 +72,12 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
   records.set_source(options_.definition->name());
   *records.mutable_rows() = ToRows(package);
   return records;
+}
+
+size_t Packager::held_bytes() const {
+  return pieces_.held_bytes() + package_.bytes() +
+         (piece_ ? piece_->chunk.package().size() : 0) +
+         (converted_ ? converted_->bytes() : 0);
 }
 
 absl::StatusOr<size_t> Packager::NextPieceBytes() {
@@ -106,7 +122,7 @@ std::optional<size_t> Packager::UnchangedBytes() const {
   return size->bytes;
 }
 
-absl::StatusOr<bool> Packager::Fill(RecordBatch& package) {
+absl::StatusOr<bool> Packager::Fill() {
   if (!converted_) {
     DQ_ASSIGN(RecordBatch queued,
               piece_->Decode(*options_.definition, options_.schema_version));
@@ -116,20 +132,20 @@ absl::StatusOr<bool> Packager::Fill(RecordBatch& package) {
   const size_t begin = std::min<size_t>(place_.records, converted_->size());
   size_t end = converted_->size();
   bool has_room = true;
-  if (size_t bytes = package.bytes();
+  if (size_t bytes = package_.bytes();
       bytes + converted_->bytes() > options_.package_bytes) {
     for (end = begin;
          end < converted_->size() && bytes < options_.package_bytes; ++end) {
       const size_t record_bytes = converted_->RecordBytes(end);
       if (record_bytes > kLargeRecordBytes &&
-          (end > begin || !package.empty())) {
+          (end > begin || !package_.empty())) {
         has_room = false;
         break;
       }
       bytes += record_bytes;
     }
   }
-  package.Append(*converted_, begin, end);
+  package_.Append(*converted_, begin, end);
   place_.records = end;
   if (end == converted_->size()) {
     Pop();

@@ -36,13 +36,17 @@ class Packager {
   Packager(PieceReader pieces, View view, Options options, Place from);
 
   // Returns nullopt at the end, and kPurged if any LUW of the range is missing.
+  // After a package's worth of reading it may return records without an
+  // encoding, which only say that it should be called again.
   absl::StatusOr<std::optional<v1::Records>> Next();
 
   // Returns the decoded size of the piece with which Next will begin, or 0 at
   // the end. Next adds no large piece to a package that has records.
   absl::StatusOr<size_t> NextPieceBytes();
 
+  // It is that of a cursor only after a package.
   const Place& place() const { return place_; }
+  size_t held_bytes() const;
 
  private:
   // False at the end.
@@ -52,7 +56,8 @@ class Packager {
   std::optional<size_t> UnchangedBytes() const;
   // Adds records of the next piece. Returns false if a large record follows,
   // which needs a package of its own.
-  absl::StatusOr<bool> Fill(RecordBatch& package);
+  absl::StatusOr<bool> Fill();
+  v1::Records TakePackage();
   v1::Records Wrap(std::string package) const;
 
   PieceReader pieces_;
@@ -61,6 +66,7 @@ class Packager {
   Place place_;
   std::optional<Piece> piece_;
   std::optional<RecordBatch> converted_;
+  RecordBatch package_;
 };
 
 }  // namespace deltaq::server

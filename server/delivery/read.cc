@@ -2,6 +2,8 @@
 
 #include "server/delivery/read.h"
 
+#include <utility>
+
 #include "fmt/format.h"
 #include "server/commit/view_changes.h"
 #include "server/delivery/packager.h"
@@ -58,6 +60,7 @@ struct Delivery::Reader {
   bool SectionWasDiscarded() const;
   absl::StatusOr<std::optional<v1::Records>> NextRecords();
   absl::Status CheckSize(const v1::ReadResponse& response) const;
+  absl::StatusOr<v1::ReadResponse> ToResponse(v1::Records records) const;
   absl::StatusOr<std::optional<v1::ReadResponse>> Next();
 
   std::shared_ptr<System> system;
@@ -70,6 +73,10 @@ struct Delivery::Reader {
 
   size_t section = 0;
   std::optional<Packager> packager;
+  // Where the section goes on if there is no packager.
+  std::optional<Packager::Place> place;
+  // An estimate for the copies from the catalog.
+  size_t catalog_bytes = 0;
 };
 
 void Delivery::Reader::ListSections() {
@@ -112,18 +119,18 @@ absl::Status Delivery::Reader::BeginSection(
       .package_bytes = columns ? step_bytes : step_bytes / 2};
   if (is_copy) {
     options.end_luws = part.copy().chunks() == 0 ? 0 : 1;
-    const Packager::Place place = from.value_or(Packager::Place{});
-    packager.emplace(PieceReader(system->store(), part.copy(), place.log),
-                     std::move(view), std::move(options), place);
+    const Packager::Place start = from.value_or(Packager::Place{});
+    packager.emplace(PieceReader(system->store(), part.copy(), start.log),
+                     std::move(view), std::move(options), start);
     return absl::OkStatus();
   }
   options.end_luws = part.end().luws();
-  const Packager::Place place = from.value_or(
+  const Packager::Place start = from.value_or(
       Packager::Place{{QueueStart(request, part)}, part.start().luws()});
   packager.emplace(
-      PieceReader(system->store(), SourceId{part.source_id()}, place.log,
+      PieceReader(system->store(), SourceId{part.source_id()}, start.log,
                   Position{request.end()}, step_bytes / 2),
-      std::move(view), std::move(options), place);
+      std::move(view), std::move(options), start);
   return absl::OkStatus();
 }
 
@@ -168,26 +175,36 @@ absl::Status Delivery::Reader::CheckSize(
                   response.ByteSizeLong()));
 }
 
+absl::StatusOr<v1::ReadResponse> Delivery::Reader::ToResponse(
+    v1::Records records) const {
+  v1::ReadResponse response;
+  if (records.has_rows() || records.has_columns()) {
+    const Packager::Place& end = packager->place();
+    *response.mutable_records() = std::move(records);
+    response.set_cursor(
+        FormatToken(Cursor{request.id(), section, Number(end.log.after),
+                           end.log.chunks, end.luws, end.records}));
+    DQ_TRY(CheckSize(response));
+  }
+  return response;
+}
+
 absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
   DQ_ASSIGN(const bool delivered, CheckAttempt());
-  for (; section < sections.size(); ++section, packager.reset()) {
+  if (section < sections.size()) {
     if (!packager) {
-      DQ_TRY(BeginSection(std::nullopt));
+      DQ_TRY(BeginSection(std::exchange(place, std::nullopt)));
     }
     absl::StatusOr<std::optional<v1::Records>> next = NextRecords();
-    if (SectionWasDiscarded()) {
-      continue;
+    if (!SectionWasDiscarded()) {
+      DQ_TRY(next.status());
+      if (next->has_value()) {
+        return ToResponse(**std::move(next));
+      }
     }
-    DQ_ASSIGN(std::optional<v1::Records> records, std::move(next));
-    if (records) {
-      const Packager::Place& place = packager->place();
-      v1::ReadResponse response;
-      *response.mutable_records() = *std::move(records);
-      response.set_cursor(
-          FormatToken(Cursor{request.id(), section, Number(place.log.after),
-                             place.log.chunks, place.luws, place.records}));
-      DQ_TRY(CheckSize(response));
-      return response;
+    packager.reset();
+    if (++section < sections.size()) {
+      return v1::ReadResponse();
     }
   }
   if (!delivered) {
@@ -206,7 +223,23 @@ absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
 Delivery::Delivery(std::unique_ptr<Reader> reader)
     : reader_(std::move(reader)) {}
 
-Delivery::~Delivery() = default;
+Delivery::~Delivery() {
+  if (reader_->reading && reader_->request.mode() == stored::Request::FULL) {
+    System& system = *reader_->system;
+    system.readers().NoteBreak(RequestId{reader_->request.id()},
+                               system.environment().now());
+  }
+}
+
+size_t Delivery::held_bytes() const {
+  return reader_->catalog_bytes +
+         (reader_->packager ? reader_->packager->held_bytes() : 0);
+}
+
+void Delivery::FreeHeldBytes() {
+  reader_->place = reader_->packager->place();
+  reader_->packager.reset();
+}
 
 absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Next() {
   return reader_->Next();
@@ -235,7 +268,10 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
   reader->ListSections();
   reader->columns = request.encoding() == v1::ENCODING_COLUMNS;
   reader->accepts_large_packages = request.accepts_large_packages();
-  reader->reading = system.BeginReading(id);
+  reader->reading = system.readers().Begin(id);
+  // A part is there twice, and its DataSource once.
+  constexpr size_t kBytesOfPart = 2048;
+  reader->catalog_bytes = kBytesOfPart * reader->request.parts_size();
   DQ_TRY(reader->Resume(request.cursor()));
   return std::make_unique<Delivery>(std::move(reader));
 }

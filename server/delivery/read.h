@@ -19,8 +19,15 @@ class Delivery {
   ~Delivery();
 
   // Returns the next package, or nullopt at the end. By then the request is
-  // durably marked as delivered.
+  // durably marked as delivered. Each call reads only so much: a response
+  // without records is not to be sent, and says that there is more to read.
   absl::StatusOr<std::optional<v1::ReadResponse>> Next();
+
+  // The memory that this holds between calls.
+  size_t held_bytes() const;
+  // Drops what it has read ahead, which the next call must then read again.
+  // REQUIRES: the last call of Next returned a package.
+  void FreeHeldBytes();
 
  private:
   std::unique_ptr<Reader> reader_;

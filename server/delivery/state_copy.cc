@@ -132,12 +132,8 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
 
   void EndCopies(Transaction& transaction) const {
     for (const stored::Request::Part& part : request_.parts()) {
-      const Definition& definition = *subscriber_.SourceOf(part).definition;
-      const StagingId id{part.copy().id()};
-      if (transaction.FindSource(definition).ok()) {
-        std::erase_if(transaction.sources.Edit(definition.name()).copies,
-                      [id](const RunningCopy& copy) { return copy.id == id; });
-      }
+      transaction.EndCopy(part.subscribed().source(),
+                          StagingId{part.copy().id()});
     }
   }
 

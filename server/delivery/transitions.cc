@@ -6,6 +6,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "server/format/discards.h"
 #include "server/format/keys.h"
 #include "server/format/parse.h"
 #include "server/log/retention.h"
@@ -315,7 +316,7 @@ void Transitions::SetState(Request& request, Request::State state) {
 void Transitions::DropParts(Request& request) {
   for (const Request::Part& part : request.parts()) {
     if (part.copy().chunks() != 0) {
-      writes_.DeleteRange(keys::Chunks(StagingId{part.copy().id()}));
+      Discard(keys::Chunks(StagingId{part.copy().id()}), writes_);
     }
   }
   request.clear_parts();

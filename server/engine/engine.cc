@@ -13,8 +13,9 @@ namespace deltaq::server {
 absl::StatusOr<std::shared_ptr<Engine>> Engine::Load(Environment environment,
                                                      const std::string& name) {
   DQ_ASSIGN(auto system, System::Load(std::move(environment), name));
+  auto engine = std::make_shared<Engine>(system);
   DQ_TRY(CancelPreparingRequests(*system));
-  return std::make_shared<Engine>(std::move(system));
+  return engine;
 }
 
 Engine::Engine(std::shared_ptr<System> system)
@@ -27,6 +28,8 @@ Engine::~Engine() { Close(); }
 bool Engine::closed() const { return system_->store().closed(); }
 
 void Engine::Close() { system_->Close(); }
+
+absl::Status Engine::CheckTrouble() { return system_->CheckTrouble(); }
 
 absl::Status Engine::Tick() { return server::Tick(*system_, *tick_times_); }
 

@@ -35,9 +35,12 @@ class Engine {
   explicit Engine(std::shared_ptr<System> system);
   ~Engine();
 
-  // These two do not block.
+  // These three do not block.
   bool closed() const;
   void Close();
+  // Returns an error while the store stalls or refuses writes. The engine gets
+  // over that by itself.
+  absl::Status CheckTrouble();
 
   // Does what is due: collective runs, expiry and clean-up. Call it about once
   // a second, one call at a time. With nothing due, it touches no store.

@@ -64,6 +64,10 @@ storage::KeyRange Between(Series series, SourceId source, Position after,
           At(series, source, Position{Number(through) + 1})};
 }
 
+bool IsOfSeries(std::string_view key, Series series) {
+  return key.starts_with(kSeriesPrefixes[Number(series)]);
+}
+
 std::string Chunk(StagingId segment, uint32_t index) {
   return Numbered(kChunks, Number(segment), index);
 }

@@ -34,6 +34,7 @@ inline constexpr std::string_view kExtractors = "cx";     // + JobName
 inline constexpr std::string_view kProducers = "cr";      // + producer id
 inline constexpr std::string_view kUnapplied = "ca";      // + staging id
 inline constexpr std::string_view kUnpublished = "cu";    // + staging id
+inline constexpr std::string_view kDiscarded = "ct";      // see discards.h
 inline constexpr std::string_view kStagedRows = "rt";  // + staging id + row key
 inline constexpr std::string_view kMemos = "rm";       // see Memos
 
@@ -58,6 +59,7 @@ enum class Series : uint8_t {
 std::string At(Series series, SourceId source, Position position);
 storage::KeyRange Between(Series series, SourceId source, Position after,
                           Position through);
+bool IsOfSeries(std::string_view key, Series series);
 inline constexpr Position kNoEnd{UINT64_MAX - 1};
 
 std::string Chunk(StagingId segment, uint32_t index);

@@ -1,5 +1,7 @@
 #include "server/grpc/grpc_call.h"
 
+#include <malloc.h>
+
 #include <memory>
 
 #include "base/try.h"
@@ -8,7 +10,6 @@
 #include "deltaq/v1/consumer.pb.h"
 #include "deltaq/v1/producer.pb.h"
 #include "fmt/format.h"
-#include "google/protobuf/io/coded_stream.h"
 #include "grpc/grpc_security_constants.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "server/grpc/grpc_error.h"
@@ -37,60 +38,6 @@ std::string PeerOf(const grpc::CallbackServerContext& context) {
   return peer;
 }
 
-// Skips an encoded message, and takes the number of its values from `room`.
-// Returns false if they are more than that, or if the message is malformed.
-bool SkipValues(google::protobuf::io::CodedInputStream& in,
-                const google::protobuf::Descriptor& type, int64_t& room) {
-  // The low three bits of a tag. Our messages have no groups and no fixed32.
-  enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kWithLength = 2 };
-  while (const uint32_t tag = in.ReadTag()) {
-    const auto* field = type.FindFieldByNumber(static_cast<int>(tag >> 3));
-    uint64_t number = 0;
-    int length = 0;
-    bool skipped = false;
-    if ((tag & 7) == kVarint) {
-      skipped = in.ReadVarint64(&number);
-    } else if ((tag & 7) == kFixed64) {
-      skipped = in.ReadLittleEndian64(&number);
-    } else if ((tag & 7) != kWithLength || !in.ReadVarintSizeAsInt(&length)) {
-      return false;
-    } else if (field != nullptr && field->message_type() != nullptr) {
-      const auto outer = in.PushLimit(length);
-      skipped = SkipValues(in, *field->message_type(), room);
-      in.PopLimit(outer);
-    } else {
-      // Each byte of a packed list can be a value.
-      room -= field != nullptr && field->is_packable() ? length : 0;
-      skipped = in.Skip(length);
-    }
-    if (!skipped || --room < 0) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// Parsed, a message of empty values takes 50 times its size. So this looks at
-// a large message before it is parsed.
-absl::Status CheckLargeMessage(grpc::ByteBuffer& message,
-                               const google::protobuf::Descriptor& type,
-                               const ParseLimits& limits) {
-  if (message.Length() <= limits.bytes) {
-    return absl::OkStatus();
-  }
-  grpc::ProtoBufferReader bytes(&message);
-  google::protobuf::io::CodedInputStream in(&bytes);
-  auto room = static_cast<int64_t>(limits.values);
-  if (SkipValues(in, type, room)) {
-    return absl::OkStatus();
-  }
-  return Error(Reason::kLimitExceeded,
-               fmt::format("the message has {} bytes, over the limit of {} "
-                           "(max_message_bytes); upload its records in smaller "
-                           "packages",
-                           message.Length(), limits.bytes));
-}
-
 // A call whose messages travel over gRPC.
 class GrpcCall final : public Call, public grpc::ServerGenericBidiReactor {
  public:
@@ -115,15 +62,32 @@ class GrpcCall final : public Call, public grpc::ServerGenericBidiReactor {
     }
   }
 
+  void BreakOff() override { context_.TryCancel(); }
+
+  absl::StatusOr<size_t> MeasureMessage(const Message& type) override {
+    DQ_ASSIGN(incoming_size_,
+              MeasureParsedSize(incoming_, *type.GetDescriptor(), limits_));
+    return incoming_size_.added_bytes;
+  }
+
   absl::Status ParseMessage(Message& message) override {
-    DQ_TRY(CheckLargeMessage(incoming_, *message.GetDescriptor(), limits_));
-    if (MessageCodec::Deserialize(&incoming_, &message).ok()) {
-      return absl::OkStatus();
+    // Otherwise each thread would keep the memory of its last such message.
+    constexpr size_t kHeavyBytes = size_t{32} << 20;
+    if (incoming_size_.added_bytes > kHeavyBytes) {
+      malloc_trim(0);
     }
-    return Error(Reason::kInvalidArgument,
-                 fmt::format("the message is not a valid {}; check that all "
-                             "its text is UTF-8",
-                             message.GetTypeName()));
+    if (!MessageCodec::Deserialize(&incoming_, &message).ok()) {
+      return MalformedMessage(*message.GetDescriptor());
+    }
+    // A call may wait for long with its request. Only a copy frees their
+    // memory.
+    if (incoming_size_.has_unknown_fields) {
+      message.DiscardUnknownFields();
+      const std::unique_ptr<Message> copy(message.New());
+      copy->CopyFrom(message);
+      message.GetReflection()->Swap(&message, copy.get());
+    }
+    return absl::OkStatus();
   }
 
   void OnReadDone(bool received) override {
@@ -152,6 +116,7 @@ class GrpcCall final : public Call, public grpc::ServerGenericBidiReactor {
   const ParseLimits limits_;
   // These belong to the one read and the one write that may be pending.
   grpc::ByteBuffer incoming_;
+  ParsedSize incoming_size_;
   grpc::ByteBuffer outgoing_;
 };
 

@@ -7,18 +7,13 @@
 
 #include "google/protobuf/descriptor.h"
 #include "grpcpp/generic/async_generic_service.h"
+#include "server/grpc/parsed_size.h"
 #include "server/service/service.h"
 
 namespace deltaq::server {
 
 // The descriptors of the Producer, Consumer and Admin services.
 std::vector<const google::protobuf::ServiceDescriptor*> ServiceDescriptors();
-
-// A message that passes both of these is refused before it is parsed.
-struct ParseLimits {
-  size_t bytes = 0;
-  size_t values = 0;
-};
 
 // Hands each gRPC call to the Service.
 //

@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "base/try.h"
 #include "deltaq/errors.h"
 #include "deltaq/v1/admin.grpc.pb.h"
 #include "deltaq/v1/consumer.grpc.pb.h"
@@ -16,6 +17,7 @@
 #include "grpcpp/health_check_service_interface.h"
 #include "server/grpc/grpc_call.h"
 #include "server/grpc/idle_ping.h"
+#include "server/grpc/listener.h"
 #include "spdlog/spdlog.h"
 
 namespace deltaq::server {
@@ -74,8 +76,6 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsFor(
 }
 
 void ConfigureConnections(grpc::ServerBuilder& builder) {
-  // A second server on the port must fail, not take half of the connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Clients may ping as often as they like.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   // The calls of a client that has vanished end within a minute.
@@ -109,6 +109,7 @@ struct GrpcServer::State {
   ReflectionEntries reflection_entries;
   std::unique_ptr<grpc::Server> server;
   std::unique_ptr<IdlePing> idle_ping;
+  std::unique_ptr<Listener> listener;
 };
 
 GrpcServer::GrpcServer(Service& service, const GrpcOptions& options)
@@ -125,9 +126,14 @@ absl::StatusOr<int> GrpcServer::Start() {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   const GrpcOptions& options = state_->options;
+  DQ_ASSIGN(state_->listener, Listener::Bind(options.listen));
   grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(options.listen, CredentialsFor(options.tls), &port);
+  using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
+  const std::shared_ptr<Acceptor> acceptor =
+      builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::
+              FROM_FD,
+          CredentialsFor(options.tls));
   ConfigureConnections(builder);
   ConfigureMemory(builder, options);
   builder.RegisterCallbackGenericService(&state_->dispatcher);
@@ -135,15 +141,18 @@ absl::StatusOr<int> GrpcServer::Start() {
   state_->server = builder.BuildAndStart();
   if (!state_->server) {
     return Error(Reason::kInvalidArgument,
-                 fmt::format("cannot listen on {}: the port is in use, or the "
-                             "address is not this machine's",
-                             options.listen));
+                 "gRPC cannot start with these TLS settings");
   }
+  state_->listener->Start(
+      [acceptor, socket = state_->listener->socket()](int connection) {
+        Acceptor::NewConnectionParameters parameters{socket, connection};
+        acceptor->HandleNewConnection(&parameters);
+      });
   UpdateHealth();
   state_->idle_ping = std::make_unique<IdlePing>(*state_->server);
   state_->service.threads().Every(IdlePing::kInterval,
                                   [this] { state_->idle_ping->Send(); });
-  return port;
+  return state_->listener->port();
 }
 
 void GrpcServer::UpdateHealth() {
@@ -159,6 +168,7 @@ void GrpcServer::UpdateHealth() {
 }
 
 void GrpcServer::Stop() {
+  state_->listener.reset();
   if (state_->server) {
     state_->idle_ping.reset();
     state_->server->GetHealthCheckService()->Shutdown();

@@ -15,6 +15,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <chrono>
+#include <map>
 #include <optional>
 #include <thread>
 
@@ -75,8 +76,20 @@ struct SharedState {
            std::ranges::find(hosts, host) != hosts.end();
   }
 
+  // Returns false if every connection has a request under way.
+  bool CloseLongestIdle() {
+    if (idle.empty()) {
+      return false;
+    }
+    idle.extract(idle.begin()).mapped()();
+    return true;
+  }
+
   std::vector<std::string> hosts;
   HttpHandler handler;
+  // What closes each connection that waits for its client, oldest first.
+  std::map<uint64_t, std::function<void()>> idle;
+  uint64_t last_idle_number = 0;
   std::atomic<int> connections = 0;
   std::optional<asio::ssl::context> tls;
   // It holds connections, which use the members above until they are destroyed.
@@ -96,7 +109,7 @@ class HttpConnection
 
   void Start() {
     if constexpr (std::is_same_v<Stream, TlsStream>) {
-      CloseAfter(kReadTimeout);
+      BeginIdling();
       stream_.async_handshake(
           TlsStream::server,
           [self = this->shared_from_this()](const error_code& error) {
@@ -125,14 +138,29 @@ class HttpConnection
     });
   }
 
+  void BeginIdling() {
+    EndIdling();
+    CloseAfter(kReadTimeout);
+    idle_number_ = ++shared_.last_idle_number;
+    shared_.idle[idle_number_] = [weak = this->weak_from_this()] {
+      error_code ignored;
+      if (const auto self = weak.lock()) {
+        self->socket().close(ignored);
+      }
+    };
+  }
+
+  void EndIdling() { shared_.idle.erase(idle_number_); }
+
   void Read() {
     parser_.emplace();
     parser_->header_limit(kMaxHeaderBytes);
     parser_->body_limit(kMaxBodyBytes);
-    CloseAfter(kReadTimeout);
+    BeginIdling();
     http::async_read(
         stream_, buffer_, *parser_,
         [self = this->shared_from_this()](const error_code& error, size_t) {
+          self->EndIdling();
           error ? self->OnReadError(error) : self->Answer();
         });
   }
@@ -154,11 +182,14 @@ class HttpConnection
     const auto& request = parser_->get();
     const std::string host = HostWithoutPort(request[http::field::host]);
     error_code unknown;
-    if (host.empty() || request.count(http::field::host) != 1) {
+    // Health checks of load balancers come so, and no browser does.
+    const bool needs_host =
+        request.version() != 10 || request.count(http::field::host) != 0;
+    if (needs_host && (host.empty() || request.count(http::field::host) != 1)) {
       return Write({400, "the request needs one Host header\n"});
     }
-    if (!shared_.AcceptsHost(host,
-                             socket().local_endpoint(unknown).address())) {
+    if (needs_host && !shared_.AcceptsHost(
+                          host, socket().local_endpoint(unknown).address())) {
       return Write({421,
                     "this server does not go by the name in the Host header; "
                     "add that name to http_hosts in its configuration\n"});
@@ -215,7 +246,7 @@ class HttpConnection
   void Finish() {
     error_code ignored;
     socket().shutdown(Tcp::socket::shutdown_send, ignored);
-    CloseAfter(kReadTimeout);
+    BeginIdling();
     Discard();
   }
 
@@ -223,15 +254,14 @@ class HttpConnection
     socket().async_read_some(
         buffer_.prepare(kMaxHeaderBytes),
         [self = this->shared_from_this()](const error_code& error, size_t) {
-          if (!error) {
-            self->Discard();
-          }
+          error ? self->EndIdling() : self->Discard();
         });
   }
 
   SharedState& shared_;
   Stream stream_;
   asio::steady_timer deadline_;
+  uint64_t idle_number_ = 0;
   boost::beast::flat_buffer buffer_{kMaxHeaderBytes + kMaxBodyBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
   http::response<http::string_body> response_;
@@ -303,7 +333,7 @@ class HttpServer::State {
         pause_.async_wait([this](const error_code&) { Accept(); });
         return;
       }
-      if (shared_.connections < kMaxConnections) {
+      if (shared_.connections < kMaxConnections || shared_.CloseLongestIdle()) {
         shared_.tls ? Serve(TlsStream(std::move(socket), *shared_.tls))
                     : Serve(std::move(socket));
       }

@@ -1,10 +1,11 @@
-// Looks keys up in a state. It goes through the group commit as a push does, so
-// it waits for a large LUW whose rows are still being applied.
+// Looks keys up in a state. It goes through the group commit as a push does,
+// and in several steps if the rows are large.
 
 #include "fmt/format.h"
 #include "model/batch/column_check.h"
 #include "server/ingest/calls.h"
 #include "server/ingest/intake.h"
+#include "server/state/step_size.h"
 
 namespace deltaq::server {
 namespace {
@@ -41,23 +42,28 @@ absl::Status CheckKeyValues(const RecordBatch& records,
 }
 
 struct KeyLookup {
+  std::span<const std::string> next_keys() const {
+    const auto rest = std::span(row_keys).subspan(found.size());
+    return rest.first(step.RecordsOf(rest.size()));
+  }
+
   void AddKeys(Prefetch& prefetch) const {
     if (const auto source = prefetch.catalog.FindSource(*definition);
         source.ok()) {
-      prefetch.rows.push_back({&(*source)->queue, row_keys});
+      prefetch.rows.push_back({&(*source)->queue, next_keys()});
     }
   }
 
   absl::Status Apply(const Transaction& transaction) {
     DQ_ASSIGN(const Source* source, transaction.FindSource(*definition));
     DQ_TRY(CheckCanFindKeys(*source));
-    for (const std::string& key : row_keys) {
+    for (const std::string& key : next_keys()) {
       StoredRow row;
       if (const std::string_view bytes = transaction.rows().Get(key);
           !bytes.empty()) {
         DQ_ASSIGN(row, StoredRow::Parse(bytes));
       }
-      response.add_found(row.live());
+      found.push_back(row.live());
     }
     return absl::OkStatus();
   }
@@ -65,7 +71,8 @@ struct KeyLookup {
   DefinitionPtr definition;
   ByteBudget::Lease lease;
   std::vector<std::string> row_keys;
-  v1::FindKeysResponse response;
+  StepSize step;
+  std::vector<bool> found;
 };
 
 absl::Status PrepareLookup(System& system, v1::Records keys,
@@ -86,6 +93,39 @@ absl::Status PrepareLookup(System& system, v1::Records keys,
   return absl::OkStatus();
 }
 
+void LookUpNextKeys(System& system, const std::shared_ptr<KeyLookup>& lookup,
+                    Reply<v1::FindKeysResponse> reply) {
+  const auto done = [self = system.shared_from_this(), lookup,
+                     reply = std::move(reply)](const absl::Status& status) {
+    if (status.ok()) {
+      lookup->step.NoteSuccess();
+    } else if (storage::IsTooMuchAtOnce(status) &&
+               lookup->next_keys().size() > 1) {
+      lookup->step.NoteTooMuch(lookup->next_keys().size());
+    } else {
+      return reply(status);
+    }
+    if (!lookup->next_keys().empty()) {
+      return self->environment().post(
+          [self, lookup, reply] { LookUpNextKeys(*self, lookup, reply); });
+    }
+    v1::FindKeysResponse response;
+    response.mutable_found()->Assign(lookup->found.begin(),
+                                     lookup->found.end());
+    lookup->lease.reset();
+    reply(std::move(response));
+  };
+  system.group_commit().Submit(
+      {.prefetch = [lookup](Prefetch& prefetch) { lookup->AddKeys(prefetch); },
+       .apply =
+           [lookup](Transaction& transaction) {
+             return lookup->Apply(transaction);
+           },
+       .done = done,
+       .sources = {lookup->definition->name()},
+       .access = Operation::Access::kKeys});
+}
+
 }  // namespace
 
 void FindKeys(System& system, v1::FindKeysRequest request,
@@ -97,22 +137,7 @@ void FindKeys(System& system, v1::FindKeysRequest request,
     reply(std::move(status));
     return;
   }
-  system.group_commit().Submit(
-      {.prefetch = [lookup](Prefetch& prefetch) { lookup->AddKeys(prefetch); },
-       .apply =
-           [lookup](Transaction& transaction) {
-             return lookup->Apply(transaction);
-           },
-       .done =
-           [lookup, reply = std::move(reply)](absl::Status status) {
-             lookup->lease.reset();
-             if (status.ok()) {
-               reply(std::move(lookup->response));
-             } else {
-               reply(std::move(status));
-             }
-           },
-       .sources = {lookup->definition->name()}});
+  LookUpNextKeys(system, lookup, std::move(reply));
 }
 
 }  // namespace deltaq::server

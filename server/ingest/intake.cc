@@ -97,9 +97,7 @@ Intake::Intake(DefinitionPtr definition, const Limits& limits, Options options)
               .whole_content = options.content == Content::kWhole,
               .keeps_state = definition_->source.keep_state,
               .max_record_bytes = limits.max_record_bytes,
-              .max_held_bytes =
-                  std::min(limits.max_message_bytes + limits.max_record_bytes,
-                           limits.max_large_message_bytes)}),
+              .max_held_bytes = limits.max_held_bytes()}),
       hashed_(options.hashed),
       hash_(hashed_ ? Hash(definition_->name(),
                            static_cast<uint64_t>(options.content))

@@ -64,6 +64,8 @@ class Intake {
   absl::StatusOr<Checked> Take();
   absl::Status Finish() const { return check_.Finish(); }
 
+  size_t held_bytes() const { return check_.held_bytes(); }
+
   // The same for the same values, in whatever encoding, packages and schema
   // version they came, and however the DataSource has changed since that
   // version. A value that is sent with more places, or as text, is another one.

@@ -1,7 +1,9 @@
 #include "server/ingest/large_luw.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "server/ingest/draft.h"
 #include "server/state/staged_rows.h"
 
 namespace deltaq::server {
@@ -23,22 +25,88 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
   }
 
   void Start() {
-    Operation operation = AsOperation(&LargeLuwJob::PlanOrAnswer);
-    operation.sources = sources_;
-    operation.locks = true;
-    system_->group_commit().Submit(std::move(operation));
+    Operation operation =
+        AsOperation(&LargeLuwJob::BeginDrafts, &LargeLuwJob::AfterDraftsBegan);
+    for (const LargePart& part : luw_.parts) {
+      if (part.may_be_drafted) {
+        operation.sources.push_back(part.definition->name());
+      }
+    }
+    if (operation.sources.empty()) {
+      Lock();
+    } else {
+      system_->group_commit().Submit(std::move(operation));
+    }
   }
 
  private:
   // What has been done for one part.
   struct Work {
+    // Null if the part's records are queued as they are.
     std::unique_ptr<Pass> pass;
+    // What the pass has given. It is present if there is one.
+    std::optional<SegmentWriter> images;
+    bool has_steps = false;
+    std::optional<Draft> draft;
     StateFigures figures;
     uint64_t corrected = 0;
     uint64_t overridden_rows = 0;
   };
 
+  void BeginPass(std::unique_ptr<Pass> pass, Work& work) {
+    work.pass = std::move(pass);
+    if (work.pass) {
+      work.images.emplace(luw_.staging.NewId());
+      work.has_steps = true;
+    }
+  }
+
+  // Whatever keeps a draft from succeeding is met again under the lock, and
+  // only then makes an answer.
+  absl::Status BeginDrafts(Transaction& transaction) {
+    if (!NeedsStoring(luw_.sequence, luw_.header, transaction)) {
+      return absl::OkStatus();
+    }
+    for (size_t i = 0; i < work_.size(); ++i) {
+      const LargePart& part = luw_.parts[i];
+      DQ_ASSIGN(const Source* source, transaction.FindSource(*part.definition));
+      if (!part.may_be_drafted || !source->has_state()) {
+        continue;
+      }
+      DQ_ASSIGN(std::unique_ptr<Pass> pass, part.plan(*source));
+      const RunningCopy copy{luw_.staging.NewId(), transaction.head(),
+                             /*saves_every_key=*/true};
+      pass->ReadAsOf(copy);
+      BeginPass(std::move(pass), work_[i]);
+      work_[i].draft = {source->definition, copy};
+      transaction.sources.Edit(sources_[i]).copies.push_back(copy);
+    }
+    return absl::OkStatus();
+  }
+
+  void AfterDraftsBegan(const absl::Status& status) {
+    if (!status.ok()) {
+      work_ = std::vector<Work>(work_.size());
+    }
+    for (size_t i = 0; i < work_.size(); ++i) {
+      if (work_[i].draft) {
+        running_copies_.emplace(sources_[i], work_[i].draft->copy.id);
+      }
+    }
+    AwaitWriteBack();
+  }
+
+  void Lock() {
+    Operation operation =
+        AsOperation(&LargeLuwJob::PlanOrAnswer, &LargeLuwJob::AfterLock);
+    operation.sources = sources_;
+    operation.access = Operation::Access::kLock;
+    is_locking_ = true;
+    system_->group_commit().Submit(std::move(operation));
+  }
+
   absl::Status PlanOrAnswer(Transaction& transaction) {
+    EndCopies(transaction);
     if (NeedsStoring(luw_.sequence, luw_.header, transaction)) {
       luw_.header.refusal = Plan(transaction);
       if (luw_.header.refusal.ok()) {
@@ -48,54 +116,103 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     return Answer(transaction);
   }
 
+  void EndCopies(Transaction& transaction) const {
+    for (const auto& [source, id] : running_copies_) {
+      transaction.EndCopy(source, id);
+    }
+  }
+
   absl::Status Plan(const Transaction& transaction) {
+    DropDraftsUnlessValid(transaction);
     for (size_t i = 0; i < work_.size(); ++i) {
       LargePart& part = luw_.parts[i];
+      Work& work = work_[i];
       DQ_ASSIGN(const Source* source, transaction.FindSource(*part.definition));
-      DQ_ASSIGN(work_[i].pass, part.plan(*source));
+      DQ_ASSIGN(std::unique_ptr<Pass> pass, part.plan(*source));
       part.definition = source->definition;
-      if (work_[i].pass) {
-        part.records.emplace(luw_.staging.NewId());
+      if (!work.draft) {
+        BeginPass(std::move(pass), work);
+      } else if (work.draft->NeedsRevision(*source)) {
+        BeginPass(RevisionPass(*system_, *work.draft, std::move(work.pass),
+                               work.images->segment()),
+                  work);
       }
     }
     return absl::OkStatus();
   }
 
-  // From here on, the job finds the DataSources' rows in the store, and no
-  // entry of the journal can overwrite those that it applies.
+  // They go together, because their rows are staged together.
+  void DropDraftsUnlessValid(const Transaction& transaction) {
+    bool are_valid = std::exchange(failure_, absl::OkStatus()).ok();
+    for (size_t i = 0; i < work_.size(); ++i) {
+      const Source* source = transaction.sources.Find(sources_[i]);
+      const std::optional<Draft>& draft = work_[i].draft;
+      are_valid = are_valid &&
+                  (!draft || (source != nullptr && draft->IsValidFor(*source)));
+    }
+    if (!are_valid) {
+      work_ = std::vector<Work>(work_.size());
+      staged_rows_ = luw_.staging.NewId();
+      has_rows_ = false;
+    }
+  }
+
+  void AfterLock(const absl::Status& status) {
+    if (status.ok()) {
+      running_copies_.clear();
+    }
+    if (status.ok() && !answer_) {
+      AwaitWriteBack();
+    } else {
+      AfterAnswer(status);
+    }
+  }
+
+  // From here on, the passes find their rows in the store, and no entry of the
+  // journal can overwrite those that they change. After a draft, the journal
+  // has only keys that its revision takes back.
   void AwaitWriteBack() {
     std::vector<SourceId> ids;
-    for (const LargePart& part : luw_.parts) {
-      ids.push_back(part.definition->id);
+    for (size_t i = 0; i < work_.size(); ++i) {
+      if (work_[i].has_steps && !(is_locking_ && work_[i].draft)) {
+        ids.push_back(luw_.parts[i].definition->id);
+      }
     }
+    current_ = 0;
     system_->rows().AfterWriteBack(
         ids, [self = shared_from_this()](absl::Status status) {
-          self->luw_.header.refusal = std::move(status);
-          self->Post(&LargeLuwJob::Step);
+          self->failure_ = std::move(status);
+          self->PostStep();
         });
   }
 
   void Step() {
-    while (current_ < work_.size() && !work_[current_].pass) {
+    while (current_ < work_.size() && !work_[current_].has_steps) {
       ++current_;
     }
-    if (current_ == work_.size() || !luw_.header.refusal.ok()) {
-      system_->group_commit().Submit(AsOperation(&LargeLuwJob::Answer));
-      return;
+    if (current_ < work_.size() && failure_.ok()) {
+      failure_ = StageNextChanges();
+      PostStep();
+    } else if (!is_locking_) {
+      Lock();
+    } else {
+      luw_.header.refusal = failure_;
+      system_->group_commit().Submit(
+          AsOperation(&LargeLuwJob::Answer, &LargeLuwJob::AfterAnswer));
     }
-    luw_.header.refusal = StageNextChanges();
-    Post(&LargeLuwJob::Step);
   }
 
   absl::Status StageNextChanges() {
     Work& work = work_[current_];
-    LargePart& part = luw_.parts[current_];
-    const auto turn = AwaitTurn();
+    const Definition& definition =
+        work.draft ? *work.draft->definition : *luw_.parts[current_].definition;
+    const auto turn =
+        system_->environment().AwaitTurn(luw_.largest_package_bytes);
     WorkingRows rows;
     DQ_ASSIGN(std::optional<Changes> changes,
               work.pass->Next(staged_rows_, rows));
     if (!changes) {
-      ++current_;
+      work.has_steps = false;
       return absl::OkStatus();
     }
     // A snapshot or a reversal can meet large rows that it did not bring.
@@ -106,7 +223,7 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     work.overridden_rows += changes->overridden_rows;
     has_rows_ = has_rows_ || rows.changes() != 0;
     storage::WriteBatch batch;
-    part.records->Add(changes->images, part.definition->version(), batch);
+    work.images->Add(changes->images, definition.version(), batch);
     StageRows(staged_rows_, rows, batch);
     return luw_.staging.Write(batch);
   }
@@ -119,21 +236,25 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
     return absl::OkStatus();
   }
 
+  const SegmentWriter& RecordsToQueue(size_t part) const {
+    return work_[part].images ? *work_[part].images : *luw_.parts[part].records;
+  }
+
   v1::PushResponse Publish(Transaction& transaction) {
     const Position position = transaction.NextPosition();
     std::vector<std::string> queued_sources;
-    for (const LargePart& part : luw_.parts) {
-      if (part.records->records() != 0) {
-        queued_sources.push_back(part.definition->name());
+    for (size_t i = 0; i < work_.size(); ++i) {
+      if (RecordsToQueue(i).records() != 0) {
+        queued_sources.push_back(sources_[i]);
       }
     }
     std::ranges::sort(queued_sources);
     v1::PushResponse counts;
     storage::WriteBatch writes;
-    std::map<SourceId, std::vector<RunningCopy>> copies;
+    CopiesBySource copies;
     for (size_t i = 0; i < work_.size(); ++i) {
       const Work& work = work_[i];
-      const SegmentWriter& records = *luw_.parts[i].records;
+      const SegmentWriter& records = RecordsToQueue(i);
       if (records.records() != 0) {
         QueuedLuw queued{
             .luw = luw_.header.Describe(position, sources_[i], queued_sources),
@@ -144,6 +265,8 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
         transaction.Enqueue(sources_[i], std::move(queued));
       }
       Source& source = transaction.sources.Edit(sources_[i]);
+      source.last_edit = position;
+      source.last_merge = luw_.parts[i].merges ? position : source.last_merge;
       work.figures.AddTo(source.queue);
       source.queue.set_corrected(source.queue.corrected() + work.corrected);
       if (work.pass) {
@@ -164,106 +287,117 @@ class LargeLuwJob : public std::enable_shared_from_this<LargeLuwJob> {
       unapplied.set_position(Number(position));
       writes.Put(keys::Staged(keys::kUnapplied, staged_rows_),
                  unapplied.SerializeAsString());
-      applier_.emplace(system_->store(), std::move(unapplied),
-                       std::move(copies), system_->limits().step_bytes);
+      applier_ = std::make_shared<RowApplier>(
+          system_->store(), std::move(unapplied), std::move(copies),
+          system_->limits().step_bytes);
     }
     transaction.Write(std::move(writes));
     published_ = true;
     return counts;
   }
 
+  void AfterAnswer(const absl::Status& status) {
+    if (!status.ok()) {
+      answer_ = status;
+    }
+    if (!status.ok() || !published_) {
+      Abandon();
+    } else if (applier_) {
+      ApplyRows();
+    } else {
+      Finish();
+    }
+  }
+
+  // The job outlives this, or its staged rows would be dropped.
   void ApplyRows() {
-    const absl::StatusOr<bool> more = [this] {
-      const auto turn = AwaitTurn();
-      WorkingRows applied;
-      absl::StatusOr<bool> stepped = applier_->Step(applied);
-      system_->rows().Refresh(applied.Changed());
-      return stepped;
-    }();
-    if (more.value_or(false)) {
-      Post(&LargeLuwJob::ApplyRows);
-      return;
+    System::Application application{
+        .applier = applier_,
+        .names = sources_,
+        .on_stop = [self = shared_from_this()] { self->ReplyOnce(); }};
+    for (const LargePart& part : luw_.parts) {
+      application.ids.push_back(part.definition->id);
     }
-    if (!more.ok()) {
-      // The LUW is committed, and nobody may see a state that lacks part of it.
-      system_->Close();
-    }
-    Finish();
+    system_->ApplyRows(std::move(application));
   }
 
   void Abandon() {
+    const auto self = shared_from_this();
+    const auto end = [self](const absl::Status& status) {
+      if (!status.ok()) {
+        // Nobody may see those writes, and the next start takes them back.
+        self->system_->Close();
+      }
+      self->Finish();
+    };
+    system_->background().Run(
+        {.step = [self] { return self->TakeBackWrites(); },
+         .on_pause = [self] { self->ReplyOnce(); },
+         .on_end = end});
+  }
+
+  absl::StatusOr<bool> TakeBackWrites() {
+    if (!running_copies_.empty()) {
+      DQ_TRY(system_->Change([this](Transaction& transaction) {
+        EndCopies(transaction);
+        return absl::OkStatus();
+      }));
+    }
     storage::WriteBatch writes;
     for (const Work& work : work_) {
       if (work.pass) {
         work.pass->Abandon(writes);
       }
     }
-    if (!writes.changes.empty() &&
-        !system_->store().Commit(writes, storage::Durability::kDeferred).ok()) {
-      // Nobody may see those writes, and the next start takes them back.
-      system_->Close();
+    if (!writes.changes.empty()) {
+      DQ_TRY(system_->store().Commit(writes, storage::Durability::kDeferred));
     }
-    Finish();
+    return false;
   }
 
   void Finish() {
     system_->group_commit().Unlock(sources_);
-    reply_(*std::move(answer_));
+    ReplyOnce();
   }
 
-  Operation AsOperation(absl::Status (LargeLuwJob::*apply)(Transaction&)) {
+  void ReplyOnce() {
+    if (reply_) {
+      std::exchange(reply_, nullptr)(*std::move(answer_));
+    }
+  }
+
+  Operation AsOperation(absl::Status (LargeLuwJob::*apply)(Transaction&),
+                        void (LargeLuwJob::*done)(const absl::Status&)) {
     const auto self = shared_from_this();
     return {.prefetch =
                 [self](Prefetch& prefetch) {
                   PrefetchReceipts(self->luw_.sequence, {&self->luw_.header, 1},
                                    prefetch);
                 },
-            .apply =
-                [self, apply](Transaction& transaction) {
-                  return std::invoke(apply, *self, transaction);
-                },
-            .done =
-                [self](absl::Status status) {
-                  self->AfterCommit(std::move(status));
-                }};
+            .apply = std::bind_front(apply, self),
+            .done = std::bind_front(done, self)};
   }
 
-  void AfterCommit(absl::Status status) {
-    if (!status.ok()) {
-      answer_ = std::move(status);
-      published_ = false;
-    }
-    if (!answer_) {
-      AwaitWriteBack();
-    } else if (!published_) {
-      Post(&LargeLuwJob::Abandon);
-    } else if (applier_) {
-      Post(&LargeLuwJob::ApplyRows);
-    } else {
-      Finish();
-    }
-  }
-
-  std::unique_lock<std::mutex> AwaitTurn() const {
-    return system_->environment().AwaitTurn(luw_.largest_package_bytes);
-  }
-
-  void Post(void (LargeLuwJob::*next)()) {
-    system_->environment().post(
-        [self = shared_from_this(), next] { std::invoke(next, *self); });
+  void PostStep() {
+    system_->environment().post([self = shared_from_this()] { self->Step(); });
   }
 
   const std::shared_ptr<System> system_;
   LargeLuw luw_;
-  const Reply<v1::PushResponse> reply_;
-  const StagingId staged_rows_;
+  Reply<v1::PushResponse> reply_;
+  StagingId staged_rows_;
   std::vector<std::string> sources_;
 
+  // Those of the drafts, by DataSource.
+  ByName<StagingId> running_copies_;
+  bool is_locking_ = false;
   std::vector<Work> work_;
   size_t current_ = 0;
+  // Of a step.
+  absl::Status failure_;
   bool has_rows_ = false;
   bool published_ = false;
-  std::optional<RowApplier> applier_;
+  std::shared_ptr<RowApplier> applier_;
   std::optional<PushOutcome> answer_;
 };
 

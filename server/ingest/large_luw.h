@@ -5,12 +5,16 @@
 // that write only to staging, is published by one small commit, and then
 // applies its staged rows to the state. The one exception is the first content
 // of a blank state: see server/state/first_fill.h.
+//
+// Pushes to those DataSources wait only from the lock to the commit. A large
+// snapshot does most of that work before it locks them: see draft.h.
 
 #include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "base/check.h"
 #include "server/commit/staging.h"
 #include "server/ingest/luw.h"
 #include "server/log/segment.h"
@@ -26,6 +30,11 @@ class Pass {
   // into `rows`. Those of the earlier steps lie under `staged_rows`.
   virtual absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows,
                                                       WorkingRows& rows) = 0;
+  // Lets the pass work without a lock, on the state as the copy sees it.
+  // REQUIRES: its part may be drafted, and Next has not been called.
+  virtual void ReadAsOf(RunningCopy /*copy*/) {
+    DQ_CHECK(false, "only a snapshot is drafted");
+  }
   // Makes any further changes in the commit that publishes the LUW.
   virtual void Publish(Position /*position*/, stored::Queue& /*queue*/,
                        storage::WriteBatch& /*out*/) {}
@@ -41,10 +50,14 @@ using PlannedPass = absl::StatusOr<std::unique_ptr<Pass>>;
 // One DataSource's share of a large LUW.
 struct LargePart {
   DefinitionPtr definition;
-  // Is called within the commit that locks the DataSource, so it does no I/O.
+  // Is called within a commit, so it does no I/O.
   std::function<PlannedPass(const Source&)> plan;
   std::optional<SegmentWriter> records;
   bool snapshot = false;
+  // It may change keys that it does not name, as a snapshot does.
+  bool merges = false;
+  // It is a snapshot that is worth a draft.
+  bool may_be_drafted = false;
 };
 
 struct LargeLuw {

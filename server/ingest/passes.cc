@@ -1,34 +1,20 @@
 #include "server/ingest/passes.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "fmt/format.h"
-#include "model/rules/images.h"
+#include "model/batch/unchanged.h"
 #include "model/wire/wire.h"
-#include "server/format/parse.h"
-#include "server/log/chunk.h"
 #include "server/state/completion.h"
 #include "server/state/first_fill.h"
 #include "server/state/staged_rows.h"
+#include "server/state/step_size.h"
 
 namespace deltaq::server {
 namespace {
 
-absl::StatusOr<RecordBatch> ReadUploadedChunk(storage::ClaimedStore& store,
-                                              const Definition& definition,
-                                              const stored::Segment& segment,
-                                              uint32_t index) {
-  DQ_ASSIGN(const auto chunk, ReadChunk(store, segment, index));
-  if (!chunk) {
-    return Damaged("an uploaded package is missing");
-  }
-  return DecodeChunk(*chunk, definition, definition.version());
-}
-
-// A short record can bring up a large row: a deletion does, and so does an
-// unchanged value. So each step takes only as many of a chunk's records as the
-// size of the latest rows suggests.
+// Completes the records chunk by chunk, or in smaller steps if they bring up
+// too much.
 class CompleteChunks final : public Pass {
  public:
   CompleteChunks(System& system, const Source& source, stored::Segment records)
@@ -44,70 +30,70 @@ class CompleteChunks final : public Pass {
                                               WorkingRows& rows) override {
     if (!chunk_) {
       if (next_chunk_ == records_.chunks()) {
-        deleted_row_.reset();
+        carried_ = {};
         return std::nullopt;
       }
-      DQ_ASSIGN(chunk_, ReadUploadedChunk(store_, *definition_, records_,
-                                          next_chunk_++));
+      DQ_ASSIGN(chunk_,
+                ReadStagedChunk(store_, *definition_, records_, next_chunk_++));
       next_record_ = 0;
     }
-    RecordBatch batch = TakeRecords();
-    DQ_ASSIGN(const PreparedRecords prepared,
-              PrepareRecords(*definition_, batch, earlier_records_));
-    const std::vector<std::string>& row_keys = prepared.row_keys;
-    DQ_TRY(state_.Fetch({{{&queue_, row_keys}}}, rows));
-    DQ_TRY(FetchStagedRows(store_, staged_rows, row_keys, rows));
-    PushedRecords pushed{std::move(batch), prepared, earlier_records_,
-                         limits_.max_record_bytes};
-    RowEditor editor(definition_, kStagedPosition, rows);
-    DQ_ASSIGN(Changes changes,
-              filled_
-                  ? Complete(std::move(pushed), std::move(editor), deleted_row_)
-                  : Track(std::move(pushed), std::move(editor)));
-    earlier_records_ += row_keys.size();
-    SizeNextStep(row_keys.size(), changes, rows);
+    const size_t count = step_.RecordsOf(chunk_->size() - next_record_);
+    absl::StatusOr<Changes> changes = TakeRecords(count, staged_rows, rows);
+    if (storage::IsTooMuchAtOnce(changes.status())) {
+      step_.NoteTooMuch(count);
+      return Changes{RecordBatch(definition_->schema())};
+    }
+    step_.NoteSuccess();
     return changes;
   }
 
  private:
-  static constexpr size_t kFirstStepRecords = 32;
-  static constexpr size_t kGrowthOfSteps = 8;
-
-  // No step may split a pair of images. Before images are as large as their
-  // rows anyway.
-  bool MustStayWhole(const RecordBatch& chunk) const {
-    for (size_t record = 0; record < chunk.size(); ++record) {
-      if (IsBeforeImage(chunk.mode(record))) {
-        return true;
-      }
+  // If that is too much, this changes nothing.
+  absl::StatusOr<Changes> TakeRecords(size_t count, StagingId staged_rows,
+                                      WorkingRows& rows) {
+    const bool is_whole = count == chunk_->size();
+    const bool is_last = next_record_ + count == chunk_->size();
+    RecordBatch part(definition_->schema());
+    if (!is_whole) {
+      part.Append(*chunk_, next_record_, next_record_ + count);
     }
-    return chunk.size() <= step_records_;
-  }
+    RecordBatch& records = is_whole ? *chunk_ : part;
+    DQ_ASSIGN(const PreparedRecords prepared,
+              PrepareRecords(*definition_, records, earlier_records_));
+    DQ_TRY(FetchRows(records, prepared.row_keys, staged_rows, rows));
 
-  RecordBatch TakeRecords() {
-    if (next_record_ == 0 && MustStayWhole(*chunk_)) {
-      return *std::exchange(chunk_, std::nullopt);
+    PushedRecords pushed{std::move(records), prepared, earlier_records_,
+                         limits_.max_record_bytes};
+    RowEditor editor(definition_, kStagedPosition, rows);
+    DQ_ASSIGN(Changes changes,
+              filled_ ? Complete(std::move(pushed), std::move(editor), carried_)
+                      : Track(std::move(pushed), std::move(editor)));
+    if (!filled_ && !is_whole) {
+      // They are queued as they came, and no chunk may split a pair.
+      changes.images =
+          is_last ? *std::move(chunk_) : RecordBatch(definition_->schema());
     }
-    const size_t end = std::min(chunk_->size(), next_record_ + step_records_);
-    RecordBatch records(definition_->schema());
-    records.Append(*chunk_, std::exchange(next_record_, end), end);
-    if (end == chunk_->size()) {
+    earlier_records_ += count;
+    next_record_ += count;
+    if (is_last) {
       chunk_.reset();
     }
-    return records;
+    return changes;
   }
 
-  void SizeNextStep(size_t records, const Changes& changes,
-                    const WorkingRows& rows) {
-    // An ordinary chunk stays below this with its images and its rows.
-    const size_t wanted_bytes = 8 * limits_.step_bytes;
-    size_t bytes = 1 + changes.images.bytes();
-    for (const KeyedRow& changed : rows.Changed()) {
-      bytes += changed.row.size();
+  absl::Status FetchRows(const RecordBatch& records,
+                         const std::vector<std::string>& row_keys,
+                         StagingId staged_rows, WorkingRows& rows) {
+    const size_t max_bytes =
+        StepSize::MaxBytes(records.size(), limits_.max_commit_bytes / 4);
+    DQ_TRY(state_.Fetch({{{&queue_, row_keys}}}, max_bytes, rows));
+    DQ_TRY(FetchStagedRows(store_, staged_rows, row_keys, max_bytes, rows));
+    UnchangedBytes unchanged;
+    if (!FieldsWithUnchangedValues(records).empty()) {
+      unchanged.Count(records, row_keys, rows, carried_);
     }
-    step_records_ =
-        std::clamp<size_t>(records * wanted_bytes / bytes, 1,
-                           std::max(step_records_, kGrowthOfSteps * records));
+    return unchanged.total() > max_bytes ? storage::TooMuchAtOnce()
+                                         : absl::OkStatus();
   }
 
   storage::ClaimedStore& store_;
@@ -121,9 +107,9 @@ class CompleteChunks final : public Pass {
   // Is present while some of its records are left.
   std::optional<RecordBatch> chunk_;
   size_t next_record_ = 0;
-  size_t step_records_ = kFirstStepRecords;
+  StepSize step_;
   uint64_t earlier_records_ = 0;
-  DeletedRow deleted_row_;
+  CarriedOver carried_;
 };
 
 // Content that is staged in order first tries to fill the state. If the state
@@ -163,6 +149,8 @@ class MergeContent final : public Pass {
     return changes;
   }
 
+  void ReadAsOf(RunningCopy copy) override { rules_.copy = copy; }
+
   void Abandon(storage::WriteBatch& out) override {
     if (wrote_to_state_) {
       DropFirstFill(source_.definition->id, out);
@@ -201,8 +189,8 @@ class MergeContent final : public Pass {
   absl::StatusOr<std::optional<Changes>> TakeChunk() {
     const Definition& definition = *source_.definition;
     DQ_ASSIGN(const RecordBatch records,
-              ReadUploadedChunk(system_.store(), definition,
-                                content_.in_order->segment(), next_chunk_++));
+              ReadStagedChunk(system_.store(), definition,
+                              content_.in_order->segment(), next_chunk_++));
     Changes changes{RecordBatch(definition.schema())};
     storage::WriteBatch batch;
     if (!fill_) {

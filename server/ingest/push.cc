@@ -1,161 +1,17 @@
-// LUWs that arrive in one message. They are decoded and checked on the caller's
-// thread, and completed against the state within their commit.
+// Admits a message of small LUWs, and takes it to its commit.
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/wire_error.h"
-#include "model/codec/package.h"
 #include "server/ingest/calls.h"
-#include "server/ingest/intake.h"
-#include "server/ingest/luw.h"
 #include "server/ingest/memos.h"
-#include "server/state/completion.h"
+#include "server/ingest/small_luw.h"
 
 namespace deltaq::server {
 namespace {
 
-// One DataSource's records in a small LUW.
-struct SmallPart {
-  absl::Status Prepare() {
-    if (definition->source.keep_state) {
-      DQ_ASSIGN(prepared, PrepareRecords(*definition, checked.records, 0));
-    }
-    return absl::OkStatus();
-  }
-
-  // A failure is left for the commit to meet again.
-  void ReadRowsEarly(System& system) {
-    if (prepared.row_keys.size() < system.limits().min_early_rows) {
-      return;
-    }
-    if (const auto source = system.FindSource(definition->name());
-        source.ok() && source->definition == definition) {
-      early_rows = system.rows()
-                       .ReadEarly({&source->queue, prepared.row_keys})
-                       .value_or(EarlyRows());
-    }
-  }
-
-  absl::Status AddKeys(Prefetch& prefetch) {
-    DQ_ASSIGN(const Source* source, prefetch.catalog.FindSource(*definition));
-    // The DataSource may have been altered while the LUW waited for its commit.
-    if (source->definition != definition) {
-      const uint32_t version = definition->version();
-      definition = source->definition;
-      checked = {definition->Convert(std::move(checked.records), version,
-                                     definition->version())};
-      DQ_TRY(Prepare());
-      early_rows = {};
-    }
-    if (!prepared.row_keys.empty()) {
-      prefetch.rows.push_back({&source->queue, prepared.row_keys, &early_rows});
-    }
-    return absl::OkStatus();
-  }
-
-  // Replaces the records with their completed images, and changes the rows.
-  // Returns how many mismatches were corrected.
-  absl::StatusOr<uint64_t> CompleteRecords(Transaction& transaction) {
-    if (!definition->source.keep_state) {
-      return 0;
-    }
-    const bool filled =
-        transaction.sources.Find(definition->name())->has_state();
-    PushedRecords pushed{
-        .records = std::move(checked.records),
-        .prepared = prepared,
-        .max_record_bytes = transaction.limits().max_record_bytes};
-    const auto complete = [&](WorkingRows& rows) {
-      RowEditor editor(definition, transaction.NextPosition(), rows);
-      DeletedRow deleted_row;
-      return filled
-                 ? Complete(std::move(pushed), std::move(editor), deleted_row)
-                 : Track(std::move(pushed), std::move(editor));
-    };
-    DQ_ASSIGN(Changes changes,
-              transaction.EditRows(definition->name(), complete));
-    const std::string pushed_package = std::move(checked.package);
-    checked = {std::move(changes.images)};
-    if (filled && NeedsOwnEntry(checked.records.bytes(),
-                                transaction.limits().step_bytes)) {
-      checked.package = changes.only_inserts && !pushed_package.empty()
-                            ? ReplaceModes(pushed_package, checked.records)
-                            : EncodePackage(checked.records);
-      transaction.LogImages(*definition, checked.package);
-    }
-    return changes.corrected;
-  }
-
-  DefinitionPtr definition;
-  Intake::Checked checked;
-  PreparedRecords prepared;
-  EarlyRows early_rows;
-};
-
-using SmallLuw = std::vector<SmallPart>;
-
-// Decodes and checks a LUW. `definitions` has each DataSource that it names,
-// with null for one that does not exist.
-absl::Status TakeIn(v1::Luw luw, const ByName<DefinitionPtr>& definitions,
-                    const Limits& limits, LuwHeader& header, SmallLuw& parts) {
-  DQ_TRY(CheckLuwName(luw.name()));
-  header.name.name = luw.name();
-  if (luw.has_extractor()) {
-    header.extractor = std::move(*luw.mutable_extractor());
-  }
-  ByName<Intake> intakes;
-  for (v1::Records& records : *luw.mutable_records()) {
-    const DefinitionPtr& definition = definitions.at(records.source());
-    if (!definition) {
-      return UnknownSource(records.source());
-    }
-    const Intake::Options options{.hashed = !luw.name().empty()};
-    Intake& intake =
-        intakes.try_emplace(records.source(), definition, limits, options)
-            .first->second;
-    DQ_TRY(intake.Add(std::move(records)));
-  }
-  for (auto& [name, intake] : intakes) {
-    DQ_ASSIGN(Intake::Checked checked, intake.Take());
-    DQ_TRY(intake.Finish());
-    if (!checked.records.empty()) {
-      header.name.AddPart(*intake.definition(), intake.hash());
-      parts.push_back({intake.definition(), std::move(checked)});
-      DQ_TRY(parts.back().Prepare());
-    }
-  }
-  return absl::OkStatus();
-}
-
-PushOutcome StoreSmallLuw(const LuwHeader& header, SmallLuw& parts,
-                          Transaction& transaction) {
-  v1::PushResponse counts;
-  std::vector<std::string> queued_sources;
-  for (SmallPart& part : parts) {
-    DQ_ASSIGN(const uint64_t corrected, part.CompleteRecords(transaction));
-    counts.set_corrected_mismatches(counts.corrected_mismatches() + corrected);
-    if (!part.checked.records.empty()) {
-      queued_sources.push_back(part.definition->name());
-    }
-  }
-  for (SmallPart& part : parts) {
-    RecordBatch& records = part.checked.records;
-    if (records.empty()) {
-      continue;
-    }
-    const std::string& source = part.definition->name();
-    stored::Luw luw =
-        header.Describe(transaction.NextPosition(), source, queued_sources);
-    luw.set_records(records.size());
-    luw.set_bytes(records.bytes());
-    counts.set_queued_records(counts.queued_records() + records.size());
-    transaction.Enqueue(source, {std::move(luw), std::move(records),
-                                 std::move(part.checked.package)});
-  }
-  return counts;
-}
-
-// The LUWs of one message. They go into one commit.
+// The LUWs of one message. They go into one commit, if they fit.
 struct PushMessage {
   void AddKeys(Prefetch& prefetch) {
     PrefetchReceipts(sequence, headers, prefetch);
@@ -167,11 +23,33 @@ struct PushMessage {
   }
 
   absl::Status Apply(Transaction& transaction) {
+    if (has_rows) {
+      DQ_TRY(CountUnchangedValues(headers, luws, transaction));
+    }
     DQ_ASSIGN(answers,
               AnswerLuws(sequence, headers, transaction, [&](size_t i) {
                 return StoreSmallLuw(headers[i], luws[i], transaction);
               }));
     return absl::OkStatus();
+  }
+
+  // Moves the later half of the LUWs into a message of their own.
+  std::shared_ptr<PushMessage> SplitOffLaterHalf() {
+    const auto later =
+        std::make_shared<PushMessage>(PushMessage{sequence, sources, has_rows});
+    const size_t kept = luws.size() / 2;
+    std::ranges::move(std::span(headers).subspan(kept),
+                      std::back_inserter(later->headers));
+    std::ranges::move(std::span(luws).subspan(kept),
+                      std::back_inserter(later->luws));
+    headers.resize(kept);
+    luws.resize(kept);
+    if (sequence.number() != 0) {
+      later->sequence.set_number(sequence.number() + kept);
+    }
+    later->lease = std::move(lease);
+    later->bytes = bytes /= 2;
+    return later;
   }
 
   v1::Sequence sequence;
@@ -181,35 +59,59 @@ struct PushMessage {
   // These two have one element for each LUW.
   std::vector<LuwHeader> headers;
   std::vector<SmallLuw> luws;
+  // See Operation.
+  bool waits = true;
+  size_t bytes = 0;
   ByteBudget::Lease lease;
   std::vector<PushOutcome> answers;
 };
 
+using ReplyToMessage = Reply<std::vector<PushOutcome>>;
+
+std::vector<std::string> LockedAmong(System& system,
+                                     std::vector<std::string> sources) {
+  std::erase_if(sources, [&](const std::string& source) {
+    return !system.group_commit().IsLocked(source, Operation::Access::kKeys);
+  });
+  return sources;
+}
+
+// Pushes that wait for a lock must leave most of the budget to the others.
+absl::Status CheckMayWait(System& system, const PushMessage& message) {
+  const ByteBudget& budget = *system.environment().budget;
+  if (message.waits && budget.used() <= budget.capacity() / 4) {
+    return absl::OkStatus();
+  }
+  return LockedAmong(system, message.sources).empty() ? absl::OkStatus()
+                                                      : Postponed();
+}
+
 // Takes the message's memory from the budget, and then decodes it.
-absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
-    System& system, v1::PushBatchRequest request) {
+absl::Status Admit(System& system, v1::PushBatchRequest request,
+                   PushMessage& message) {
   // What a LUW and each of its parts cost beside their records.
   constexpr size_t kOverheadBytes = 256;
   DQ_TRY(CheckSequence(request.sequence()));
-  DQ_TRY(system.CheckSpace());
+  DQ_TRY(system.CheckTakesRecords());
   ByName<DefinitionPtr> definitions;
   for (const v1::Luw& luw : request.luws()) {
     for (const v1::Records& records : luw.records()) {
       definitions.try_emplace(records.source());
     }
   }
-  auto message = std::make_shared<PushMessage>();
   DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) {
     for (auto& [name, definition] : definitions) {
       if (const auto found = catalog.sources.find(name);
           found != catalog.sources.end()) {
         definition = found->second.definition;
-        message->sources.push_back(name);
-        message->has_rows |= definition->source.keep_state;
+        message.sources.push_back(name);
+        message.has_rows |= definition->source.keep_state;
       }
     }
     return absl::OkStatus();
   }));
+  message.waits = !request.postpone_if_locked();
+  DQ_TRY(CheckMayWait(system, message));
   DecodedSize size;
   size_t overhead = 0;
   size_t memo_bytes = 0;
@@ -228,51 +130,117 @@ absl::StatusOr<std::shared_ptr<PushMessage>> Admit(
   // Overhead is no large value, so it gets no more room than small values do.
   DQ_TRY(CheckMessageSize({.bytes = overhead, .values = overhead},
                           system.limits()));
-  // Large records are also copied into rows, images and the store's batch.
-  constexpr size_t kCopiesOfLargeRecords = 4;
+  message.bytes = size.bytes + memo_bytes + overhead;
+  // Records are also copied into rows, images and the store's batch. Of a plain
+  // queue, only large ones are worth counting so.
   const size_t copies =
-      size.bytes + memo_bytes > system.limits().max_message_bytes
-          ? kCopiesOfLargeRecords
-          : 1;
-  DQ_ASSIGN(message->lease,
-            system.LeaseMemory(copies * (size.bytes + memo_bytes) + overhead));
-  message->sequence = request.sequence();
-  message->headers.resize(request.luws_size());
-  message->luws.resize(request.luws_size());
+      message.has_rows || message.bytes > system.limits().max_message_bytes ? 4
+                                                                            : 1;
+  DQ_ASSIGN(message.lease,
+            system.LeaseMemory(copies * (message.bytes - overhead) + overhead));
+  message.sequence = request.sequence();
+  message.headers.resize(request.luws_size());
+  message.luws.resize(request.luws_size());
   for (int i = 0; i < request.luws_size(); ++i) {
-    LuwHeader& header = message->headers[i];
+    LuwHeader& header = message.headers[i];
     header.refusal = TakeIn(std::move(*request.mutable_luws(i)), definitions,
-                            system.limits(), header, message->luws[i]);
-    for (SmallPart& part : message->luws[i]) {
+                            system.limits(), header, message.luws[i]);
+    for (SmallPart& part : message.luws[i]) {
       part.ReadRowsEarly(system);
     }
   }
-  return message;
+  return absl::OkStatus();
+}
+
+void CommitWhenJournalHasRoom(System& system,
+                              const std::shared_ptr<PushMessage>& message,
+                              ReplyToMessage reply);
+
+void StoreAsLargeLuw(System& system, PushMessage& message,
+                     ReplyToMessage reply) {
+  auto luw =
+      StageAsLargeLuw(system, message.sequence, std::move(message.headers[0]),
+                      std::move(message.luws[0]));
+  message.lease.reset();
+  if (!luw.ok()) {
+    return reply(luw.status());
+  }
+  StoreLargeLuw(system, *std::move(luw),
+                [reply = std::move(reply)](PushOutcome outcome) {
+                  // Neither of these is an answer to the LUW.
+                  if (IsRetryable(outcome.status()) ||
+                      ReasonOf(outcome.status()) == Reason::kStaleSequence) {
+                    return reply(outcome.status());
+                  }
+                  reply(std::vector<PushOutcome>{std::move(outcome)});
+                });
+}
+
+void CommitInHalves(System& system, const std::shared_ptr<PushMessage>& message,
+                    ReplyToMessage reply) {
+  const auto commit_later_half =
+      [self = system.shared_from_this(), later = message->SplitOffLaterHalf(),
+       reply](const std::vector<PushOutcome>& first) {
+        CommitWhenJournalHasRoom(
+            *self, later,
+            [first, reply](absl::StatusOr<std::vector<PushOutcome>> rest) {
+              if (!rest.ok()) {
+                // Any other reason would say that nothing is stored.
+                return reply(Error(Reason::kUnavailable,
+                                   "only some of the LUWs were answered (" +
+                                       std::string(MessageOf(rest.status())) +
+                                       "); send them all again"));
+              }
+              rest->insert(rest->begin(), first.begin(), first.end());
+              reply(std::move(rest));
+            });
+      };
+  CommitWhenJournalHasRoom(system, message,
+                           [&system, commit_later_half, reply](
+                               absl::StatusOr<std::vector<PushOutcome>> first) {
+                             if (!first.ok()) {
+                               return reply(first.status());
+                             }
+                             system.environment().post(std::bind_front(
+                                 commit_later_half, *std::move(first)));
+                           });
 }
 
 void CommitMessage(System& system, const std::shared_ptr<PushMessage>& message,
-                   Reply<std::vector<PushOutcome>> reply) {
+                   ReplyToMessage reply) {
+  auto done = [&system, message,
+               reply = std::move(reply)](absl::Status status) {
+    if (storage::IsTooMuchAtOnce(status)) {
+      message->waits = true;
+      return system.environment().post(
+          [self = system.shared_from_this(), message, reply] {
+            message->luws.size() == 1 ? StoreAsLargeLuw(*self, *message, reply)
+                                      : CommitInHalves(*self, message, reply);
+          });
+    }
+    message->lease.reset();
+    if (status.ok()) {
+      reply(std::move(message->answers));
+    } else {
+      reply(std::move(status));
+    }
+  };
   system.group_commit().Submit(
       {.prefetch = [message](Prefetch& keys) { message->AddKeys(keys); },
        .apply =
            [message](Transaction& transaction) {
              return message->Apply(transaction);
            },
-       .done =
-           [message, reply = std::move(reply)](absl::Status status) {
-             message->lease.reset();
-             if (status.ok()) {
-               reply(std::move(message->answers));
-             } else {
-               reply(std::move(status));
-             }
-           },
-       .sources = message->sources});
+       .done = std::move(done),
+       .sources = message->sources,
+       .access = Operation::Access::kKeys,
+       .waits = message->waits,
+       .bytes = message->bytes});
 }
 
 void CommitWhenJournalHasRoom(System& system,
                               const std::shared_ptr<PushMessage>& message,
-                              Reply<std::vector<PushOutcome>> reply) {
+                              ReplyToMessage reply) {
   if (!message->has_rows || !system.rows().IsJournalFull()) {
     CommitMessage(system, message, std::move(reply));
     return;
@@ -291,12 +259,27 @@ void CommitWhenJournalHasRoom(System& system,
 }
 
 void SubmitMessage(System& system, v1::PushBatchRequest request,
-                   Reply<std::vector<PushOutcome>> reply) {
-  if (const auto message = Admit(system, std::move(request)); message.ok()) {
-    CommitWhenJournalHasRoom(system, *message, std::move(reply));
-  } else {
-    reply(message.status());
+                   const std::shared_ptr<PushMessage>& message,
+                   ReplyToMessage reply) {
+  if (absl::Status admitted = Admit(system, std::move(request), *message);
+      !admitted.ok()) {
+    message->lease.reset();
+    return reply(std::move(admitted));
   }
+  CommitWhenJournalHasRoom(system, message, std::move(reply));
+}
+
+v1::PushBatchResponse ToResponse(std::vector<PushOutcome> answers) {
+  v1::PushBatchResponse response;
+  for (PushOutcome& answer : answers) {
+    auto& result = *response.add_results();
+    if (answer.ok()) {
+      *result.mutable_stored() = *std::move(answer);
+    } else {
+      *result.mutable_refused() = ToWire(answer.status());
+    }
+  }
+  return response;
 }
 
 }  // namespace
@@ -306,7 +289,7 @@ void Push(System& system, v1::PushRequest request,
   v1::PushBatchRequest batch;
   *batch.mutable_sequence() = request.sequence();
   *batch.add_luws() = std::move(*request.mutable_luw());
-  SubmitMessage(system, std::move(batch),
+  SubmitMessage(system, std::move(batch), std::make_shared<PushMessage>(),
                 [reply = std::move(reply)](
                     absl::StatusOr<std::vector<PushOutcome>> answers) {
                   reply(answers.ok() ? std::move(answers->front())
@@ -316,24 +299,24 @@ void Push(System& system, v1::PushRequest request,
 
 void PushBatch(System& system, v1::PushBatchRequest request,
                Reply<v1::PushBatchResponse> reply) {
-  SubmitMessage(system, std::move(request),
-                [reply = std::move(reply)](
-                    absl::StatusOr<std::vector<PushOutcome>> answers) {
-                  if (!answers.ok()) {
-                    reply(answers.status());
-                    return;
-                  }
-                  v1::PushBatchResponse response;
-                  for (PushOutcome& answer : *answers) {
-                    auto& result = *response.add_results();
-                    if (answer.ok()) {
-                      *result.mutable_stored() = *std::move(answer);
-                    } else {
-                      *result.mutable_refused() = ToWire(answer.status());
-                    }
-                  }
-                  reply(std::move(response));
-                });
+  const auto message = std::make_shared<PushMessage>();
+  SubmitMessage(
+      system, std::move(request), message,
+      [&system, message, reply = std::move(reply)](
+          absl::StatusOr<std::vector<PushOutcome>> answers) {
+        if (answers.ok()) {
+          return reply(ToResponse(*std::move(answers)));
+        }
+        if (message->waits || answers.status() != Postponed()) {
+          return reply(answers.status());
+        }
+        v1::PushBatchResponse response;
+        auto& postponed = *response.mutable_postponed();
+        for (std::string& source : LockedAmong(system, message->sources)) {
+          postponed.add_locked_sources(std::move(source));
+        }
+        reply(std::move(response));
+      });
 }
 
 }  // namespace deltaq::server

@@ -4,6 +4,7 @@
 
 #include "base/wire_error.h"
 #include "fmt/format.h"
+#include "server/format/discards.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
@@ -91,7 +92,7 @@ void ExpireNames(Transaction& transaction) {
       return;
     }
     storage::WriteBatch deletion;
-    deletion.DeleteRange(keys::Under(keys::NameBucket(buckets[0])));
+    Discard(keys::Under(keys::NameBucket(buckets[0])), deletion);
     transaction.Write(std::move(deletion));
     auto& edited = *transaction.EditSystem().mutable_name_buckets();
     edited.erase(edited.begin());

@@ -1,11 +1,13 @@
 // Takes back a LUW by queueing its opposite.
 
 #include "fmt/format.h"
+#include "model/rules/images.h"
 #include "server/ingest/calls.h"
 #include "server/ingest/large_luw.h"
 #include "server/log/pieces.h"
 #include "server/state/reversal.h"
 #include "server/state/staged_rows.h"
+#include "server/state/step_size.h"
 
 namespace deltaq::server {
 namespace {
@@ -33,6 +35,9 @@ absl::StatusOr<Reversible> Reversible::Find(System& system,
                                             const std::string& name,
                                             Position position) {
   DQ_ASSIGN(const Source source, system.FindSource(name));
+  if (Number(position) <= source.queue.purged_through()) {
+    return NotRetained(*source.definition, position);
+  }
   const Position before{Number(position) - 1};
   DQ_ASSIGN(auto entry,
             EntryAfter(system.store(), source.definition->id, before));
@@ -57,20 +62,29 @@ class UndoChunks final : public Pass {
         position_(position),
         reversal_key_(
             keys::At(keys::Series::kReversals, definition_->id, position)),
+        max_step_bytes_(system.limits().max_commit_bytes / 4),
         chunks_left_(chunks) {}
 
   absl::StatusOr<std::optional<Changes>> Next(StagingId staged_rows,
                                               WorkingRows& rows) override {
-    if (chunks_left_ == 0) {
-      return std::nullopt;
+    if (records_left_ == 0) {
+      chunk_.reset();
+      if (chunks_left_ == 0) {
+        return std::nullopt;
+      }
+      DQ_TRY(ReadChunk(--chunks_left_));
     }
-    DQ_ASSIGN(const auto reversed, store_.GetOne(reversal_key_));
-    if (reversed) {
-      return Error(
-          Reason::kAlreadyReversed,
-          fmt::format("LUW {} has been reversed already", Number(position_)));
+    if (!definition_->source.keep_state) {
+      records_left_ = 0;
+      return Changes{Opposite(*chunk_)};
     }
-    DQ_ASSIGN(Changes changes, UndoChunk(--chunks_left_, staged_rows, rows));
+    const size_t count = step_.RecordsOf(records_left_);
+    absl::StatusOr<Changes> changes = UndoLast(count, staged_rows, rows);
+    if (storage::IsTooMuchAtOnce(changes.status())) {
+      step_.NoteTooMuch(count);
+      return Changes{RecordBatch(definition_->schema())};
+    }
+    step_.NoteSuccess();
     return changes;
   }
 
@@ -80,8 +94,13 @@ class UndoChunks final : public Pass {
   }
 
  private:
-  absl::StatusOr<Changes> UndoChunk(uint32_t chunk, StagingId staged_rows,
-                                    WorkingRows& rows) {
+  absl::Status ReadChunk(uint32_t chunk) {
+    DQ_ASSIGN(const auto reversed, store_.GetOne(reversal_key_));
+    if (reversed) {
+      return Error(
+          Reason::kAlreadyReversed,
+          fmt::format("LUW {} has been reversed already", Number(position_)));
+    }
     DQ_ASSIGN(
         const auto piece,
         PieceReader(store_, definition_->id,
@@ -90,20 +109,37 @@ class UndoChunks final : public Pass {
     if (!piece) {
       return NotRetained(*definition_, position_);
     }
-    DQ_ASSIGN(RecordBatch queued,
-              piece->Decode(*definition_, definition_->version()));
-    if (!definition_->source.keep_state) {
-      return Changes{Opposite(queued)};
+    DQ_ASSIGN(chunk_, piece->Decode(*definition_, definition_->version()));
+    records_left_ = chunk_->size();
+    return absl::OkStatus();
+  }
+
+  // If that is too much, this changes nothing.
+  absl::StatusOr<Changes> UndoLast(size_t count, StagingId staged_rows,
+                                   WorkingRows& rows) {
+    size_t first = records_left_ - count;
+    if (first != 0 && IsBeforeImage(chunk_->mode(first - 1))) {
+      --first;
     }
+    RecordBatch queued(definition_->schema());
+    queued.Append(*chunk_, first, records_left_);
     DQ_ASSIGN(const auto row_keys, RowKeys(*definition_, queued, 0));
+    const size_t max_bytes = StepSize::MaxBytes(count, max_step_bytes_);
     WorkingRows stored;
-    DQ_TRY(state_.Fetch({{{&queue_, row_keys}}}, stored));
+    DQ_TRY(state_.Fetch({{{&queue_, row_keys}}}, max_bytes, stored));
+    // Each record may put its key's present row into an image.
+    size_t image_bytes = 0;
     for (const std::string& key : row_keys) {
+      image_bytes += stored.Get(key).size();
       if (rows.Add(key)) {
         rows.SetFetched(key, stored.Get(key));
       }
     }
-    DQ_TRY(FetchStagedRows(store_, staged_rows, row_keys, rows));
+    if (image_bytes > max_bytes) {
+      return storage::TooMuchAtOnce();
+    }
+    DQ_TRY(FetchStagedRows(store_, staged_rows, row_keys, max_bytes, rows));
+    records_left_ = first;
     return Undo(std::move(queued), row_keys, position_, stored,
                 RowEditor(definition_, kStagedPosition, rows));
   }
@@ -114,7 +150,12 @@ class UndoChunks final : public Pass {
   stored::Queue queue_;
   Position position_;
   std::string reversal_key_;
+  size_t max_step_bytes_;
   uint32_t chunks_left_;
+  std::optional<RecordBatch> chunk_;
+  // Of that chunk.
+  size_t records_left_ = 0;
+  StepSize step_;
 };
 
 absl::StatusOr<LargePart> ReversalOf(System& system,
@@ -132,6 +173,9 @@ absl::StatusOr<LargePart> ReversalOf(System& system,
   }
   const auto plan = [&system, position, chunks = original.chunks()](
                         const Source& source) -> PlannedPass {
+    if (Number(position) <= source.queue.purged_through()) {
+      return NotRetained(*source.definition, position);
+    }
     return std::make_unique<UndoChunks>(system, source, position, chunks);
   };
   return LargePart{.definition = original.definition, .plan = plan};

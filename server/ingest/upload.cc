@@ -82,6 +82,20 @@ class Upload::Receiver {
 
   void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
 
+  size_t held_bytes() const {
+    // These two are estimates, for each part and each of its selections.
+    constexpr size_t kPartBytes = 1024;
+    constexpr size_t kSelectionBytes = 256;
+    return unflushed_bytes_ + before_image_bytes_ + merge_bytes_ +
+           parts_.size() *
+               (kPartBytes +
+                kSelectionBytes * header_.snapshot().selections_size());
+  }
+
+  absl::Status FreeHeldBytes() {
+    return first_answer_ ? absl::OkStatus() : AnswerIfRefused(Flush());
+  }
+
  private:
   enum class Kind : uint8_t { kChanges, kTruncation, kSnapshot, kSetup };
 
@@ -126,6 +140,7 @@ class Upload::Receiver {
   absl::Status Flush();
   absl::Status Flush(Part& part, storage::WriteBatch& out);
   LargePart ToLargePart(const Part& part) const;
+  bool IsWorthADraft(const Part& part) const;
 
   const std::shared_ptr<System> system_;
   const v1::UploadHeader header_;
@@ -138,6 +153,10 @@ class Upload::Receiver {
   uint64_t bytes_ = 0;
   uint64_t unflushed_bytes_ = 0;
   size_t largest_message_bytes_ = 0;
+  // Of those that wait for their after images, in all parts.
+  size_t before_image_bytes_ = 0;
+  // What the largest merge will hold.
+  size_t merge_bytes_ = 0;
   // Is set if this upload was refused, but an earlier copy of it is stored.
   std::optional<v1::PushResponse> first_answer_;
 };
@@ -166,7 +185,7 @@ absl::Status Upload::Receiver::AnswerIfRefused(absl::Status status) {
 
 absl::Status Upload::Receiver::CheckHeader() {
   DQ_TRY(CheckLuwName(header_.name()));
-  DQ_TRY(system_->CheckSpace());
+  DQ_TRY(system_->CheckTakesRecords());
   DQ_ASSIGN(head_at_start_, ReadHead());
   DQ_ASSIGN(may_be_repeat_, IsNameInUse(*system_, header_.name()));
   if (!header_names_sources()) {
@@ -183,6 +202,16 @@ absl::Status Upload::Receiver::CheckHeader() {
     return Error(Reason::kLimitExceeded,
                  fmt::format("a snapshot may have at most {} selections",
                              system_->limits().max_selections));
+  }
+  // Each DataSource holds its own form of them.
+  constexpr int64_t kMaxSelectionsInAll = 1'000'000;
+  if (int64_t{header_.snapshot().selections_size()} * sources.size() >
+      kMaxSelectionsInAll) {
+    return Error(
+        Reason::kLimitExceeded,
+        fmt::format("a snapshot's selections times its DataSources may be at "
+                    "most {}; push them in several snapshots",
+                    kMaxSelectionsInAll));
   }
   Meaning meaning{Kind::kSetup, head_at_start_};
   if (header_.has_snapshot()) {
@@ -252,6 +281,7 @@ absl::StatusOr<Upload::Receiver::Part*> Upload::Receiver::AddPart(
   }
   // What an earlier part has staged stays under its ids until the upload ends.
   const auto earlier = parts_.extract(source);
+  before_image_bytes_ -= earlier ? earlier.mapped().intake.held_bytes() : 0;
   StagingId changes_id{};
   StagingId content_id = content_id_;
   if (!earlier) {
@@ -325,12 +355,22 @@ absl::Status Upload::Receiver::Flush() {
     }
   }
   unflushed_bytes_ = 0;
+  if (const size_t most = system_->limits().max_held_bytes();
+      before_image_bytes_ > most) {
+    return Error(
+        Reason::kLimitExceeded,
+        fmt::format("over {} bytes of before images wait for their after "
+                    "images; put each after image close to its before image",
+                    most));
+  }
   return staging_.Write(batch);
 }
 
 absl::Status Upload::Receiver::Flush(Part& part, storage::WriteBatch& out) {
   const Definition& definition = *part.intake.definition();
+  const size_t held_before = part.intake.held_bytes();
   DQ_ASSIGN(Intake::Checked checked, part.intake.Take());
+  before_image_bytes_ += part.intake.held_bytes() - held_before;
   const RecordBatch& records = checked.records;
   const uint64_t earlier =
       std::exchange(part.records, part.records + records.size());
@@ -349,8 +389,12 @@ absl::Status Upload::Receiver::Flush(Part& part, storage::WriteBatch& out) {
     }
   }
   if (!part.content.in_order) {
-    return part.content.by_key.Add(definition, records,
-                                   system_->limits().step_bytes, out);
+    const size_t step_bytes = system_->limits().step_bytes;
+    DQ_TRY(part.content.by_key.Add(definition, records, step_bytes, out));
+    // Beside the blocks, it holds a page of them and a page of the state.
+    merge_bytes_ = std::max(merge_bytes_, part.content.by_key.open_block_bytes +
+                                              2 * std::min(bytes_, step_bytes));
+    return absl::OkStatus();
   }
   part.content.in_order->Add(records, definition.version(), out,
                              std::move(checked.package));
@@ -380,7 +424,18 @@ LargePart Upload::Receiver::ToLargePart(const Part& part) const {
   return {.definition = part.intake.definition(),
           .plan = plan,
           .records = part.changes,
-          .snapshot = part.meaning.kind == Kind::kSnapshot};
+          .snapshot = part.meaning.kind == Kind::kSnapshot,
+          .merges = part.meaning.kind != Kind::kChanges,
+          .may_be_drafted = IsWorthADraft(part)};
+}
+
+bool Upload::Receiver::IsWorthADraft(const Part& part) const {
+  if (part.meaning.kind != Kind::kSnapshot || part.content.in_order) {
+    return false;
+  }
+  const auto source = system_->FindSource(part.intake.definition()->name());
+  return source.ok() && source->queue.rows() + part.records >=
+                            system_->limits().min_drafted_rows;
 }
 
 void Upload::Receiver::Commit(const v1::UploadCommit& commit,
@@ -424,6 +479,15 @@ absl::Status Upload::Add(v1::Records records) {
 absl::Status Upload::Replace(const v1::Replacement& replacement) {
   DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
   return EndIfFailed(receiver_->Replace(replacement));
+}
+
+size_t Upload::held_bytes() const {
+  return receiver_ ? receiver_->held_bytes() : 0;
+}
+
+absl::Status Upload::FreeHeldBytes() {
+  DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
+  return EndIfFailed(receiver_->FreeHeldBytes());
 }
 
 absl::Status Upload::EndIfFailed(absl::Status status) {

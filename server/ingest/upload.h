@@ -22,6 +22,12 @@ class Upload {
   absl::Status Replace(const v1::Replacement& replacement);
   void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
 
+  // The memory that the upload holds between calls, or will need for its
+  // commit.
+  size_t held_bytes() const;
+  // Lessens that as far as it can.
+  absl::Status FreeHeldBytes();
+
  private:
   absl::Status EndIfFailed(absl::Status status);
 

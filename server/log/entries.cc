@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/format/discards.h"
 #include "server/format/parse.h"
 #include "server/format/totals.h"
 #include "server/log/chunk.h"
@@ -81,30 +82,14 @@ absl::Status CheckRecordsReadable(storage::ClaimedStore& store,
   return absl::OkStatus();
 }
 
-absl::Status DropEntries(storage::ClaimedStore& store, SourceId source,
-                         Position after, Position through,
-                         storage::WriteBatch& out) {
-  if (through <= after) {
-    return absl::OkStatus();
+void DropEntries(SourceId source, Position after, Position through,
+                 storage::WriteBatch& out) {
+  using enum keys::Series;
+  if (after < through) {
+    for (const keys::Series series : {kEntries, kSegments, kReversals}) {
+      Discard(keys::Between(series, source, after, through), out);
+    }
   }
-  const auto range = [&](keys::Series series) {
-    return keys::Between(series, source, after, through);
-  };
-  DQ_TRY(storage::RangeCursor(store, range(keys::Series::kSegments), 1 << 16)
-             .ForEach([&](const std::string& key,
-                          const std::string& value) -> absl::Status {
-               DQ_ASSIGN(const auto segment, Parse<stored::Segment>(value));
-               out.DeleteRange(keys::Chunks(StagingId{segment.id()}));
-               out.Delete(key);
-               return absl::OkStatus();
-             }));
-  DQ_TRY(storage::RangeCursor(store, range(keys::Series::kReversals), 1 << 16)
-             .ForEach([&](const std::string& key, const std::string&) {
-               out.Delete(key);
-               return absl::OkStatus();
-             }));
-  out.DeleteRange(range(keys::Series::kEntries));
-  return absl::OkStatus();
 }
 
 absl::Status PurgeEntries(storage::ClaimedStore& store,
@@ -117,7 +102,7 @@ absl::Status PurgeEntries(storage::ClaimedStore& store,
   if (last <= from) {
     return absl::OkStatus();
   }
-  DQ_TRY(DropEntries(store, definition.id, from, last, out));
+  DropEntries(definition.id, from, last, out);
   queue.set_purged_through(Number(last));
   *queue.mutable_purged() =
       kept ? TotalsBefore(*kept, 0, definition) : queue.queued();

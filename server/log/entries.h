@@ -15,6 +15,7 @@ class EntryCursor {
               size_t page_bytes);
 
   absl::StatusOr<std::optional<stored::Entry>> Next();
+  size_t held_bytes() const { return items_.held_bytes(); }
 
  private:
   storage::RangeCursor items_;
@@ -44,10 +45,10 @@ absl::Status CheckRecordsReadable(storage::ClaimedStore& store,
                                   const Definition& definition,
                                   const stored::Entry& entry);
 
-// Removes the entries with keys in this range, and what belongs to them.
-absl::Status DropEntries(storage::ClaimedStore& store, SourceId source,
-                         Position after, Position through,
-                         storage::WriteBatch& out);
+// Discards the entries with keys in this range, and what belongs to them. Some
+// may be readable for a while, so readers begin after `purged_through`.
+void DropEntries(SourceId source, Position after, Position through,
+                 storage::WriteBatch& out);
 
 // Removes the entries that lie wholly within `through`.
 // REQUIRES: `queue` agrees with the store.

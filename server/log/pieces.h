@@ -53,6 +53,7 @@ class PieceReader {
 
   // Nullopt at the end, or early if a segment is dropped while it is read.
   absl::StatusOr<std::optional<Piece>> Next();
+  size_t held_bytes() const { return entries_ ? entries_->held_bytes() : 0; }
 
  private:
   storage::ClaimedStore* store_;

@@ -1,5 +1,6 @@
 #include "server/log/segment.h"
 
+#include "server/format/discards.h"
 #include "server/format/parse.h"
 #include "server/log/chunk.h"
 
@@ -10,7 +11,7 @@ absl::Status DropMarked(storage::ClaimedStore& store, std::string_view prefix,
                         storage::WriteBatch& out) {
   return storage::RangeCursor(store, keys::Under(prefix), 1 << 16)
       .ForEach([&](const std::string& key, const std::string&) {
-        out.DeleteRange(keys::Chunks(StagingId{keys::LastNumber(key)}));
+        Discard(keys::Chunks(StagingId{keys::LastNumber(key)}), out);
         out.Delete(key);
         return absl::OkStatus();
       });
@@ -49,6 +50,17 @@ absl::StatusOr<std::optional<stored::Chunk>> ReadChunk(
   }
   DQ_ASSIGN(stored::Chunk chunk, Parse<stored::Chunk>(*value));
   return chunk;
+}
+
+absl::StatusOr<RecordBatch> ReadStagedChunk(storage::ClaimedStore& store,
+                                            const Definition& definition,
+                                            const stored::Segment& segment,
+                                            uint32_t index) {
+  DQ_ASSIGN(const auto chunk, ReadChunk(store, segment, index));
+  if (!chunk) {
+    return Damaged("an uploaded package is missing");
+  }
+  return DecodeChunk(*chunk, definition, definition.version());
 }
 
 absl::Status DropIfUnpublished(storage::ClaimedStore& store, StagingId id,

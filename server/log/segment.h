@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "deltaq/batch.h"
+#include "server/format/definition.h"
 #include "server/format/keys.h"
 #include "server/format/stored.pb.h"
 #include "storage/claimed_store.h"
@@ -37,6 +38,13 @@ void PublishSegment(const stored::Segment& segment, storage::WriteBatch& out);
 absl::StatusOr<std::optional<stored::Chunk>> ReadChunk(
     storage::ClaimedStore& store, const stored::Segment& segment,
     uint32_t index);
+
+// Returns records of a segment that the caller has staged itself, under the
+// definition's latest schema.
+absl::StatusOr<RecordBatch> ReadStagedChunk(storage::ClaimedStore& store,
+                                            const Definition& definition,
+                                            const stored::Segment& segment,
+                                            uint32_t index);
 
 // Drops the segment only if it is still marked.
 absl::Status DropIfUnpublished(storage::ClaimedStore& store, StagingId id,

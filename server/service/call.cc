@@ -16,7 +16,7 @@ void Call::Receive(Pool pool, Message& message,
   const MutexLock lock(mutex_);
   if (!finished_) {
     DQ_CHECK(!pending_receive_.then, "a call receives one message at a time");
-    message_quota_.reset();
+    waiting_since_ = Clock::now();
     pending_receive_ = {kind_ == Kind::kMonitor ? Pool::kMonitor : pool,
                         &message, std::move(then)};
     StartReading();
@@ -27,17 +27,52 @@ void Call::Send(const Message& message, std::function<void()> then) {
   const MutexLock lock(mutex_);
   if (!finished_) {
     DQ_CHECK(!after_send_, "a call sends one message at a time");
-    message_quota_.reset();
+    waiting_since_ = Clock::now();
     RecordPushDuration();
     after_send_ = std::move(then);
     StartWriting(message);
   }
 }
 
-absl::Status Call::ReserveLargePackage(size_t bytes) {
+absl::Status Call::Hold(size_t bytes) {
   const MutexLock lock(mutex_);
-  DQ_ASSIGN(package_quota_, service_->quotas_.ReserveLargePackage(bytes));
+  if (std::exchange(held_bytes_, bytes) == bytes) {
+    return absl::OkStatus();
+  }
+  held_quota_.reset();
+  auto lease = service_->quotas_.ReserveHeld(quota_, bytes);
+  if (!lease.ok()) {
+    service_->DropStalledCall(quota_);
+    return lease.status();
+  }
+  held_quota_ = *std::move(lease);
   return absl::OkStatus();
+}
+
+bool Call::IsMemoryScarce() const {
+  return service_->quotas_.IsHeldMemoryScarce(quota_);
+}
+
+std::optional<Call::Clock::time_point> Call::StalledSince() {
+  const MutexLock lock(mutex_);
+  const bool waits =
+      !finished_ && held_bytes_ && (after_send_ || pending_receive_.then);
+  return waits ? std::optional(waiting_since_) : std::nullopt;
+}
+
+void Call::Drop() {
+  spdlog::warn("dropping a stalled {} by {}, to make room", method_,
+               DescribeCaller());
+  {
+    const MutexLock lock(mutex_);
+    // The error could not pass the package that the client does not take.
+    if (!finished_ && after_send_) {
+      BreakOff();
+    }
+  }
+  Finish(
+      Error(Reason::kOverloaded,
+            "the call had stalled, and the server needed its room; try again"));
 }
 
 void Call::KeepAlive(std::shared_ptr<void> handler) {
@@ -58,7 +93,7 @@ void Call::Audit(std::string_view request, const absl::Status& outcome) const {
 
 void Call::OnMessage(size_t bytes) {
   PendingReceive receive = TakePendingReceive();
-  if (!finished_ && ContinueIfOk(AdmitMessage(receive.pool, bytes))) {
+  if (!finished_ && ContinueIfOk(AdmitMessage(receive, bytes))) {
     PostToHandler(std::move(receive), /*received=*/true);
   }
 }
@@ -81,7 +116,6 @@ void Call::OnWritten(bool ok) {
   {
     const MutexLock lock(mutex_);
     then.swap(after_send_);
-    package_quota_.reset();
   }
   if (!ok) {
     OnCancelled();
@@ -97,27 +131,46 @@ Call::PendingReceive Call::TakePendingReceive() {
   return std::exchange(pending_receive_, {});
 }
 
-absl::Status Call::AdmitMessage(Pool pool, size_t bytes) {
+absl::Status Call::AdmitMessage(PendingReceive& receive, size_t bytes) {
   if (kind_ == Kind::kMonitor) {
     return absl::OkStatus();
   }
   const MutexLock lock(mutex_);
-  if (pool == Pool::kPush) {
+  if (receive.pool == Pool::kPush) {
     push_arrival_ = Clock::now();
   }
-  DQ_ASSIGN(message_quota_, service_->quotas_.ReserveMessage(bytes));
+  receive.bytes = bytes;
+  DQ_ASSIGN(receive.quota, service_->quotas_.ReserveMessage(bytes));
   return absl::OkStatus();
 }
 
 void Call::PostToHandler(PendingReceive receive, bool received) {
-  const Pool pool = receive.pool;
-  service_->backend_.threads->Post(pool, [self = shared_from_this(),
-                                          next = std::move(receive), received] {
-    if (!self->finished_ &&
-        (!received || self->ContinueIfOk(self->ParseMessage(*next.message)))) {
-      next.then(received);
-    }
-  });
+  const auto next = std::make_shared<PendingReceive>(std::move(receive));
+  service_->backend_.threads->Post(
+      next->pool, [self = shared_from_this(), next, received] {
+        if (self->finished_) {
+          return;
+        }
+        if (received) {
+          self->ContinueIfOk(self->ParseAndHandle(*next));
+        } else {
+          next->then(false);
+        }
+      });
+}
+
+absl::Status Call::ParseAndHandle(PendingReceive& receive) {
+  DQ_ASSIGN(const size_t added_bytes, MeasureMessage(*receive.message));
+  // A heavy message may need all that one lease can have.
+  ByteBudget::Lease lease = std::move(receive.quota);
+  if (kind_ == Kind::kClient && added_bytes > Quotas::kSmallParsedBytes) {
+    lease.reset();
+    DQ_ASSIGN(lease,
+              service_->quotas_.ReserveMessage(receive.bytes + added_bytes));
+  }
+  DQ_TRY(ParseMessage(*receive.message));
+  receive.then(true);
+  return absl::OkStatus();
 }
 
 void Call::End(const absl::Status& status, const Message* response) {
@@ -129,10 +182,6 @@ void Call::End(const absl::Status& status, const Message* response) {
     return;
   }
   handler = std::move(handler_);
-  // A cancelled call's message may still be in a pool's queue.
-  if (!absl::IsCancelled(status)) {
-    message_quota_.reset();
-  }
   RecordPushDuration();
   RecordOutcome(status);
   StartFinishing(status, response);

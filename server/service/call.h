@@ -14,6 +14,7 @@
 #include "base/mutex.h"
 #include "google/protobuf/message.h"
 #include "server/access/caller.h"
+#include "server/service/quotas.h"
 #include "server/service/threads.h"
 
 namespace deltaq::server {
@@ -49,9 +50,11 @@ class Call : public std::enable_shared_from_this<Call> {
   // REQUIRES: the service has admitted the call, as it has before any handler
   // runs.
   const Caller& caller() const { return *caller_; }
+  bool finished() const { return finished_; }
 
   // Parses the client's next message into `message`, and then calls `then` on a
   // thread of `pool`. Its argument is false if the client has no more to send.
+  // The message counts against its quota until `then` returns.
   // REQUIRES: no other Receive is pending, and `then` keeps `message` alive.
   void Receive(Pool pool, Message& message,
                std::function<void(bool received)> then);
@@ -61,8 +64,12 @@ class Call : public std::enable_shared_from_this<Call> {
   // REQUIRES: no other Send is pending, and `then` does not block.
   void Send(const Message& message, std::function<void()> then);
 
-  // Counts a large package against its quota until the next Send is written.
-  absl::Status ReserveLargePackage(size_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  // For a read or an upload: counts the memory that it holds from now on, in
+  // place of the last such count. A call that has used this may be dropped if
+  // its client stalls while others find no room.
+  absl::Status Hold(size_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Whether it should hold as little as it can.
+  bool IsMemoryScarce() const;
 
   // Keeps `handler` alive until the call ends. A handler needs this to wait
   // while no Receive or Send holds it.
@@ -104,8 +111,17 @@ class Call : public std::enable_shared_from_this<Call> {
   virtual void StartFinishing(const absl::Status& status,
                               const Message* response) = 0;
 
-  // Parses the message that OnMessage announced. It runs on a pool's thread, so
-  // it may take its time.
+  // Makes a pending write fail.
+  virtual void BreakOff() {}
+
+  // These two concern the message that OnMessage announced. They run on a
+  // pool's thread, so they may take their time.
+  //
+  // Returns the memory that parsing will take beyond the message's size, or the
+  // refusal of the message.
+  virtual absl::StatusOr<size_t> MeasureMessage(const Message& /*type*/) {
+    return 0;
+  }
   virtual absl::Status ParseMessage(Message& message) = 0;
 
   // The events that the transport reports, from any thread.
@@ -126,12 +142,19 @@ class Call : public std::enable_shared_from_this<Call> {
     Pool pool = Pool::kStatus;
     Message* message = nullptr;
     std::function<void(bool)> then;
+    // Of the message that has arrived.
+    size_t bytes = 0;
+    ByteBudget::Lease quota;
   };
 
   PendingReceive TakePendingReceive() ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status AdmitMessage(Pool pool, size_t bytes)
+  absl::Status AdmitMessage(PendingReceive& receive, size_t bytes)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void PostToHandler(PendingReceive receive, bool received);
+  absl::Status ParseAndHandle(PendingReceive& receive);
+  // Since when the call has waited for its client, if it may be dropped.
+  std::optional<Clock::time_point> StalledSince() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Drop() ABSL_LOCKS_EXCLUDED(mutex_);
   void End(const absl::Status& status, const Message* response)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void RecordPushDuration() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -146,6 +169,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::string_view method_;
   // Null if the token was refused.
   const Caller* caller_ = nullptr;
+  Quota quota_ = Quota::kCalls;
   ByteBudget::Lease call_quota_;
 
   // It is held while an operation of the transport starts, so that none can
@@ -155,9 +179,11 @@ class Call : public std::enable_shared_from_this<Call> {
   std::atomic<bool> finished_ = false;
   PendingReceive pending_receive_ ABSL_GUARDED_BY(mutex_);
   std::function<void()> after_send_ ABSL_GUARDED_BY(mutex_);
-  // The last message counts against the quota until the handler moves on.
-  ByteBudget::Lease message_quota_ ABSL_GUARDED_BY(mutex_);
-  ByteBudget::Lease package_quota_ ABSL_GUARDED_BY(mutex_);
+  // When the latest read or write began.
+  Clock::time_point waiting_since_ ABSL_GUARDED_BY(mutex_);
+  // Is set by Hold.
+  std::optional<size_t> held_bytes_ ABSL_GUARDED_BY(mutex_);
+  ByteBudget::Lease held_quota_ ABSL_GUARDED_BY(mutex_);
   std::optional<Clock::time_point> push_arrival_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<void> handler_ ABSL_GUARDED_BY(mutex_);
 };

@@ -63,6 +63,9 @@ void OpenWhenReady(const Backend& backend, const CallPtr& call,
 template <typename Request>
 void ReceiveRequest(const CallPtr& call, Pool pool,
                     std::function<void(Request)> then) {
+  if (!call->ContinueIfOk(RequireRoleFor<Request>(call->caller()))) {
+    return;
+  }
   auto request = std::make_shared<Request>();
   call->Receive(
       pool, *request, [call, request, then = std::move(then)](bool received) {

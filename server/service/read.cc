@@ -7,7 +7,7 @@ namespace {
 // Asks the engine for a package only after the previous one is written, because
 // the answer may be the end of the request, which marks it as delivered.
 // Meanwhile the client works on what the connection has buffered. A client that
-// stops reading holds no thread.
+// stops reading holds no thread, and a long read takes turns with the others.
 class ReadStream : public std::enable_shared_from_this<ReadStream> {
  public:
   ReadStream(const Backend& backend, CallPtr call)
@@ -23,24 +23,36 @@ class ReadStream : public std::enable_shared_from_this<ReadStream> {
  private:
   absl::StatusOr<std::optional<v1::ReadResponse>> NextPackage() {
     DQ_ASSIGN(std::optional<v1::ReadResponse> package, delivery_->Next());
-    if (const size_t bytes = package ? package->ByteSizeLong() : 0;
-        bytes > kStockMessageBytes) {
-      DQ_TRY(call_->ReserveLargePackage(bytes));
+    if (!package) {
+      return package;
     }
+    const size_t bytes = package->ByteSizeLong();
+    if (package->has_records() && call_->IsMemoryScarce()) {
+      delivery_->FreeHeldBytes();
+    }
+    DQ_TRY(call_->Hold(bytes + delivery_->held_bytes()));
     return package;
   }
 
   void SendNext() {
+    if (call_->finished()) {
+      return;
+    }
     const auto package = NextPackage();
     if (!package.ok() || !package->has_value()) {
       // This comes first, so that the client's next Open finds no reader.
       delivery_.reset();
       call_->Finish(package.status());
-      return;
+    } else if ((*package)->has_records()) {
+      call_->Send(**package, [self = shared_from_this()] { self->PostNext(); });
+    } else {
+      PostNext();
     }
-    call_->Send(**package, [self = shared_from_this()] {
-      self->backend_.threads->Post(Pool::kChange, [self] { self->SendNext(); });
-    });
+  }
+
+  void PostNext() {
+    backend_.threads->Post(Pool::kChange,
+                           [self = shared_from_this()] { self->SendNext(); });
   }
 
   const Backend& backend_;

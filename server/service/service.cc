@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "server/service/handlers.h"
@@ -33,7 +34,10 @@ absl::Status VisitPages(
 
 Service::Service(Backend backend, const Tokens& tokens,
                  const CallLimits& limits)
-    : backend_(std::move(backend)), tokens_(tokens), quotas_(limits) {}
+    : backend_(std::move(backend)),
+      tokens_(tokens),
+      quotas_(limits),
+      stall_limit_(limits.stall_limit) {}
 
 void Service::Start(const CallPtr& call, std::string_view method,
                     std::string_view authorization) {
@@ -63,8 +67,20 @@ void Service::Stop(absl::Duration timeout) {
   }
 }
 
+void Service::Tick() {
+  if (backend_.store->space().level == storage::Space::Level::kFull) {
+    DropStalledCall(Quota::kStreams);
+  }
+}
+
 absl::Status Service::readiness() const {
-  return backend_.systems->readiness();
+  if (backend_.store->space().level == storage::Space::Level::kFull) {
+    return Error(Reason::kDiskFull,
+                 "the disk is full, so pushes are refused; loads and purges go "
+                 "on, and make room");
+  }
+  DQ_TRY(backend_.systems->readiness());
+  return CheckSpareDescriptors();
 }
 
 absl::StatusOr<const Caller*> Service::AuthenticateMonitor(
@@ -109,10 +125,47 @@ absl::Status Service::ReadStatus(
 absl::Status Service::Admit(Call& call, Quota quota,
                             std::string_view authorization) {
   DQ_ASSIGN(call.caller_, tokens_.Authenticate(authorization));
-  if (call.kind_ == Call::Kind::kClient) {
-    DQ_ASSIGN(call.call_quota_, quotas_.ReserveCall(quota));
+  call.quota_ = quota;
+  if (call.kind_ == Call::Kind::kMonitor) {
+    return absl::OkStatus();
   }
+  auto lease = quotas_.ReserveCall(quota);
+  if (!lease.ok()) {
+    DropStalledCall(quota);
+    return lease.status();
+  }
+  call.call_quota_ = *std::move(lease);
   return absl::OkStatus();
+}
+
+void Service::DropStalledCall(Quota quota) {
+  if (quota == Quota::kCalls || is_dropping_.exchange(true)) {
+    return;
+  }
+  backend_.threads->Post(Pool::kStatus, [this, quota] {
+    is_dropping_ = false;
+    if (const CallPtr call = FindStalledCall(quota)) {
+      call->Drop();
+    }
+  });
+}
+
+CallPtr Service::FindStalledCall(Quota quota) {
+  std::vector<CallPtr> calls;
+  {
+    const MutexLock lock(mutex_);
+    calls.assign(calls_.begin(), calls_.end());
+  }
+  CallPtr longest;
+  auto earliest = Call::Clock::now() - absl::ToChronoMilliseconds(stall_limit_);
+  for (const CallPtr& call : calls) {
+    if (const auto since = call->StalledSince();
+        since && *since < earliest && call->quota_ == quota) {
+      earliest = *since;
+      longest = call;
+    }
+  }
+  return longest;
 }
 
 absl::Status Service::Add(const CallPtr& call) {

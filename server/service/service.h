@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <set>
@@ -57,6 +58,9 @@ class Service {
   // transports have closed them all, or for `timeout` at most.
   void Stop(absl::Duration timeout);
 
+  // Call this once a second. While the disk is full, it drops stalled uploads.
+  void Tick();
+
   // Returns OK if the server is ready for calls, and otherwise the cause.
   absl::Status readiness() const;
 
@@ -85,10 +89,17 @@ class Service {
   // Fails once the service is stopping, but keeps the call even then.
   absl::Status Add(const CallPtr& call) ABSL_LOCKS_EXCLUDED(mutex_);
   void Remove(const CallPtr& call) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Posts a task that drops the read or upload of that quota which has stalled
+  // longest, if any is past the stall limit.
+  void DropStalledCall(Quota quota);
+  CallPtr FindStalledCall(Quota quota) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Backend backend_;
   const Tokens& tokens_;
   Quotas quotas_;
+  const absl::Duration stall_limit_;
+  // A task of DropStalledCall is waiting.
+  std::atomic<bool> is_dropping_ = false;
   CallCounts counts_;
 
   Mutex mutex_;

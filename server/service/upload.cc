@@ -34,6 +34,7 @@ class UploadStream : public std::enable_shared_from_this<UploadStream> {
     } else if (message_.has_replacement() && upload_) {
       DQ_TRY(upload_->Replace(message_.replacement()));
     } else if (message_.has_commit() && upload_) {
+      DQ_TRY(call_->Hold(upload_->held_bytes() + message_.ByteSizeLong()));
       upload_->Commit(message_.commit(),
                       [call = call_](absl::StatusOr<v1::PushResponse> result) {
                         call->Answer(result);
@@ -44,6 +45,10 @@ class UploadStream : public std::enable_shared_from_this<UploadStream> {
                    "an upload is one header, then records and replacements, "
                    "then a commit");
     }
+    if (call_->IsMemoryScarce()) {
+      DQ_TRY(upload_->FreeHeldBytes());
+    }
+    DQ_TRY(call_->Hold(upload_->held_bytes()));
     ReceiveNext();
     return absl::OkStatus();
   }
@@ -57,7 +62,8 @@ class UploadStream : public std::enable_shared_from_this<UploadStream> {
 }  // namespace
 
 void HandleUpload(const Backend& backend, const CallPtr& call) {
-  if (call->ContinueIfOk(RequireRole(call->caller(), {Role::kProducer}))) {
+  if (call->ContinueIfOk(RequireRole(call->caller(), {Role::kProducer})) &&
+      call->ContinueIfOk(call->Hold(0))) {
     std::make_shared<UploadStream>(backend, call)->ReceiveNext();
   }
 }

@@ -1,9 +1,9 @@
 #include "server/state/completion.h"
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
@@ -30,12 +30,13 @@ std::string Shown(const FieldType& type, const Value& value) {
 class Completion {
  public:
   Completion(const PushedRecords& pushed, RowEditor& editor,
-             DeletedRow& deleted_row)
+             CarriedOver& carried)
       : pushed_(pushed),
         schema_(pushed.records.schema()),
         unchanged_fields_(FieldsWithUnchangedValues(pushed.records)),
         editor_(editor),
-        deleted_row_(deleted_row) {}
+        deleted_row_(carried.deleted_row),
+        before_modes_(carried.before_modes) {}
 
   absl::Status Take(size_t record) {
     record_ = record;
@@ -205,11 +206,10 @@ class Completion {
   const Schema& schema_;
   const std::vector<size_t> unchanged_fields_;
   RowEditor& editor_;
-  DeletedRow& deleted_row_;
+  std::optional<RecordBatch>& deleted_row_;
+  absl::flat_hash_map<std::string, RecordMode>& before_modes_;
   size_t record_ = 0;
   std::vector<Value> values_;
-  // Of the before images whose after image is still to come.
-  absl::flat_hash_map<std::string_view, RecordMode> before_modes_;
 };
 
 absl::Status CheckHasNoUnchangedValues(const PushedRecords& pushed,
@@ -234,20 +234,21 @@ absl::Status CheckHasNoUnchangedValues(const PushedRecords& pushed,
 }  // namespace
 
 absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor,
-                                 DeletedRow& deleted_row) {
+                                 CarriedOver& carried) {
   // Measuring the images takes a look at each column.
   constexpr size_t kRecordsBetweenMeasurements = 16;
   const size_t count = pushed.records.size();
   ApplyFactors(pushed.records);
   const size_t inserted =
-      FieldsWithUnchangedValues(pushed.records).empty()
+      carried.before_modes.empty() &&
+              FieldsWithUnchangedValues(pushed.records).empty()
           ? editor.InsertFirst(pushed.records, pushed.prepared)
           : 0;
   if (inserted == count) {
     return std::move(editor).Finish();
   }
   editor.Reserve(count);
-  Completion completion(pushed, editor, deleted_row);
+  Completion completion(pushed, editor, carried);
   for (size_t taken = inserted + 1; taken <= count; ++taken) {
     DQ_TRY(completion.Take(taken - 1));
     if ((taken == count || taken % kRecordsBetweenMeasurements == 0) &&
@@ -263,6 +264,34 @@ absl::StatusOr<Changes> Complete(PushedRecords pushed, RowEditor editor,
     }
   }
   return std::move(editor).Finish();
+}
+
+void UnchangedBytes::Count(const RecordBatch& records,
+                           std::span<const std::string> row_keys,
+                           const WorkingRows& rows,
+                           const CarriedOver& carried) {
+  const std::vector<size_t> fields = FieldsWithUnchangedValues(records);
+  size_t deleted_bytes = carried.deleted_row ? carried.deleted_row->bytes() : 0;
+  for (size_t i = 0; i < records.size(); ++i) {
+    const auto takes_from = [&](ValueSource source) {
+      return std::ranges::any_of(fields, [&](size_t field) {
+        return SourceOfValue(records, i, field) == source;
+      });
+    };
+    size_t& bytes =
+        row_bytes_.try_emplace(row_keys[i], rows.Get(row_keys[i]).size())
+            .first->second;
+    if (IsDeletion(records.mode(i))) {
+      deleted_bytes = std::exchange(bytes, 0);
+      continue;
+    }
+    const size_t taken =
+        std::max(takes_from(ValueSource::kStoredRow) ? bytes : 0,
+                 takes_from(ValueSource::kDeletedRow) ? deleted_bytes : 0);
+    // They stand in a before and an after image.
+    total_ += 2 * taken;
+    bytes = std::max(taken, records.RecordBytes(i));
+  }
 }
 
 absl::StatusOr<Changes> Track(PushedRecords pushed, RowEditor editor) {

@@ -4,20 +4,71 @@
 
 namespace deltaq::server {
 
+namespace {
+
+// Puts the saved rows in place of the later ones, or else empties those. It may
+// shorten the page.
+absl::Status RestoreSavedRows(storage::ClaimedStore& store,
+                              const RunningCopy& copy, size_t max_bytes,
+                              storage::Page& page) {
+  std::vector<size_t> later_rows;
+  std::vector<std::string> saved_keys;
+  for (size_t i = 0; i < page.items.size(); ++i) {
+    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(page.items[i].second));
+    if (copy.IsLater(row)) {
+      later_rows.push_back(i);
+      saved_keys.push_back(copy.prefix() + page.items[i].first);
+    }
+  }
+  if (later_rows.empty()) {
+    return absl::OkStatus();
+  }
+  DQ_ASSIGN(auto saved, store.GetFirst(saved_keys, max_bytes));
+  for (size_t i = 0; i < saved.size(); ++i) {
+    page.items[later_rows[i]].second = std::move(saved[i]).value_or("");
+  }
+  if (saved.size() < later_rows.size()) {
+    page.items.resize(later_rows[saved.size()]);
+    page.more = true;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
 void SaveForCopies(std::span<const RunningCopy> copies, std::string_view key,
                    std::string_view old_row, std::string_view new_row,
                    storage::WriteBatch& out) {
-  if (old_row.empty()) {
-    return;
-  }
-  // Both have been parsed before.
-  const StoredRow before = StoredRow::Parse(old_row).value_or(StoredRow{});
-  const StoredRow after = StoredRow::Parse(new_row).value_or(StoredRow{});
+  // Each is empty, or has been parsed before.
+  const auto parse = [](std::string_view row) {
+    return row.empty() ? StoredRow()
+                       : StoredRow::Parse(row).value_or(StoredRow());
+  };
+  const StoredRow before = parse(old_row);
+  const StoredRow after = parse(new_row);
   for (const RunningCopy& copy : copies) {
-    if (before.live() && before.changed <= copy.position &&
-        after.changed > copy.position) {
-      out.Put(keys::Staged(keys::kStagedRows, copy.id).append(key),
-              std::string(old_row));
+    if ((before.live() || copy.saves_every_key) && !copy.IsLater(before) &&
+        copy.IsLater(after)) {
+      out.Put(copy.prefix().append(key), std::string(old_row));
+    }
+  }
+}
+
+absl::StatusOr<storage::Page> ScanAsOf(storage::ClaimedStore& store,
+                                       const RunningCopy& copy,
+                                       storage::KeyRange range,
+                                       size_t max_bytes) {
+  while (true) {
+    DQ_ASSIGN(storage::Page page, store.Scan(range, max_bytes));
+    if (page.items.empty()) {
+      return page;
+    }
+    DQ_TRY(RestoreSavedRows(store, copy, 2 * max_bytes, page));
+    range.begin = page.items.back().first + '\0';
+    std::erase_if(page.items,
+                  [](const auto& item) { return item.second.empty(); });
+    if (!page.items.empty() || !page.more) {
+      return page;
     }
   }
 }
@@ -36,25 +87,12 @@ StateReader::StateReader(storage::ClaimedStore& store, DefinitionPtr definition,
 
 absl::StatusOr<StateReader::Rows> StateReader::Read() {
   // A row takes several times its stored size in a batch.
-  DQ_ASSIGN(storage::Page page, store_->Scan(rest_, step_bytes_ / 2));
+  DQ_ASSIGN(storage::Page page,
+            ScanAsOf(*store_, copy_, rest_, step_bytes_ / 2));
   if (page.items.empty()) {
     return Rows{.is_end = true};
   }
   rest_.begin = page.items.back().first + '\0';
-
-  std::vector<std::string*> later_rows;
-  std::vector<std::string> saved_keys;
-  for (auto& [key, bytes] : page.items) {
-    DQ_ASSIGN(const StoredRow row, StoredRow::Parse(bytes));
-    if (row.changed > copy_.position) {
-      later_rows.push_back(&bytes);
-      saved_keys.push_back(keys::Staged(keys::kStagedRows, copy_.id) + key);
-    }
-  }
-  DQ_ASSIGN(auto saved, store_->Get(saved_keys));
-  for (size_t i = 0; i < later_rows.size(); ++i) {
-    *later_rows[i] = std::move(saved[i]).value_or(StoredRow().Serialize());
-  }
   return Rows{std::move(page)};
 }
 

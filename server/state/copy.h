@@ -1,7 +1,8 @@
 #pragma once
 
-// An init copies the state as of one position while pushes go on. During the
-// copy, whoever first changes a row after that position saves the old one.
+// An init, or the draft of a snapshot, reads the state as of one position while
+// pushes go on. During that copy, whoever first changes a row after the
+// position saves the old one.
 
 #include <optional>
 #include <span>
@@ -14,15 +15,32 @@
 namespace deltaq::server {
 
 struct RunningCopy {
-  // It names both the saved rows and the segment that the copy fills.
+  // Whether the copy must take the saved row in place of this one.
+  bool IsLater(const StoredRow& row) const {
+    return row.changed > position || (saves_every_key && row.as_of > position);
+  }
+  // A saved row lies under this, and then its key.
+  std::string prefix() const { return keys::Staged(keys::kStagedRows, id); }
+
+  // It names both the saved rows and the segment that an init fills.
   StagingId id{};
   Position position{};
+  // Each key that a later LUW names is saved, even if it had a tombstone or
+  // stays as it was. A key without a row is saved with an empty one.
+  bool saves_every_key = false;
 };
 
 // Call it in the commit that replaces `old_row` with `new_row`.
 void SaveForCopies(std::span<const RunningCopy> copies, std::string_view key,
                    std::string_view old_row, std::string_view new_row,
                    storage::WriteBatch& out);
+
+// As ClaimedStore::Scan, for rows as they were at the copy's position. Unless
+// the copy saves every key, tombstones may be missing.
+absl::StatusOr<storage::Page> ScanAsOf(storage::ClaimedStore& store,
+                                       const RunningCopy& copy,
+                                       storage::KeyRange range,
+                                       size_t max_bytes);
 
 class StateReader {
  public:

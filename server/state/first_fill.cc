@@ -83,8 +83,13 @@ absl::StatusOr<bool> FirstFill::NoteKeys(std::span<const std::string> row_keys,
   if (perhaps_stored.empty()) {
     return true;
   }
-  DQ_ASSIGN(const auto stored, store_.Get(perhaps_stored));
-  return std::ranges::none_of(stored,
+  // Any row at all is too much.
+  const auto stored = store_.Get(perhaps_stored, /*max_bytes=*/0);
+  if (storage::IsTooMuchAtOnce(stored.status())) {
+    return false;
+  }
+  DQ_TRY(stored.status());
+  return std::ranges::none_of(*stored,
                               [](const auto& row) { return row.has_value(); });
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "fmt/format.h"
+#include "server/format/discards.h"
 #include "server/format/parse.h"
 
 namespace deltaq::server {
@@ -99,7 +100,7 @@ absl::Status WriteBack::Step(storage::ClaimedStore& store, size_t step_bytes) {
 void WriteBack::AddEnding(storage::WriteBatch& out) const {
   // An id is never used again, so no row of it can follow its drop.
   for (const SourceId source : changes_.dropped_states) {
-    out.DeleteRange(keys::Under(keys::RowPrefix(source)));
+    Discard(keys::Under(keys::RowPrefix(source)), out);
   }
   // Range deletions slow a store's reads.
   if (through_ == after_ + 1) {

@@ -57,17 +57,22 @@ absl::Status RowStore::Replay(const DefinitionsById& definitions,
 }
 
 absl::Status RowStore::Fetch(std::span<const WantedRows> wanted,
-                             WorkingRows& rows) {
+                             size_t max_bytes, WorkingRows& rows) {
   size_t count = 0;
   for (const WantedRows& some : wanted) {
     count += some.row_keys.size();
   }
   rows.Reserve(count);
-  const auto take = [&rows](std::string_view key, std::string_view row) {
-    rows.SetFetched(key, row);
+  max_bytes = count == 1 ? SIZE_MAX : max_bytes;
+  const auto is_too_much = [&] { return rows.fetched_bytes() > max_bytes; };
+  const auto take = [&](std::string_view key, std::string_view row) {
+    if (!is_too_much()) {
+      rows.SetFetched(key, row);
+    }
   };
   std::vector<std::string> unread;
   for (const WantedRows& some : wanted) {
+    DQ_TRY(ApplyFirst(some.row_keys, max_bytes));
     std::vector<size_t> new_keys;
     for (size_t i = 0; i < some.row_keys.size(); ++i) {
       if (rows.Add(some.row_keys[i])) {
@@ -85,16 +90,21 @@ absl::Status RowStore::Fetch(std::span<const WantedRows> wanted,
       }
     }
   }
+  if (is_too_much()) {
+    return storage::TooMuchAtOnce();
+  }
   // A store reads sorted keys much faster.
   std::ranges::sort(unread);
-  DQ_ASSIGN(const std::vector<std::string> stored, ReadStored(unread));
+  DQ_ASSIGN(const std::vector<std::string> stored,
+            ReadStored(unread, max_bytes - rows.fetched_bytes()));
   for (size_t i = 0; i < unread.size(); ++i) {
     take(unread[i], stored[i]);
   }
-  return absl::OkStatus();
+  return is_too_much() ? storage::TooMuchAtOnce() : absl::OkStatus();
 }
 
-absl::StatusOr<EarlyRows> RowStore::ReadEarly(const WantedRows& wanted) {
+absl::StatusOr<EarlyRows> RowStore::ReadEarly(const WantedRows& wanted,
+                                              size_t max_bytes) {
   EarlyRows early{.direct_writes = direct_writes_};
   {
     const MutexLock lock(mutex_);
@@ -118,7 +128,7 @@ absl::StatusOr<EarlyRows> RowStore::ReadEarly(const WantedRows& wanted) {
   for (const size_t i : missed) {
     unread.push_back(wanted.row_keys[i]);
   }
-  DQ_ASSIGN(std::vector<std::string> stored, ReadStored(unread));
+  DQ_ASSIGN(std::vector<std::string> stored, ReadStored(unread, max_bytes));
   early.rows.resize(wanted.row_keys.size());
   for (size_t i = 0; i < missed.size(); ++i) {
     early.rows[missed[i]] = std::move(stored[i]);
@@ -164,12 +174,12 @@ bool RowStore::IsUpToDate(const EarlyRows& early) {
 }
 
 absl::StatusOr<std::vector<std::string>> RowStore::ReadStored(
-    std::span<const std::string> row_keys) {
+    std::span<const std::string> row_keys, size_t max_bytes) {
   std::vector<std::string> rows(row_keys.size());
   if (rows.empty()) {
     return rows;
   }
-  DQ_ASSIGN(auto stored, store_.Get(row_keys));
+  DQ_ASSIGN(auto stored, store_.Get(row_keys, max_bytes));
   DQ_CHECK(stored.size() == rows.size(), "a store answers for every key");
   for (size_t i = 0; i < rows.size(); ++i) {
     if (stored[i]) {
@@ -219,8 +229,45 @@ void RowStore::CacheNewEntries() {
   }
 }
 
-void RowStore::Refresh(std::span<const KeyedRow> written) {
-  cache_.Refresh(written);
+void RowStore::BeginApplying(std::span<const SourceId> sources,
+                             const std::shared_ptr<RowApplier>& applier) {
+  const MutexLock lock(mutex_);
+  for (const SourceId source : sources) {
+    appliers_[source] = applier;
+  }
+}
+
+absl::StatusOr<bool> RowStore::ApplyStep(RowApplier& applier) {
+  return applier.Step(
+      [this](std::span<const KeyedRow> rows) { Refresh(rows); });
+}
+
+void RowStore::EndApplying(std::span<const SourceId> sources) {
+  const MutexLock lock(mutex_);
+  for (const SourceId source : sources) {
+    appliers_.erase(source);
+  }
+}
+
+absl::Status RowStore::ApplyFirst(std::span<const std::string> row_keys,
+                                  size_t max_bytes) {
+  std::shared_ptr<RowApplier> applier;
+  if (!row_keys.empty()) {
+    const MutexLock lock(mutex_);
+    const auto found = appliers_.find(keys::SourceOfRow(row_keys[0]));
+    applier = found == appliers_.end() ? nullptr : found->second;
+  }
+  if (!applier) {
+    return absl::OkStatus();
+  }
+  return applier->ApplyKeys(
+      row_keys, max_bytes,
+      [this](std::span<const KeyedRow> rows) { Refresh(rows); });
+}
+
+void RowStore::Refresh(std::span<const KeyedRow> applied) {
+  cache_.Refresh(applied);
+  EndDirectWrites();
   memory_.Trim();
 }
 
@@ -270,7 +317,7 @@ void RowStore::AfterEntry(uint64_t number, Callback then) {
   then(absl::OkStatus());
 }
 
-absl::Status RowStore::Tick() {
+void RowStore::Tick() {
   // A row that changes often in this time is written to the store only once.
   constexpr int kMaxTicksInJournal = 60;
   const MutexLock lock(mutex_);
@@ -279,6 +326,10 @@ absl::Status RowStore::Tick() {
     due_ = head();
   }
   ScheduleIfDue();
+}
+
+absl::Status RowStore::last_write_back() {
+  const MutexLock lock(mutex_);
   return last_outcome_;
 }
 

@@ -12,6 +12,7 @@
 #include "base/mutex.h"
 #include "server/state/journal.h"
 #include "server/state/row_cache.h"
+#include "server/state/staged_rows.h"
 #include "server/state/working_rows.h"
 
 namespace deltaq::server {
@@ -55,23 +56,32 @@ class RowStore {
   // Fills the cache from the stored journal. Call it once, before all else.
   absl::Status Replay(const DefinitionsById& definitions, uint64_t head);
 
-  // Makes all those keys known to `rows`, with their rows.
-  absl::Status Fetch(std::span<const WantedRows> wanted, WorkingRows& rows);
+  // Makes all those keys known to `rows`, with their rows. Fails as
+  // ClaimedStore::Get does beyond `max_bytes`.
+  absl::Status Fetch(std::span<const WantedRows> wanted, size_t max_bytes,
+                     WorkingRows& rows);
 
   // Reads what Fetch would have to read from the store, so that commits need
   // not wait for that. Unlike Fetch, it may run while the rows are changed.
-  absl::StatusOr<EarlyRows> ReadEarly(const WantedRows& wanted);
+  absl::StatusOr<EarlyRows> ReadEarly(const WantedRows& wanted,
+                                      size_t max_bytes);
 
   // Takes the journal's next entry, once it is committed.
   void Append(JournalEntry entry);
   // Puts the rows of the latest entries into the cache. Whatever needs them
   // there does so itself, but a thread that has time may do it earlier.
   void CacheNewEntries();
-  // Takes note of rows that went straight into the store.
-  // REQUIRES: the journal has no row of their DataSources.
-  void Refresh(std::span<const KeyedRow> written);
-  // Call it when such writes have ended, before the next Fetch of their rows.
+  // Call this when rows have gone straight into the store, before the next
+  // Fetch of them.
   void EndDirectWrites() { ++direct_writes_; }
+
+  // Until EndApplying, Fetch lets the applier go first for these DataSources.
+  // REQUIRES: the journal has none of the rows that it has yet to apply.
+  void BeginApplying(std::span<const SourceId> sources,
+                     const std::shared_ptr<RowApplier>& applier);
+  // As RowApplier::Step, and keeps the cache up to date.
+  absl::StatusOr<bool> ApplyStep(RowApplier& applier);
+  void EndApplying(std::span<const SourceId> sources);
 
   // These two call `then` once, perhaps at once, with the error of a write-back
   // that has failed. `then` must not block.
@@ -84,9 +94,10 @@ class RowStore {
   bool IsJournalFull();
 
   // Call this once a second. It starts to write back when pushes pause, or when
-  // entries are a minute old. Returns the outcome of the last step.
-  absl::Status Tick();
+  // entries are a minute old.
+  void Tick();
   void WriteBackStep();
+  absl::Status last_write_back();
 
  private:
   // What is remembered of an entry once the cache has its rows.
@@ -106,7 +117,10 @@ class RowStore {
   bool IsUpToDate(const EarlyRows& early);
   // Returns a row for each key, which is empty if there is none.
   absl::StatusOr<std::vector<std::string>> ReadStored(
-      std::span<const std::string> row_keys);
+      std::span<const std::string> row_keys, size_t max_bytes);
+  absl::Status ApplyFirst(std::span<const std::string> row_keys,
+                          size_t max_bytes);
+  void Refresh(std::span<const KeyedRow> applied);
   void AfterEntry(uint64_t number, Callback then);
   void ScheduleIfDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   WriteBack NextWriteBack();
@@ -135,6 +149,8 @@ class RowStore {
   std::vector<JournalEntry> uncached_ ABSL_GUARDED_BY(mutex_);
   size_t journal_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<SourceId, uint64_t> last_entry_of_ ABSL_GUARDED_BY(mutex_);
+  std::map<SourceId, std::shared_ptr<RowApplier>> appliers_
+      ABSL_GUARDED_BY(mutex_);
 
   // The entries up to this one are to be written back now.
   uint64_t due_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -17,7 +17,13 @@ ContentMerge::ContentMerge(storage::ClaimedStore& store,
       rules_(std::move(rules)),
       step_bytes_(step_bytes),
       staged_(store, definition_, std::move(content), step_bytes),
-      stored_(store, keys::Under(keys::RowPrefix(definition_->id)), step_bytes),
+      stored_(
+          [&store, copy = rules_.copy,
+           step_bytes](const storage::KeyRange& rest) {
+            return copy ? ScanAsOf(store, *copy, rest, step_bytes)
+                        : store.Scan(rest, step_bytes);
+          },
+          keys::Under(keys::RowPrefix(definition_->id))),
       decoder_(definition_) {}
 
 absl::StatusOr<std::optional<Changes>> ContentMerge::Next(WorkingRows& rows) {

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "model/rules/selection.h"
+#include "server/state/copy.h"
 #include "server/state/partial_snapshots.h"
 #include "server/state/row_editor.h"
 #include "server/state/staged_content.h"
@@ -28,9 +29,12 @@ struct MergeRules {
   // It is bound to the latest schema.
   Selection selection;
   bool allow_mass_delete = false;
+  // If set, the content is merged with the state as this copy sees it.
+  std::optional<RunningCopy> copy;
 };
 
-// REQUIRES: the DataSource is locked for as long as this is in use.
+// REQUIRES: for as long as this is in use, the DataSource is locked or the copy
+// of its rules is running.
 class ContentMerge {
  public:
   // `queue` holds the figures of the state, and `earlier` must outlive this.

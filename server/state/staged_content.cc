@@ -31,6 +31,8 @@ absl::Status StagedContent::Add(const Definition& definition,
   SortByKey(sorted);
   if (!sorted.empty() && sorted.front().key < figures.highest_key) {
     ++overlapping_packages;
+    open_block_bytes +=
+        std::min(records.bytes(), BlockBytes(overlapping_packages, step_bytes));
   }
 
   const size_t block_bytes = BlockBytes(overlapping_packages, step_bytes);

@@ -31,6 +31,8 @@ struct StagedContent {
   StateFigures figures;
   // The packages that have a key below one of an earlier package.
   uint64_t overlapping_packages = 0;
+  // A reader may hold a block of each of those, and they have this size.
+  size_t open_block_bytes = 0;
 };
 
 // Reads staged rows by key. Those of one key come in their records' order.

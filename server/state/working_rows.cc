@@ -23,6 +23,7 @@ void WorkingRows::SetFetched(std::string_view key, std::string_view row) {
   Slot& slot = slots_[SlotOf(key)];
   DQ_CHECK(slot.changes == 0, "a row is fetched before it is changed");
   slot.row = Copy(row);
+  fetched_bytes_ += row.size();
 }
 
 std::string_view WorkingRows::Get(std::string_view key) const {

@@ -22,6 +22,8 @@ class WorkingRows {
   // Gives a key the row that was read for it, which does not count as a change.
   void SetFetched(std::string_view key, std::string_view row);
 
+  size_t fetched_bytes() const { return fetched_bytes_; }
+
   // REQUIRES: the key is known.
   std::string_view Get(std::string_view key) const;
   void Put(std::string_view key, const StoredRow& row);
@@ -56,6 +58,7 @@ class WorkingRows {
   std::vector<Slot> slots_;
   absl::flat_hash_map<std::string_view, size_t> slot_of_key_;
   std::vector<Change> changes_;
+  size_t fetched_bytes_ = 0;
 };
 
 }  // namespace deltaq::server

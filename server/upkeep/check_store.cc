@@ -1,5 +1,6 @@
 #include "server/upkeep/check_store.h"
 
+#include <algorithm>
 #include <map>
 #include <ranges>
 
@@ -9,6 +10,7 @@
 #include "server/log/entries.h"
 #include "server/state/first_fill.h"
 #include "server/state/journal.h"
+#include "server/state/staged_rows.h"
 
 namespace deltaq::server {
 namespace {
@@ -35,12 +37,14 @@ absl::Status CountNewRow(std::string_view key, std::string_view row,
 
 // A committed large LUW is in the kept figures even while some of its rows are
 // still staged.
-absl::Status CountStagedRows(storage::ClaimedStore& store, StagingId staging,
-                             SourceId source, StateFigures& figures) {
-  const std::string prefix = keys::Staged(keys::kStagedRows, staging);
-  return storage::RangeCursor(store,
-                              keys::Under(prefix + keys::RowPrefix(source)),
-                              kCheckPageBytes)
+absl::Status CountStagedRows(storage::ClaimedStore& store,
+                             const stored::Unapplied& luw, SourceId source,
+                             StateFigures& figures) {
+  const std::string prefix =
+      keys::Staged(keys::kStagedRows, StagingId{luw.staging()});
+  storage::KeyRange range = keys::Under(prefix + keys::RowPrefix(source));
+  range.begin = std::clamp(RowsToApply(luw).begin, range.begin, range.end);
+  return storage::RangeCursor(store, range, kCheckPageBytes)
       .ForEach([&](const std::string& staged_key,
                    const std::string& row) -> absl::Status {
         const std::string key = staged_key.substr(prefix.size());
@@ -51,7 +55,7 @@ absl::Status CountStagedRows(storage::ClaimedStore& store, StagingId staging,
 
 absl::Status CheckState(storage::ClaimedStore& store, const Source& source,
                         const JournalRows& journal,
-                        const std::vector<StagingId>& unapplied) {
+                        const std::vector<stored::Unapplied>& unapplied) {
   // Its rows belong to a fill that is under way, and a start drops them.
   if (IsBlank(source.queue)) {
     return absl::OkStatus();
@@ -69,8 +73,8 @@ absl::Status CheckState(storage::ClaimedStore& store, const Source& source,
            journal.lower_bound(own.begin), journal.lower_bound(own.end))) {
     DQ_TRY(CountNewRow(key, row, std::nullopt, figures));
   }
-  for (const StagingId staging : unapplied) {
-    DQ_TRY(CountStagedRows(store, staging, definition.id, figures));
+  for (const stored::Unapplied& luw : unapplied) {
+    DQ_TRY(CountStagedRows(store, luw, definition.id, figures));
   }
   return figures.CheckAgainst(source.queue, definition.name());
 }
@@ -119,13 +123,7 @@ absl::Status CheckMemoCount(storage::ClaimedStore& store,
 
 absl::Status CheckStore(storage::ClaimedStore& store) {
   DQ_ASSIGN(const Catalog catalog, Catalog::Load(store));
-  std::vector<StagingId> unapplied;
-  DQ_TRY(storage::RangeCursor(store, keys::Under(keys::kUnapplied),
-                              kCheckPageBytes)
-             .ForEach([&](const std::string& key, const std::string&) {
-               unapplied.push_back(StagingId{keys::LastNumber(key)});
-               return absl::OkStatus();
-             }));
+  DQ_ASSIGN(const auto unapplied, ReadUnapplied(store));
   JournalRows journal_rows;
   DQ_ASSIGN(const uint64_t written_back, ReadWrittenBack(store));
   DQ_TRY(ReadJournal(store, catalog.Definitions(), written_back,

@@ -5,6 +5,7 @@
 #include "fmt/format.h"
 #include "server/commit/holders.h"
 #include "server/commit/view_changes.h"
+#include "server/delivery/abandoned.h"
 #include "server/delivery/transitions.h"
 #include "server/format/reports.h"
 #include "server/format/totals.h"
@@ -42,9 +43,8 @@ class CleanUp {
   absl::Status RemoveConfirmed(const std::string& name, const Source& source) {
     const Holders& holders = holders_[name];
     const auto latest = LatestConfirmation(source, holders);
-    // A reversal may be reading the queue.
     if (!latest || Number(latest->position) <= source.queue.purged_through() ||
-        system_.group_commit().IsLocked(name)) {
+        MayBeReversed(name)) {
       return absl::OkStatus();
     }
     const stored::Confirmations* stored = transaction_.confirmations.Find(name);
@@ -64,7 +64,9 @@ class CleanUp {
   }
 
   absl::Status RemoveAll(const std::string& name, const Source& source) {
-    DQ_TRY(system_.CheckUnlocked(name));
+    if (MayBeReversed(name)) {
+      DQ_TRY(system_.CheckUnlocked(name));
+    }
     DQ_TRY(Remove(source, Position{source.queue.head()}));
     for (const std::string& subscription : holders_[name].subscriptions) {
       if (StillNeeds(*transaction_.subscribers.Find(subscription), source)) {
@@ -91,7 +93,7 @@ class CleanUp {
                               absl::Duration time) {
       return absl::FromUnixMicros(request.update_time()) + time <= now &&
              request.state() != stored::Request::PREPARING &&
-             !system_.IsBeingRead(RequestId{request.id()});
+             !system_.readers().IsBeingRead(RequestId{request.id()});
     };
     const stored::Request& last = subscriber.pointer.last_confirmed();
     bool drop_copy = false;
@@ -111,7 +113,8 @@ class CleanUp {
         transitions.ExpireLastConfirmed();
       }
       for (const stored::Request& full : subscriber.pointer.fulls()) {
-        if (idle_for(full, system_.limits().full_request_lifetime)) {
+        if (idle_for(full, system_.limits().full_request_lifetime) ||
+            IsAbandoned(system_, full, now, system_.SpaceIsLow())) {
           transitions.Cancel(RequestId{full.id()});
         }
       }
@@ -125,6 +128,11 @@ class CleanUp {
   }
 
  private:
+  // A reversal reads the queue until its commit.
+  bool MayBeReversed(const std::string& source) const {
+    return system_.group_commit().IsLocked(source, Operation::Access::kKeys);
+  }
+
   static bool StillNeeds(const Subscriber& subscriber, const Source& source) {
     const stored::Pointer& pointer = subscriber.pointer;
     const std::string& name = source.definition->name();

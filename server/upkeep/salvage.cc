@@ -49,8 +49,7 @@ absl::Status SalvageQueue(System& system, const Definition& definition,
     found.set_purged_through(queue.head());
     *found.mutable_purged() = queue.queued();
   }
-  DQ_TRY(DropEntries(system.store(), definition.id, from,
-                     Position{found.purged_through()}, out));
+  DropEntries(definition.id, from, Position{found.purged_through()}, out);
   CollectWaitingLuws(found);
   queue = found;
   return absl::OkStatus();

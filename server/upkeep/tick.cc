@@ -105,6 +105,17 @@ absl::Status SweepTombstones(System& system, const Source& source) {
   return absl::OkStatus();
 }
 
+// Without callers, nothing else would show that the trouble has passed.
+absl::Status TryStoreAfterFailure(System& system) {
+  if (system.group_commit().last_outcome().ok()) {
+    return absl::OkStatus();
+  }
+  return system.Change([](Transaction& transaction) {
+    transaction.EditSystem();
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CollectResponse> Collect(System& system,
@@ -123,6 +134,9 @@ absl::StatusOr<v1::CollectResponse> Collect(System& system,
 }
 
 absl::Status Tick(System& system, TickTimes& last) {
+  system.group_commit().Tick();
+  system.background().Resume();
+  system.rows().Tick();
   const absl::Time now = system.environment().now();
   // The distance counts in both directions, so that a clock that was set back
   // does not stop the work.
@@ -148,7 +162,7 @@ absl::Status Tick(System& system, TickTimes& last) {
     }
     return absl::OkStatus();
   }));
-  absl::Status status;
+  absl::Status status = TryStoreAfterFailure(system);
   for (const v1::CollectRequest& collection : collections) {
     status.Update(Collect(system, collection).status());
   }
@@ -156,7 +170,6 @@ absl::Status Tick(System& system, TickTimes& last) {
              system.SpaceIsLow() ? kLowSpaceInterval : kCleanUpInterval)) {
     status.Update(Purge(system, {}).status());
   }
-  status.Update(system.rows().Tick());
   if (expire) {
     status.Update(ExpireReceipts(system));
   }

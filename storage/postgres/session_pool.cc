@@ -13,6 +13,22 @@ namespace {
 constexpr size_t kMaxSessions = 16;
 constexpr std::chrono::seconds kMaxWaitForSession(10);
 
+bool MayStillAnswer(StoreSession::Silence& silence, StoreSession& second) {
+  using enum StoreSession::Activity;
+  const StoreSession::Activity activity = second.ActivityOf(silence.session_id);
+  if (activity != kWaitsForClient) {
+    silence.mutual_waits = 0;
+    return activity == kWorking;
+  }
+  // The first time, the answer may be on its way.
+  if (++silence.mutual_waits == 1) {
+    return true;
+  }
+  // Its locks would hold up the next claim.
+  second.Terminate(silence.session_id).IgnoreError();
+  return false;
+}
+
 }  // namespace
 
 TransactionResult SessionPool::Run(std::span<const Statement> statements) {
@@ -74,10 +90,10 @@ void SessionPool::GiveBack(std::unique_ptr<StoreSession> session) {
   given_back_.NotifyOne();
 }
 
-bool SessionPool::KeepWaiting(const std::string& session_id) {
+bool SessionPool::KeepWaiting(StoreSession::Silence& silence) {
   if (!shutting_down_) {
     const auto second = StoreSession::Open(url_, nullptr);
-    if (second.ok() && (*second)->ServerRunsSession(session_id)) {
+    if (second.ok() && MayStillAnswer(silence, **second)) {
       return true;
     }
   }

@@ -15,10 +15,10 @@ namespace deltaq::storage::postgres {
 
 // A pool of sessions on whichever host is the primary. Thread-safe.
 //
-// Calls have no timeout, since a purge can be large and a standby can be away.
-// Instead, whenever the server has been silent for some seconds, a second
-// session asks the primary whether it still runs the first. So a call fails
-// within seconds if its host has frozen, vanished or stopped being the primary.
+// Calls have no timeout, since a standby can be away. Instead, whenever the
+// server has been silent for some seconds, a second session asks the primary
+// what the first is doing. So a call fails within seconds if its connection is
+// stuck, or its host has frozen, vanished or stopped being the primary.
 class SessionPool {
  public:
   // REQUIRES: the URL has passed CheckUrl.
@@ -39,7 +39,7 @@ class SessionPool {
   absl::StatusOr<std::unique_ptr<StoreSession>> Borrow();
   // `session` is null if the borrower could not connect.
   void GiveBack(std::unique_ptr<StoreSession> session);
-  bool KeepWaiting(const std::string& session_id);
+  bool KeepWaiting(StoreSession::Silence& silence);
 
   const std::string url_;
   std::atomic<bool> shutting_down_ = false;

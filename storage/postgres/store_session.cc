@@ -39,12 +39,13 @@ constexpr const char* kSessionSettings = R"sql(
     ('tcp_keepalives_count', '3')
   ) AS settings (name, wanted) USING (name))sql";
 
-std::string SessionsWhere(std::string_view condition) {
+std::string SelectOfSessions(std::string_view column,
+                             std::string_view condition) {
   return fmt::format(
-      "SELECT session FROM pg_stat_activity,"
+      "SELECT {} FROM pg_stat_activity,"
       " concat(pid, ' ', extract(epoch FROM backend_start)) AS session"
       " WHERE {}",
-      condition);
+      column, condition);
 }
 
 void AppendInt4(std::string& out, size_t number) {
@@ -165,7 +166,7 @@ absl::Status StoreSession::Configure() {
       {kSessionSettings},
       // The triggers in schema.cc ask for this.
       {fmt::format("SET deltaq.format = {}", kFormatVersion)},
-      {SessionsWhere("pid = pg_backend_pid()")}};
+      {SelectOfSessions("session", "pid = pg_backend_pid()")}};
   const TransactionResult transaction = Run(statements);
   DQ_TRY(transaction.status);
   id_ = FirstColumn(transaction.results.back()).at(0);
@@ -194,9 +195,22 @@ bool StoreSession::usable() const {
   return !failed_ && !session_->HasUnreadInput();
 }
 
-bool StoreSession::ServerRunsSession(const std::string& session_id) {
-  const auto found = Query({SessionsWhere("session = $1::text"), {session_id}});
-  return found.ok() && found->rows() > 0;
+StoreSession::Activity StoreSession::ActivityOf(const std::string& session_id) {
+  const auto found =
+      Query({SelectOfSessions("wait_event_type", "session = $1::text"),
+             {session_id}});
+  if (!found.ok() || found->rows() == 0) {
+    return Activity::kGone;
+  }
+  return found->Value(0, 0) == "Client" ? Activity::kWaitsForClient
+                                        : Activity::kWorking;
+}
+
+absl::Status StoreSession::Terminate(const std::string& session_id) {
+  return Query({SelectOfSessions("pg_terminate_backend(pid)",
+                                 "session = $1::text"),
+                {session_id}})
+      .status();
 }
 
 absl::StatusOr<std::vector<bool>> StoreSession::Send(
@@ -260,6 +274,7 @@ TransactionResult StoreSession::Receive(const std::vector<bool>& expected) {
 
 absl::StatusOr<pq::Result> StoreSession::NextResult() {
   using Wait = pq::Session::Wait;
+  Silence silence{id_};
   // One kEnd stands between two results. Two in a row mean that none will come.
   for (int ends = 0; ends < 2;) {
     const Wait wait = session_->AwaitResult(kMaxSilence);
@@ -272,7 +287,7 @@ absl::StatusOr<pq::Result> StoreSession::NextResult() {
         return result;
       }
       ++ends;
-    } else if (!keep_waiting_ || !keep_waiting_(id_)) {
+    } else if (!keep_waiting_ || !keep_waiting_(silence)) {
       return DatabaseError(Reason::kUnavailable, "the server does not answer");
     }
   }

@@ -45,9 +45,17 @@ struct TransactionResult {
 // Not thread-safe.
 class StoreSession {
  public:
-  // Called whenever the server has been silent for some seconds, with the id of
-  // the waiting session. The call fails unless it returns true.
-  using KeepWaiting = std::function<bool(const std::string& session_id)>;
+  // A call that gets no answer.
+  struct Silence {
+    std::string session_id;
+    // How often in a row the server was found to wait for this client.
+    int mutual_waits = 0;
+  };
+  // Called whenever the server has been silent for some seconds. The call fails
+  // unless it returns true.
+  using KeepWaiting = std::function<bool(Silence&)>;
+
+  enum class Activity : uint8_t { kGone, kWorking, kWaitsForClient };
 
   // If `keep_waiting` is null, the first silence is an error.
   // REQUIRES: the URL has passed CheckUrl.
@@ -68,8 +76,9 @@ class StoreSession {
   // Returns false after any failure, and once the server has hung up.
   bool usable() const;
 
-  // Returns whether this session's server runs the session with that id.
-  bool ServerRunsSession(const std::string& session_id);
+  // These two concern another session on this session's server.
+  Activity ActivityOf(const std::string& session_id);
+  absl::Status Terminate(const std::string& session_id);
 
  private:
   absl::Status Configure();

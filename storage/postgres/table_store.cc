@@ -6,7 +6,6 @@
 #include <string_view>
 #include <utility>
 
-#include "base/check.h"
 #include "base/try.h"
 #include "fmt/format.h"
 #include "storage/postgres/schema.h"
@@ -14,19 +13,35 @@
 namespace deltaq::storage::postgres {
 namespace {
 
+// It leaves out the keys from the one that passes the limit. Measuring a value
+// does not read it, and OFFSET keeps each from being looked up twice.
 constexpr const char* kGet = R"sql(
-  SELECT number, CASE substr(wanted, 1, 1)
-    WHEN 'c' THEN (SELECT value FROM deltaq.catalog WHERE system = id AND key = wanted)
-    WHEN 'l' THEN (SELECT value FROM deltaq.log WHERE system = id AND key = wanted)
-    ELSE (SELECT value FROM deltaq.rows WHERE system = id AND key = wanted) END
-  FROM deltaq.claimed($1::text, $2::bigint) AS id,
-    unnest($3::bytea[]) WITH ORDINALITY AS keys (wanted, number))sql";
+  SELECT number, value FROM (
+    SELECT *, sum(octet_length(value)) OVER (ROWS UNBOUNDED PRECEDING) AS bytes FROM (
+      SELECT number, CASE substr(wanted, 1, 1)
+        WHEN 'c' THEN (SELECT value FROM deltaq.catalog WHERE system = id AND key = wanted)
+        WHEN 'l' THEN (SELECT value FROM deltaq.log WHERE system = id AND key = wanted)
+        ELSE (SELECT value FROM deltaq.rows WHERE system = id AND key = wanted) END AS value
+      FROM deltaq.claimed($1::text, $2::bigint) AS id,
+        unnest($3::bytea[]) WITH ORDINALITY AS keys (wanted, number)
+      OFFSET 0) AS found) AS measured
+  WHERE coalesce(bytes, 0) <= $4::bigint)sql";
 
 constexpr const char* kScan = R"sql(
   SELECT key, value FROM deltaq.scan($3::text, deltaq.claimed($1::text, $2::bigint),
     $4::bytea, $5::bytea, $6::bigint))sql";
 
-// The next three are format strings, which take the table's name.
+// The next four are format strings, which take the table's name.
+//
+// A quick deletion has 16 MB, where each row counts as 1,600 bytes more.
+constexpr std::string_view kLastOfQuickDeletion = R"sql(
+  SELECT key FROM (
+    SELECT key, sum(octet_length(value) + 1600)
+      OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) AS bytes
+    FROM deltaq.{}
+    WHERE system = (SELECT deltaq.claimed($1::text, $2::bigint))
+      AND key >= $3::bytea AND key < $4::bytea) AS measured
+  WHERE bytes > 16000000 LIMIT 1)sql";
 constexpr std::string_view kDeleteRange = R"sql(
   DELETE FROM deltaq.{}
   WHERE system = (SELECT id FROM deltaq.systems WHERE name = $1::text)
@@ -47,6 +62,10 @@ std::string_view TableOf(std::string_view key) {
     return "catalog";
   }
   return key.starts_with(static_cast<char>(Area::kLog)) ? "log" : "rows";
+}
+
+size_t WithinBigint(size_t number) {
+  return std::min<size_t>(number, std::numeric_limits<int64_t>::max());
 }
 
 // Collects a batch's changes to one table, and drops each change that a later
@@ -124,7 +143,8 @@ class TableStore : public Store {
   }
 
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
-      const Claim& claim, std::span<const std::string> keys) override {
+      const Claim& claim, std::span<const std::string> keys,
+      size_t max_bytes) override {
     std::vector<std::optional<std::string>> values(keys.size());
     if (keys.empty()) {
       DQ_TRY(CheckClaim(claim));
@@ -133,10 +153,12 @@ class TableStore : public Store {
     const std::vector<std::string_view> wanted(keys.begin(), keys.end());
     DQ_ASSIGN(
         const pq::Result found,
-        pool_->Query(
-            {kGet, {claim.system, Bigint(claim.token), ByteaArray(wanted)}}));
-    DQ_CHECK(static_cast<size_t>(found.rows()) == keys.size(),
-             "a key that got no answer must not read as absent");
+        pool_->Query({kGet,
+                      {claim.system, Bigint(claim.token), ByteaArray(wanted),
+                       Bigint(WithinBigint(max_bytes))}}));
+    if (std::cmp_not_equal(found.rows(), keys.size())) {
+      return TooMuchAtOnce();
+    }
     for (int row = 0; row < found.rows(); ++row) {
       if (!found.IsNull(row, 1)) {
         values[BigintAt(found, row, 0) - 1] = found.Value(row, 1);
@@ -147,8 +169,7 @@ class TableStore : public Store {
 
   absl::StatusOr<Page> Scan(const Claim& claim, const KeyRange& range,
                             size_t max_bytes) override {
-    max_bytes =
-        std::clamp<size_t>(max_bytes, 1, std::numeric_limits<int64_t>::max());
+    max_bytes = std::max<size_t>(WithinBigint(max_bytes), 1);
     DQ_ASSIGN(const pq::Result found,
               pool_->Query({kScan,
                             {claim.system, Bigint(claim.token),
@@ -184,6 +205,16 @@ class TableStore : public Store {
     return {transaction.in_doubt ? CommitResult::Outcome::kUnknown
                                  : CommitResult::Outcome::kRejected,
             transaction.status};
+  }
+
+  absl::StatusOr<std::string> EndOfQuickDeletion(
+      const Claim& claim, const KeyRange& range) override {
+    DQ_ASSIGN(
+        const pq::Result last,
+        pool_->Query(
+            {fmt::format(kLastOfQuickDeletion, TableOf(range.begin)),
+             {claim.system, Bigint(claim.token), range.begin, range.end}}));
+    return last.rows() == 0 ? range.end : std::string(last.Value(0, 0)) + '\0';
   }
 
   // SQL cannot tell how much room the database's disk has.

@@ -103,7 +103,8 @@ absl::StatusOr<std::vector<std::string>> Database::ListSystems() {
 }
 
 absl::StatusOr<std::vector<std::optional<std::string>>> Database::Get(
-    std::string_view prefix, std::span<const std::string> keys) {
+    std::string_view prefix, std::span<const std::string> keys,
+    size_t max_bytes) {
   std::vector<size_t> order(keys.size());
   std::iota(order.begin(), order.end(), 0);
   if (!std::is_sorted(keys.begin(), keys.end())) {
@@ -113,6 +114,8 @@ absl::StatusOr<std::vector<std::optional<std::string>>> Database::Get(
   rocksdb::ManagedSnapshot snapshot(db_.get());
   rocksdb::ReadOptions options;
   options.snapshot = snapshot.snapshot();
+  options.value_size_soft_limit = max_bytes;
+  std::atomic<size_t> bytes = 0;
 
   // The writer waits for these reads, and would leave the other cores idle.
   static const size_t kReaders =
@@ -123,7 +126,7 @@ absl::StatusOr<std::vector<std::optional<std::string>>> Database::Get(
   const auto read_share = [&](size_t reader) {
     const std::span share(order.data() + order.size() * reader / readers,
                           order.data() + order.size() * (reader + 1) / readers);
-    return GetInOrder(options, prefix, keys, share, values);
+    return GetInOrder(options, prefix, keys, share, values, bytes);
   };
   std::vector<std::future<absl::Status>> others;
   for (size_t reader = 1; reader < readers; ++reader) {
@@ -137,10 +140,12 @@ absl::StatusOr<std::vector<std::optional<std::string>>> Database::Get(
   return values;
 }
 
-absl::Status Database::GetInOrder(
-    rocksdb::ReadOptions options, std::string_view prefix,
-    std::span<const std::string> keys, std::span<const size_t> order,
-    std::span<std::optional<std::string>> values) {
+absl::Status Database::GetInOrder(rocksdb::ReadOptions options,
+                                  std::string_view prefix,
+                                  std::span<const std::string> keys,
+                                  std::span<const size_t> order,
+                                  std::span<std::optional<std::string>> values,
+                                  std::atomic<size_t>& bytes) {
   const size_t room = std::min(order.size(), kKeysPerMultiGet);
   std::vector<std::string> stored_keys(room);
   std::vector<rocksdb::Slice> slices(room);
@@ -158,6 +163,17 @@ absl::Status Database::GetInOrder(
     options.fill_cache = family != kLogFamily;
     db_->MultiGet(options, handles_[family], count, slices.data(), found.data(),
                   statuses.data(), /*sorted_input=*/true);
+    size_t found_bytes = 0;
+    for (size_t i = 0; i < count; ++i) {
+      // MultiGet gives up on the keys that follow its limit.
+      if (statuses[i].IsAborted()) {
+        return TooMuchAtOnce();
+      }
+      found_bytes += found[i].size();
+    }
+    if ((bytes += found_bytes) > options.value_size_soft_limit) {
+      return TooMuchAtOnce();
+    }
     for (size_t i = 0; i < count; ++i) {
       if (!statuses[i].IsNotFound()) {
         DQ_TRY(FromDatabase(statuses[i]));

@@ -2,6 +2,7 @@
 
 #include <rocksdb/db.h>
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -32,7 +33,8 @@ class Database {
     kRead,
     // Like kRead, but it reads a damaged log up to the damage.
     kReadDamaged,
-    // Like kReadDamaged, after making a new manifest from the other files.
+    // Like kReadDamaged, after making a new manifest from the other files. It
+    // writes to the folder.
     kRebuild,
   };
 
@@ -56,7 +58,8 @@ class Database {
   // These work like Store's, on the keys that begin with `prefix`. The keys in
   // their arguments and results do not include it.
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
-      std::string_view prefix, std::span<const std::string> keys);
+      std::string_view prefix, std::span<const std::string> keys,
+      size_t max_bytes);
   absl::StatusOr<Page> Scan(std::string_view prefix, const KeyRange& range,
                             size_t max_bytes);
 
@@ -80,11 +83,12 @@ class Database {
 
  private:
   // Sets the values of the keys whose indexes `order` lists, in rising order of
-  // key.
+  // key. Adds their sizes to `bytes`, which all readers of one Get share.
   absl::Status GetInOrder(rocksdb::ReadOptions options, std::string_view prefix,
                           std::span<const std::string> keys,
                           std::span<const size_t> order,
-                          std::span<std::optional<std::string>> values);
+                          std::span<std::optional<std::string>> values,
+                          std::atomic<size_t>& bytes);
 
   Health health_;
   const std::shared_ptr<WalFileSystem> wal_;

@@ -68,10 +68,11 @@ absl::Status EmbeddedStore::CheckClaim(const Claim& claim) {
 }
 
 absl::StatusOr<std::vector<std::optional<std::string>>> EmbeddedStore::Get(
-    const Claim& claim, std::span<const std::string> keys) {
+    const Claim& claim, std::span<const std::string> keys, size_t max_bytes) {
   const ReaderLock lock(running_mutex_);
   DQ_TRY(Check(claim));
-  auto values = running_->database().Get(SystemPrefix(claim.system), keys);
+  auto values =
+      running_->database().Get(SystemPrefix(claim.system), keys, max_bytes);
   // Otherwise the read may have seen a later claim's commit, or a failed one.
   DQ_TRY(Check(claim));
   return values;
@@ -177,7 +178,8 @@ absl::Status EmbeddedStore::Check(const Claim& claim) {
 
 absl::Status EmbeddedStore::Register(const std::string& system) {
   const std::string key = std::string(kSystemKeys) + system;
-  DQ_ASSIGN(const auto known, running_->database().Get("", {&key, 1}));
+  DQ_ASSIGN(const auto known,
+            running_->database().Get("", {&key, 1}, SIZE_MAX));
   if (known[0]) {
     return absl::OkStatus();
   }

@@ -32,7 +32,8 @@ class EmbeddedStore final : public RocksDbStore {
   absl::StatusOr<Claim> ClaimSystem(const std::string& system) override;
   absl::Status CheckClaim(const Claim& claim) override;
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
-      const Claim& claim, std::span<const std::string> keys) override;
+      const Claim& claim, std::span<const std::string> keys,
+      size_t max_bytes) override;
   absl::StatusOr<Page> Scan(const Claim& claim, const KeyRange& range,
                             size_t max_bytes) override;
   CommitResult Commit(const Claim& claim, const WriteBatch& batch,

@@ -26,8 +26,9 @@ class ReadOnlyStore final : public Store {
   }
 
   absl::StatusOr<std::vector<std::optional<std::string>>> Get(
-      const Claim& claim, std::span<const std::string> keys) override {
-    return database_->Get(SystemPrefix(claim.system), keys);
+      const Claim& claim, std::span<const std::string> keys,
+      size_t max_bytes) override {
+    return database_->Get(SystemPrefix(claim.system), keys, max_bytes);
   }
 
   absl::StatusOr<Page> Scan(const Claim& claim, const KeyRange& range,

@@ -30,6 +30,7 @@ Space SpaceGauge::space() const {
   } else if (free / 2 < reserve_bytes_ || used >= cap / 5 * 4) {
     space.level = Space::Level::kLow;
   }
+  space.reserve_is_running_out = free < reserve_bytes_ / 2;
   space.used_bytes = used;
   if (space.free_bytes) {
     space.free_bytes = std::min(free, cap - std::min(cap, used));

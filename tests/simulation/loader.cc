@@ -298,11 +298,14 @@ void Loader::Read(int mishaps) {
     if (!IsRetryable(package.status()) || world_.dice.Chance(50)) {
       reading_.reset();
     }
-  } else if (*package) {
+  } else if (!*package) {
+    Commit(mishaps);
+  } else if ((*package)->has_records()) {
     Keep((*package)->records());
     cursor_ = (*package)->cursor();
-  } else {
-    Commit(mishaps);
+    if (world_.dice.Chance(20)) {
+      delivery_->FreeHeldBytes();
+    }
   }
 }
 

@@ -34,7 +34,12 @@ class Simulation {
     static const std::vector<int> kSnapshotPercents = {10, 25, 70};
     // From room for no row, which holds up every push, to room for all.
     static const std::vector<size_t> kRowBytes = {0, 1000, 4000, 1 << 20};
+    static const std::vector<size_t> kCommitBytes = {20, 100, 4000, 16 << 20};
     world_.verbose = verbose;
+    rig_.limits.max_commit_bytes = dice_.Pick(kCommitBytes);
+    rig_.limits.min_drafted_rows = dice_.Chance(75) ? 0 : 1000;
+    // The loaders take hours of simulated time, and must not count as gone.
+    rig_.limits.full_request_patience = absl::InfiniteDuration();
     rig_.row_memory.emplace(dice_.Pick(kRowBytes));
     rig_.limits.step_bytes = dice_.Pick(kStepBytes);
     rig_.limits.min_early_rows = 2;
@@ -78,14 +83,32 @@ class Simulation {
   }
 
  private:
+  void CountWhatIsWritten(const storage::WriteBatch& batch) {
+    using Kind = storage::WriteBatch::Change::Kind;
+    const auto& [kind, key, value] = batch.changes.back();
+    if (key == server::keys::kJournalStart) {
+      world_.Count("write-back");
+    } else if (kind == Kind::kDelete &&
+               key.starts_with(server::keys::kStagedRows)) {
+      world_.Count(batch.changes.front().kind == Kind::kDelete
+                       ? "drafted row taken back"
+                       : "row applied early for a push");
+    } else if (kind == Kind::kPut &&
+               key.starts_with(server::keys::kDiscarded) &&
+               batch.changes.front().kind == Kind::kDeleteRange) {
+      world_.Count("range deleted in steps");
+    }
+  }
+
   void InjectFaults() {
     using Fault = storage::MemoryStore::Fault;
     rig_.store.set_commit_hook([this](const storage::WriteBatch& batch) {
-      if (batch.changes.back().key == server::keys::kJournalStart) {
-        world_.Count("write-back");
-      }
+      CountWhatIsWritten(batch);
       // Pushes that arrive during a commit make the next one a group.
-      if (rig_.engine && !in_commit_ && dice_.Chance(30)) {
+      // During a step that applies rows, they would wait for this thread.
+      const bool applies_rows =
+          batch.changes.back().key.starts_with(server::keys::kUnapplied);
+      if (rig_.engine && !in_commit_ && !applies_rows && dice_.Chance(30)) {
         in_commit_ = true;
         std::ranges::for_each(sending_, &Sender::StepIfSmall);
         in_commit_ = false;
@@ -214,6 +237,8 @@ class Simulation {
       rig_.RunTask(dice_.Below(rig_.tasks.size()));
     } else if (draw < 580 && !sending_.empty()) {
       StepSender();
+    } else if (draw < 600) {
+      Tick();
     } else if (draw < 935) {
       dice_.Pick(loaders_).Step(/*mishaps=*/8);
     } else if (draw < 993) {
@@ -230,6 +255,13 @@ class Simulation {
     }
     std::ranges::for_each(sending_, &Sender::NoteCircumstances);
     std::ranges::for_each(loaders_, &Loader::TakeReply);
+  }
+
+  // Paused work and reservations wait for this.
+  void Tick() {
+    world_.KeepLoaded();
+    ++world_.clean_ups;
+    world_.Expect("tick", world_.engine().Tick());
   }
 
   void StepSender() {
@@ -272,6 +304,10 @@ class Simulation {
   }
 
   void CatchUp() {
+    for (int tick = 0; tick < 2; ++tick) {
+      rig_.RunTasks();
+      Tick();
+    }
     rig_.RunTasks();
     bool all_filled = true;
     for (const auto& [name, source] : world_.sources) {
@@ -306,6 +342,7 @@ class Simulation {
   void DeleteAll() {
     loaders_.clear();
     ASSERT_TRUE(rig_.Load().ok());
+    rig_.RunTasks();
     for (const auto& [name, subscription] : world_.subscriptions) {
       v1::DeleteSubscriptionRequest call;
       call.set_subscription(name);
@@ -419,6 +456,9 @@ constexpr const char* kRequiredEvents[] = {
     "delta opened with its push",
     "records in the answer",
     "write-back",
+    "drafted row taken back",
+    "row applied early for a push",
+    "range deleted in steps",
     "crash with rows in the journal",
 };
 

@@ -103,7 +103,7 @@ std::string PostgresServer::UrlOf(const std::string& database) const {
 
 std::vector<std::string> RunSql(const std::string& url,
                                 const std::string& sql) {
-  const auto forever = [](const std::string&) { return true; };
+  const auto forever = [](const auto&) { return true; };
   const auto session = postgres::StoreSession::Open(url, forever).value();
   return postgres::FirstColumn(session->Query({sql}).value());
 }

@@ -65,9 +65,9 @@ TEST_P(StoreContract, GetAnswersEachKeyInTheOrderAsked) {
       Commits(*store, claim,
               Puts({{"ca", "1"}, {"la", "2"}, {"ra", ""}, {"rb", "4"}})));
   const std::vector<std::string> keys = {"rb", "la", "rx", "ca", "ra", "rb"};
-  EXPECT_THAT(store->Get(claim, keys).value(),
+  EXPECT_THAT(store->Get(claim, keys, SIZE_MAX).value(),
               ElementsAre("4", "2", std::nullopt, "1", "", "4"));
-  EXPECT_THAT(store->Get(claim, {}).value(), IsEmpty());
+  EXPECT_THAT(store->Get(claim, {}, SIZE_MAX).value(), IsEmpty());
 }
 
 TEST_P(StoreContract, GetAnswersThousandsOfKeysAtOnce) {
@@ -81,7 +81,39 @@ TEST_P(StoreContract, GetAnswersThousandsOfKeysAtOnce) {
     }
   }
   ASSERT_TRUE(Commits(*store, claim, Puts(items)));
-  EXPECT_EQ(store->Get(claim, keys).value(), expected);
+  EXPECT_EQ(store->Get(claim, keys, SIZE_MAX).value(), expected);
+}
+
+TEST_P(StoreContract, GetRefusesValuesBeyondItsLimit) {
+  Items items;
+  std::vector<std::string> keys = {"rabsent"};
+  for (int i = 0; i < 600; ++i) {
+    keys.push_back("r" + std::to_string(i));
+    items[keys.back()] = std::string(10, 'v');
+  }
+  ASSERT_TRUE(Commits(*store, claim, Puts(items)));
+  EXPECT_EQ(store->Get(claim, keys, 6000).value().back(), "vvvvvvvvvv");
+  EXPECT_EQ(store->Get(claim, keys, 5999).status(), TooMuchAtOnce());
+  EXPECT_EQ(store->Get(claim, keys, 0).status(), TooMuchAtOnce());
+  EXPECT_THAT(store->Get(claim, {keys.data(), 1}, 0).value(),
+              ElementsAre(std::nullopt));
+}
+
+TEST_P(StoreContract, QuickDeletionsAddUpToTheirRangeAndNoMore) {
+  Items items = {{"ra", "kept"}, {"rc", "kept"}};
+  for (int i = 0; i < 40; ++i) {
+    items["rb" + std::to_string(i)] = std::string(1 << 20, 'v');
+  }
+  ASSERT_TRUE(Commits(*store, claim, Puts(items)));
+  for (KeyRange rest{"rb", "rc"}; rest.begin != rest.end;) {
+    const std::string end = store->EndOfQuickDeletion(claim, rest).value();
+    ASSERT_GT(end, rest.begin);
+    WriteBatch batch;
+    batch.DeleteRange({std::exchange(rest.begin, end), end});
+    ASSERT_TRUE(Commits(*store, claim, batch));
+  }
+  EXPECT_THAT(store->Scan(claim, {"r", "s"}, 1000).value().items,
+              ElementsAre(Key("ra"), Key("rc")));
 }
 
 TEST_P(StoreContract, KeysAreOrderedAsUnsignedBytes) {
@@ -178,7 +210,8 @@ TEST_P(StoreContract, ANewClaimVoidsTheOldOneAndSeesItsCommits) {
 
   const std::vector<std::string> keys = {"ca"};
   EXPECT_EQ(ReasonOf(store->CheckClaim(claim)), Reason::kNotOwner);
-  EXPECT_EQ(ReasonOf(store->Get(claim, keys).status()), Reason::kNotOwner);
+  EXPECT_EQ(ReasonOf(store->Get(claim, keys, SIZE_MAX).status()),
+            Reason::kNotOwner);
   EXPECT_EQ(ReasonOf(ReadAll(*store, claim).status()), Reason::kNotOwner);
   const CommitResult late =
       store->Commit(claim, Puts({{"ca", "late"}}), Durability::kSynced);
@@ -218,7 +251,7 @@ TEST_P(StoreContract, AReadSeesOneMomentAcrossAreas) {
   });
   const std::vector<std::string> keys = {"ca", "la", "ra"};
   while (!done) {
-    const auto values = store->Get(claim, keys).value();
+    const auto values = store->Get(claim, keys, SIZE_MAX).value();
     ASSERT_THAT(values, testing::Each(values[0]));
   }
 }

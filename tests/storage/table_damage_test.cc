@@ -107,7 +107,8 @@ class TableDamage : public testing::Test {
     DQ_ASSIGN(const auto store, RocksDbStore::OpenForReading(disk.options()));
     std::vector<std::string> keys(kFiles * kRowsPerFile);
     std::ranges::generate(keys, [row = 0]() mutable { return RowKey(row++); });
-    DQ_ASSIGN(const auto values, store->Get(*store->ClaimSystem("erp"), keys));
+    DQ_ASSIGN(const auto values,
+              store->Get(*store->ClaimSystem("erp"), keys, SIZE_MAX));
     Items items;
     for (size_t i = 0; i < keys.size(); ++i) {
       if (values[i]) {

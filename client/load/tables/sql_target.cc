@@ -4,6 +4,7 @@
 #include "base/try.h"
 #include "client/load/tables/ownership.h"
 #include "client/load/tables/row_limits.h"
+#include "client/sql/drivers.h"
 #include "client/sql/native_types.h"
 #include "deltaq/consumer.h"
 #include "deltaq/errors.h"
@@ -135,7 +136,9 @@ absl::Status SqlTarget::Connect() {
   if (db_) {
     return absl::OkStatus();
   }
-  DQ_ASSIGN(db_, OpenSession({.create = true}));
+  DQ_ASSIGN(auto db, OpenSession({.create = true}));
+  DQ_TRY(db->dialect().LimitLockWaits(*db));
+  db_ = std::move(db);
   prepared_init_.reset();
   checked_checkpoints_.reset();
   return ChangeSchema([&]() -> absl::Status {
@@ -309,9 +312,22 @@ absl::Status SqlTarget::PrepareTables(const std::vector<TableDemand>& demands) {
 absl::StatusOr<std::optional<v1::Checkpoint>> SqlTarget::Begin() {
   DQ_TRY(Connect());
   DQ_TRY(LockSession());
-  const absl::Status begun = db_->Begin(sql::Access::kWrite);
-  auto checkpoint =
-      begun.ok() ? LockCheckpoint(*db_, options_.subscriber) : begun;
+  const auto lock = [this] {
+    const absl::Status begun = db_->Begin(sql::Access::kWrite);
+    return begun.ok() ? LockCheckpoint(*db_, options_.subscriber) : begun;
+  };
+  auto checkpoint = lock();
+  // In PostgreSQL, a loader waits for another however long its request takes.
+  const bool waits = db_->dialect().product() == sql::Product::kPostgres;
+  if (waits && sql::IsBusy(checkpoint.status())) {
+    options_.notify(
+        "waiting for a lock on deltaq_checkpoints, which another loader or "
+        "session holds");
+  }
+  while (waits && sql::IsBusy(checkpoint.status())) {
+    db_->Rollback();
+    checkpoint = lock();
+  }
   if (!checkpoint.ok()) {
     db_.reset();
   }
@@ -409,6 +425,11 @@ absl::Status SqlTarget::Recheck(PreparedTable& table) {
   const auto stamp = dialect.LockTable(*db_, layout.name);
   if (stamp.ok() && *stamp && *stamp == table.checked) {
     return absl::OkStatus();
+  }
+  if (sql::IsBusy(stamp.status())) {
+    return sql::DatabaseError(
+        sql::Trouble::kBusy,
+        fmt::format("table {} is locked by another session", layout.name));
   }
   const auto info = stamp.ok() ? RecheckTable(*db_, layout) : stamp.status();
   if (info.ok()) {

@@ -8,6 +8,7 @@ namespace deltaq::server {
 void EngineTest::Restart() {
   rig.Crash();
   ASSERT_EQ(rig.Load(), absl::OkStatus());
+  rig.RunTasks();
 }
 
 void EngineTest::Pause() {
@@ -149,7 +150,10 @@ Lines EngineTest::Pull(const std::string& subscription,
 }
 
 v1::PurgeResponse EngineTest::Purge(const std::string& options) {
-  return engine().Purge(FromText<v1::PurgeRequest>(options)).value();
+  v1::PurgeResponse response =
+      engine().Purge(FromText<v1::PurgeRequest>(options)).value();
+  rig.RunTasks();
+  return response;
 }
 
 v1::SourceStatus EngineTest::SourceStatus(const std::string& source) {

@@ -197,11 +197,12 @@ TEST_F(PushTest, AFullDiskRefusesPushesNamesTheHolderAndLetsConsumersGoOn) {
 }
 
 TEST_F(PushTest, WorkBeyondTheByteBudgetIsPushedBack) {
-  ByteBudget::Lease others = rig.budget.TryLease(size_t{64} << 20);
+  ByteBudget::Lease others = rig.budget.TryLease(size_t{48} << 20);
+  const ByteBudget::Lease rest = rig.budget.TryLease(size_t{16} << 20);
   EXPECT_EQ(Outcome(Push("s", {"A,1,a,5"})), "OVERLOADED");
   others.reset();
   EXPECT_TRUE(Push("s", {"A,1,a,5"}).ok());
-  EXPECT_EQ(rig.budget.used(), 0);
+  EXPECT_EQ(rig.budget.used(), size_t{16} << 20);
 }
 
 TEST_F(PushTest, OfTwoExtractorRunsFromOnePointerOnlyTheFirstIsStored) {

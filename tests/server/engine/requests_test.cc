@@ -160,7 +160,9 @@ TEST_F(RequestTest, ReadingResumesAfterAnyPackageAcrossARestart) {
   std::vector<v1::ReadResponse> packages;
   for (const auto delivery = BeginRead(request).value();
        const auto package = delivery->Next().value();) {
-    packages.push_back(*package);
+    if (package->has_records()) {
+      packages.push_back(*package);
+    }
   }
   ASSERT_GT(packages.size(), 10);
   Restart();

@@ -81,6 +81,7 @@ void Rig::RunTasks() {
 }
 
 Lines Rig::KeysUnder(std::string_view prefix) {
+  RunTasks();
   const auto page =
       store.Scan(*store.ClaimSystem("default"), keys::Under(prefix), SIZE_MAX);
   Lines found;

@@ -46,7 +46,8 @@ struct Rig {
     return std::move(result).value();
   }
 
-  // Reads past the engine. Loads it anew, since that takes a claim.
+  // Reads past the engine, once its tasks have run. Loads it anew, since that
+  // takes a claim.
   Lines KeysUnder(std::string_view prefix);
 
   storage::MemoryStore store;

@@ -140,7 +140,7 @@ TEST_F(StateTest, UnchangedValuesFollowTheirFieldsThroughAChangeOfTheSchema) {
 }
 
 TEST_F(StateTest, ShortRecordsOfLargeRowsAreCompletedInSmallSteps) {
-  rig.limits.step_bytes = 8192;
+  rig.limits.max_commit_bytes = 256 << 10;
   Restart();
   Create("AIMD");
   ASSERT_TRUE(Push("s", {",0," + std::string(1000, 'c') + ",0"}).ok());
