@@ -21,7 +21,7 @@ START, END = "<!-- results -->\n", "<!-- end of results -->"
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("works", nargs="*", metavar="WORK",
-                        help=f"any of {', '.join(WORKS)}; by default all but the last four")
+                        help=f"any of {', '.join(WORKS)}; by default all but the last five")
     parser.add_argument("--quick", action="store_true",
                         help="only the comparisons, once, at a fifth of their size")
     parser.add_argument("--scale", type=float, help="multiplies every count")

@@ -245,13 +245,15 @@ void Print(Measured measured) {
   const auto microseconds = [&](size_t percentile) {
     return latencies.empty()
                ? 0
-               : 1e6 * latencies[latencies.size() * percentile / 100];
+               : 1e6 * latencies[std::min(latencies.size() * percentile / 100,
+                                          latencies.size() - 1)];
   };
   fmt::print(
-      R"({{"records": {}, "digest": {}, "seconds": {}, "p50": {}, "p99": {}}})"
+      R"({{"records": {}, "digest": {}, "seconds": {}, "p50": {}, "p99": {},)"
+      R"( "max": {}}})"
       "\n",
       measured.tally.records, measured.tally.digest, measured.seconds,
-      microseconds(50), microseconds(99));
+      microseconds(50), microseconds(99), microseconds(100));
 }
 
 void RunStep(const std::vector<std::string>& words) {

@@ -39,6 +39,16 @@ ROWS = {
 }
 LESS_IS_BETTER = {"latency", "wake", "disk", "disk_rewritten"}
 
+# These have their seconds and their MB at the usual size, and at ten times that.
+SCALED = {
+    "luw_sources": "20 LUWs, each for 300 DataSources",
+    "load_tables": "An init of 400 tables into SQLite",
+    "row_size": "One LUW deletes 1,000 rows of 100 KB",
+    "readers": "25 readers at once, of 100,000 records each",
+    "uploads": "20 uploads at once, of 100,000 records each",
+    "selections": "1M records through 1,000 ranges",
+}
+
 # Our figure in `row`, over that of the best of `peers`.
 Ratio = namedtuple("Ratio", "row peers ours", defaults=["deltaq"])
 SYNCED = ("redis", "postgresql")
@@ -121,7 +131,12 @@ def markdown(figures):
         table(["Ratio", "Measured", "Against", "Better is"],
               [ratio_row(figures, name, value) for name, value in ratios(figures).items()]),
         table(["Further measurement", "Result"],
-              [[figure, short(value)] for figure, value in figures.items() if figure not in ROWS]),
+              [[figure, short(value)] for figure, value in figures.items()
+               if figure not in ROWS | SCALED]),
+        table(["Scaling", "Seconds", "At ten times the size", "Server's peak, MB", "At ten times"],
+              [[title, *(short(figures[name][f"{size} {unit}"]) for unit in ("seconds", "MB")
+                         for size in ("usual", "tenfold"))]
+               for name, title in SCALED.items() if name in figures]),
     ]
     return "\n".join(filter(None, tables))
 

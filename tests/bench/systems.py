@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -143,10 +142,14 @@ class Deltaq(System):
         server = Server(self.folder, store=store, config=f'memory_bytes = "{self.memory_mib}MiB"')
         self.server = self.enter_context(contextlib.closing(server))
         self._cli = Cli(self.server.start().address, self.folder)
+        self.callback(self._cli.close)
         return self.server.address
 
     def cli(self, *args):
         return self._cli(*args, timeout=STEP_LIMIT)
+
+    def spawn_cli(self, *args, **popen_arguments):
+        return self._cli.spawn(*args, **popen_arguments)
 
     @contextlib.contextmanager
     def small_pushes(self, first):
@@ -162,8 +165,7 @@ class Deltaq(System):
         return folder_bytes(self.server.data)
 
     def memory_mb(self, peak=True):
-        status = Path(f"/proc/{self.server.process.pid}/status").read_text()
-        return int(re.search(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)[1]) * 1024 / 1e6
+        return self.server.memory_mb(peak)
 
     def cpu_seconds(self):
         stat = Path(f"/proc/{self.server.process.pid}/stat").read_text().split()

@@ -1,7 +1,7 @@
 """What is measured.
 
-A work takes `size`, which scales a count, and yields (figure, system, value). A figure is either a
-row of report.ROWS, or a sentence that ends in its unit, whose system is then None.
+A work takes `size`, which scales a count, and yields (figure, system, value). A figure is a row
+of report.ROWS or report.SCALED, or a sentence that ends in its unit, whose system is then None.
 """
 
 import contextlib
@@ -11,6 +11,7 @@ import tempfile
 import time
 
 from bench.replication import initial_copy, lag, pipeline_memory, replicate
+from bench.scaling import scaling
 from bench.systems import Deltaq, new_postgres, system
 
 BULK = {"threads": 4, "per_luw": 1000}
@@ -185,8 +186,9 @@ def busy(size):
     with Deltaq(state=1) as queue:
         file = queue.write_file(records=keys)
         with queue.small_pushes(first=keys) as pushes:
-            queue.cli("push", "items0", file, "--snapshot", "--since", 0)
+            seconds = timed(queue.cli, "push", "items0", file, "--snapshot", "--since", 0)
         yield from percentiles("Small pushes during a snapshot of 500,000 rows", pushes)
+        yield "The longest of them, % of that snapshot's time", None, pushes["max"] / seconds / 1e4
         queue.cli("subscribe", "late", "items0")
         with queue.small_pushes(first=keys + 1_000_000) as pushes:
             queue.cli("pull", "late", "--out", "out", "--ack")
@@ -287,4 +289,4 @@ def soak(size):
 COMPARED = [disk, bulk, small, wake, state, state_large, files, load, replicate, initial_copy]
 FURTHER = [cluster, snapshot, restart, busy, many, purged, lag]
 # These run once, and only when named.
-LONG = [acks, growth, soak, pipeline_memory]
+LONG = [scaling, acks, growth, soak, pipeline_memory]

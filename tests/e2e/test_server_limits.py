@@ -1,12 +1,11 @@
 """The limits of the configuration file, as clients meet them."""
 
-import re
-from pathlib import Path
+import contextlib
 
 import grpc
 import pytest
 
-from harness.stubs import Stubs, pb, reason_of, refusal
+from harness.stubs import Stubs, pb, refusal
 from harness.waiting import wait_until
 from harness.wire import Feed, Wire, luw, records
 
@@ -14,11 +13,6 @@ from harness.wire import Feed, Wire, luw, records
 @pytest.fixture
 def limited(new_server):
     return lambda limits: Wire(new_server(config=f"[limits]\n{limits}").start().stubs)
-
-
-def peak_memory(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
 
 def test_a_message_beyond_the_limit_is_refused(limited):
@@ -34,12 +28,12 @@ def test_a_message_beyond_the_limit_is_refused(limited):
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
 def test_a_compressed_message_is_refused_before_it_is_inflated(server, compression):
-    before = peak_memory(server)
+    before = server.memory_mb()
     call = Wire(Stubs(server.address, compression=compression)).start(
         "Push", luw=luw([1], note="x" * 64_000_000))
     assert call.code() == grpc.StatusCode.UNIMPLEMENTED
     assert "disabled" in call.details()
-    assert peak_memory(server) - before < 32_000_000
+    assert server.memory_mb() - before < 32
 
 
 def test_records_and_luws_beyond_their_limits_are_refused(limited):
@@ -72,22 +66,16 @@ def test_a_stream_beyond_the_limit_is_told_to_retry_while_status_answers(limited
     wait_until(lambda: wire.stream("PushBatches", []).code() == grpc.StatusCode.OK)
 
 
-def test_messages_in_flight_are_bounded_and_cancelling_a_wait_frees_them(limited):
-    wire = limited('max_received_bytes = "64KiB"').set_up()
-    wire.define("other")
-
-    def pushed():
-        call = wire.start("Push", luw=luw([1], note="x" * 40_000, source="other"))
-        assert call.code() == grpc.StatusCode.OK or reason_of(call) == "OVERLOADED"
-        return call.code() == grpc.StatusCode.OK
-
-    # An Open holds its message for as long as its extractor runs.
-    runs = wire.stream("ServeExtractor", Feed(
-        pb.ServeExtractorRequest(attach={"source": "orders", "job": "default"})))
-    next(runs)
-    opening = wire.start("Open", subscription="dwh", call_id="x" * 40_000)
-    next(runs)
-    assert not pushed()
-    assert wire.call("ListSources").sources
-    opening.cancel()
-    wait_until(pushed)
+def test_messages_in_flight_are_bounded_while_small_ones_pass(new_server, database):
+    server = new_server(store=database.url, config='[limits]\nmax_received_bytes = "64KiB"').start()
+    wire = Wire(server.stubs).set_up()
+    with contextlib.closing(database.connect(autocommit=False)) as holder:
+        holder.cursor().execute("LOCK TABLE deltaq.log IN SHARE MODE")
+        first = wire.start("Push", luw=luw([1], note="x" * 40_000))
+        wait_until(lambda: database.sql("SELECT 1 FROM pg_locks WHERE NOT granted"), "its commit")
+        assert "max_received_bytes" in refusal(
+            "OVERLOADED", wire.push, [2], note="x" * 40_000).message
+        assert wire.call("ListSources").sources
+    first.result()
+    wait_until(lambda: not wire.start("Push", luw=luw([2], note="x" * 40_000)).exception())
+    assert wire.pull() == [1, 2]

@@ -1,7 +1,9 @@
 """A deltaqd process."""
 
+import re
 import signal
 import subprocess
+from pathlib import Path
 
 from harness.paths import BIN
 from harness.ports import free_port
@@ -54,6 +56,11 @@ class Server:
         """Stubs for the present run, without TLS."""
         self._stubs = self._stubs or Stubs(self.address)
         return self._stubs
+
+    def memory_mb(self, peak=True):
+        """The resident set."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
     def command(self):
         command = [*self.wrapper, BIN / "deltaqd"]

@@ -8,9 +8,9 @@ from harness.stubs import bearer, pb
 from harness.waiting import PATIENCE
 
 
-def records(ids, note="", source="orders"):
-    """An insert for each id, with the amount 1."""
-    rows = [pb.Row(values=[str(each), note, "1"]) for each in ids]
+def records(ids, note="", source="orders", mode=""):
+    """A record for each id, with the amount 1."""
+    rows = [pb.Row(mode=mode, values=[str(each), note, "1"]) for each in ids]
     return pb.Records(source=source, rows=pb.Rows(rows=rows))
 
 
@@ -76,18 +76,20 @@ class Wire:
         method = self.method(name)
         return getattr(method, "future", method)(iter(messages), **self.options)
 
-    def define(self, source="orders"):
-        fields = [pb.Field(name="ID", type="int", key=True), pb.Field(name="NOTE", type="text"),
+    def define(self, source="orders", process="NEWD", **options):
+        fields = [pb.Field(name="ID", type="int", key=True, selection=True),
+                  pb.Field(name="NOTE", type="text"),
                   pb.Field(name="AMOUNT", type="int", key_figure=True)]
-        self.call("ApplySource", source=pb.DataSource(name=source, process="NEWD", fields=fields))
+        self.call("ApplySource",
+                  source=pb.DataSource(name=source, process=process, fields=fields, **options))
 
     def subscribe(self, name="dwh", sources=("orders",)):
         self.call("CreateSubscription", subscription=pb.Subscription(
             name=name, sources=[pb.SubscribedSource(source=source) for source in sources]))
 
-    def set_up(self, source="orders", subscription="dwh"):
+    def set_up(self, source="orders", subscription="dwh", **options):
         """Makes a DataSource and a subscription whose next request is a delta."""
-        self.define(source)
+        self.define(source, **options)
         self.subscribe(subscription, [source])
         self.pull(subscription)
         return self

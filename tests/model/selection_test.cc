@@ -1,5 +1,8 @@
 #include "model/rules/selection.h"
 
+#include <array>
+#include <random>
+
 #include "tests/model/tables.h"
 
 namespace deltaq {
@@ -119,6 +122,33 @@ TEST(ParseRange, SplitsAtTheFirstOperator) {
   EXPECT_EQ(ParseRange("F= a").value().low, " a");
   for (const char* text : {"", "F", "=1", "F!1", "F==1", "F<>1"}) {
     EXPECT_THAT(Outcome(ParseRange(text)), HasSubstr("is not a selection"));
+  }
+}
+
+TEST(SelectionTest, ManyOverlappingIntervalsHoldWhatAnyOfThemHolds) {
+  const Schema schema({{.name = "N", .type = {FieldType::Kind::kInt}}});
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<Range> ranges;
+    std::array<bool, 120> expected{};
+    for (size_t count = 1 + random() % 12; count > 0; --count) {
+      const size_t low = random() % 100;
+      const size_t high = low + random() % 20;
+      ranges.push_back(
+          ParseRange("N=" + std::to_string(low) + ".." + std::to_string(high))
+              .value());
+      std::fill(expected.begin() + low, expected.begin() + high + 1, true);
+    }
+    const Selection selection = Selection::Compile(schema, ranges).value();
+    std::string buffer;
+    for (size_t number = 0; number < expected.size(); ++number) {
+      const Value value =
+          ParseValue(schema[0].type, std::to_string(number), buffer).value();
+      ASSERT_EQ(selection.Matches({&value, 1}), expected[number])
+          << round << " " << number;
+    }
+    const Value null;
+    EXPECT_FALSE(selection.Matches({&null, 1}));
   }
 }
 

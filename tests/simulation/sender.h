@@ -36,6 +36,8 @@ class Sender {
   // REQUIRES: no call of the engine is running.
   void NoteCircumstances();
 
+  bool streamed() const { return streamed_; }
+  bool waiting() const { return waiting_; }
   bool done() const { return done_ && !unnoted_refusal_; }
   // Whether the engine must remember its answer for a late copy of the LUW.
   bool has_receipt() const;

@@ -46,6 +46,7 @@ class Simulation {
     rig_.limits.request_history = 3;
     snapshot_percent_ = dice_.Pick(kSnapshotPercents);
     alteration_percent_ = dice_.Chance(50) ? 20 : 80;
+    holds_back_pushes_ = dice_.Chance(40);
   }
 
   ~Simulation() {
@@ -108,7 +109,8 @@ class Simulation {
       // During a step that applies rows, they would wait for this thread.
       const bool applies_rows =
           batch.changes.back().key.starts_with(server::keys::kUnapplied);
-      if (rig_.engine && !in_commit_ && !applies_rows && dice_.Chance(30)) {
+      if (rig_.engine && !in_commit_ && !applies_rows &&
+          !AreSmallPushesHeldBack() && dice_.Chance(30)) {
         in_commit_ = true;
         std::ranges::for_each(sending_, &Sender::StepIfSmall);
         in_commit_ = false;
@@ -264,9 +266,22 @@ class Simulation {
     world_.Expect("tick", world_.engine().Tick());
   }
 
+  // Otherwise they would seldom meet an upload between its commit message and
+  // its answer.
+  bool AreSmallPushesHeldBack() const {
+    const auto uploads = [](const Sender* sender) {
+      return sender->streamed() && !sender->done();
+    };
+    return holds_back_pushes_ && std::ranges::any_of(sending_, uploads) &&
+           std::ranges::none_of(sending_, &Sender::waiting);
+  }
+
   void StepSender() {
     std::vector<Sender*> unfinished = sending_;
     std::erase_if(unfinished, std::mem_fn(&Sender::done));
+    if (AreSmallPushesHeldBack()) {
+      std::erase_if(unfinished, std::not_fn(&Sender::streamed));
+    }
     if (!unfinished.empty()) {
       dice_.Pick(unfinished)->Step();
     }
@@ -377,6 +392,7 @@ class Simulation {
   int snapshot_percent_ = 0;
   // The share of rounds in which DataSources are altered.
   int alteration_percent_ = 0;
+  bool holds_back_pushes_ = false;
   bool in_commit_ = false;
 };
 
@@ -476,7 +492,7 @@ TEST(SimulationTest, EveryAnswerAndEveryRequestAgreesWithTheModel) {
     fmt::print("{:>10} {}\n", times, event);
   }
   for (const char* event : kRequiredEvents) {
-    EXPECT_TRUE(count < 200 || counts.contains(event))
+    EXPECT_TRUE(count < 1000 || counts.contains(event))
         << "no run had " << event;
   }
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <map>
@@ -111,6 +112,42 @@ TEST_F(Sdk, MemosOfAnySizeComeBackWhole) {
   run.mutable_memos()->insert(memos.begin(), memos.end());
   ASSERT_EQ(producer.Begin().value().Commit(run).status(), absl::OkStatus());
   EXPECT_TRUE(producer.ListMemos("orders", "erp").value() == memos);
+}
+
+TEST_F(Sdk, APushThatWaitsForALockHoldsUpNoOtherOfItsProducer) {
+  Admin(client)
+      .ApplySource({.name = "items",
+                    .process = "NEWD",
+                    .fields = schema->fields(),
+                    .keep_state = true})
+      .value();
+  producer.Push("items", Batch(IdRange(0, 300'000))).value();
+  // The positions that a thread gets while the DataSource items is truncated.
+  std::map<std::string, std::vector<Position>> positions = {{"items", {}},
+                                                            {"orders", {}}};
+  Position truncation{};
+  {
+    std::vector<std::jthread> pushers;
+    for (auto& entry : positions) {
+      pushers.emplace_back([this, &entry](const std::stop_token& stop) {
+        for (int64_t id = -1; !stop.stop_requested(); --id) {
+          entry.second.push_back(
+              producer.Push(entry.first, Batch({id})).value().position);
+        }
+      });
+    }
+    LuwWriter writer = producer.Begin().value();
+    ASSERT_EQ(writer.Truncate("items"), absl::OkStatus());
+    truncation = writer.Commit().value().position;
+  }
+  const auto held_up = std::ranges::lower_bound(positions["items"], truncation);
+  const Position before_lock =
+      held_up == positions["items"].begin() ? Position{} : *std::prev(held_up);
+  const std::vector<Position>& others = positions["orders"];
+  EXPECT_GT(std::ranges::lower_bound(others, truncation) -
+                std::ranges::lower_bound(others, before_lock),
+            3);
+  EXPECT_EQ(Drain().size(), others.size());
 }
 
 TEST_F(Sdk, FindKeysAnswersForMoreKeysThanOneMessageHolds) {
