@@ -78,8 +78,11 @@ void PushBatcher::SendAside(Caller& self) {
     stream = TakeIdleStream();
   }
   SendTogether(*stream, std::vector{&self}, /*may_postpone=*/false);
+  // Each stream that is kept takes one of the server's slots.
   const MutexLock lock(mutex_);
-  idle_.push_back(std::move(stream));
+  if (idle_.size() < kStreamsForLargeLuws) {
+    idle_.push_back(std::move(stream));
+  }
 }
 
 void PushBatcher::SendWithOthers(Caller& self) {

@@ -173,9 +173,10 @@ class Dialect {
                                     const std::string& schema) const;
 
   // Makes the session's statements fail as busy after some seconds behind a
-  // locked table, where they would otherwise wait for ever.
-  virtual absl::Status LimitLockWaits(Connection& /*db*/) const {
-    return absl::OkStatus();
+  // locked table, where they would otherwise wait for ever. Returns true if
+  // even waits for rows had no limit before.
+  virtual absl::StatusOr<bool> LimitLockWaits(Connection& /*db*/) const {
+    return false;
   }
 
   // Take and release a named lock that outlasts transactions, and ends with the

@@ -218,9 +218,10 @@ class Mariadb final : public Dialect {
   }
 
   // MariaDB's schemas are its databases.
-  absl::Status LimitLockWaits(Connection& db) const override {
-    return db.Run(
-        "SET SESSION lock_wait_timeout = LEAST(@@lock_wait_timeout, 5)");
+  absl::StatusOr<bool> LimitLockWaits(Connection& db) const override {
+    DQ_TRY(db.Run(
+        "SET SESSION lock_wait_timeout = LEAST(@@lock_wait_timeout, 5)"));
+    return false;
   }
 
   absl::Status UseSchema(Connection& db,

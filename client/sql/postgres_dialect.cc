@@ -161,12 +161,11 @@ class Postgres final : public Dialect {
   }
 
   // The other schemas stay on the path, for the sake of users' triggers.
-  absl::Status LimitLockWaits(Connection& db) const override {
-    return db
-        .Fetch(
-            "SELECT set_config('lock_timeout', '5s', false) WHERE "
-            "current_setting('lock_timeout') = '0'")
-        .status();
+  absl::StatusOr<bool> LimitLockWaits(Connection& db) const override {
+    DQ_ASSIGN(const auto changed,
+              db.Fetch("SELECT set_config('lock_timeout', '5s', false) WHERE "
+                       "current_setting('lock_timeout') = '0'"));
+    return !changed.empty();
   }
 
   absl::Status UseSchema(Connection& db,

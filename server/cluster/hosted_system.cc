@@ -48,6 +48,7 @@ absl::Status HostedSystem::CheckTrouble() const {
 }
 
 absl::StatusOr<std::shared_ptr<Engine>> HostedSystem::Load() {
+  std::shared_ptr<Engine> previous;
   {
     const auto deadline = std::chrono::steady_clock::now() + kMaxWaitForLoad;
     const MutexLock lock(mutex_);
@@ -65,8 +66,13 @@ absl::StatusOr<std::shared_ptr<Engine>> HostedSystem::Load() {
     if (std::chrono::steady_clock::now() < no_load_before_) {
       return load_status_;
     }
+    previous = engine_;
     loading_ = true;
     load_began_ = std::chrono::steady_clock::now();
+  }
+  // It may have closed by itself, and still have callers that wait for a tick.
+  if (previous != nullptr) {
+    previous->Close();
   }
   auto loaded = Engine::Load(environment_, name_);
   if (!FinishLoad(loaded)) {

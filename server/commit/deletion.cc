@@ -16,8 +16,10 @@ absl::StatusOr<std::string> DiscardFirstSegments(storage::ClaimedStore& store,
                                                  storage::WriteBatch& out) {
   DQ_ASSIGN(const storage::Page page, store.Scan(range, kBytesOfNotesInStep));
   for (const auto& [key, value] : page.items) {
-    DQ_ASSIGN(const auto segment, Parse<stored::Segment>(value));
-    Discard(keys::Chunks(StagingId{segment.id()}), out);
+    // A damaged one must not keep all else from being deleted.
+    if (const auto segment = Parse<stored::Segment>(value); segment.ok()) {
+      Discard(keys::Chunks(StagingId{segment->id()}), out);
+    }
     out.Delete(key);
   }
   return page.more ? page.items.back().first + '\0' : range.end;

@@ -42,6 +42,16 @@ StagingId Staging::NewId() {
   return ids_.emplace_back(StagingId{system_->environment().random()});
 }
 
+absl::Status Staging::DropUnpublishedSegments() {
+  storage::WriteBatch batch;
+  for (const StagingId id : ids_) {
+    DQ_TRY(DropIfUnpublished(system_->store(), id, batch));
+  }
+  return batch.changes.empty()
+             ? absl::OkStatus()
+             : system_->store().Commit(batch, storage::Durability::kDeferred);
+}
+
 absl::Status WriteAside(System& system, const storage::WriteBatch& batch) {
   if (batch.changes.empty()) {
     return absl::OkStatus();

@@ -22,6 +22,9 @@ class Staging {
 
   StagingId NewId();
 
+  // Frees their space early, for work that has failed and must still wait.
+  absl::Status DropUnpublishedSegments();
+
   absl::Status Write(const storage::WriteBatch& batch) {
     return WriteAside(*system_, batch);
   }

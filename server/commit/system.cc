@@ -120,8 +120,15 @@ void System::DeleteDiscarded() {
     if (!status.ok()) {
       deletion_requests_ = 0;
     }
+    const MutexLock lock(mutex_);
+    last_deletion_ = status;
   };
   background_.Run({.step = step, .on_end = end});
+}
+
+absl::Status System::last_deletion() {
+  const MutexLock lock(mutex_);
+  return last_deletion_;
 }
 
 absl::Status System::CheckTrouble() {

@@ -70,6 +70,8 @@ class System : public std::enable_shared_from_this<System> {
   // Returns what keeps the source system from working, if anything does. Never
   // blocks.
   absl::Status CheckTrouble();
+  // The outcome of the latest deletion of discarded ranges.
+  absl::Status last_deletion();
 
   // Returns a retryable error while a large LUW works on the DataSource. No
   // other begins before a prompt retry.
@@ -103,6 +105,7 @@ class System : public std::enable_shared_from_this<System> {
   std::atomic<uint64_t> deletion_requests_ = 0;
 
   Mutex mutex_;
+  absl::Status last_deletion_ ABSL_GUARDED_BY(mutex_);
   // A cache, without which each status call would read each backlog's start.
   std::map<std::pair<SourceId, Position>, absl::Time> luw_times_
       ABSL_GUARDED_BY(mutex_);

@@ -231,6 +231,8 @@ Delivery::~Delivery() {
   }
 }
 
+void Delivery::Suspend() { reader_->reading.reset(); }
+
 size_t Delivery::held_bytes() const {
   return reader_->catalog_bytes +
          (reader_->packager ? reader_->packager->held_bytes() : 0);

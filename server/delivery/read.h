@@ -28,6 +28,9 @@ class Delivery {
   // Drops what it has read ahead, which the next call must then read again.
   // REQUIRES: the last call of Next returned a package.
   void FreeHeldBytes();
+  // Ends the pass for a reader who has not left by itself, so that its request
+  // does not count as abandoned.
+  void Suspend();
 
  private:
   std::unique_ptr<Reader> reader_;

@@ -118,6 +118,10 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   // Waits for the DataSources, since a large LUW that applies its rows goes on
   // saving them for the copies that ran when it committed.
   void Conclude() {
+    if (!failure_.ok()) {
+      // That LUW may be waiting for the very space that this copy has taken.
+      staging_.DropUnpublishedSegments().IgnoreError();
+    }
     const auto self = shared_from_this();
     system_->group_commit().Submit(
         {.apply =

@@ -100,6 +100,10 @@ absl::StatusOr<std::unique_ptr<Delivery>> Engine::Read(
   return server::Read(*system_, request);
 }
 
+void Engine::NoteReaderLeft(RequestId full) {
+  system_->readers().NoteBreak(full, system_->environment().now());
+}
+
 absl::StatusOr<v1::AcknowledgeResponse> Engine::Acknowledge(
     const v1::AcknowledgeRequest& request) {
   return server::Acknowledge(*system_, request);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "deltaq/ids.h"
 #include "deltaq/v1/admin.pb.h"
 #include "deltaq/v1/consumer.pb.h"
 #include "deltaq/v1/producer.pb.h"
@@ -80,6 +81,9 @@ class Engine {
   [[nodiscard]] std::shared_ptr<void> Watch(WaitingOpen waiting);
   absl::StatusOr<std::unique_ptr<Delivery>> Read(
       const v1::ReadRequest& request);
+  // Lets a full request expire early, unless somebody comes to read it. Never
+  // blocks.
+  void NoteReaderLeft(RequestId full);
   absl::StatusOr<v1::AcknowledgeResponse> Acknowledge(
       const v1::AcknowledgeRequest& request);
   absl::StatusOr<v1::FailResponse> Fail(const v1::FailRequest& request);

@@ -11,6 +11,7 @@
 #include "deltaq/v1/consumer.grpc.pb.h"
 #include "deltaq/v1/producer.grpc.pb.h"
 #include "fmt/format.h"
+#include "grpc/grpc.h"
 #include "grpc/support/log.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
@@ -121,6 +122,9 @@ GrpcServer::GrpcServer(Service& service, const GrpcOptions& options)
 GrpcServer::~GrpcServer() = default;
 
 absl::StatusOr<int> GrpcServer::Start() {
+  // This is never undone. After a large write, shutting the library down waits
+  // up to ten seconds for one of its threads.
+  grpc_init();
   ForwardLibraryLogs();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();

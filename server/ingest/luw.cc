@@ -80,7 +80,10 @@ void PrefetchReceipts(const v1::Sequence& sequence,
 absl::StatusOr<std::vector<PushOutcome>> AnswerLuws(
     const v1::Sequence& sequence, std::span<const LuwHeader> headers,
     Transaction& transaction, StoreLuw store) {
-  DQ_ASSIGN(auto receipts, NumberedReceipts::Read(sequence, transaction));
+  DQ_ASSIGN(auto receipts,
+            NumberedReceipts::Read(
+                sequence, headers.empty() ? 0 : headers[0].place_in_message,
+                transaction));
   std::vector<PushOutcome> answers;
   answers.reserve(headers.size());
   for (size_t i = 0; i < headers.size(); ++i) {
@@ -97,7 +100,8 @@ absl::StatusOr<std::vector<PushOutcome>> AnswerLuws(
 
 bool NeedsStoring(const v1::Sequence& sequence, const LuwHeader& header,
                   const Transaction& transaction) {
-  const auto receipts = NumberedReceipts::Read(sequence, transaction);
+  const auto receipts =
+      NumberedReceipts::Read(sequence, header.place_in_message, transaction);
   return receipts.ok() && !receipts->FindAnswer(0) &&
          !AnswerWithoutStoring(header, transaction);
 }

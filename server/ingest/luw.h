@@ -22,6 +22,8 @@ struct LuwHeader {
                        std::span<const std::string> queued_sources) const;
 
   LuwName name;
+  // How many LUWs precede it in its message.
+  size_t place_in_message = 0;
   std::optional<v1::ExtractorRun> extractor;
   // The extractor's run has taken a snapshot.
   bool snapshot_run = false;

@@ -143,6 +143,7 @@ absl::Status Admit(System& system, v1::PushBatchRequest request,
   message.luws.resize(request.luws_size());
   for (int i = 0; i < request.luws_size(); ++i) {
     LuwHeader& header = message.headers[i];
+    header.place_in_message = i;
     header.refusal = TakeIn(std::move(*request.mutable_luws(i)), definitions,
                             system.limits(), header, message.luws[i]);
     for (SmallPart& part : message.luws[i]) {

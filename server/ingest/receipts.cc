@@ -135,7 +135,8 @@ void NumberedReceipts::AddKeys(const v1::Sequence& sequence,
 }
 
 absl::StatusOr<NumberedReceipts> NumberedReceipts::Read(
-    const v1::Sequence& sequence, const Transaction& transaction) {
+    const v1::Sequence& sequence, size_t place_in_message,
+    const Transaction& transaction) {
   NumberedReceipts read;
   read.sequence_ = sequence;
   const std::string* value = sequence.producer().empty()
@@ -162,7 +163,7 @@ absl::StatusOr<NumberedReceipts> NumberedReceipts::Read(
       read.receipts_.emplace(number, std::move(receipt));
     }
   }
-  if (earlier > kMaxUnanswered) {
+  if (earlier > kMaxUnanswered + place_in_message) {
     return Error(Reason::kLimitExceeded,
                  fmt::format("the producer has over {} unanswered LUWs; raise "
                              "lowest_unanswered as answers arrive",

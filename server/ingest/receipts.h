@@ -26,7 +26,10 @@ class NumberedReceipts {
  public:
   static void AddKeys(const v1::Sequence& sequence, Prefetch& prefetch);
   // Refuses a number that the producer has declared answered.
+  // If a message is stored in parts, `place_in_message` is where this one
+  // begins.
   static absl::StatusOr<NumberedReceipts> Read(const v1::Sequence& sequence,
+                                               size_t place_in_message,
                                                const Transaction& transaction);
 
   // `index` counts the LUWs of the sequence's message from 0. A retryable error

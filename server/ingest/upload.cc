@@ -86,7 +86,8 @@ class Upload::Receiver {
     // These two are estimates, for each part and each of its selections.
     constexpr size_t kPartBytes = 1024;
     constexpr size_t kSelectionBytes = 256;
-    return unflushed_bytes_ + before_image_bytes_ + merge_bytes_ +
+    return header_bytes_ + unflushed_bytes_ + before_image_bytes_ +
+           merge_bytes_ +
            parts_.size() *
                (kPartBytes +
                 kSelectionBytes * header_.snapshot().selections_size());
@@ -144,6 +145,8 @@ class Upload::Receiver {
 
   const std::shared_ptr<System> system_;
   const v1::UploadHeader header_;
+  // A snapshot keeps a copy of it.
+  const size_t header_bytes_ = 2 * header_.SpaceUsedLong();
   Staging staging_;
   const StagingId content_id_;
   Position head_at_start_{};

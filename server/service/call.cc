@@ -42,7 +42,7 @@ absl::Status Call::Hold(size_t bytes) {
   held_quota_.reset();
   auto lease = service_->quotas_.ReserveHeld(quota_, bytes);
   if (!lease.ok()) {
-    service_->DropStalledCall(quota_);
+    service_->DropStalledCalls(quota_, bytes);
     return lease.status();
   }
   held_quota_ = *std::move(lease);
@@ -53,33 +53,41 @@ bool Call::IsMemoryScarce() const {
   return service_->quotas_.IsHeldMemoryScarce(quota_);
 }
 
-std::optional<Call::Clock::time_point> Call::StalledSince() {
-  const MutexLock lock(mutex_);
-  const bool waits =
-      !finished_ && held_bytes_ && (after_send_ || pending_receive_.then);
-  return waits ? std::optional(waiting_since_) : std::nullopt;
+std::optional<Call::Stall> Call::FindStall() {
+  if (finished_ || dropped_ || !held_bytes_ ||
+      !(after_send_ || pending_receive_.then)) {
+    return std::nullopt;
+  }
+  return Stall{waiting_since_, held_quota_ ? *held_bytes_ : 0};
 }
 
-void Call::Drop() {
-  spdlog::warn("dropping a stalled {} by {}, to make room", method_,
-               DescribeCaller());
+void Call::Drop(const Stall& stall) {
   {
     const MutexLock lock(mutex_);
+    if (const auto now = FindStall(); !now || now->since != stall.since) {
+      return;
+    }
+    dropped_ = true;
     // The error could not pass the package that the client does not take.
-    if (!finished_ && after_send_) {
+    if (after_send_) {
       BreakOff();
     }
   }
+  spdlog::warn("dropping a stalled {} by {}, to make room", method_,
+               DescribeCaller());
   Finish(
       Error(Reason::kOverloaded,
             "the call had stalled, and the server needed its room; try again"));
 }
 
-void Call::KeepAlive(std::shared_ptr<void> handler) {
+absl::Status Call::KeepAlive(std::shared_ptr<void> handler,
+                             size_t request_bytes) {
   const MutexLock lock(mutex_);
+  DQ_ASSIGN(request_quota_, service_->quotas_.ReserveMessage(request_bytes));
   if (!finished_) {
     handler_ = std::move(handler);
   }
+  return absl::OkStatus();
 }
 
 void Call::Audit(std::string_view request, const absl::Status& outcome) const {
@@ -148,7 +156,7 @@ void Call::PostToHandler(PendingReceive receive, bool received) {
   const auto next = std::make_shared<PendingReceive>(std::move(receive));
   service_->backend_.threads->Post(
       next->pool, [self = shared_from_this(), next, received] {
-        if (self->finished_) {
+        if (self->finished_ || self->dropped_) {
           return;
         }
         if (received) {

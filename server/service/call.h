@@ -51,6 +51,8 @@ class Call : public std::enable_shared_from_this<Call> {
   // runs.
   const Caller& caller() const { return *caller_; }
   bool finished() const { return finished_; }
+  // The server has ended it to make room, and its client may come again.
+  bool dropped() const { return dropped_; }
 
   // Parses the client's next message into `message`, and then calls `then` on a
   // thread of `pool`. Its argument is false if the client has no more to send.
@@ -72,8 +74,9 @@ class Call : public std::enable_shared_from_this<Call> {
   bool IsMemoryScarce() const;
 
   // Keeps `handler` alive until the call ends. A handler needs this to wait
-  // while no Receive or Send holds it.
-  void KeepAlive(std::shared_ptr<void> handler);
+  // while no Receive or Send holds it. What it keeps of its request counts as a
+  // message of `request_bytes` until then.
+  absl::Status KeepAlive(std::shared_ptr<void> handler, size_t request_bytes);
 
   // Ends the call without a further message.
   void Finish(const absl::Status& status) { End(status, nullptr); }
@@ -152,9 +155,15 @@ class Call : public std::enable_shared_from_this<Call> {
       ABSL_LOCKS_EXCLUDED(mutex_);
   void PostToHandler(PendingReceive receive, bool received);
   absl::Status ParseAndHandle(PendingReceive& receive);
-  // Since when the call has waited for its client, if it may be dropped.
-  std::optional<Clock::time_point> StalledSince() ABSL_LOCKS_EXCLUDED(mutex_);
-  void Drop() ABSL_LOCKS_EXCLUDED(mutex_);
+  struct Stall {
+    // When the call began to wait for its client.
+    Clock::time_point since;
+    size_t counted_bytes = 0;
+  };
+  // Returns nullopt unless the call waits for its client, and may be dropped.
+  std::optional<Stall> FindStall() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Does nothing if the stall has ended meanwhile.
+  void Drop(const Stall& stall) ABSL_LOCKS_EXCLUDED(mutex_);
   void End(const absl::Status& status, const Message* response)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void RecordPushDuration() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -177,6 +186,8 @@ class Call : public std::enable_shared_from_this<Call> {
   Mutex mutex_;
   // It changes only while the mutex is held.
   std::atomic<bool> finished_ = false;
+  // So does this. No message reaches the handler once it is set.
+  std::atomic<bool> dropped_ = false;
   PendingReceive pending_receive_ ABSL_GUARDED_BY(mutex_);
   std::function<void()> after_send_ ABSL_GUARDED_BY(mutex_);
   // When the latest read or write began.
@@ -186,6 +197,7 @@ class Call : public std::enable_shared_from_this<Call> {
   ByteBudget::Lease held_quota_ ABSL_GUARDED_BY(mutex_);
   std::optional<Clock::time_point> push_arrival_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<void> handler_ ABSL_GUARDED_BY(mutex_);
+  ByteBudget::Lease request_quota_ ABSL_GUARDED_BY(mutex_);
 };
 
 using CallPtr = std::shared_ptr<Call>;

@@ -123,6 +123,7 @@ class LongPoll : public std::enable_shared_from_this<LongPoll> {
     if (result.ok() && !result->has_request() && !wait_is_over_) {
       WaitForRecords();
     } else if (result.ok()) {
+      NoteIfCallerHasLeft(result->request());
       opened_(*std::move(result));
     } else if (ReasonOf(result.status()) == Reason::kReaderActive &&
                request_.mode() == v1::REQUEST_MODE_UNSPECIFIED &&
@@ -132,6 +133,15 @@ class LongPoll : public std::enable_shared_from_this<LongPoll> {
           backend_.threads->After(kReaderRetryDelay, Posting(&LongPoll::Try));
     } else {
       call_->Finish(result.status());
+    }
+  }
+
+  void NoteIfCallerHasLeft(const v1::Request& opened) const {
+    if (!call_->finished() || opened.mode() != v1::REQUEST_MODE_FULL) {
+      return;
+    }
+    if (const auto engine = backend_.systems->FindLoaded(request_.system())) {
+      engine->NoteReaderLeft(RequestId{opened.id()});
     }
   }
 
@@ -204,10 +214,13 @@ class LongPoll : public std::enable_shared_from_this<LongPoll> {
 void OpenWhenReady(const Backend& backend, const CallPtr& call,
                    v1::OpenRequest request,
                    std::function<void(v1::OpenResponse)> opened) {
+  // The engine's watcher and its opener each have a copy.
+  const size_t request_bytes = 3 * request.SpaceUsedLong();
   const auto poll = std::make_shared<LongPoll>(
       backend, call, std::move(request), std::move(opened));
-  call->KeepAlive(poll);
-  poll->Try();
+  if (call->ContinueIfOk(call->KeepAlive(poll, request_bytes))) {
+    poll->Try();
+  }
 }
 
 void HandleOpen(const Backend& backend, const CallPtr& call) {

@@ -13,6 +13,12 @@ class ReadStream : public std::enable_shared_from_this<ReadStream> {
   ReadStream(const Backend& backend, CallPtr call)
       : backend_(backend), call_(std::move(call)) {}
 
+  ~ReadStream() {
+    if (delivery_ && call_->dropped()) {
+      delivery_->Suspend();
+    }
+  }
+
   absl::Status Start(const v1::ReadRequest& request) {
     DQ_ASSIGN(const auto engine, backend_.systems->Find(request.system()));
     DQ_ASSIGN(delivery_, engine->Read(request));

@@ -1,5 +1,6 @@
 #include "server/service/service.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -69,7 +70,7 @@ void Service::Stop(absl::Duration timeout) {
 
 void Service::Tick() {
   if (backend_.store->space().level == storage::Space::Level::kFull) {
-    DropStalledCall(Quota::kStreams);
+    DropStalledCalls(Quota::kStreams, 0);
   }
 }
 
@@ -131,41 +132,51 @@ absl::Status Service::Admit(Call& call, Quota quota,
   }
   auto lease = quotas_.ReserveCall(quota);
   if (!lease.ok()) {
-    DropStalledCall(quota);
+    DropStalledCalls(quota, 0);
     return lease.status();
   }
   call.call_quota_ = *std::move(lease);
   return absl::OkStatus();
 }
 
-void Service::DropStalledCall(Quota quota) {
+void Service::DropStalledCalls(Quota quota, size_t bytes) {
   if (quota == Quota::kCalls || is_dropping_.exchange(true)) {
     return;
   }
-  backend_.threads->Post(Pool::kStatus, [this, quota] {
+  backend_.threads->Post(Pool::kStatus, [this, quota, bytes] {
     is_dropping_ = false;
-    if (const CallPtr call = FindStalledCall(quota)) {
-      call->Drop();
+    size_t freed = 0;
+    for (const auto& [stall, call] : ListStalledCalls(quota)) {
+      if (bytes == 0 || stall.counted_bytes != 0) {
+        call->Drop(stall);
+      }
+      if ((freed += stall.counted_bytes) >= bytes) {
+        return;
+      }
     }
   });
 }
 
-CallPtr Service::FindStalledCall(Quota quota) {
+std::vector<std::pair<Call::Stall, CallPtr>> Service::ListStalledCalls(
+    Quota quota) {
   std::vector<CallPtr> calls;
   {
     const MutexLock lock(mutex_);
     calls.assign(calls_.begin(), calls_.end());
   }
-  CallPtr longest;
-  auto earliest = Call::Clock::now() - absl::ToChronoMilliseconds(stall_limit_);
+  const auto latest =
+      Call::Clock::now() - absl::ToChronoMilliseconds(stall_limit_);
+  std::vector<std::pair<Call::Stall, CallPtr>> stalled;
   for (const CallPtr& call : calls) {
-    if (const auto since = call->StalledSince();
-        since && *since < earliest && call->quota_ == quota) {
-      earliest = *since;
-      longest = call;
+    const MutexLock lock(call->mutex_);
+    if (const auto stall = call->FindStall();
+        stall && stall->since < latest && call->quota_ == quota) {
+      stalled.emplace_back(*stall, call);
     }
   }
-  return longest;
+  std::ranges::sort(stalled, {},
+                    [](const auto& entry) { return entry.first.since; });
+  return stalled;
 }
 
 absl::Status Service::Add(const CallPtr& call) {

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -89,16 +90,18 @@ class Service {
   // Fails once the service is stopping, but keeps the call even then.
   absl::Status Add(const CallPtr& call) ABSL_LOCKS_EXCLUDED(mutex_);
   void Remove(const CallPtr& call) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Posts a task that drops the read or upload of that quota which has stalled
-  // longest, if any is past the stall limit.
-  void DropStalledCall(Quota quota);
-  CallPtr FindStalledCall(Quota quota) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Posts a task that drops reads or uploads of that quota which are past the
+  // stall limit, the longest stalled first: enough of them to free `bytes`, or
+  // just one if that is 0.
+  void DropStalledCalls(Quota quota, size_t bytes);
+  std::vector<std::pair<Call::Stall, CallPtr>> ListStalledCalls(Quota quota)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Backend backend_;
   const Tokens& tokens_;
   Quotas quotas_;
   const absl::Duration stall_limit_;
-  // A task of DropStalledCall is waiting.
+  // A task of DropStalledCalls is waiting.
   std::atomic<bool> is_dropping_ = false;
   CallCounts counts_;
 

@@ -45,6 +45,8 @@ class UploadStream : public std::enable_shared_from_this<UploadStream> {
                    "an upload is one header, then records and replacements, "
                    "then a commit");
     }
+    // Clearing it would keep its memory.
+    v1::UploadRequest().Swap(&message_);
     if (call_->IsMemoryScarce()) {
       DQ_TRY(upload_->FreeHeldBytes());
     }

@@ -163,6 +163,7 @@ absl::Status Tick(System& system, TickTimes& last) {
     return absl::OkStatus();
   }));
   absl::Status status = TryStoreAfterFailure(system);
+  status.Update(system.last_deletion());
   for (const v1::CollectRequest& collection : collections) {
     status.Update(Collect(system, collection).status());
   }

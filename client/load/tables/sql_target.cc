@@ -137,7 +137,7 @@ absl::Status SqlTarget::Connect() {
     return absl::OkStatus();
   }
   DQ_ASSIGN(auto db, OpenSession({.create = true}));
-  DQ_TRY(db->dialect().LimitLockWaits(*db));
+  DQ_ASSIGN(waits_for_rivals_, db->dialect().LimitLockWaits(*db));
   db_ = std::move(db);
   prepared_init_.reset();
   checked_checkpoints_.reset();
@@ -317,14 +317,12 @@ absl::StatusOr<std::optional<v1::Checkpoint>> SqlTarget::Begin() {
     return begun.ok() ? LockCheckpoint(*db_, options_.subscriber) : begun;
   };
   auto checkpoint = lock();
-  // In PostgreSQL, a loader waits for another however long its request takes.
-  const bool waits = db_->dialect().product() == sql::Product::kPostgres;
-  if (waits && sql::IsBusy(checkpoint.status())) {
+  if (waits_for_rivals_ && sql::IsBusy(checkpoint.status())) {
     options_.notify(
         "waiting for a lock on deltaq_checkpoints, which another loader or "
         "session holds");
   }
-  while (waits && sql::IsBusy(checkpoint.status())) {
+  while (waits_for_rivals_ && sql::IsBusy(checkpoint.status())) {
     db_->Rollback();
     checkpoint = lock();
   }

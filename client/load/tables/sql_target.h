@@ -142,6 +142,8 @@ class SqlTarget final : public Target {
 
   std::unique_ptr<sql::Connection> db_;
   bool has_connected_ = false;
+  // Only our own limit would end the wait for another loader's request.
+  bool waits_for_rivals_ = false;
   // The schema of the loader's own tables, if it is known.
   std::string own_schema_;
   // See StoreCheckpoint.

@@ -56,11 +56,6 @@ def test_more_connections_than_descriptors(new_server):
     assert Wire(Stubs(server.address)).pull() == [1]
 
 
-def test_idle_http_connections_give_way_to_a_probe(server):
-    with idle_connections(server.http_address, 260):
-        assert probe(server, "/healthz") == 200
-
-
 def test_a_full_disk(new_server, tmp_path):
     server = new_server(data=tmp_path / "data", config='[rocksdb]\nmax_bytes = "2MiB"').start()
     wire = Wire(server.stubs).set_up()

@@ -9,7 +9,7 @@ from google.protobuf.duration_pb2 import Duration
 
 from harness.stubs import Stubs, bearer, pb, reason_of, refusal
 from harness.waiting import PATIENCE, wait_until
-from harness.wire import Feed, Wire, records
+from harness.wire import Feed, Wire, luw, records
 
 CONFIG = """
 memory_bytes = "32MiB"
@@ -155,7 +155,7 @@ def test_opens_that_wait_do_not_keep_their_unknown_fields(server):
             assert reason_of(call.exception(timeout=0.3)) == "OVERLOADED"
             continue
         waiting.append(call)
-    wait_until(lambda: not wire.start("Push", luw=pb.Luw(records=[records([1], NOISE)])).exception())
+    wait_until(lambda: not wire.start("Push", luw=luw([1], note=NOISE)).exception())
     assert any(call.result() for call in waiting if not call.exception())
 
 
@@ -166,3 +166,21 @@ def test_the_role_is_checked_before_a_body_has_arrived(new_server):
     for method in "Producer/Push", "Admin/ApplySource", "Consumer/Open":
         call = server.stubs.channel.stream_unary(f"/deltaq.v1.{method}")
         refusal("FORBIDDEN", call, Feed(), metadata=bearer(token), timeout=PATIENCE)
+
+
+def test_an_open_that_waits_keeps_its_request_in_the_budget(new_server):
+    wire = Wire(new_server(config='[limits]\nmax_received_bytes = "160KiB"').start().stubs).set_up()
+    wire.define("other")
+
+    def pushed():
+        return not wire.start("Push", luw=luw([1], note="x" * 100_000, source="other")).exception()
+
+    # An Open waits for as long as its extractor runs.
+    runs = wire.stream("ServeExtractor", Feed(
+        pb.ServeExtractorRequest(attach={"source": "orders", "job": "default"})))
+    next(runs)
+    opening = wire.start("Open", subscription="dwh", call_id="x" * 30_000)
+    next(runs)
+    assert not pushed()
+    opening.cancel()
+    wait_until(pushed)

@@ -3,8 +3,6 @@
 import contextlib
 import socket
 
-import pytest
-
 from harness.stubs import reason_of
 from harness.waiting import PATIENCE, wait_until
 from harness.wire import Feed, Wire
@@ -48,7 +46,9 @@ def test_only_its_own_and_configured_host_names_are_answered(new_server):
         for path in "/", "/metrics", "/healthz":
             response = fetch(server, path, headers={"Host": host})
             assert response.status == 421 and "http_hosts" in response.text, host
-    assert exchange(server, b"GET / HTTP/1.0\r\n\r\n").startswith(b"HTTP/1.1 400")
+    assert exchange(server, b"GET / HTTP/1.1\r\n\r\n").startswith(b"HTTP/1.1 400")
+    assert exchange(server, b"GET / HTTP/1.0\r\nHost: other.example\r\n\r\n"
+                    ).startswith(b"HTTP/1.1 421")
 
 
 def test_nothing_can_be_changed_over_http(server):
@@ -81,14 +81,12 @@ def test_bad_and_oversized_requests_are_refused_with_their_cause(server):
     assert "absent" in unknown.text
 
 
-def test_clients_that_never_finish_are_limited_and_then_dropped(server):
+def test_clients_that_never_finish_give_way_and_are_dropped(server):
     with contextlib.ExitStack() as stack:
         silent = [stack.enter_context(connect(server)) for _ in range(256)]
         silent[-1].sendall(b"GET / HTTP/1.1\r\n")
-        with pytest.raises(ConnectionError):
-            fetch(server, "/healthz")
+        assert fetch(server, "/healthz").status == 200
         assert all(connection.recv(1) == b"" for connection in silent)
-        assert wait_until(lambda: fetch(server, "/healthz")).status == 200
 
 
 def test_an_open_connection_does_not_hold_up_a_stop(server):

@@ -68,6 +68,15 @@ TEST_F(LargeRowsTest,
   }
 }
 
+TEST_F(LargeRowsTest, TheFirstHalfOfAMessageDoesNotCountAsUnanswered) {
+  std::vector<Lines> luws(20'100, {",101,a,1"});
+  luws.back() = EachKey("D,{},,", 1, 8);
+  luws.front() = EachKey("D,{},,", 9, 16);
+  const auto answer = PushBatch(luws, "sequence { producer: 'p' number: 1 }");
+  ASSERT_EQ(Outcome(answer), "OK");
+  EXPECT_EQ(answer->results().rbegin()->stored().position(), 20'101);
+}
+
 TEST_F(LargeRowsTest, TheirKeysAreFoundInSteps) {
   v1::FindKeysRequest request;
   *request.mutable_keys() = ToRecords("s", EachKey(",{},,", 51, 150));
@@ -188,6 +197,33 @@ TEST_F(BoundsTest,
   EXPECT_EQ(engine().CheckTrouble(), absl::OkStatus());
   EXPECT_EQ(State().back(), "N,100,b,2");
   EXPECT_THAT(rig.KeysUnder(keys::kStagedRows), IsEmpty());
+}
+
+TEST_F(BoundsTest, ACopyThatMeetsAFullDiskFreesItsSpaceWithoutWaitingForALock) {
+  Create("AIMD");
+  ASSERT_TRUE(Stream("s", NumberedRows(3000)).ok());
+  Purge("force: true");
+  engine().Open(
+      FromText<v1::OpenRequest>("subscription: 'dwh' mode: REQUEST_MODE_FULL"),
+      [](const auto&) {});
+  Lines changes = NumberedRows(100);
+  changes.push_back(",5000,new,1");
+  StartUpload("s", changes);
+  while (SourceStatus("s").state_rows() == 3000) {
+    rig.RunTask();
+  }
+  int discarded_segments = 0;
+  rig.store.set_commit_hook([&](const storage::WriteBatch& batch) {
+    discarded_segments +=
+        std::ranges::count_if(batch.changes, [](const auto& change) {
+          return change.key.starts_with(keys::kUnpublished);
+        });
+    return Fault::kNone;
+  });
+  rig.store.set_space(
+      {.level = storage::Space::Level::kFull, .reserve_is_running_out = true});
+  rig.RunTasks();
+  EXPECT_EQ(discarded_segments, 1);
 }
 
 TEST_F(BoundsTest, AFullRequestWhoseReaderHasLeftGoesWithItsCopy) {
