@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # torture [CUTS KILLS SEEDS]  The long run of power cuts, kills and simulations; prints its counts
-cuts=${1:-5000} kills=${2:-1000} seeds=${3:-100000}
+cuts=${1:-10000} kills=${2:-1000} seeds=${3:-1000000}
 need build test
 build release deltaqd deltaq deltaq_storage_test deltaq_engine_test
 tests=build/test-bin
@@ -29,9 +29,14 @@ simulate() {
   echo "seeds: $seeds"
 }
 
-took "Power cuts" env DELTAQ_POWER_CUTS="$cuts" "$tests/deltaq_storage_test" --gtest_filter='PowerLoss.*'
-took "Kills" env DELTAQ_KILLS="$kills" \
+# The store and the state each get half of the cuts, and the snapshots a third of the kills.
+export DELTAQ_POWER_CUTS=$((cuts / 2))
+took "Power cuts under the store" "$tests/deltaq_storage_test" --gtest_filter='PowerLoss.*'
+took "Power cuts under the state" "$tests/deltaq_engine_test" --gtest_filter='PowerCutTest.*'
+took "Kills" env DELTAQ_KILLS=$((kills - kills / 3)) \
   "$PYTHON" -m pytest -q -s -o timeout=0 tests/e2e/history/test_history.py -k one_server
+took "Kills among snapshots" env DELTAQ_KILLS=$((kills / 3)) \
+  "$PYTHON" -m pytest -q -s -o timeout=0 tests/e2e/history/test_snapshots_under_kills.py
 took "Simulation" simulate
 took "A full disk" "$PYTHON" -m pytest -q tests/e2e/storage/small_disk.py
 echo "Nothing was lost or doubled."

@@ -68,7 +68,7 @@ class ConcurrencyTest : public EngineTest {
              .now = absl::Now,
              .random = [this] { return ++last_random; },
              .post = [this](auto task) { threads.Post(std::move(task)); },
-             .limits = {.step_bytes = 128}},
+             .limits = {.step_bytes = 128, .min_drafted_rows = 0}},
             "default")
             .value();
   }
@@ -146,6 +146,65 @@ TEST_F(ConcurrencyTest, EveryRequestTotalsWhatWasPushedThroughItsEnd) {
     }
   }
   EXPECT_EQ(SourceStatus("s").queued().luws(), kProducers * kLuws);
+}
+
+TEST_F(ConcurrencyTest,
+       PushesBesideSnapshotsAreNeitherLostNorCompletedWrongly) {
+  constexpr int kRows = 200;
+  ASSERT_TRUE(Apply("s", "AIMD", "keep_state: true").ok());
+  ASSERT_TRUE(
+      Subscribe("dwh", "sources { source: 's' images: IMAGE_FORM_FULL }").ok());
+  // Each push and each snapshot gives its rows the next quantity.
+  std::mutex source_mutex;
+  std::vector<int> source(kRows);
+  int quantity = 0;
+  const auto line = [&](int key) {
+    return "," + std::to_string(key) + ",a," +
+           std::to_string(source[key] = ++quantity);
+  };
+  ASSERT_TRUE(
+      Acknowledge(
+          Block<v1::OpenResponse>([&](auto reply) {
+            engine().Open(
+                FromText<v1::OpenRequest>(
+                    "subscription: 'dwh' mode: REQUEST_MODE_INIT_NO_DATA"),
+                reply);
+          }).request())
+          .ok());
+  {
+    const std::jthread pusher([&](const std::stop_token& stop) {
+      for (int key = 0; !stop.stop_requested();
+           key = (key + 37) % kRows, std::this_thread::yield()) {
+        const std::lock_guard lock(source_mutex);
+        v1::PushRequest request;
+        *request.mutable_luw()->add_records() = ToRecords("s", {line(key)});
+        Block<v1::PushResponse>(
+            [&](auto reply) { engine().Push(request, reply); });
+      }
+    });
+    for (int round = 0; round < 10; ++round) {
+      std::unique_lock lock(source_mutex);
+      const auto upload = engine()
+                              .BeginUpload(FromText<v1::UploadHeader>(
+                                  "snapshot { sources: 's' }"))
+                              .value();
+      for (int key = 0; key < kRows; ++key) {
+        ASSERT_TRUE(upload->Add(ToRecords("s", {line(key)})).ok());
+      }
+      lock.unlock();
+      Block<v1::PushResponse>([&](auto reply) { upload->Commit({}, reply); });
+    }
+  }
+  std::vector<int> sums(kRows);
+  const auto delta = Block<v1::OpenResponse>([&](auto reply) {
+    engine().Open(FromText<v1::OpenRequest>("subscription: 'dwh'"), reply);
+  });
+  const Lines images = Read(delta.request()).value();
+  for (const std::string& image : images) {
+    sums.at(std::stoi(image.substr(image.find(',') + 1))) +=
+        std::stoi(image.substr(image.rfind(',') + 1));
+  }
+  EXPECT_EQ(sums, source);
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 // The engine on RocksDB, on a disk that loses its power.
+// DELTAQ_POWER_CUTS=10000 goes on with further seeds until it has made that
+// many cuts.
 
+#include <cstdlib>
 #include <map>
 
 #include "fmt/format.h"
 #include "storage/rocksdb_store.h"
-#include "tests/server/engine/state_fixture.h"
+#include "tests/server/engine/pending_fixture.h"
 #include "tests/storage/power_cuts.h"
 
 namespace deltaq::server {
@@ -12,7 +15,7 @@ namespace {
 
 using storage::PowerCuts;
 
-class PowerCutTest : public StateTest {
+class PowerCutTest : public PendingTest {
  protected:
   // Each key's quantity.
   using Table = std::map<int, int>;
@@ -29,21 +32,109 @@ class PowerCutTest : public StateTest {
     ASSERT_EQ(rig.Load(), absl::OkStatus());
   }
 
-  // Returns a LUW of changes and deletions, and notes the table after it.
-  Lines DrawLuw(size_t records) {
-    Table& table = tables.emplace_back(tables.back());
-    Lines lines;
-    while (lines.size() < records) {
+  // A quantity of 0 is a deletion.
+  Table DrawChanges(size_t records) {
+    Table changes;
+    while (changes.size() < records) {
       const int key = static_cast<int>(rig.random() % 300);
-      if (rig.random() % 5 == 0) {
-        table.erase(key);
-        lines.push_back(fmt::format("D,{},,", key));
-      } else {
-        table[key] = static_cast<int>(rig.random() % 1000) + 1;
-        lines.push_back(fmt::format(",{},a,{}", key, table[key]));
-      }
+      changes[key] =
+          rig.random() % 5 == 0 ? 0 : static_cast<int>(rig.random() % 1000) + 1;
+    }
+    return changes;
+  }
+
+  static Lines ToRecordLines(const Table& changes) {
+    Lines lines;
+    for (const auto& [key, quantity] : changes) {
+      lines.push_back(quantity == 0 ? fmt::format("D,{},,", key)
+                                    : fmt::format(",{},a,{}", key, quantity));
     }
     return lines;
+  }
+
+  // Notes the table after the next LUW, which changes this one.
+  void NoteNext(Table table, Table changes) {
+    changes.merge(table);
+    std::erase_if(changes, [](const auto& row) { return row.second == 0; });
+    tables.push_back(std::move(changes));
+  }
+
+  void PushChanges(PowerCuts& cuts, size_t records, bool streamed) {
+    const Table changes = DrawChanges(records);
+    NoteNext(tables.back(), changes);
+    ++cuts.attempted;
+    const Lines lines = ToRecordLines(changes);
+    ASSERT_EQ(Outcome(streamed ? Stream("s", lines) : Push("s", lines)), "OK");
+    ++cuts.promised;
+  }
+
+  // Pushes come while it is drafted, and while its rows are applied.
+  void PushSnapshotAmongChanges(PowerCuts& cuts) {
+    Table content = DrawChanges(250);
+    std::erase_if(content, [](const auto& row) { return row.second == 0; });
+    ++cuts.attempted;
+    const Answer snapshot =
+        StartUpload("s", ToRecordLines(content),
+                    "snapshot { sources: 's' allow_mass_delete: true }");
+    std::vector<std::pair<Answer, Table>> pushes;
+    for (int task = 0; !rig.tasks.empty(); ++task, rig.RunTask()) {
+      if (task % 3 == 0 && !snapshot->has_value()) {
+        const Table changes = DrawChanges(3);
+        ++cuts.attempted;
+        pushes.emplace_back(StartPush({{"s", ToRecordLines(changes)}}),
+                            changes);
+      }
+      cuts.promised = SourceStatus("s").head();
+    }
+    std::map<uint64_t, const Table*> by_position = {
+        {snapshot->value()->position(), nullptr}};
+    for (const auto& [answer, changes] : pushes) {
+      by_position[answer->value()->position()] = &changes;
+    }
+    Table newer;
+    for (const auto& [position, changes] : by_position) {
+      if (changes == nullptr) {
+        NoteNext(content, newer);
+        continue;
+      }
+      NoteNext(tables.back(), *changes);
+      for (const auto& [key, quantity] : *changes) {
+        newer[key] = quantity;
+      }
+    }
+    cuts.promised = tables.size() - 1;
+  }
+
+  void RunWithCuts(uint64_t seed, size_t& checked_cuts) {
+    tables = {{}};
+    const storage::SimulatedDisk disk;
+    StartOn(disk);
+    Create("AIMD");
+    PowerCuts cuts(disk, seed);
+    for (size_t step = 1; step <= 24; ++step) {
+      if (step % 11 == 0) {
+        PushSnapshotAmongChanges(cuts);
+      } else {
+        PushChanges(cuts, step % 2 == 0 ? 3 : 150, /*streamed=*/step % 7 == 0);
+      }
+      if (step % 5 == 0) {
+        Pause();
+      }
+      if (step == 18) {
+        rig.Crash();
+        store.reset();
+        StartOn(disk);
+      }
+    }
+    const std::vector<PowerCuts::Cut> taken = cuts.Take();
+    EXPECT_TRUE(std::ranges::any_of(taken, [](const PowerCuts::Cut& cut) {
+      return cut.step.ends_with(".sst");
+    }));
+    for (const PowerCuts::Cut& cut : taken) {
+      ASSERT_NO_FATAL_FAILURE(ExpectOneOfTheTables(cut))
+          << "before " << cut.step << " with seed " << seed;
+    }
+    checked_cuts += taken.size();
   }
 
   // Both the state and the queue must be as after one and the same push.
@@ -71,33 +162,16 @@ class PowerCutTest : public StateTest {
 };
 
 TEST_F(PowerCutTest, TheStateAndTheQueueKeepEveryAnsweredPush) {
-  rig.limits.step_bytes = 4096;
+  rig.limits.step_bytes = 1024;
   rig.row_memory.emplace(16 << 10);
-  const storage::SimulatedDisk disk;
-  StartOn(disk);
-  Create("AIMD");
-  PowerCuts cuts(disk, /*seed=*/1);
-  for (size_t push = 1; push <= 24; ++push) {
-    const Lines luw = DrawLuw(push % 2 == 0 ? 3 : 200);
-    cuts.attempted = push;
-    ASSERT_EQ(Outcome(push % 7 == 0 ? Stream("s", luw) : Push("s", luw)), "OK");
-    cuts.promised = push;
-    if (push % 5 == 0) {
-      Pause();
-    }
-    if (push == 18) {
-      rig.Crash();
-      store.reset();
-      StartOn(disk);
-    }
+  rig.limits.min_drafted_rows = 0;
+  const char* wanted = std::getenv("DELTAQ_POWER_CUTS");
+  size_t cuts = 0;
+  for (uint64_t seed = 1; cuts < (wanted == nullptr ? 1 : std::stoull(wanted));
+       ++seed) {
+    ASSERT_NO_FATAL_FAILURE(RunWithCuts(seed, cuts));
   }
-  const std::vector<PowerCuts::Cut> taken = cuts.Take();
-  EXPECT_TRUE(std::ranges::any_of(taken, [](const PowerCuts::Cut& cut) {
-    return cut.step.ends_with(".sst");
-  }));
-  for (const PowerCuts::Cut& cut : taken) {
-    ASSERT_NO_FATAL_FAILURE(ExpectOneOfTheTables(cut)) << "before " << cut.step;
-  }
+  fmt::print("power cuts under the state: {}\n", cuts);
 }
 
 }  // namespace
