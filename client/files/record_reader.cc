@@ -1,6 +1,7 @@
 #include "client/files/record_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/try.h"
 #include "base/worker_pool.h"
@@ -388,7 +389,7 @@ absl::Status RecordReader::ReadAll(
   absl::StatusOr<std::optional<RecordBatch>> batch = Next();
   WorkerPool helper(1);
   while (batch.ok() && batch->has_value()) {
-    RecordBatch current = **std::move(batch);
+    RecordBatch current = *std::exchange(*batch, std::nullopt);
     const Place place{records() - current.size(), bytes_read()};
     absl::Status taken;
     helper.RunBoth([&] { batch = Next(); },

@@ -51,7 +51,7 @@ bool OperationQueue::IsLocked(const std::string& source,
                               Operation::Access access) const {
   const auto lock = locks_.find(source);
   return lock != locks_.end() &&
-         !(lock->second && access == Operation::Access::kKeys);
+         (!lock->second || access != Operation::Access::kKeys);
 }
 
 void OperationQueue::Lock(std::span<const std::string> sources) {

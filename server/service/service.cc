@@ -150,7 +150,8 @@ void Service::DropStalledCalls(Quota quota, size_t bytes) {
       if (bytes == 0 || stall.counted_bytes != 0) {
         call->Drop(stall);
       }
-      if ((freed += stall.counted_bytes) >= bytes) {
+      freed += stall.counted_bytes;
+      if (freed >= bytes) {
         return;
       }
     }

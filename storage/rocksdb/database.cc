@@ -171,7 +171,8 @@ absl::Status Database::GetInOrder(rocksdb::ReadOptions options,
       }
       found_bytes += found[i].size();
     }
-    if ((bytes += found_bytes) > options.value_size_soft_limit) {
+    bytes += found_bytes;
+    if (bytes > options.value_size_soft_limit) {
       return TooMuchAtOnce();
     }
     for (size_t i = 0; i < count; ++i) {

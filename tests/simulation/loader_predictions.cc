@@ -91,11 +91,15 @@ void Loader::AllowForWaiting(Opening& opening) {
       prediction.Allows(opening.call.mode() == v1::REQUEST_MODE_INIT_NO_DATA
                             ? "IMPOSSIBLE_SUBSCRIPTION"
                             : "AWAITS_SETUP");
+  const Prediction now = PredictOpen(opening);
+  const bool was_purged = now.Allows("PURGED") &&
+                          !prediction.Allows("PURGED") &&
+                          !now.Allows("AWAITS_SETUP");
   // That moment may lie after the setup, and before the next obstacle.
-  if (lacked_setup && (was_redefined || was_cut_off)) {
+  if (lacked_setup && (was_redefined || was_cut_off || was_purged)) {
     prediction.AddAlternative(Prediction());
   }
-  prediction.AddAlternative(PredictOpen(opening));
+  prediction.AddAlternative(now);
   prediction.MayRefuseIf(was_cut_off, "REQUEST_CLOSED");
 }
 

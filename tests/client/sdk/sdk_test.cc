@@ -128,6 +128,7 @@ TEST_F(Sdk, APushThatWaitsForALockHoldsUpNoOtherOfItsProducer) {
   Position truncation{};
   {
     std::vector<std::jthread> pushers;
+    pushers.reserve(positions.size());
     for (auto& entry : positions) {
       pushers.emplace_back([this, &entry](const std::stop_token& stop) {
         for (int64_t id = -1; !stop.stop_requested(); --id) {
