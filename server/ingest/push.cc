@@ -35,7 +35,7 @@ struct PushMessage {
 
   // Moves the later half of the LUWs into a message of their own.
   std::shared_ptr<PushMessage> SplitOffLaterHalf() {
-    const auto later =
+    auto later =
         std::make_shared<PushMessage>(PushMessage{sequence, sources, has_rows});
     const size_t kept = luws.size() / 2;
     std::ranges::move(std::span(headers).subspan(kept),
