@@ -108,7 +108,7 @@ def state_large(size):
         queue.step("push", records=keys, **BULK)
         yield "state_large", "deltaq", rate(
             queue.step("push", records=keys // 4, among=keys, **BULK))
-        yield f"Peak memory meanwhile, with `memory_bytes` of {memory_mib} MiB, MB", None, \
+        yield f"Peak memory in `state_large`, with `memory_bytes` of {memory_mib} MiB, MB", None, \
             queue.memory_mb()
         queue.server.restart(kill=True)
         queue.cli("subscribe", "reader0", "items0")
