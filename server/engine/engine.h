@@ -6,7 +6,6 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "deltaq/ids.h"
 #include "deltaq/v1/admin.pb.h"
 #include "deltaq/v1/consumer.pb.h"
 #include "deltaq/v1/producer.pb.h"

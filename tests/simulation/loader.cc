@@ -148,6 +148,10 @@ void Loader::Open(const v1::OpenRequest& call) {
               .sources = simulated_.sources,
               .forced_purges = world_.forced_purges,
               .redefinitions = world_.redefinitions};
+  for (const Subscribed& part : opening_->sources) {
+    opening_->reads_queue |=
+        !world_.sources.at(part.source).definition().keep_state();
+  }
   opening_->prediction = PredictOpen(*opening_);
   world_.engine().Open(call,
                        [this](const auto& reply) { opening_->reply = reply; });

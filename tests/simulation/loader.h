@@ -67,6 +67,8 @@ class Loader {
     Prediction prediction;
     int forced_purges = 0;
     int redefinitions = 0;
+    // Whether one of `sources` kept no state when the call was made.
+    bool reads_queue = false;
     std::optional<absl::StatusOr<v1::OpenResponse>> reply;
   };
 

@@ -101,6 +101,19 @@ void Loader::AllowForWaiting(Opening& opening) {
   }
   prediction.AddAlternative(now);
   prediction.MayRefuseIf(was_cut_off, "REQUEST_CLOSED");
+  // An obstacle may have come and gone: a new definition ends that of a
+  // clean-up, and a DataSource that leaves the subscription takes its own
+  // along.
+  prediction.MayRefuseIf(
+      was_redefined && opening.reads_queue && world_.clean_ups != 0, "PURGED");
+  for (const Subscribed& part : opening.sources) {
+    if (FindPart(parts(), part.source) == nullptr) {
+      const v1::SourceStatus queue = world_.ReadSourceStatus(part.source);
+      prediction.MayRefuseIf(queue.unfilled(), "AWAITS_SETUP");
+      prediction.MayRefuseIf(opening.reads_queue && queue.purged_through() != 0,
+                             "PURGED");
+    }
+  }
 }
 
 Prediction Loader::PredictChange() {
