@@ -217,13 +217,13 @@ class Mariadb final : public Dialect {
                : added;
   }
 
-  // MariaDB's schemas are its databases.
   absl::StatusOr<bool> LimitLockWaits(Connection& db) const override {
     DQ_TRY(db.Run(
         "SET SESSION lock_wait_timeout = LEAST(@@lock_wait_timeout, 5)"));
     return false;
   }
 
+  // MariaDB's schemas are its databases.
   absl::Status UseSchema(Connection& db,
                          const std::string& schema) const override {
     return Explained(db.Run("USE " + db.Quote(schema)),

@@ -160,7 +160,6 @@ class Postgres final : public Dialect {
     return rows.empty() ? "" : rows[0][0].value_or("");
   }
 
-  // The other schemas stay on the path, for the sake of users' triggers.
   absl::StatusOr<bool> LimitLockWaits(Connection& db) const override {
     DQ_ASSIGN(const auto changed,
               db.Fetch("SELECT set_config('lock_timeout', '5s', false) WHERE "
@@ -168,6 +167,7 @@ class Postgres final : public Dialect {
     return !changed.empty();
   }
 
+  // The other schemas stay on the path, for the sake of users' triggers.
   absl::Status UseSchema(Connection& db,
                          const std::string& schema) const override {
     DQ_TRY(
