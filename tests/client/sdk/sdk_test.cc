@@ -38,6 +38,15 @@ class Sdk : public ::testing::Test {
     Drain();
   }
 
+  void CreateItemsWithState() {
+    Admin(client)
+        .ApplySource({.name = "items",
+                      .process = "NEWD",
+                      .fields = schema->fields(),
+                      .keep_state = true})
+        .value();
+  }
+
   void Define(const std::string& source) const {
     Admin(client)
         .ApplySource(
@@ -115,12 +124,7 @@ TEST_F(Sdk, MemosOfAnySizeComeBackWhole) {
 }
 
 TEST_F(Sdk, APushThatWaitsForALockHoldsUpNoOtherOfItsProducer) {
-  Admin(client)
-      .ApplySource({.name = "items",
-                    .process = "NEWD",
-                    .fields = schema->fields(),
-                    .keep_state = true})
-      .value();
+  CreateItemsWithState();
   producer.Push("items", Batch(IdRange(0, 300'000))).value();
   // The positions that a thread gets while the DataSource items is truncated.
   std::map<std::string, std::vector<Position>> positions = {{"items", {}},
@@ -152,12 +156,7 @@ TEST_F(Sdk, APushThatWaitsForALockHoldsUpNoOtherOfItsProducer) {
 }
 
 TEST_F(Sdk, FindKeysAnswersForMoreKeysThanOneMessageHolds) {
-  Admin(client)
-      .ApplySource({.name = "items",
-                    .process = "NEWD",
-                    .fields = schema->fields(),
-                    .keep_state = true})
-      .value();
+  CreateItemsWithState();
   producer.Push("items", Batch({0, 2500, 4999})).value();
   std::vector<bool> expected(5000);
   expected[0] = expected[2500] = expected[4999] = true;
