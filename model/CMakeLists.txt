@@ -8,4 +8,5 @@ target_include_directories(deltaq_model PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT
 
 if(DELTAQ_PROGRAMS)
   add_subdirectory(text)
+  add_subdirectory(arrow)
 endif()

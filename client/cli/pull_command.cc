@@ -1,126 +1,16 @@
 #include <csignal>
-#include <map>
 
 #include "base/try.h"
 #include "client/cli/commands.h"
-#include "client/cli/pending_file.h"
 #include "client/cli/per_source.h"
+#include "client/cli/pull_output.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
-#include "model/rules/definition_rules.h"
-#include "model/text/record_writer.h"
 
 namespace deltaq::cli {
 namespace {
-
-using SourceViews = google::protobuf::RepeatedPtrField<v1::SourceView>;
-
-// What a consumer must do before it applies the records of a change request.
-Json ChangesJson(const v1::Request& request) {
-  std::vector<Json> changed;
-  for (const v1::SourceView& view : request.sources()) {
-    if (!view.has_change()) {
-      continue;
-    }
-    const v1::ViewChange& change = view.change();
-    const std::map<std::string, std::string> renamed(
-        change.renamed_fields().begin(), change.renamed_fields().end());
-    const auto describe = [](const v1::Field& field) {
-      return Json::Object({{"name", field.name()}, {"type", field.type()}});
-    };
-    changed.push_back(Json::Object(
-        {{"name", view.source()},
-         {"removed_fields", Json::ArrayOf(change.removed_fields())},
-         {"renamed_fields", Json::Object({renamed.begin(), renamed.end()})},
-         {"cleared_fields", Json::ArrayOf(change.cleared_fields())},
-         {"replaces_rows", change.replaces_rows()},
-         {"fields", Json::Array(view.fields(), describe)}}));
-  }
-  return Json::Object(
-      {{"request", request.id()},
-       {"removed_sources", Json::ArrayOf(request.removed_sources())},
-       {"sources", Json::Array(changed)}});
-}
-
-// Writes requests to standard output or, with --out, to a file a DataSource.
-class PullOutput {
- public:
-  explicit PullOutput(const Invocation& call)
-      : format_(call.Has("--spreadsheet") ? text::OutputFormat::kSpreadsheet
-                : call.Text("--format") == "jsonl"
-                    ? text::OutputFormat::kJsonLines
-                    : text::OutputFormat::kCsv),
-        folder_(call.Text("--out")),
-        extension_("." + call.Text("--format", "csv")),
-        accepts_changes_(call.Has("--accept-changes")) {}
-
-  absl::Status Begin(const SourceViews& views, const std::string& subfolder) {
-    for (const v1::SourceView& view : views) {
-      DQ_ASSIGN(const SchemaPtr schema, SchemaOf(view));
-      std::string header;
-      text::AppendHeader(format_, *schema, header);
-      if (!folder_.empty()) {
-        const auto path =
-            folder_ / subfolder / (FileNameOf(view.source()) + extension_);
-        PendingFile& file =
-            files_.try_emplace(view.source(), path).first->second;
-        DQ_TRY(file.Create());
-        DQ_TRY(file.Write(header));
-      } else if (std::exchange(printed_header_, header) != header) {
-        DQ_TRY(Print(header));
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  // Writes changes.json for a change request. For any other, it removes the
-  // file that an earlier one left.
-  absl::Status DescribeChanges(const v1::Request& request,
-                               const std::string& subfolder) {
-    if (!accepts_changes_) {
-      return absl::OkStatus();
-    }
-    const std::string name = "changes.json";
-    const std::filesystem::path path = folder_ / subfolder / name;
-    if (request.changes()) {
-      PendingFile& file = files_.try_emplace(name, path).first->second;
-      DQ_TRY(file.Create());
-      return file.Write(ChangesJson(request).ToString() + "\n");
-    }
-    std::error_code error;
-    std::filesystem::remove(path, error);
-    return error ? absl::DataLossError(fmt::format(
-                       "cannot remove {}: {}", path.string(), error.message()))
-                 : absl::OkStatus();
-  }
-
-  absl::Status Write(const std::string& source, const RecordBatch& records) {
-    text_.clear();
-    text::AppendRecords(format_, records, text_);
-    return folder_.empty() ? Print(text_) : files_.at(source).Write(text_);
-  }
-
-  // Makes what was written durable.
-  absl::Status End() {
-    for (auto& [source, file] : files_) {
-      DQ_TRY(file.Publish());
-    }
-    files_.clear();
-    return folder_.empty() ? SyncStandardOutput() : absl::OkStatus();
-  }
-
- private:
-  const text::OutputFormat format_;
-  const std::filesystem::path folder_;
-  const std::string extension_;
-  const bool accepts_changes_;
-  std::map<std::string, PendingFile> files_;
-  // With --follow, it is printed again only when the fields have changed.
-  std::string printed_header_;
-  std::string text_;
-};
 
 absl::Status CheckPullFlags(const Invocation& call) {
   const std::string mode = call.Text("--mode");
@@ -129,8 +19,11 @@ absl::Status CheckPullFlags(const Invocation& call) {
         "--where needs --mode full; the selections of inits and deltas are set "
         "by deltaq subscribe");
   }
-  if (call.Has("--spreadsheet") && call.Text("--format") == "jsonl") {
+  if (call.Has("--spreadsheet") && call.Text("--format", "csv") != "csv") {
     return UsageError("--spreadsheet writes CSV");
+  }
+  if (call.Has("--as-text") && call.Text("--format") != "arrow") {
+    return UsageError("--as-text needs --format arrow");
   }
   if (call.Has("--out") && call.Text("--out").empty()) {
     return UsageError("--out is empty");
@@ -148,6 +41,20 @@ absl::Status CheckPullFlags(const Invocation& call) {
     return UsageError("--follow goes with neither --mode full nor --through");
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckTextFields(const Invocation& call, const SourceViews& views) {
+  std::vector<std::string> unknown = call.Texts("--as-text");
+  for (const v1::SourceView& view : views) {
+    DQ_ASSIGN(const SchemaPtr schema, SchemaOf(view));
+    std::erase_if(unknown, [&](const std::string& name) {
+      return schema->Find(name).has_value();
+    });
+  }
+  return unknown.empty()
+             ? absl::OkStatus()
+             : UsageError(fmt::format("--as-text: {} has no field {}",
+                                      call.Text("NAME"), unknown.front()));
 }
 
 absl::StatusOr<OpenOptions> PullOptions(const Invocation& call,
@@ -252,13 +159,15 @@ absl::Status RunPull(const Invocation& call) {
   Consumer consumer(client, call.Text("NAME"));
   DQ_ASSIGN(const auto described, consumer.Describe());
   DQ_ASSIGN(const OpenOptions options, PullOptions(call, described.sources()));
+  DQ_TRY(CheckTextFields(call, described.sources()));
   if (options.mode == v1::REQUEST_MODE_FULL) {
     // After `| head`, the request is to be ended: only a few may be open.
     std::signal(SIGPIPE, SIG_IGN);
   }
   PullOutput output(call);
   if (call.Has("--follow")) {
-    return FollowPulls(call, consumer, options, output);
+    DQ_TRY(FollowPulls(call, consumer, options, output));
+    return output.Close();
   }
   DQ_ASSIGN(const std::optional<v1::Request> request, consumer.Open(options));
   if (request) {
@@ -276,7 +185,8 @@ absl::Status RunPull(const Invocation& call) {
 Command PullCommand() {
   return {
       .name = "pull",
-      .summary = "Write a subscription's next request as CSV or JSON Lines",
+      .summary =
+          "Write a subscription's next request as CSV, JSON Lines or Arrow",
       .flags =
           {
               SubscriptionArgument(),
@@ -290,7 +200,12 @@ Command PullCommand() {
               {.name = "--format",
                .value = "FORMAT",
                .help = "Default: csv",
-               .choices = {"csv", "jsonl"}},
+               .choices = {"csv", "jsonl", "arrow"}},
+              {.name = "--as-text",
+               .value = "FIELD",
+               .help = "In Arrow, write this field as text, which holds every "
+                       "value",
+               .repeated = true},
               {"--spreadsheet", "",
                "Write CSV whose text stays text in a spreadsheet"},
               {"--out", "DIR", "Write SOURCE.csv there for each DataSource"},

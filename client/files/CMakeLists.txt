@@ -1,1 +1,1 @@
-deltaq_library(deltaq_files USES deltaq_text deltaq_toml)
+deltaq_library(deltaq_files USES deltaq_arrow deltaq_text deltaq_toml)

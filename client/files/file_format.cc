@@ -43,11 +43,14 @@ bool ChooseColumns(std::string_view value, FileFormat& format) {
 }
 
 constexpr std::array<FormatOption, 13> kFormatOptions = {{
-    {"format", "FORMAT", "csv or jsonl; default: what the file looks like",
+    {"format", "FORMAT",
+     "csv, jsonl or arrow; default: what the file looks like",
      [](std::string_view value, FileFormat& format) {
-       return Choose<Syntax>(
-           value, {{"csv", Syntax::kCsv}, {"jsonl", Syntax::kJsonLines}},
-           format.syntax);
+       return Choose<Syntax>(value,
+                             {{"csv", Syntax::kCsv},
+                              {"jsonl", Syntax::kJsonLines},
+                              {"arrow", Syntax::kArrow}},
+                             format.syntax);
      }},
     {"encoding", "NAME",
      "An encoding that iconv knows, such as windows-1252 or utf-16; default: "

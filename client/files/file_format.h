@@ -16,7 +16,7 @@
 
 namespace deltaq::files {
 
-enum class Syntax : uint8_t { kCsv, kJsonLines };
+enum class Syntax : uint8_t { kCsv, kJsonLines, kArrow };
 enum class TotalRows : uint8_t { kSkip, kKeep };
 
 // How a file is written. What is absent here, the file itself must settle.

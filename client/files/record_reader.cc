@@ -1,353 +1,15 @@
 #include "client/files/record_reader.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/try.h"
 #include "base/worker_pool.h"
-#include "client/files/input_file.h"
-#include "client/files/row_scanner.h"
-#include "fmt/format.h"
-#include "model/text/column_map.h"
-#include "model/text/record_writer.h"
-#include "model/text/spelling.h"
-#include "model/text/strings.h"
+#include "client/files/record_source.h"
 
 namespace deltaq::files {
-namespace {
 
-constexpr size_t kBatchBytes = 1 << 20;
-
-absl::StatusOr<bool> StartsAsPulled(const InputFile& file,
-                                    const Schema& schema) {
-  std::string header;
-  text::AppendHeader(text::OutputFormat::kCsv, schema, header);
-  std::string start;
-  DQ_TRY(file.Read(0, header.size() + 16, start));
-  return start.starts_with(header) || start.starts_with(R"({"RECORDMODE":")");
-}
-
-}  // namespace
-
-class RecordReader::Impl {
- public:
-  Impl(InputFile file, SchemaPtr schema, const FileFormat& format)
-      : file_(std::move(file)),
-        schema_(std::move(schema)),
-        format_(format),
-        map_(*schema_),
-        spelling_(format.spelling),
-        values_(schema_->size()),
-        buffers_(schema_->size()),
-        given_in_(map_.unknown()) {}
-
-  absl::Status Open() {
-    DQ_ASSIGN(start_, RowScanner::Open(file_, format_, {map_.names()}));
-    Rewind();
-    if (!start_->has_header()) {
-      return absl::OkStatus();
-    }
-    DQ_TRY(CheckHeader());
-    for (const TitleRow& row : start_->header().rows_above) {
-      if (LooksLikeRecord(row.cells)) {
-        return file_.ErrorAt(
-            row.line, fmt::format("this reads like a record, but stands above "
-                                  "the header in line {}; move or remove it",
-                                  start_->line()));
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  void Rewind() {
-    rows_ = start_->Clone();
-    records_ = 0;
-  }
-
-  absl::StatusOr<std::optional<RecordBatch>> Next() {
-    RecordBatch batch(schema_);
-    batch.Reserve(records_in_last_batch_);
-    const uint64_t enough = bytes_read() + kBatchBytes;
-    while (batch.empty() ||
-           (bytes_read() < enough &&
-            (batch.size() % 64 != 0 || batch.bytes() < kBatchBytes))) {
-      DQ_ASSIGN(const bool more, rows_->Next());
-      if (!more) {
-        DQ_TRY(file_.CheckUnchanged());
-        break;
-      }
-      DQ_TRY(AddRow(batch));
-      ++records_;
-    }
-    records_in_last_batch_ = batch.size();
-    return batch.empty() ? std::nullopt : std::optional(std::move(batch));
-  }
-
-  std::optional<uint64_t> LineOf(uint64_t record) const {
-    const std::unique_ptr<RowScanner> rows = start_->Clone();
-    for (uint64_t seen = 1; rows->Next().value_or(false); ++seen) {
-      if (seen == record) {
-        return rows->line();
-      }
-    }
-    return std::nullopt;
-  }
-
-  absl::Status FieldError(Reason reason, uint64_t line, std::string_view field,
-                          std::string_view problem) const {
-    return Error(reason,
-                 fmt::format("{}, line {}{}{}: {}", file_.name(), line,
-                             field.empty() ? "" : ", field ", field, problem));
-  }
-
-  const RowScanner& rows() const { return *rows_; }
-  uint64_t records() const { return records_; }
-  uint64_t bytes_read() const { return rows_->lines().offset(); }
-  uint64_t total_bytes() const { return file_.size(); }
-
- private:
-  // In JSON Lines, any row may bring new titles.
-  void MapTitles(const RowScanner& rows) {
-    while (targets_.size() < rows.titles().size()) {
-      const std::string& title = rows.titles()[targets_.size()];
-      targets_.push_back(
-          map_.Find(title.empty() ? NameOfUntitled(targets_.size()) : title));
-    }
-  }
-
-  absl::Status RowProblem(std::string_view problem) const {
-    return file_.ErrorAt(rows_->line(), problem);
-  }
-
-  absl::Status UnknownColumn(size_t column) const {
-    const std::string& title = rows_->titles()[column];
-    if (title.empty()) {
-      return RowProblem(fmt::format(
-          "column {} has a value but no title; add a field with the alias {}, "
-          "or ignore the column with --allow-unknown-columns",
-          column + 1, NameOfUntitled(column)));
-    }
-    return RowProblem(
-        fmt::format("the column {} matches no field; add an alias, or "
-                    "--allow-unknown-columns",
-                    text::Excerpt(title)));
-  }
-
-  std::string_view NameOfTarget(size_t target) const {
-    return target == map_.mode() ? std::string_view("the record mode")
-                                 : (*schema_)[target].name;
-  }
-
-  // Notes that the current row has a column for this target.
-  absl::Status Claim(size_t target) {
-    if (std::exchange(given_in_[target], row_stamp_) != row_stamp_) {
-      return absl::OkStatus();
-    }
-    return RowProblem(
-        fmt::format("two columns stand for {}", NameOfTarget(target)));
-  }
-
-  // Returns the fields that the current row, or the header, has no column for.
-  std::vector<std::string_view> MissingFields(bool only_keys) const {
-    std::vector<std::string_view> missing;
-    for (size_t i = 0; i < schema_->size(); ++i) {
-      const Field& field = (*schema_)[i];
-      if (given_in_[i] != row_stamp_ && (field.key || !only_keys)) {
-        missing.push_back(field.name);
-      }
-    }
-    return missing;
-  }
-
-  absl::Status CheckNoneMissing(bool keys_suffice) const {
-    const std::vector<std::string_view> missing = MissingFields(keys_suffice);
-    if (missing.empty()) {
-      return absl::OkStatus();
-    }
-    return RowProblem(fmt::format(
-        "there is no column for {}; {}", fmt::join(missing, ", "),
-        MissingFields(/*only_keys=*/true).empty()
-            ? "with --allow-missing-columns, a missing field is null"
-            : "a key cannot be missing"));
-  }
-
-  absl::Status CheckHeader() {
-    MapTitles(*rows_);
-    ++row_stamp_;
-    std::optional<size_t> unknown;
-    for (size_t column = 0; column < targets_.size(); ++column) {
-      const std::string& title = rows_->titles()[column];
-      const size_t namesake = map_.Find(rows_->header().written[column]);
-      if (targets_[column] != map_.unknown()) {
-        DQ_TRY(Claim(targets_[column]));
-      } else if (namesake != map_.unknown()) {
-        return RowProblem(fmt::format(
-            "two columns stand for {}; add a field with the name or alias {} "
-            "for the later one",
-            NameOfTarget(namesake), text::Excerpt(title)));
-      } else if (!title.empty() && !format_.allow_unknown_columns && !unknown) {
-        unknown = column;
-      }
-    }
-    // Allowing both would load nulls in place of a column that was renamed.
-    if (const auto missing = MissingFields(/*only_keys=*/false);
-        unknown && !missing.empty() && !format_.allow_missing_columns) {
-      return RowProblem(fmt::format(
-          "the column {} matches no field, and there is no column for {}; if "
-          "they are the same, add the title to the field's aliases. Only if "
-          "they are not, use --allow-unknown-columns and "
-          "--allow-missing-columns",
-          text::Excerpt(rows_->titles()[*unknown]), fmt::join(missing, ", ")));
-    }
-    if (unknown) {
-      return UnknownColumn(*unknown);
-    }
-    return CheckNoneMissing(format_.allow_missing_columns);
-  }
-
-  // Sorting a file can move its header down, and what is above it must not pass
-  // for titles.
-  bool LooksLikeRecord(const std::vector<std::string>& cells) {
-    size_t filled = 0;
-    bool typed = false;
-    for (size_t column = 0; column < cells.size(); ++column) {
-      const size_t field = targets_[column];
-      if (field >= schema_->size() || cells[column].empty()) {
-        continue;
-      }
-      const FieldType& type = (*schema_)[field].type;
-      if (!spelling_.Read(type, cells[column], buffers_[field]).ok()) {
-        return false;
-      }
-      ++filled;
-      typed |= type.kind != FieldType::Kind::kText;
-    }
-    return typed && 2 * filled > cells.size();
-  }
-
-  absl::Status AddRow(RecordBatch& batch) {
-    MapTitles(*rows_);
-    ++row_stamp_;
-    std::ranges::fill(values_, Value());
-    RecordMode mode = RecordMode::kAfter;
-    const std::vector<text::TextCell>& cells = rows_->cells();
-    const bool has_header = rows_->has_header();
-    const std::span<const Field> fields = schema_->fields();
-    for (size_t column = 0; column < cells.size(); ++column) {
-      const size_t field = targets_[column];
-      const std::string_view text = cells[column].text;
-      const bool is_usual =
-          has_header && field < fields.size() && !text.empty() &&
-          spelling_.ReadUsual(fields[field].type, text, values_[field]);
-      if (!is_usual && cells[column].kind != text::TextCell::Kind::kAbsent) {
-        DQ_TRY(ReadColumn(column, mode));
-      }
-    }
-    if (!has_header) {
-      DQ_TRY(CheckNoneMissing(format_.allow_missing_columns ||
-                              mode == RecordMode::kDelete));
-    }
-    batch.Add(mode, values_);
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadColumn(size_t column, RecordMode& mode) {
-    const text::TextCell& cell = rows_->cells()[column];
-    const size_t target = targets_[column];
-    if (target == map_.unknown()) {
-      const bool spare = rows_->has_header() && text::Trim(cell.text).empty();
-      return format_.allow_unknown_columns || spare ? absl::OkStatus()
-                                                    : UnknownColumn(column);
-    }
-    DQ_TRY(Claim(target));
-    if (target == map_.mode()) {
-      const absl::StatusOr<RecordMode> read = text::ReadMode(cell.text);
-      mode = read.value_or(mode);
-      return read.ok() ? absl::OkStatus()
-                       : RowProblem(MessageOf(read.status()));
-    }
-    if (cell.text.empty() && cell.kind != text::TextCell::Kind::kQuoted) {
-      return absl::OkStatus();
-    }
-    absl::StatusOr<Value> value = ReadCell(target, cell);
-    if (!value.ok() && !surveyed_) {
-      DQ_TRY(Survey((*schema_)[target].type));
-      value = ReadCell(target, cell);
-    }
-    if (!value.ok()) {
-      return FieldError(Reason::kInvalidRecord, rows_->line(),
-                        (*schema_)[target].name, MessageOf(value.status()));
-    }
-    values_[target] = *value;
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Value> ReadCell(size_t field, const text::TextCell& cell) {
-    if (cell.kind == text::TextCell::Kind::kNested) {
-      return Error(Reason::kInvalidRecord,
-                   "the value is an object or an array, but records are flat");
-    }
-    const text::Spelling& spelling =
-        cell.kind == text::TextCell::Kind::kNumber ? json_numbers_ : spelling_;
-    return spelling.Read((*schema_)[field].type, cell.text, buffers_[field]);
-  }
-
-  // Reads the file for what settles the spelling of a value in the current row.
-  // Most files never need this, since each of their values has one meaning.
-  absl::Status Survey(const FieldType& type) {
-    text::Evidence evidence;
-    const std::unique_ptr<RowScanner> rows = start_->Clone();
-    for (uint64_t seen = 0;; ++seen) {
-      // A later number that disagrees is refused when its row is read.
-      if (text::IsNumeric(type) && seen > records_ &&
-          spelling_.SettleNumbers(evidence)) {
-        return absl::OkStatus();
-      }
-      DQ_ASSIGN(const bool more, rows->Next());
-      if (!more) {
-        break;
-      }
-      MapTitles(*rows);
-      for (size_t column = 0; column < rows->cells().size(); ++column) {
-        const text::TextCell& cell = rows->cells()[column];
-        if (targets_[column] < schema_->size() &&
-            cell.kind != text::TextCell::Kind::kNumber) {
-          evidence.Note((*schema_)[targets_[column]].type, cell.text);
-        }
-      }
-    }
-    surveyed_ = true;
-    spelling_.Settle(evidence, rows->favours_points());
-    return absl::OkStatus();
-  }
-
-  const InputFile file_;
-  const SchemaPtr schema_;
-  const FileFormat format_;
-  const text::ColumnMap map_;
-  const text::Spelling json_numbers_ =
-      text::Spelling::WithPoints(format_.spelling.time_zone);
-  text::Spelling spelling_;
-  bool surveyed_ = false;
-
-  // Stays before the first row.
-  std::unique_ptr<RowScanner> start_;
-  std::unique_ptr<RowScanner> rows_;
-  uint64_t records_ = 0;
-  size_t records_in_last_batch_ = 0;
-  // For each column, what ColumnMap::Find said.
-  std::vector<size_t> targets_;
-
-  // The current row, by field.
-  std::vector<Value> values_;
-  std::vector<std::string> buffers_;
-  // For each field and the mode, the last row that had a column for it.
-  std::vector<uint64_t> given_in_;
-  uint64_t row_stamp_ = 0;
-};
-
-RecordReader::RecordReader(std::unique_ptr<Impl> impl)
-    : impl_(std::move(impl)) {}
+RecordReader::RecordReader(std::unique_ptr<RecordSource> source)
+    : source_(std::move(source)) {}
 RecordReader::RecordReader(RecordReader&&) noexcept = default;
 RecordReader& RecordReader::operator=(RecordReader&&) noexcept = default;
 RecordReader::~RecordReader() = default;
@@ -362,25 +24,14 @@ absl::StatusOr<RecordReader> RecordReader::Open(const std::string& path,
 absl::StatusOr<RecordReader> RecordReader::Open(InputFile file,
                                                 SchemaPtr schema,
                                                 const FileFormat& format) {
-  DQ_ASSIGN(const bool pulled, StartsAsPulled(file, *schema));
-  FileFormat chosen =
-      pulled && format.if_canonical ? *format.if_canonical : format;
-  if (pulled) {
-    // What `pull` writes has no totals and no stray quotes.
-    chosen.total_rows = chosen.total_rows.value_or(TotalRows::kKeep);
-    chosen.quoting = chosen.quoting.value_or(true);
-  }
-  if (!chosen.encoding.empty()) {
-    DQ_ASSIGN(file, file.Decode(chosen.encoding));
-  }
-  auto impl =
-      std::make_unique<Impl>(std::move(file), std::move(schema), chosen);
-  DQ_TRY(impl->Open());
-  return RecordReader(std::move(impl));
+  DQ_ASSIGN(const bool is_arrow, IsArrowFile(file, format));
+  const auto open = is_arrow ? OpenArrowRecords : OpenTextRecords;
+  DQ_ASSIGN(auto source, open(std::move(file), std::move(schema), format));
+  return RecordReader(std::move(source));
 }
 
 absl::StatusOr<std::optional<RecordBatch>> RecordReader::Next() {
-  return impl_->Next();
+  return source_->Next();
 }
 
 absl::Status RecordReader::ReadAll(
@@ -399,29 +50,27 @@ absl::Status RecordReader::ReadAll(
   return batch.status();
 }
 
-void RecordReader::Rewind() { impl_->Rewind(); }
-uint64_t RecordReader::records() const { return impl_->records(); }
-uint64_t RecordReader::bytes_read() const { return impl_->bytes_read(); }
-uint64_t RecordReader::total_bytes() const { return impl_->total_bytes(); }
+void RecordReader::Rewind() { source_->Rewind(); }
+uint64_t RecordReader::records() const { return source_->records(); }
+uint64_t RecordReader::bytes_read() const { return source_->bytes_read(); }
+uint64_t RecordReader::total_bytes() const { return source_->file().size(); }
 
-uint64_t RecordReader::skipped_rows() const {
-  return impl_->rows().skipped_rows();
-}
+uint64_t RecordReader::skipped_rows() const { return source_->skipped_rows(); }
 
 std::vector<std::string> RecordReader::Warnings() const {
-  return impl_->rows().Warnings();
+  return source_->Warnings();
 }
 
 std::optional<uint64_t> RecordReader::LineOf(uint64_t record) const {
-  return impl_->LineOf(record);
+  return source_->LineOf(record);
 }
 
 absl::Status RecordReader::Locate(const absl::Status& error) const {
   const std::optional<RecordPlace> place = PlaceOf(error);
   const std::optional<uint64_t> line =
       place ? LineOf(place->record) : std::nullopt;
-  return line ? impl_->FieldError(ReasonOf(error), *line, place->field,
-                                  ProblemOf(error))
+  return line ? source_->FieldError(ReasonOf(error), *line, place->field,
+                                    ProblemOf(error))
               : error;
 }
 

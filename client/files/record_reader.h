@@ -14,10 +14,11 @@
 namespace deltaq::files {
 
 class InputFile;
+class RecordSource;
 
-// Reads a CSV or JSON Lines file as records of one schema, in constant memory.
-// Its errors name the file, the line and, where one would help, a flag. Not
-// thread-safe.
+// Reads a CSV, JSON Lines or Arrow file as records of one schema, in constant
+// memory. Its errors name the file, the line and, where one would help, a flag.
+// In an Arrow file, rows count as lines. Not thread-safe.
 class RecordReader {
  public:
   // "-" is standard input. Finds the header and matches it with the fields.
@@ -69,10 +70,9 @@ class RecordReader {
   absl::Status Locate(const absl::Status& error) const;
 
  private:
-  class Impl;
-  explicit RecordReader(std::unique_ptr<Impl> impl);
+  explicit RecordReader(std::unique_ptr<RecordSource> source);
 
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<RecordSource> source_;
 };
 
 }  // namespace deltaq::files

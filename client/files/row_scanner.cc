@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/try.h"
+#include "client/files/record_source.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
 
@@ -37,6 +38,14 @@ std::string NameOfUntitled(size_t column) {
 absl::StatusOr<std::unique_ptr<RowScanner>> RowScanner::Open(
     const InputFile& file, const FileFormat& format,
     const WantedTitles& wanted) {
+  DQ_ASSIGN(const bool is_arrow, IsArrowFile(file, format));
+  if (is_arrow) {
+    return Error(Reason::kInvalidRecord,
+                 fmt::format("{} is Arrow data, whose columns have types "
+                             "already; define its DataSource from Python, with "
+                             "client.define",
+                             file.name()));
+  }
   DQ_ASSIGN(const uint64_t end,
             FindContentEnd(file, format.skip_footer.value_or(0)));
   LineReader lines(file, end);

@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kSqliteScheme = "sqlite:";
 constexpr std::string_view kOdbcScheme = "odbc:";
+constexpr std::array<std::string_view, 4> kPythonSchemes = {
+    "delta:", "duckdb:", "iceberg:", "parquet:"};
 
 bool IsPostgresUrl(std::string_view url) {
   return url.starts_with("postgresql://") || url.starts_with("postgres://");
@@ -124,6 +126,14 @@ absl::Status CheckUrl(std::string_view url) {
   }
   if (IsPostgresUrl(url) || url.starts_with(kOdbcScheme) || SqlitePath(url)) {
     return absl::OkStatus();
+  }
+  if (const std::string_view scheme = url.substr(0, url.find(':') + 1);
+      std::ranges::count(kPythonSchemes, scheme) != 0) {
+    return Error(
+        Reason::kInvalidArgument,
+        fmt::format("the Python package deltaq loads and verifies {0} targets: "
+                    "run `python -m deltaq load NAME --into {0}... --as KIND`",
+                    scheme));
   }
   return Error(Reason::kInvalidArgument,
                "a database URL is sqlite:PATH, postgresql://... or "

@@ -76,6 +76,7 @@ absl::StatusOr<v1::DescribeSourceResponse> DescribeSource(
   }));
   *response.mutable_source() = ToWire(definition->source);
   response.set_schema_id(definition->schema()->id());
+  response.set_accepts_arrow(true);
   return response;
 }
 

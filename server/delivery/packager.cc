@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "model/arrow/stream_writer.h"
 #include "model/codec/package.h"
 #include "model/wire/wire.h"
 #include "server/commit/environment.h"
@@ -36,8 +37,13 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
     }
     read_bytes += piece_bytes;
     const std::optional<size_t> bytes = UnchangedBytes();
-    if (!bytes || *bytes > 2 * limit ||
-        (!options_.columns && *bytes >= limit / 32)) {
+    // Columns can pass a piece on whole. Arrow only spares it the conversion.
+    const bool is_columns = options_.encoding == v1::ENCODING_COLUMNS;
+    const size_t most_whole_bytes = is_columns ? 2 * limit
+                                    : options_.encoding == v1::ENCODING_ARROW
+                                        ? limit / 2
+                                        : limit / 32;
+    if (!bytes || *bytes > most_whole_bytes) {
       DQ_ASSIGN(const bool has_room, Fill());
       if (!has_room) {
         break;
@@ -45,7 +51,7 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
       continue;
     }
     // A piece of a fair size goes out as it is stored.
-    if (*bytes >= limit / 32) {
+    if (is_columns && *bytes >= limit / 32) {
       if (!package_.empty()) {
         break;
       }
@@ -59,18 +65,30 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
     }
     Pop();
   }
-  return package_.empty() ? std::nullopt : std::optional(TakePackage());
+  if (package_.empty()) {
+    return std::nullopt;
+  }
+  return TakePackage();
 }
 
-v1::Records Packager::TakePackage() {
+absl::StatusOr<v1::Records> Packager::TakePackage() {
   const RecordBatch package =
       std::exchange(package_, RecordBatch(view_.schema()));
-  if (options_.columns) {
+  if (options_.encoding == v1::ENCODING_COLUMNS) {
     return Wrap(EncodePackage(package));
   }
   v1::Records records;
   records.set_source(options_.definition->name());
-  *records.mutable_rows() = ToRows(package);
+  if (options_.encoding != v1::ENCODING_ARROW) {
+    *records.mutable_rows() = ToRows(package);
+    return records;
+  }
+  const arrow::StreamWriter writer(records.source(), view_.schema(),
+                                   options_.as_text);
+  std::string& stream = *records.mutable_arrow()->mutable_stream();
+  writer.AppendSchema(stream);
+  DQ_TRY(writer.AppendBatch(package, stream));
+  arrow::StreamWriter::AppendEnd(stream);
   return records;
 }
 

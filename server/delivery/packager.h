@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 
 #include "deltaq/v1/records.pb.h"
 #include "model/rules/view.h"
@@ -27,7 +29,9 @@ class Packager {
     DefinitionPtr definition;
     // Of the request's frozen schema, to which `view` is bound.
     uint32_t schema_version = 0;
-    bool columns = false;
+    v1::Encoding encoding = v1::ENCODING_ROWS;
+    // For Arrow: see ReadRequest.
+    std::span<const std::string> as_text;
     size_t package_bytes = 0;
     uint64_t end_luws = 0;
   };
@@ -57,7 +61,7 @@ class Packager {
   // Adds records of the next piece. Returns false if a large record follows,
   // which needs a package of its own.
   absl::StatusOr<bool> Fill();
-  v1::Records TakePackage();
+  absl::StatusOr<v1::Records> TakePackage();
   v1::Records Wrap(std::string package) const;
 
   PieceReader pieces_;

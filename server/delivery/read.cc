@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "fmt/format.h"
 #include "server/commit/view_changes.h"
 #include "server/delivery/packager.h"
@@ -50,7 +51,7 @@ struct Delivery::Reader {
 
   const std::string& name() const { return subscriber.name(); }
 
-  void ListSections();
+  void ListSections(const v1::ReadRequest& call);
   absl::Status Resume(const std::string& text);
   absl::Status BeginSection(std::optional<Packager::Place> from);
   // Whether the request is marked as delivered. Fails once this reader is
@@ -67,7 +68,10 @@ struct Delivery::Reader {
   SubscriberWithSources subscriber;
   stored::Request request;
   std::vector<Section> sections;
-  bool columns = false;
+  // The sections include those of the request's last part.
+  bool reaches_end = true;
+  v1::Encoding encoding = v1::ENCODING_ROWS;
+  std::vector<std::string> as_text;
   bool accepts_large_packages = false;
   std::shared_ptr<void> reading;
 
@@ -79,8 +83,14 @@ struct Delivery::Reader {
   size_t catalog_bytes = 0;
 };
 
-void Delivery::Reader::ListSections() {
+void Delivery::Reader::ListSections(const v1::ReadRequest& call) {
+  const absl::flat_hash_set<std::string_view> wanted(call.sources().begin(),
+                                                     call.sources().end());
   for (const stored::Request::Part& part : request.parts()) {
+    reaches_end = wanted.empty() || wanted.contains(part.subscribed().source());
+    if (!reaches_end) {
+      continue;
+    }
     if (ReadsQueue(part)) {
       sections.push_back({&part, false});
     }
@@ -112,11 +122,15 @@ absl::Status Delivery::Reader::BeginSection(
   DQ_ASSIGN(View view, ViewOfSection(*definition, part, is_copy));
   const size_t step_bytes = system->limits().step_bytes;
   // As text, a package can grow to four times its size.
+  const bool has_text = encoding == v1::ENCODING_ARROW
+                            ? !as_text.empty()
+                            : encoding != v1::ENCODING_COLUMNS;
   Packager::Options options{
       .definition = definition,
       .schema_version = part.schema_version(),
-      .columns = columns,
-      .package_bytes = columns ? step_bytes : step_bytes / 2};
+      .encoding = encoding,
+      .as_text = as_text,
+      .package_bytes = has_text ? step_bytes / 2 : step_bytes};
   if (is_copy) {
     options.end_luws = part.copy().chunks() == 0 ? 0 : 1;
     const Packager::Place start = from.value_or(Packager::Place{});
@@ -178,7 +192,7 @@ absl::Status Delivery::Reader::CheckSize(
 absl::StatusOr<v1::ReadResponse> Delivery::Reader::ToResponse(
     v1::Records records) const {
   v1::ReadResponse response;
-  if (records.has_rows() || records.has_columns()) {
+  if (records.encoding_case() != v1::Records::ENCODING_NOT_SET) {
     const Packager::Place& end = packager->place();
     *response.mutable_records() = std::move(records);
     response.set_cursor(
@@ -207,7 +221,7 @@ absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
       return v1::ReadResponse();
     }
   }
-  if (!delivered) {
+  if (!delivered && reaches_end) {
     DQ_TRY(system->Change([this](Transaction& transaction) {
       return ChangePointer(transaction, name(),
                            [this](Transitions& transitions) {
@@ -267,13 +281,21 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
                              Number(id)));
   }
   DQ_TRY(CheckRepeatable(reader->request, reader->subscriber));
-  reader->ListSections();
-  reader->columns = request.encoding() == v1::ENCODING_COLUMNS;
+  reader->ListSections(request);
+  reader->encoding = request.encoding();
+  if (static_cast<size_t>(request.as_text_size()) >
+      system.limits().max_fields) {
+    return Error(Reason::kLimitExceeded,
+                 fmt::format("as_text may name at most {} fields",
+                             system.limits().max_fields));
+  }
+  reader->as_text.assign(request.as_text().begin(), request.as_text().end());
   reader->accepts_large_packages = request.accepts_large_packages();
   reader->reading = system.readers().Begin(id);
   // A part is there twice, and its DataSource once.
   constexpr size_t kBytesOfPart = 2048;
-  reader->catalog_bytes = kBytesOfPart * reader->request.parts_size();
+  reader->catalog_bytes =
+      kBytesOfPart * reader->request.parts_size() + request.ByteSizeLong();
   DQ_TRY(reader->Resume(request.cursor()));
   return std::make_unique<Delivery>(std::move(reader));
 }

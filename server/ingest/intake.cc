@@ -8,6 +8,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/arrow/importer.h"
 #include "model/batch/unchanged.h"
 #include "model/codec/package.h"
 #include "model/wire/wire.h"
@@ -71,7 +72,9 @@ DecodedSize MeasureRecords(const v1::Records& records,
     return {records.rows().ByteSizeLong() + values * kSlotBytes, values};
   }
   const PackageSize size =
-      MeasurePackage(records.columns().package()).value_or(PackageSize{});
+      records.has_arrow()
+          ? arrow::Measure(records.arrow(), *definition.schema())
+          : MeasurePackage(records.columns().package()).value_or(PackageSize{});
   const size_t values = size.records * fields;
   return {std::max(size.bytes, values * kSlotBytes), values};
 }
@@ -114,8 +117,11 @@ absl::StatusOr<Intake::Checked> Intake::Decode(v1::Records records) {
   if (!records.has_columns()) {
     const uint64_t earlier =
         check_.records() + (added_ ? added_->records.size() : 0);
+    const std::string& source = definition_->name();
     DQ_ASSIGN(RecordBatch batch,
-              FromRows(records.rows(), latest, definition_->name(), earlier));
+              records.has_arrow()
+                  ? arrow::Import(records.arrow(), latest, source, earlier)
+                  : FromRows(records.rows(), latest, source, earlier));
     AddToHash(batch, definition_->version());
     return Checked{std::move(batch)};
   }

@@ -6,7 +6,7 @@ set_target_properties(deltaq_fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(DELTAQ_FUZZ)
   # The generated messages stay plain, which halves the build.
-  foreach(target deltaq_base deltaq_model deltaq_text deltaq_files deltaq_fuzz)
+  foreach(target deltaq_base deltaq_model deltaq_text deltaq_arrow deltaq_files deltaq_fuzz)
     target_compile_options(${target} PRIVATE -O1 -gline-tables-only
       -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -fno-sanitize=vptr)
   endforeach()

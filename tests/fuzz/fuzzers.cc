@@ -11,6 +11,9 @@
 #include "client/files/input_file.h"
 #include "client/files/record_reader.h"
 #include "fmt/format.h"
+#include "model/arrow/importer.h"
+#include "model/arrow/stream_reader.h"
+#include "model/arrow/stream_writer.h"
 #include "model/codec/package.h"
 #include "model/rules/luw_check.h"
 #include "model/rules/selection.h"
@@ -140,6 +143,9 @@ std::optional<RecordBatch> ReadFile(std::string_view content,
 // A line of type letters, then a file.
 void FuzzFiles(std::string_view input) {
   const SchemaPtr schema = SchemaFor(TakeLine(input));
+  if (arrow::StartsAsArrow(input)) {
+    return;
+  }
   std::optional<RecordBatch> batch = ReadFile(input, schema);
   // Only what a server takes is ever written out again.
   if (!batch || batch->empty() ||
@@ -158,6 +164,57 @@ void FuzzFiles(std::string_view input) {
   }
 }
 
+// Reads it as a file, which unlike a message may be compressed.
+void ImportArrowFile(std::string_view file, const SchemaPtr& schema) {
+  arrow::Input input = arrow::Input::InMessage(file);
+  input.is_file = true;
+  input.max_batch_bytes = 1 << 16;
+  auto reader = arrow::StreamReader::Open(std::move(input));
+  if (!reader.ok()) {
+    return;
+  }
+  auto importer =
+      arrow::Importer::Make(reader->headings(), schema, {true, true});
+  for (RecordBatch records(schema); importer.ok(); records.Clear()) {
+    const arrow::Batch* batch = reader->Next().value_or(nullptr);
+    if (batch == nullptr ||
+        !importer->Append(*batch, 0, std::min<size_t>(batch->rows, 64), records)
+             .ok()) {
+      return;
+    }
+  }
+}
+
+// A line of type letters, then Arrow data.
+void FuzzArrow(std::string_view input) {
+  const SchemaPtr schema = SchemaFor(TakeLine(input));
+  ImportArrowFile(input, schema);
+  v1::Arrow message;
+  message.set_stream(std::string(input));
+  message.set_allow_missing_columns(true);
+  message.set_allow_unknown_columns(true);
+  const PackageSize size = arrow::Measure(message, *schema);
+  if (size.bytes > 1 << 16) {
+    return;
+  }
+  absl::StatusOr<RecordBatch> batch = arrow::Import(message, schema, "s", 0);
+  Require(!batch.ok() ||
+          (batch->size() == size.records && batch->bytes() <= 2 * size.bytes));
+  if (!batch.ok() || !LuwCheck({.source = "s", .process = FindProcess("ABR")})
+                          .Add(*batch)
+                          .ok()) {
+    return;
+  }
+  const arrow::StreamWriter writer("s", schema);
+  std::string& written = *message.mutable_stream();
+  written.clear();
+  writer.AppendSchema(written);
+  if (writer.AppendBatch(*batch, written).ok()) {
+    Require(EncodePackage(arrow::Import(message, schema, "s", 0).value()) ==
+            EncodePackage(*batch));
+  }
+}
+
 using Fuzzer = void (*)(std::string_view);
 
 Fuzzer ChosenFuzzer() {
@@ -165,7 +222,8 @@ Fuzzer ChosenFuzzer() {
       {"packages", FuzzPackages},
       {"values", FuzzValues},
       {"selections", FuzzSelections},
-      {"files", FuzzFiles}};
+      {"files", FuzzFiles},
+      {"arrow", FuzzArrow}};
   const char* name = std::getenv("DELTAQ_FUZZER");
   Require(name != nullptr && fuzzers.contains(name));
   return fuzzers.at(name);

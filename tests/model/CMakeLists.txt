@@ -1,3 +1,3 @@
 find_package(rapidcheck REQUIRED)
 
-deltaq_test(deltaq_model_test USES deltaq_model deltaq_text rapidcheck)
+deltaq_test(deltaq_model_test USES deltaq_arrow deltaq_model deltaq_text rapidcheck)
