@@ -101,6 +101,11 @@ void Loader::AllowForWaiting(Opening& opening) {
   }
   prediction.AddAlternative(now);
   prediction.MayRefuseIf(was_cut_off, "REQUEST_CLOSED");
+  // A cut-off hides the obstacles of a change that came before it.
+  if (was_cut_off && opening.call.mode() == v1::REQUEST_MODE_UNSPECIFIED) {
+    prediction.MayRefuseIf(PredictChange().Allows("AWAITS_SETUP"),
+                           "AWAITS_SETUP");
+  }
   // An obstacle may have come and gone: a new definition ends that of a
   // clean-up, and a DataSource that leaves the subscription takes its own
   // along.
