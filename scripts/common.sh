@@ -31,6 +31,45 @@ need() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# find_micromamba: prints the path of that program, and fetches its makers' build if there is none.
+find_micromamba() {
+  local own=build/tools/micromamba
+  local release=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0
+  local checksum=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+  command -v micromamba && return
+  if [[ ! -x $own ]]; then
+    if [[ $(uname -m) != x86_64 ]]; then
+      echo "The Python tests need micromamba. Install it, and put it on the PATH." >&2
+      return 1
+    fi
+    need python
+    mkdir -p build/tools
+    if ! curl -fsSL -o "$own.part" "${DELTAQ_MICROMAMBA_URL:-$release/micromamba-linux-64}" ||
+      ! sha256sum --check --quiet <<<"$checksum  $own.part" >&2; then
+      echo "Cannot fetch micromamba 2.9.0. Put it on the PATH, or set DELTAQ_MICROMAMBA_URL." >&2
+      return 1
+    fi
+    chmod +x "$own.part"
+    mv "$own.part" "$own"
+  fi
+  echo "$PWD/$own"
+}
+
+# need_python NAME...: makes build/python/NAME from conda-forge, as scripts/python/NAME.txt lists.
+# There are two because deltalake and pyiceberg do not install for the same version of Python.
+need_python() {
+  local name micromamba
+  for name in "$@"; do
+    cmp -s "scripts/python/$name.txt" "build/python/$name/packages.txt" && continue
+    micromamba=$(find_micromamba)
+    echo "Installing the Python environment $name" >&2
+    rm -rf "build/python/$name"
+    "$micromamba" create --yes --quiet --override-channels --channel conda-forge \
+      --prefix "$PWD/build/python/$name" --file "scripts/python/$name.txt" >&2
+    cp "scripts/python/$name.txt" "build/python/$name/packages.txt"
+  done
+}
+
 # build_dir PRESET
 build_dir() {
   if [[ $1 == release ]]; then echo build; else echo "build/$1"; fi

@@ -23,7 +23,6 @@ using Builder = flatbuffers::FlatBufferBuilder;
 constexpr size_t kAlignment = 16;
 constexpr size_t kBytesBeforeMetadata = 8;
 constexpr int64_t kTicksPerMicrosecond = 10;
-constexpr int64_t kNanosecondsPerTick = 100;
 
 size_t Aligned(size_t size) {
   return (size + kAlignment - 1) / kAlignment * kAlignment;
@@ -32,14 +31,9 @@ size_t Aligned(size_t size) {
 // Timestamps have microseconds, because nanoseconds end in the year 2262, and
 // many tools cut them off unasked.
 ipc::TimeUnit UnitOf(const FieldType& type) {
-  if (type.kind == Kind::kTimestamp) {
-    return ipc::TimeUnit::Microsecond;
-  }
-  if (!type.precision) {
-    return ipc::TimeUnit::Second;
-  }
-  return TicksPerStep(type) == 1 ? ipc::TimeUnit::Nanosecond
-                                 : ipc::TimeUnit::Microsecond;
+  return type.kind == Kind::kTime && !type.precision
+             ? ipc::TimeUnit::Second
+             : ipc::TimeUnit::Microsecond;
 }
 
 // Returns what Arrow's type lacks to hold the value, or nothing.
@@ -181,10 +175,8 @@ class BodyWriter {
                UnitOf(type) == ipc::TimeUnit::Second) {
       AddNumbers<int32_t>(rows_, word);
     } else {
-      const bool is_nano = UnitOf(type) == ipc::TimeUnit::Nanosecond;
-      AddNumbers<int64_t>(rows_, [=](size_t row) {
-        return is_nano ? words[row] * kNanosecondsPerTick
-                       : words[row] / kTicksPerMicrosecond;
+      AddNumbers<int64_t>(rows_, [words](size_t row) {
+        return words[row] / kTicksPerMicrosecond;
       });
     }
   }

@@ -4,7 +4,9 @@ need build lint
 sources '*.cc' '*.h' | xargs clang-format-16 --dry-run --Werror
 sources dev .ci/run '*.sh' | xargs shellcheck -x
 sources '*.py' | xargs -r "$PYTHON" -m flake8
-sources '*.py' ':!tests' | xargs -r "$PYTHON" -m mypy
+sources '*.py' ':!tests' ':!client/python' | xargs -r "$PYTHON" -m mypy
+need_python main
+build/python/main/bin/mypy --config-file client/python/pyproject.toml client/python/deltaq
 # Only Debian's own Node.js looks in Debian's folder of modules by itself. ESLint's default output
 # format needs a package that Debian merely recommends.
 sources '*.js' | NODE_PATH=/usr/share/nodejs xargs eslint --format unix --max-warnings 0

@@ -4,3 +4,4 @@ need build test
 build release
 (($#)) || ctest --test-dir build -j "$(nproc)" --output-on-failure --no-tests=error
 "$PYTHON" -m pytest -q -n "$(nproc)" "$@"
+(($#)) || ./dev test-python

@@ -8,6 +8,7 @@ from collections import namedtuple
 SYSTEMS = {
     "deltaq": "deltaq",
     "deltaq_postgresql": "deltaq on PostgreSQL",
+    "python": "deltaq from Python",
     "redis": "Redis Streams",
     "redis_blob": "Redis, blobs",
     "postgresql": "PostgreSQL",
@@ -33,6 +34,9 @@ ROWS = {
     "disk_rewritten": "The same once Redis rewrites its log, bytes",
     "replicate": "Catching up with pgbench, transactions/s",
     "initial_copy": "First copy of 2M rows, rows/s",
+    "python_push": "Python and C++: 4 × 1,000 records, records/s",
+    "python_frames": "Python and C++: 1 × 100,000 records, records/s",
+    "python_drain": "Python and C++: drain, records/s",
     "cluster_push": "PostgreSQL store: 4 × 1,000 records, records/s",
     "cluster_drain": "PostgreSQL store: drain, records/s",
     "cluster_small_push": "PostgreSQL store: 64 × 1 record, records/s",
@@ -70,6 +74,9 @@ RATIOS = {
     "disk_rewritten": Ratio("disk_rewritten", ["redis", "redis_blob"]),
     "replicate": Ratio("replicate", ["logical_replication"]),
     "initial_copy": Ratio("initial_copy", ["logical_replication"]),
+    "python_push": Ratio("python_push", ["deltaq"], "python"),
+    "python_frames": Ratio("python_frames", ["deltaq"], "python"),
+    "python_drain": Ratio("python_drain", ["deltaq"], "python"),
     "cluster": Ratio("cluster_push", ["postgresql"], "deltaq_postgresql"),
     "cluster_state": Ratio("state", ["postgresql"], "deltaq_postgresql"),
 }
@@ -118,7 +125,7 @@ def readme_table(figures):
 
     return table(["Work", "deltaq", "Peer", "Which is", "Ratio"],
                  [row(name, value) for name, value in ratios(figures).items()
-                  if name in HEADLINES or is_lost(name, value)])
+                  if name in HEADLINES or (is_lost(name, value) and RATIOS[name].ours != "python")])
 
 
 def markdown(figures):

@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import time
 
+from bench.python_package import python
 from bench.replication import initial_copy, lag, pipeline_memory, replicate
 from bench.scaling import scaling
 from bench.systems import Deltaq, new_postgres, system
@@ -286,7 +287,8 @@ def soak(size):
                 statistics.median(sample[index] for sample in part)
 
 
-COMPARED = [disk, bulk, small, wake, state, state_large, files, load, replicate, initial_copy]
+COMPARED = [disk, bulk, small, wake, state, state_large, files, load, replicate, initial_copy,
+            python]
 FURTHER = [cluster, snapshot, restart, busy, many, purged, lag]
 # These run once, and only when named.
 LONG = [scaling, acks, growth, soak, pipeline_memory]
