@@ -4,6 +4,7 @@ import dataclasses
 import subprocess
 import sys
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -78,11 +79,89 @@ def test_a_definition_from_a_frame_takes_that_frame(client):
     ([date(2026, 1, 1), datetime(2026, 1, 1, 12)], "mixes date and datetime"),
     ([datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 1)], "time zone"),
     (["a", b"b"], "mixes bytes and str"), ([1.5, True], "mixes bool and float"),
+    ([Decimal(1), Decimal("Infinity")], "cannot be Infinity"), ([Decimal("NaN")], "cannot be NaN"),
     ([0.5, 2**53 + 1], "9007199254740993")])
 def test_python_values_that_arrow_would_bend_are_refused(client, values, problem):
     with pytest.raises(deltaq.InvalidRecord, match=problem) as caught:
         client.push("any", [{"V": value} for value in values])
     assert caught.value.field == "V"
+
+
+def test_columns_that_their_library_exports_as_other_values_are_refused(client):
+    import pandas
+    import polars
+    months = pandas.DataFrame({"V": pandas.period_range("2026-01", periods=2, freq="M")})
+    unregistered = pa.schema([pa.field("V", pa.int64(), metadata={"ARROW:extension:name": "code"})])
+    for frame in [
+        polars.DataFrame({"V": polars.Series([object()], dtype=polars.Object)}),
+        polars.DataFrame({"V": polars.Series([1], dtype=polars.Int128)}),
+        months, months.set_index("V"), pa.table(months), pa.table([[1]], schema=unregistered),
+        *(duckdb.sql(f"SELECT {value} AS V")
+          for value in ["'10:00:00+02'::TIMETZ", f"{2**128 - 1}::UHUGEINT", "'101'::BIT",
+                        "1::BIGNUM"]),
+    ]:
+        for call in client.define, client.push:
+            with pytest.raises(deltaq.InvalidRecord, match="column V: ") as caught:
+                call("any", frame)
+            assert caught.value.field == "V"
+
+
+def test_uuids_and_json_are_taken_as_their_bytes_and_text(client):
+    table = pa.table({"ID": [uuid.UUID(int=7)], "BODY": pa.array(["{}"], pa.json_())})
+    client.define("notes", table)
+    client.subscribe("dwh", "notes")
+    client.push("notes", table)
+    assert pulled(client) == [{"ID": uuid.UUID(int=7).bytes, "BODY": "{}"}]
+
+
+def test_define_never_uses_up_the_rows_of_the_next_push(client):
+    rows = iter(ORDERS)
+    with pytest.raises(TypeError, match="use up"):
+        client.define("orders", rows)
+    table = pa.Table.from_pylist(ORDERS)
+    for frame in table.to_reader(), duckdb.from_arrow(table.to_reader()):
+        client.define("orders", frame)
+        assert client.push("orders", frame).queued_records == 2
+    assert client.push("orders", rows).queued_records == 2
+
+
+def test_a_generator_may_fill_the_same_dict_for_each_row(client):
+    def rows():
+        row = {"BODY": bytearray(1)}
+        for n in range(3):
+            row["N"] = row["BODY"][0] = n
+            yield row
+
+    client.define("log", [{"N": 0, "BODY": b""}])
+    client.subscribe("dwh", "log")
+    client.push("log", rows())
+    assert pulled(client) == [{"N": n, "BODY": bytes([n])} for n in range(3)]
+
+
+def test_the_nulls_of_pandas_are_null_in_a_dict(client, orders):
+    import pandas
+    client.push("orders", [ORDERS[0], ORDERS[1] | {"PLANT": pandas.NA, "DAY": pandas.NaT}])
+    assert pulled(client) == ORDERS
+
+
+def test_an_index_may_repeat_a_column_but_not_contradict_it(client, orders):
+    import pandas
+    frame = pandas.DataFrame(ORDERS).set_index(["ID", "PLANT"], drop=False)
+    with pytest.raises(deltaq.InvalidRecord, match="column ID: the index has the same name"):
+        client.push("orders", frame.assign(ID=[2, 1]))
+    client.push("orders", frame)
+    assert pulled(client) == ORDERS
+
+
+def test_what_is_no_frame_is_explained(client):
+    import pandas
+    import polars
+    for series in pandas.Series([1], name="V"), polars.Series("V", [1]):
+        for call in client.define, client.push:
+            with pytest.raises(TypeError, match="list of dicts, not a Series"):
+                call("any", series)
+    with pytest.raises(TypeError, match="must be names of fields, not 1"):
+        client.push("any", [{1: 2}])
 
 
 def test_a_dict_that_lacks_a_field_is_refused_unless_it_is_a_deletion(client, orders):
@@ -233,6 +312,30 @@ def test_follow_acknowledges_what_the_loop_has_finished(client, orders):
         seen += request.read().read_all()["ID"].to_pylist()
         threading.Timer(0.2, stop.set).start()
     assert seen == [1, 2, 2] and client.status().subscriptions["dwh"].pending_records == 0
+
+
+def test_a_net_delta_has_only_the_last_row_of_each_key(client, orders):
+    for amount in range(3):
+        client.push("orders", [ORDERS[0] | {"AMOUNT": amount}])
+    assert client.pull("dwh", net=True).net
+    with client.pull("dwh") as repeat:
+        assert repeat.net and repeat.read().read_all()["AMOUNT"].to_pylist() == [2]
+
+    for amount in range(3, 5):
+        client.push("orders", [ORDERS[0] | {"AMOUNT": amount}])
+    assert next(client.follow("dwh", net=True)).read().read_all()["AMOUNT"].to_pylist() == [4]
+
+
+def test_stamps_give_each_record_the_position_and_the_time_of_its_luw(client, orders):
+    before = datetime.now(UTC)
+    positions = [client.push("orders", [row]).position for row in ORDERS]
+    with client.pull("dwh") as request:
+        table = request.read(stamps=True).read_all()
+    assert table.column_names[-3:] == ["AMOUNT", "deltaq_position", "deltaq_commit_time"]
+    assert table["deltaq_position"].to_pylist() == positions
+    first, second = table["deltaq_commit_time"].to_pylist()
+    assert before <= first <= second <= datetime.now(UTC)
+    assert client.pull("dwh").read(stamps=True).read_all() == table.schema.empty_table()
 
 
 def test_a_change_reaches_only_a_consumer_that_accepts_it(client):

@@ -3,6 +3,7 @@
 import itertools
 import shutil
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import deltaq
 from books import Books
 from deltaq import Field
 from deltaq.targets import Loader
+from deltaq.targets.store import LostRace
 from deltaq.targets.writing import Write
 from harness.waiting import PATIENCE, wait_until
 from lakes import cases
@@ -167,6 +169,103 @@ def test_a_table_that_has_lost_rows_is_refused_until_it_is_reloaded(client, new_
     loader.load()
     for each in books:
         each.check(lake, "cube")
+
+
+@pytest.mark.parametrize("has_older_log", [False, True])
+def test_parquet_files_that_the_log_does_not_know_are_refused(client, new_lake, tmp_path,
+                                                              has_older_log):
+    lake, orders = new_lake("parquet"), Books(client).change()
+    client.subscribe("dwh", "orders", images="full")
+    loader, log = Loader(client, "dwh", into=lake.url, kinds="cube"), Path(lake.place, ".deltaq")
+    loader.load()
+    older = shutil.copytree(log, tmp_path / "older")
+    orders.change()
+    loader.load()
+    shutil.rmtree(log)
+    if has_older_log:
+        shutil.copytree(older, log)
+    orders.change()
+    for _ in range(2):
+        with pytest.raises(deltaq.TargetError, match="restore the two folders together"):
+            loader.load()
+        client.reset("dwh")
+    lake.drop("orders")
+    loader.load()
+    orders.check(lake, "cube")
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_a_parquet_psa_may_lack_only_its_oldest_files(client, new_lake, lost):
+    lake, books = new_lake("parquet"), two_books(client)
+    loader = Loader(client, "dwh", into=lake.url, kinds="psa")
+    loader.load()
+    for each in books * 2:
+        each.change()
+        loader.load()
+    sorted(Path(lake.place, "items").iterdir())[lost].unlink()
+    history = lake.rows("items")
+    change_both(books)
+    if lost:
+        with pytest.raises(deltaq.TargetError, match="deltaq reset dwh --source items"):
+            loader.load()
+        client.reset("dwh", "items")
+    for _ in range(2):
+        assert loader.load().requests
+        change_both(books)
+    assert lake.rows("items")[:len(history)] == history
+
+
+@pytest.mark.parametrize("has_news", [True, False])
+@pytest.mark.parametrize("name, kind", cases("delta", "iceberg", kinds=["dso", "cube"]))
+def test_repair_mends_a_table_that_has_lost_a_data_file(client, new_lake, name, kind, has_news):
+    lake, books = new_lake(name), two_books(client)
+    loader = Loader(client, "dwh", into=lake.url, kinds=kind)
+    loader.load()
+    next(Path(lake.place).rglob("items/**/*.parquet")).unlink()
+    if has_news:
+        change_both(books)
+    with pytest.raises(deltaq.TargetError, match="has lost a data file"):
+        loader.verify()
+    assert loader.verify(repair=True).equal
+    books[1].check(lake, kind)
+
+
+@pytest.mark.parametrize("kinds", ["dso", {"orders": "dso"}])
+@pytest.mark.parametrize("name", cases("duckdb", "delta"))
+@pytest.mark.parametrize("until", ["2026-03-01", "infinity"])
+def test_a_datasource_may_leave_while_an_init_is_open(client, new_lake, name, kinds, until):
+    lake, orders = new_lake(name), Books(client).change()
+    client.apply(deltaq.DataSource("terms", "AIMD", keep_state=True,
+                                   fields=[Field("ID", "int", key=True),
+                                           Field("UNTIL", "date extended")]))
+    client.push("terms", [{"ID": 1, "UNTIL": until}])
+    client.subscribe("dwh", "orders", "terms", images="full")
+    if until == "infinity":
+        with pytest.raises(deltaq.Error, match="infinity does not fit"):
+            Loader(client, "dwh", into=lake.url, kinds="dso").load()
+    else:
+        client.pull("dwh")
+    client.subscribe("dwh", "orders", images="full", alter=True)
+    orders.change()
+    Loader(client, "dwh", into=lake.url, kinds=kinds).load()
+    orders.check(lake, "dso")
+
+
+def test_a_follower_that_keeps_losing_races_says_so(client, new_lake, monkeypatch, caplog):
+    two_books(client)
+    races = []
+
+    def lose(write):
+        races.append(write)
+        raise LostRace()
+
+    class UntilWarned(threading.Event):
+        def wait(self, timeout=None):
+            return bool(caplog.messages) or len(races) > 20
+
+    monkeypatch.setattr(Write, "commit", lose)
+    Loader(client, "dwh", into=new_lake("parquet").url, kinds="cube").follow(UntilWarned())
+    assert caplog.messages == ["another loader or an operator came first; trying again"]
 
 
 def test_upkeep_of_a_delta_table_does_not_disturb_the_loader(client, new_lake):

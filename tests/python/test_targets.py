@@ -104,6 +104,127 @@ def test_a_psa_keeps_its_history_through_changes(client, new_lake, name):
         ("", "07", None, "b"), ("", None, 7, None), ("D", None, None, None)]
 
 
+@pytest.mark.parametrize("name", cases())
+def test_a_reload_adds_to_a_psa_and_a_new_init_replaces_it(client, new_lake, name):
+    lake, orders = new_lake(name), Books(client).change()
+    loader = loader_of(client, lake, "psa")
+    loader.load()
+    for sources, copies in (["orders"], 2), ([], 1):
+        client.reset("dwh", *sources)
+        loader.load()
+        assert len(lake.rows("orders")) == copies * len(orders.rows)
+
+
+def test_a_psa_gets_every_record_of_a_delta_that_another_consumer_has_netted(client, new_lake):
+    lake = new_lake("duckdb")
+    client.define("orders", [{"ID": 1, "N": 0}], key="ID")
+    client.subscribe("dwh", "orders")
+    loader = Loader(client, "dwh", into=lake.url, kinds="psa")
+    loader.load()
+    for n in range(3):
+        client.push("orders", [{"ID": 1, "N": n}])
+    assert client.pull("dwh", net=True).net
+    loader.load()
+    assert sorted(row["N"] for row in lake.rows("orders")) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name, kind", cases(kinds=["dso", "cube", "psa"]))
+def test_an_init_without_data_follows_the_renames_that_the_table_has_missed(client, new_lake, name,
+                                                                            kind):
+    lake = new_lake(name)
+
+    def apply(*names):
+        """Each name is OLD>NEW, or that of a field that is not renamed."""
+        client.apply(deltaq.DataSource("orders", "AIMD", keep_state=True, fields=[
+            Field(each.split(">")[-1], "text", key=i == 0, renamed_from=each.rpartition(">")[0])
+            for i, each in enumerate(names)]))
+
+    apply("K", "A", "B")
+    loader = loader_of(client, lake, kind, mode="init-no-data")
+    loader.load()
+    apply("K", "A", "B", "C")
+    client.push("orders", [{"K": "k", "A": "a", "B": "b", "C": "c"}])
+    loader.load()
+    apply("K>ID", "A>B", "B>A", "C>D")
+    apply("K>ID", "A>B", "B>A", "D>E")
+    # The second time, the definition still names the renames, and the table has them.
+    for _ in range(2):
+        client.reset("dwh")
+        loader.load()
+        (row,) = lake.rows("orders")
+        assert {column: row[column] for column in row if len(column) <= 2} == {
+            "ID": "k", "B": "a", "A": "b", "E": "c"}
+
+
+@pytest.mark.parametrize("name", cases("duckdb", "delta"))
+@pytest.mark.parametrize("key", [["A"], ["A", "B", "C"]])
+def test_a_table_keeps_no_rows_under_another_key(client, new_server, new_lake, name, key):
+    lake, rows = new_lake(name), [{"A": 1, "B": 1}, {"A": 1, "B": 2}]
+    client.define("orders", rows, key=["A", "B"])
+    client.push("orders", rows)
+    loader_of(client, lake, "dso").load()
+    other = deltaq.connect(new_server().start().address)
+    other.define("orders", [rows[0] | {"C": 1}], key=key)
+    with pytest.raises(deltaq.TargetError, match="cannot keep its rows"):
+        loader_of(other, lake, "dso", mode="init-no-data").load()
+
+
+@pytest.mark.parametrize("name", cases("duckdb", "delta"))
+def test_a_refill_may_give_the_same_columns_another_key(client, new_lake, name):
+    lake, rows = new_lake(name), [{"A": 1, "B": 2}]
+    source = client.define("orders", rows, key="A")
+    loader = loader_of(client, lake, "dso")
+    loader.load()
+    client.apply(deltaq.DataSource("orders", source.process, keep_state=True, fields=[
+        Field("A", "int"), Field("B", "int", key=True)]), refill=True)
+    client.push("orders", rows, snapshot=True)
+    loader.load()
+    client.push("orders", [{"A": 3, "B": 2}])
+    loader.load()
+    assert lake.rows("orders") == [{"A": 3, "B": 2}]
+
+
+@pytest.mark.parametrize("kind", ["dso", "cube", "psa"])
+@pytest.mark.parametrize("damage", ["RENAME ID TO MINE", "DROP AMOUNT"])
+def test_a_column_that_was_renamed_or_dropped_by_hand_is_not_added_empty(client, new_lake, kind,
+                                                                         damage):
+    lake, orders = new_lake("duckdb"), Books(client).change()
+    loader = loader_of(client, lake, kind)
+    loader.load()
+    lake.run(f"ALTER TABLE orders {damage}")
+    orders.change()
+    with pytest.raises(deltaq.TargetError, match=f"lacks the column {damage.split()[1]}"):
+        loader.load()
+    client.reset("dwh", "orders")
+    for _ in range(2):
+        loader.load()
+        assert kind == "psa" or loader.verify().equal
+        orders.change()
+
+
+@pytest.mark.parametrize("kind", ["dso", "dso-sum", "cube"])
+def test_filters_find_each_row_of_a_delta_table_before_and_after_compaction(client, new_lake, kind):
+    lake = new_lake("delta")
+    rows = [{"ID": Decimal(10**17 + n), "BODY": bytes([n]), "AMOUNT": Decimal(amount)}
+            for n, amount in enumerate(["50.00", "123456789012345.67", "999999999999999.99"])]
+    client.define("orders", rows, key="ID", key_figures="AMOUNT")
+    loader = loader_of(client, lake, kind)
+    for row in rows:
+        client.push("orders", [row])
+        loader.load()
+    for _ in range(2):
+        table = lake.table("orders")
+        assert table.to_pyarrow_table(filters=[("AMOUNT", ">", Decimal("100.00"))]).num_rows == 2
+        for row in rows:
+            for column, value in row.items():
+                found = table.to_pyarrow_table(columns=list(row), filters=[(column, "=", value)])
+                assert found.to_pylist() == [row]
+        table.optimize.compact()
+    assert len(table.file_uris()) == 1
+    client.push("orders", [rows[1] | {"AMOUNT": 1}])
+    assert loader.verify().equal
+
+
 @pytest.mark.parametrize("name, kind", cases(kinds=["dso", "cube"]))
 def test_each_type_is_stored_exactly(client, new_lake, name, kind):
     lake = new_lake(name)
@@ -173,6 +294,24 @@ def test_a_table_of_someone_else_is_never_written(client, new_lake, name):
         with pytest.raises(deltaq.TargetError, match="was not created for"):
             Loader(client, subscription, into=lake.url, kinds=kind).load()
     orders.check(lake, "cube")
+
+
+@pytest.mark.parametrize("name", ["delta", "delta-s3"])
+def test_a_delta_table_is_not_created_among_other_files(client, new_lake, name):
+    lake = new_lake(name)
+    Books(client).change()
+    client.subscribe("files", "orders", images="full")
+    Loader(client, "files", into=f"parquet:{lake.place}", kinds="cube").load()
+    with pytest.raises(deltaq.TargetError, match="was not created for"):
+        loader_of(client, lake, "cube").load()
+    assert lake.read("orders") is None
+
+
+@pytest.mark.parametrize("url", ["delta:a%20b", "delta:s3://bucket/a#b", *(
+    pytest.param(f"iceberg:a{sign}b", marks=pytest.mark.iceberg) for sign in ["#", "?", "%20"])])
+def test_a_place_that_its_library_would_misread_is_refused(client, url):
+    with pytest.raises(deltaq.Error, match="must not contain"):
+        Loader(client, "dwh", into=url, kinds="cube")
 
 
 def test_follow_gathers_small_deltas_into_few_files(client, new_lake):

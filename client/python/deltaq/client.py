@@ -68,7 +68,8 @@ class Client:
         """Creates or alters a DataSource whose fields are the columns of a frame, and returns it.
 
         Args:
-            frame: Anything that `push` takes, or a pyarrow schema. No record is pushed.
+            frame: A pyarrow schema, or anything that `push` takes except an iterator of dicts. No
+                record is pushed.
             key: The columns that identify a row. With a key, the DataSource keeps state and takes
                 whole rows and deletions (AIMD). Without one, it takes inserts (NEWD).
             key_figures: The columns that targets add up.
@@ -177,7 +178,7 @@ class Client:
     def pull(self, subscription: str, *, mode: str | None = None, wait: float = 0,
              max_records: int | None = None, max_luws: int | None = None,
              where: Where | None = None, as_text: str | Sequence[str] = (),
-             accept_changes: bool = False) -> Request:
+             accept_changes: bool = False, net: bool = False) -> Request:
         """Opens the subscription's next request. Use it in a `with` statement.
 
         Args:
@@ -188,12 +189,15 @@ class Client:
             where: Narrows a full request, in each of its DataSources.
             as_text: Fields to read in their canonical spelling.
             accept_changes: The caller follows each `SourceView.change`; see docs/changes.md.
+            net: A new delta carries only the net change of each key. A repeat stays as it was
+                opened, which `Request.net` tells.
         """
         if where and mode != "full":
             raise ValueError('where needs mode="full"; other requests follow their subscription')
         consumer = self._consumer(subscription)
         opening = pb.OpenRequest(max_records=max_records, max_luws=max_luws,
-                                 accepts_changes=accept_changes)
+                                 accepts_changes=accept_changes,
+                                 netting=pb.NETTING_ALWAYS if net else None)
         set_word(opening, "mode", mode)
         if where or as_text:
             views = consumer.describe().sources
@@ -206,8 +210,8 @@ class Client:
 
     def follow(self, subscription: str, *, max_records: int | None = None,
                max_luws: int | None = None, as_text: str | Sequence[str] = (),
-               accept_changes: bool = False, stop: threading.Event | None = None
-               ) -> Iterator[Request]:
+               accept_changes: bool = False, net: bool = False,
+               stop: threading.Event | None = None) -> Iterator[Request]:
         """Yields each request as it comes, until `stop` is set. The arguments are those of `pull`.
 
         A request is acknowledged when the loop asks for the next one. After a `break` or an
@@ -217,7 +221,8 @@ class Client:
         consumer = self._consumer(subscription)
         consumer.check_fields(listed(as_text), consumer.describe().sources)
         opening = pb.OpenRequest(max_records=max_records, max_luws=max_luws,
-                                 accepts_changes=accept_changes)
+                                 accepts_changes=accept_changes,
+                                 netting=pb.NETTING_ALWAYS if net else None)
         stop = stop or threading.Event()
         with contextlib.suppress(Stopped):
             while not stop.is_set():

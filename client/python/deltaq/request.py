@@ -15,6 +15,8 @@ from deltaq._wire import Message, pb, word_of
 from deltaq.definitions import Field, field_from_wire, listed
 from deltaq.errors import Error
 
+_STAMPS = (Field("deltaq_position", "int"), Field("deltaq_commit_time", "timestamp(6)"))
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -43,6 +45,7 @@ class SourceView:
     """What a request carries of one DataSource.
 
     Attributes:
+        field_ids: One for each of `fields`. A field keeps its id when it is renamed.
         images: "full", "after" or "additive".
         whole_key: The DataSource has a key, and `fields` has all of it.
         change: None, unless this is a change request and the view has changed.
@@ -50,6 +53,7 @@ class SourceView:
 
     source: str
     fields: Sequence[Field]
+    field_ids: Sequence[int]
     images: str
     whole_key: bool
     has_state: bool
@@ -59,8 +63,8 @@ class SourceView:
 def view_from_wire(view: Message) -> SourceView:
     change = view.change
     return SourceView(
-        view.source, tuple(map(field_from_wire, view.fields)), word_of(view, "images") or "",
-        view.whole_key, view.has_state,
+        view.source, tuple(map(field_from_wire, view.fields)), tuple(view.field_ids),
+        word_of(view, "images") or "", view.whole_key, view.has_state,
         Change(tuple(change.removed_fields), dict(change.renamed_fields),
                tuple(change.cleared_fields), change.replaces_rows)
         if view.HasField("change") else None)
@@ -86,6 +90,7 @@ class Request:
         end: What it holds afterwards.
         sources: What it carries, by DataSource.
         changes: It is a change request.
+        net: It is a delta with only the net change of each key.
         removed_sources: The DataSources that it takes out of the subscription.
         is_acknowledged: This object has confirmed it.
     """
@@ -100,6 +105,7 @@ class Request:
         self.end = checkpoint_of(message, "end")
         self.sources = {view.source: view_from_wire(view) for view in message.sources}
         self.changes: bool = message.changes
+        self.net: bool = message.net
         self.removed_sources: list[str] = list(message.removed_sources)
         self.is_acknowledged = False
         self._connection = connection
@@ -139,8 +145,8 @@ class Request:
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self.read().__arrow_c_stream__(requested_schema)
 
-    def read(self, source: str | None = None, *, as_text: str | Sequence[str] | None = None
-             ) -> pa.RecordBatchReader:
+    def read(self, source: str | None = None, *, as_text: str | Sequence[str] | None = None,
+             stamps: bool = False) -> pa.RecordBatchReader:
         """Streams one DataSource's records, with RECORDMODE first, in batches of about 1 MiB.
 
         Each call starts from the first record. A broken connection is resumed where it broke.
@@ -149,14 +155,17 @@ class Request:
             source: May be left out if the request has only one.
             as_text: Fields to read in their canonical spelling, in place of those that were named
                 to `pull`. Text also holds the values that Arrow cannot.
+            stamps: Add the columns deltaq_position and deltaq_commit_time, of each record's LUW.
         """
         view = self._view(source)
         texts = self._as_text if as_text is None else listed(as_text)
         folded = {name.casefold() for name in texts}
+        fields = [*view.fields, *(_STAMPS if stamps else ())]
         schema = pa.schema([("RECORDMODE", pa.string())] + [
             (field.name, pa.string() if field.name.casefold() in folded
-             else FieldType.parse(field.type).to_arrow()) for field in view.fields])
-        return pa.RecordBatchReader.from_batches(schema, self._batches(view.source, texts))
+             else FieldType.parse(field.type).to_arrow()) for field in fields])
+        batches = self._batches(view.source, texts, stamps)
+        return pa.RecordBatchReader.from_batches(schema, batches)
 
     def skip(self, source: str | None = None) -> None:
         """Lets the request be acknowledged without this DataSource's records being read."""
@@ -219,12 +228,15 @@ class Request:
         self.fail(str(error))
         raise error
 
-    def _batches(self, source: str, as_text: list[str]) -> Generator[pa.RecordBatch, None, None]:
+    def _batches(self, source: str, as_text: list[str], stamps: bool
+                 ) -> Generator[pa.RecordBatch, None, None]:
         count = 0
-        for package in self._packages([source], pb.ENCODING_ARROW, as_text):
+        for package in self._packages([source], pb.ENCODING_ARROW, as_text, stamps):
             if not package.HasField("arrow"):
                 raise server_is_too_old()
             for batch in pa.ipc.open_stream(package.arrow.stream):
+                if stamps and batch.schema.names[-1] != _STAMPS[-1].name:
+                    raise Error("the server is too old for stamps; upgrade it", "UNSUPPORTED")
                 count += batch.num_rows
                 yield batch
         self._note_read({source: count})
@@ -240,10 +252,11 @@ class Request:
                         f"{found}", "DAMAGED")
         self._counts.update(counts)
 
-    def _packages(self, sources: list[str], encoding: int, as_text: Sequence[str] = ()
-                  ) -> Generator[Message, None, None]:
+    def _packages(self, sources: list[str], encoding: int, as_text: Sequence[str] = (),
+                  stamps: bool = False) -> Generator[Message, None, None]:
         read = pb.ReadRequest(**self._identity, system=self._connection.system, sources=sources,
-                              encoding=encoding, as_text=as_text, accepts_large_packages=True)
+                              encoding=encoding, as_text=as_text, stamps=stamps,
+                              accepts_large_packages=True)
         retry = Retry(self._connection)
         while self.id is not None:
             endpoint = self._connection.endpoint()

@@ -5,6 +5,7 @@ A checkpoint is three application transaction ids, which commit together with th
 
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,14 +13,23 @@ from typing import Any
 import deltalake
 import pyarrow as pa
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.fs import DeltaStorageHandler
+from pyarrow.fs import FileSelector
 
+from deltaq.errors import Error
 from deltaq.request import Checkpoint
-from deltaq.targets.store import DELETED, LostRace, Store, Table, foreign_table
+from deltaq.targets.layout import marks_of
+from deltaq.targets.store import DELETED, LostRace, Store, Table, foreign_table, lost_file
 
 _PARTS = ("init", "epoch", "position")
 _NEVER_LOADED = Checkpoint(0, 0, 0)
-# A merge rewrites each file in which it changes a row, so files are kept smaller than usual.
-_CONFIGURATION = {"delta.targetFileSize": str(32 << 20)}
+_CONFIGURATION = {
+    # A merge rewrites each file in which it changes a row, so files are kept smaller than usual.
+    "delta.targetFileSize": str(32 << 20),
+    # The log has no bounds of columns. deltalake would round those of a wide decimal, and its
+    # filters skip a file that lacks the bounds of an indexed column, as one of bytes always does.
+    "delta.dataSkippingNumIndexedCols": "0",
+}
 _MERGE_MEMORY_BYTES = 1 << 30
 
 
@@ -28,6 +38,9 @@ class DeltaStore(Store):
 
     def __init__(self, place: str) -> None:
         self._place = place.rstrip("/") if "://" in place else os.path.abspath(place)
+        if found := re.search(r"[#?]" if "://" in place else r"%[0-9A-Fa-f]{2}", self._place):
+            raise Error(f"deltalake reads {self._place} as a URL, so it must not contain "
+                        f"{found[0]}; choose another place")
 
     def table(self, name: str, owner: str) -> Table:
         return _DeltaTable(f"{self._place}/{name}", owner)
@@ -42,19 +55,22 @@ class _DeltaTable(Table):
         try:
             self._handle = deltalake.DeltaTable(uri)
         except TableNotFoundError:
+            self._check_vacant()
             return
         numbers = [self._handle.transaction_version(self._id_of(part)) for part in _PARTS]
         if None in numbers:
             raise foreign_table(uri, owner)
         self.schema = pa.schema(self._handle.schema().to_arrow())
+        self.marks = marks_of(self.schema)
         held = Checkpoint(*((number or 0) % 2**64 for number in numbers))
         if held != _NEVER_LOADED and not self._was_restored():
             self.checkpoint = held
 
     def scan(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         dataset = self._handle.to_pyarrow_dataset()
-        for fragment in dataset.get_fragments():
-            yield from fragment.to_batches(dataset.schema, columns=list(columns))
+        with self._reading_files():
+            for fragment in dataset.get_fragments():
+                yield from fragment.to_batches(dataset.schema, columns=list(columns))
 
     def overwrite(self, rows: pa.RecordBatchReader, end: Checkpoint) -> None:
         # The rows may come from `scan`, and deltalake cannot read while it writes.
@@ -68,25 +84,22 @@ class _DeltaTable(Table):
                 self._create(rows.schema)
             with self._commit(end) as properties:
                 deltalake.write_deltalake(self._handle, pa.ipc.open_stream(spool), mode="overwrite",
-                                          schema_mode="overwrite", commit_properties=properties,
-                                          writer_properties=_exact_statistics(rows.schema))
+                                          schema_mode="overwrite", commit_properties=properties)
 
     def append(self, rows: pa.RecordBatchReader, end: Checkpoint) -> None:
         self._add_columns(rows.schema)
         with self._commit(end) as properties:
             deltalake.write_deltalake(self._handle, rows, mode="append",
-                                      commit_properties=properties,
-                                      writer_properties=_exact_statistics(rows.schema))
+                                      commit_properties=properties)
 
     def merge(self, changes: pa.RecordBatchReader, key: Sequence[str], end: Checkpoint) -> None:
         self._add_columns(changes.schema)
         version = self._handle.version()
         # No field's name has a backtick.
         values = {f"`{name}`": f"s.`{name}`" for name in changes.schema.names if name != DELETED}
-        with self._commit(end) as properties:
+        with self._reading_files(), self._commit(end) as properties:
             (self._handle.merge(changes, " AND ".join(f"t.`{name}` = s.`{name}`" for name in key),
                                 source_alias="s", target_alias="t", commit_properties=properties,
-                                writer_properties=_exact_statistics(self.schema),
                                 max_spill_size=_MERGE_MEMORY_BYTES)
              .when_matched_delete(f"s.`{DELETED}`")
              .when_matched_update(values)
@@ -96,6 +109,33 @@ class _DeltaTable(Table):
         if self._handle.version() == version:
             assert self.schema is not None
             self.append(self.schema.empty_table().to_reader(), end)
+
+    def _check_vacant(self) -> None:
+        """Refuses a folder that has files and no log."""
+        if "://" in self._uri:
+            listing = FileSelector("/", allow_not_found=True)
+            names = [each.base_name
+                     for each in DeltaStorageHandler(self._uri).get_file_info_selector(listing)]
+        else:
+            names = os.listdir(self._uri) if os.path.exists(self._uri) else []
+        if any(name and not name.startswith((".", "_")) for name in names):
+            if deltalake.DeltaTable.is_deltatable(self._uri):
+                raise LostRace()
+            raise foreign_table(self._uri, self._owner)
+
+    @contextlib.contextmanager
+    def _reading_files(self) -> Iterator[None]:
+        """A missing file is a loss, unless a newer version may have replaced it."""
+        try:
+            yield
+        except (OSError, DeltaError) as problem:
+            # A merge passes on only the text of the storage's error.
+            if not (isinstance(problem, FileNotFoundError)
+                    or re.search(r"Object at location .*\.parquet not found", str(problem))):
+                raise
+            if deltalake.DeltaTable(self._uri).version() != self._handle.version():
+                raise LostRace() from None
+            raise lost_file(self._uri, problem) from None
 
     def _create(self, schema: pa.Schema) -> None:
         try:
@@ -145,10 +185,3 @@ class _DeltaTable(Table):
 
     def _id_of(self, part: str) -> str:
         return f"deltaq {self._owner}: {part}"
-
-
-def _exact_statistics(schema: pa.Schema) -> deltalake.WriterProperties:
-    """deltalake logs a decimal's bounds as floats. Once rounded, they make readers skip rows."""
-    return deltalake.WriterProperties(compression="SNAPPY", column_properties={
-        column.name: deltalake.ColumnProperties(statistics_enabled="NONE") for column in schema
-        if pa.types.is_decimal(column.type) and column.type.precision > 15})

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from deltaq.errors import Error
 from deltaq.request import Checkpoint
+from deltaq.targets.layout import marks_from_json, marks_of, marks_to_json
 from deltaq.targets.sql import Database, chunks, listing, quoted
 from deltaq.targets.store import DELETED, Store, Table, foreign_table
 
@@ -33,7 +34,8 @@ class DuckdbStore(Store):
             self._database.run("""
                 BEGIN;
                 CREATE TABLE IF NOT EXISTS deltaq_checkpoints (
-                    table_name TEXT, owner TEXT, init UBIGINT, epoch UBIGINT, position UBIGINT)""")
+                    table_name TEXT, owner TEXT, init UBIGINT, epoch UBIGINT, position UBIGINT,
+                    fields TEXT)""")
             yield
             self._database.run("COMMIT")
 
@@ -57,11 +59,12 @@ class _DuckdbTable(Table):
                 AND schema_name = 'main' AND lower(table_name) = lower(?)""", name)
         if not comments:
             return
-        held = database.run("SELECT init, epoch, position FROM deltaq_checkpoints "
+        held = database.run("SELECT init, epoch, position, fields FROM deltaq_checkpoints "
                             "WHERE table_name = ? AND owner = ?", name, owner)
         if comments != [(_COMMENT,)] or not held:
             raise foreign_table(name, owner)
-        self.checkpoint = Checkpoint(*held[0])
+        self.checkpoint = Checkpoint(*held[0][:3])
+        self.marks = marks_from_json(held[0][3])
         self.schema = database.query(f"FROM {self._sql_name} LIMIT 0").read_all().schema
 
     def scan(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
@@ -76,12 +79,13 @@ class _DuckdbTable(Table):
             self._database.create(self._sql_name, rows.schema)
             self._database.run(f"COMMENT ON TABLE {self._sql_name} IS '{_COMMENT}'")
         self._database.insert(self._sql_name, rows)
-        self._store(end)
+        self.marks = {}
+        self._store(end, rows.schema)
 
     def append(self, rows: pa.RecordBatchReader, end: Checkpoint) -> None:
         self._add_columns(rows.schema)
         self._database.insert(self._sql_name, rows)
-        self._store(end)
+        self._store(end, rows.schema)
 
     def merge(self, changes: pa.RecordBatchReader, key: Sequence[str], end: Checkpoint) -> None:
         self._add_columns(changes.schema)
@@ -95,15 +99,16 @@ class _DuckdbTable(Table):
                 WHEN MATCHED THEN {f"UPDATE SET {updates}" if updates else "DO NOTHING"}
                 WHEN NOT MATCHED AND NOT s.{quoted(DELETED)} THEN
                     INSERT ({listing("{}", columns)}) VALUES ({listing("s.{}", columns)})""")
-        self._store(end)
+        self._store(end, changes.schema)
 
     def _add_columns(self, wanted: pa.Schema) -> None:
         for column in self.new_columns(wanted):
             self._database.run(f"ALTER TABLE {self._sql_name} ADD COLUMN {quoted(column.name)} "
                                f"{self._database.type_of(column.type)}")
 
-    def _store(self, end: Checkpoint) -> None:
+    def _store(self, end: Checkpoint, written: pa.Schema) -> None:
         self._database.run("DELETE FROM deltaq_checkpoints WHERE lower(table_name) = lower(?)",
                            self._name)
-        self._database.run("INSERT INTO deltaq_checkpoints VALUES (?, ?, ?, ?, ?)",
-                           self._name, self._owner, end.init, end.epoch, end.position)
+        self._database.run("INSERT INTO deltaq_checkpoints VALUES (?, ?, ?, ?, ?, ?)",
+                           self._name, self._owner, end.init, end.epoch, end.position,
+                           marks_to_json({**self.marks, **marks_of(written)}))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,11 +18,13 @@ from pyiceberg.table.snapshots import ancestors_of
 
 from deltaq.errors import Error
 from deltaq.request import Checkpoint
+from deltaq.targets.layout import marks_from_json, marks_of, marks_to_json
 from deltaq.targets.sql import chunks
-from deltaq.targets.store import LostRace, Store, Table, foreign_table
+from deltaq.targets.store import LostRace, Store, Table, foreign_table, lost_file
 
 _OWNER = "deltaq.owner"
 _CHECKPOINT = "deltaq.checkpoint"
+_MARKS = "deltaq.fields"
 # The snapshot that the checkpoint belongs to, as its id and its sequence number.
 _SNAPSHOT = "deltaq.snapshot"
 _FILE_BYTES = 128 << 20
@@ -39,6 +42,9 @@ class IcebergStore(Store):
         else:
             self._folder = Path(os.path.abspath(place))
             self._catalog_name, namespace = "default", "default"
+            if found := re.search(r"[#?]|%[0-9A-Fa-f]{2}", str(self._folder)):
+                raise Error(f"pyiceberg reads the path {self._folder} as a URL, so it must not "
+                            f"contain {found[0]}; choose another folder")
         if not self._catalog_name or not namespace or "://" in place:
             raise Error("iceberg: takes a local folder, or //CATALOG/NAMESPACE for a catalog that "
                         "is configured for pyiceberg")
@@ -77,6 +83,7 @@ class _IcebergTable(Table):
             raise foreign_table(".".join(identifier), owner)
         self.schema = pa.schema([(column.name, _SMALL_TYPES.get(column.type, column.type))
                                  for column in self._handle.schema().as_arrow()])
+        self.marks = marks_from_json(properties.get(_MARKS, "{}"))
         if _CHECKPOINT in properties and not self._was_rolled_back():
             self.checkpoint = Checkpoint(**json.loads(properties[_CHECKPOINT]))
 
@@ -87,13 +94,19 @@ class _IcebergTable(Table):
         for task in self._handle.scan().plan_files():
             scan = ArrowScan(self._handle.metadata, self._handle.io, self._handle.schema(),
                              AlwaysTrue())
-            for batch in scan.to_record_batches([task]):
-                yield batch.select(columns).cast(schema)
+            try:
+                for batch in scan.to_record_batches([task]):
+                    yield batch.select(columns).cast(schema)
+            except FileNotFoundError as problem:
+                latest = self._catalog.load_table(self._identifier)
+                if latest.metadata_location != self._handle.metadata_location:
+                    raise LostRace() from None
+                raise lost_file(".".join(self._identifier), problem) from None
 
     def overwrite(self, rows: pa.RecordBatchReader, end: Checkpoint) -> None:
         if self.schema is None:
             self._create(rows.schema)
-        with self._commit(end) as transaction:
+        with self._commit(end, rows.schema) as transaction:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 transaction.delete(AlwaysTrue())
             if self.schema != rows.schema:
@@ -101,7 +114,7 @@ class _IcebergTable(Table):
             _write(transaction, rows)
 
     def append(self, rows: pa.RecordBatchReader, end: Checkpoint) -> None:
-        with self._commit(end) as transaction:
+        with self._commit(end, rows.schema) as transaction:
             if columns := self.new_columns(rows.schema):
                 with transaction.update_schema() as update:
                     update.union_by_name(pa.schema(columns))
@@ -128,13 +141,14 @@ class _IcebergTable(Table):
             update.union_by_name(schema)
 
     @contextlib.contextmanager
-    def _commit(self, end: Checkpoint) -> Iterator[Any]:
+    def _commit(self, end: Checkpoint, schema: pa.Schema) -> Iterator[Any]:
         """Yields a transaction that succeeds only on the handle's snapshot."""
         transaction = self._handle.transaction()
         yield transaction
         snapshot = transaction.table_metadata.current_snapshot()
         transaction.set_properties({
             _CHECKPOINT: json.dumps(vars(end)),
+            _MARKS: marks_to_json(marks_of(schema)),
             _SNAPSHOT: f"{snapshot.snapshot_id} {snapshot.sequence_number}"})
         try:
             transaction.commit_transaction()

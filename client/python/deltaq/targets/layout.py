@@ -1,6 +1,8 @@
 """The columns of a DataSource's table, and its records in that shape."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +19,35 @@ _OWN_COLUMNS = {"cube": [(REQUEST, pa.int64())],
                 "psa": [(REQUEST, pa.int64()), (RECORD, pa.int64()), (MODE, pa.string())]}
 _KINDS_OF_IMAGES = {"full": ("dso", "dso-sum", "cube", "psa"), "after": ("dso", "psa"),
                     "additive": ("dso-sum", "cube", "psa")}
+_MARK = b"deltaq.field"
+
+
+class Mark(NamedTuple):
+    """Says which field a column holds. It travels in the metadata of the column."""
+
+    field_id: int
+    is_key: bool
+
+
+def marked(name: str, type_: pa.DataType, mark: Mark | None) -> pa.Field:
+    # Delta Lake keeps a plain word as it is, and would parse JSON.
+    return pa.field(name, type_, metadata=mark and {
+        _MARK: f"{'key' if mark.is_key else 'field'} {mark.field_id}"})
+
+
+def marks_of(schema: pa.Schema) -> dict[str, Mark]:
+    texts = {column.name: (column.metadata or {}).get(_MARK) for column in schema}
+    return {name: Mark(int(text.split()[1]), text.startswith(b"key"))
+            for name, text in texts.items() if text}
+
+
+def marks_to_json(marks: Mapping[str, Mark]) -> str:
+    """For a format whose columns have no metadata."""
+    return json.dumps(marks)
+
+
+def marks_from_json(text: str) -> dict[str, Mark]:
+    return {name: Mark(*mark) for name, mark in json.loads(text).items()}
 
 
 def seventh_place_of(column: str) -> str:
@@ -42,9 +73,9 @@ class Layout:
         self._read_as_text: list[str] = []
         chosen = {name.casefold() for name in as_text}
         columns = []
-        for field in view.fields:
+        for field, field_id in zip(view.fields, view.field_ids, strict=True):
             added = self._columns_of(field, has_times, field.name.casefold() in chosen)
-            columns += added
+            columns += [marked(*added[0], Mark(field_id, field.key)), *added[1:]]
             self.key += [name for name, _ in added if field.key]
         self.fields = pa.schema(columns)
         self.schema = pa.schema(columns + _OWN_COLUMNS.get(kind, []))

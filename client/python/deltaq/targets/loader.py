@@ -15,7 +15,7 @@ from deltaq._wire import Message, pb
 from deltaq.client import Client
 from deltaq.definitions import listed
 from deltaq.errors import Error, Unavailable
-from deltaq.request import Request, view_from_wire
+from deltaq.request import Request, SourceView, view_from_wire
 from deltaq.targets.comparison import Verification, check_verifiable, compare
 from deltaq.targets.standing import Standing, standing_of
 from deltaq.targets.store import LostRace
@@ -29,6 +29,12 @@ _LOST_RACES = ("POINTER_MOVED", "STALE_ATTEMPT", "READER_ACTIVE", "REQUEST_OPEN"
                "UNKNOWN_REQUEST", "ALREADY_INITIALIZED", "NEEDS_INIT")
 # The target cannot be brought up to date, but a new init would mend it.
 _MENDED_BY_INIT = ("CHECKPOINT_CONFLICT", "CUT_OFF", "PURGED", "INCOMPATIBLE_CHANGE")
+# Rivals lose a few races in a row as a matter of course. More are worth a warning.
+_QUIET_LOST_RACES = 5
+
+
+class _UnsurveyedSources(Exception):
+    """The open request has a DataSource whose table was not looked at before it was opened."""
 
 
 @dataclass
@@ -46,7 +52,7 @@ class _Survey:
     status: Message
     # These also cover DataSources that are leaving the subscription, and `sources` does not.
     checkpoints: Checkpoints
-    sources: Sequence[str]
+    sources: Mapping[str, SourceView]
 
 
 class Loader:
@@ -79,6 +85,8 @@ class Loader:
         self._loaded = Loaded()
         self._stop = threading.Event()
         self._has_checked_options = False
+        # The status does not list the DataSources of an open request, and some may have left since.
+        self._last_opened: Request | None = None
 
     def load(self) -> Loaded:
         """Loads what is in the queue now, and returns."""
@@ -168,7 +176,7 @@ class Loader:
                     deadline = time.monotonic() + self._consumer.connection.retry_for
                 if not is_patient and time.monotonic() >= deadline:
                     raise
-                if is_outage and said != str(error):
+                if (is_outage or failures >= _QUIET_LOST_RACES) and said != str(error):
                     said = str(error)
                     log.warning("%s; trying again", said)
             failures += 1
@@ -184,6 +192,8 @@ class Loader:
             standing = standing_of(survey.checkpoints, survey.status)
             try:
                 message = self._load_next(survey, standing, wait, through)
+            except _UnsurveyedSources:
+                continue
             except Error as error:
                 # What we judged by may be out of date, since nothing stops a rival.
                 if error.reason in _LOST_RACES or isinstance(error, (Unavailable, TransientError)):
@@ -205,16 +215,17 @@ class Loader:
     def _survey(self) -> _Survey:
         described = self._consumer.describe()
         status = described.status
+        views = {view.source: view_from_wire(view) for view in described.sources}
+        opened = self._last_opened
         sources = list(dict.fromkeys([
-            *(view.source for view in (*described.sources, *status.open_request.sources)),
+            *views, *(opened.sources if opened and opened.id == status.open_request.id else ()),
             *status.changed_sources]))
         if not self._has_checked_options:
             self._target.check_names(sources)
             self._consumer.check_fields(self._target.as_text, described.sources)
-            for view in described.sources:
-                self._target.layout_of(view_from_wire(view))
-        survey = _Survey(status, self._target.checkpoints(sources),
-                         [view.source for view in described.sources])
+            for view in views.values():
+                self._target.layout_of(view)
+        survey = _Survey(status, self._target.checkpoints(sources), views)
         self._has_checked_options = True
         return survey
 
@@ -225,11 +236,19 @@ class Loader:
             self._check_none_lags(survey, standing)
             return None
         request = Request(self._consumer.connection, message, fenced=False)
+        self._last_opened = request
+        if not request.sources.keys() <= survey.checkpoints.keys():
+            raise _UnsurveyedSources
         ahead = standing.next_ahead
         if ahead and request.start and request.end and not request.changes and (
                 request.start.position < ahead.position < request.end.position):
             # Another consumer has opened it, and one table has only a part of it.
-            self._consumer.rewind(request.start)
+            self._cancel(request)
+            raise LostRace()
+        if request.net and self._target.needs_every_record(request.sources):
+            self._cancel(request)
+            log.warning("another consumer has opened request %d with net changes only, and a psa "
+                        "needs every record; cancelled it", request.id)
             raise LostRace()
         try:
             records = self._target.load(request, survey.checkpoints, self._mode == "init-no-data")
@@ -271,14 +290,30 @@ class Loader:
     def _give_up(self, request: Request, survey: _Survey, error: Error) -> None:
         with contextlib.suppress(Error):
             request.fail(str(error))
+        if request.attempt == 1 or request.changes or isinstance(error, TransientError):
+            return
         # A reload or an alteration that would mend the failure waits behind this request.
-        if (request.attempt > 1 and not request.changes and survey.status.changed_sources
-                and request.start and not isinstance(error, TransientError)
-                and request.end not in self._survey().checkpoints.values()):
-            self._consumer.rewind(request.start)
+        if request.start:
+            is_outdated = bool(survey.status.changed_sources) and (
+                request.end not in self._survey().checkpoints.values())
+        else:
+            # A later init without data would pass over the records that have come since.
+            is_outdated = (request.mode == "init" and self._mode != "init-no-data"
+                           and request.sources != survey.sources)
+        if is_outdated:
+            self._cancel(request)
             log.warning("the target refused request %d, and its DataSources have changed since; "
                         "cancelled it", request.id)
             raise LostRace(str(error))
+
+    def _cancel(self, request: Request) -> None:
+        """Makes way for a new request, unless someone else has ended this one."""
+        if self._consumer.describe().status.open_request.id != request.id:
+            raise LostRace()
+        if request.start:
+            self._consumer.rewind(request.start)
+        else:
+            self._consumer.reset()
 
     def _report(self, request: Request, records: int) -> None:
         assert request.end

@@ -16,8 +16,10 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from deltaq.errors import TargetError
 from deltaq.request import Checkpoint
 from deltaq.targets.folders import Folder, folder_at
+from deltaq.targets.layout import marks_of
 from deltaq.targets.sql import chunks
 from deltaq.targets.store import LostRace, Store, Table, foreign_table
 
@@ -50,10 +52,10 @@ class _Entry:
     checkpoint: dict[str, int]
     # Arrow's serialized schema, in base64.
     schema: str
-    # The entry that last replaced all files, and how many files it and later ones have brought.
-    first: int
-    files: int
-    # The name of this entry's staged file. A delta without rows has none.
+    # The table's files are numbered without gaps, and no number is used again.
+    first_file: int
+    last_file: int
+    # The name of this entry's staged file, which becomes the last. A delta without rows has none.
     staged: str | None
 
 
@@ -63,24 +65,33 @@ class _ParquetTable(Table):
         self._name = name
         self._log = f".deltaq/{name}"
         self._owner = owner
+        # Before the log is read, so that a rival's new file is never ahead of the entry.
+        names = [each for each in folder.list(name) if not each.startswith((".", "_"))]
         self._entry = entry = self._read_latest_entry()
+        for each in names:
+            if (_number_in(each, ".parquet") or 0) > (entry.last_file if entry else 0):
+                raise TargetError(
+                    f"the table {name} has the file {each}, which its log in {self._log} does not "
+                    "know. Copy or restore the two folders together, or delete the table's folder "
+                    "and reload it", "FOREIGN_TABLE")
         self._files = self._publish(entry) if entry else []
         if not self._files:
-            if any(_number_in(name, ".parquet") is None for name in folder.list(name)
-                   if not name.startswith((".", "_"))):
+            if any(_number_in(each, ".parquet") is None for each in names):
                 raise foreign_table(name, owner)
             return
         assert entry
         if entry.owner != owner:
             raise foreign_table(name, owner)
         self.schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(entry.schema)))
-        # Old files of a psa may be cleared away, but a cube needs all of them.
-        if len(self._files) == entry.files or owner.endswith(" as psa"):
+        self.marks = marks_of(self.schema)
+        # The oldest files of a psa may be cleared away, but a cube needs all of them.
+        oldest = self._files[0] if owner.endswith(" as psa") else entry.first_file
+        if self._files == list(range(oldest, entry.last_file + 1)):
             self.checkpoint = Checkpoint(**entry.checkpoint)
 
     def scan(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for name in self._files:
-            with self._folder.read(f"{self._name}/{name}") as file:
+        for number in self._files:
+            with self._folder.read(self._path_of(number)) as file:
                 yield from pq.ParquetFile(file).iter_batches(16_384, columns=list(columns))
 
     def overwrite(self, rows: pa.RecordBatchReader, end: Checkpoint) -> None:
@@ -103,10 +114,10 @@ class _ParquetTable(Table):
         except Exception:
             self._folder.delete(f"{self._log}/{staged}")
             raise
+        last_file = (self._entry.last_file if self._entry else 0) + has_file
         entry = _Entry(number, self._owner, vars(end),
                        base64.b64encode(rows.schema.serialize()).decode(),
-                       first=kept.first if kept else number,
-                       files=(kept.files if kept else 0) + has_file,
+                       first_file=kept.first_file if kept else last_file, last_file=last_file,
                        staged=staged if has_file else None)
         self._folder.create(f"{self._log}/{number:012}.json", json.dumps(vars(entry)).encode())
         # Only the log tells who won: a repeated request to S3 can fail on its own first try.
@@ -121,29 +132,34 @@ class _ParquetTable(Table):
         with self._folder.read(f"{self._log}/{names[-1]}") as file:
             return _Entry(**json.load(file))
 
-    def _publish(self, entry: _Entry) -> list[str]:
+    def _publish(self, entry: _Entry) -> list[int]:
         """Makes the table's folder show the entry, and returns its files. Any loader does this."""
-        files = {number: name for name in self._folder.list(self._name)
-                 if (number := _number_in(name, ".parquet")) and number <= entry.number}
+        files = self._list_files(entry)
         # With the newest going first, what is left is always the table after some whole request.
-        for number in sorted(files, reverse=True):
-            if number < entry.first:
-                self._folder.delete(f"{self._name}/{files.pop(number)}")
+        for number in reversed(files):
+            if number < entry.first_file:
+                self._folder.delete(self._path_of(number))
         logged = self._folder.list(self._log)
-        if entry.staged and entry.number not in files:
-            name = f"{entry.number:012}.parquet"
+        if entry.staged and entry.last_file not in files:
             with contextlib.suppress(FileNotFoundError):
-                self._folder.move(f"{self._log}/{entry.staged}", f"{self._name}/{name}")
-            if name in self._folder.list(self._name):
-                files[entry.number] = name
+                self._folder.move(f"{self._log}/{entry.staged}", self._path_of(entry.last_file))
+            files = self._list_files(entry)
         for name in logged:
             newest_to_delete = entry.number - (_KEPT_ENTRIES if name.endswith(".json") else 0)
-            is_unpublished = name == entry.staged and entry.number not in files
+            is_unpublished = name == entry.staged and entry.last_file not in files
             if 0 < (_number_in(name[:12], "") or 0) <= newest_to_delete and not is_unpublished:
                 self._folder.delete(f"{self._log}/{name}")
-        return list(files.values())
+        return [number for number in files if number >= entry.first_file]
+
+    def _list_files(self, entry: _Entry) -> list[int]:
+        """Returns their numbers in order, without those of later entries."""
+        numbers = (_number_in(name, ".parquet") for name in self._folder.list(self._name))
+        return [number for number in numbers if number and number <= entry.last_file]
+
+    def _path_of(self, file: int) -> str:
+        return f"{self._name}/{file:012}.parquet"
 
 
 def _number_in(name: str, suffix: str) -> int | None:
-    """Returns the entry's number if the name is one of ours with that suffix."""
+    """Returns the number if the name is one of ours with that suffix."""
     return int(name[:12]) if re.fullmatch(r"\d{12}" + re.escape(suffix), name) else None

@@ -1,7 +1,7 @@
 """What the loader needs of a table format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from deltaq.errors import TargetError
 from deltaq.request import Checkpoint
+from deltaq.targets.layout import Mark
 
 # The column of a merge that says whether a key's row goes. No field's name has a colon.
 DELETED = "deltaq:deleted"
@@ -26,15 +27,23 @@ def foreign_table(name: str, owner: str) -> TargetError:
                        "with --table", "FOREIGN_TABLE")
 
 
+def lost_file(name: str, problem: Exception) -> TargetError:
+    cause = str(problem).partition("\n")[0]
+    return TargetError(f"the table {name} has lost a data file. Run `verify --repair`, or reset "
+                       f"the subscription and load again ({cause})", "CHECKPOINT_CONFLICT")
+
+
 class Table(ABC):
     """One table as of the moment at which it was opened. It takes at most one write.
 
-    A write stores its rows and the checkpoint `end` in one commit. If anyone has written to the
-    table since that moment, it raises LostRace and stores nothing.
+    A write stores its rows, the marks of their columns and the checkpoint `end` in one commit. If
+    anyone has written to the table since that moment, it raises LostRace and stores nothing.
     """
 
     # None if the table does not exist.
     schema: pa.Schema | None = None
+    # By column, as they were written. Someone else may have dropped such a column since.
+    marks: Mapping[str, Mark] = {}
     # None if the table was never loaded, or if it no longer has the rows of its last load.
     checkpoint: Checkpoint | None = None
 

@@ -44,6 +44,9 @@ class Target:
             raise Error(f"--as gives no kind of target for {view.source}", source=view.source)
         return Layout(view, kind, self.store.has_times, self.as_text)
 
+    def needs_every_record(self, sources: Iterable[str]) -> bool:
+        return any(self._kind_of(source) == "psa" for source in sources)
+
     def check_names(self, sources: Sequence[str]) -> None:
         """Refuses an option for an unknown DataSource, and two DataSources with one table."""
         if unknown := {*self._kinds, *self._tables} - {*sources, OTHERS}:
@@ -84,7 +87,7 @@ class Target:
         with self.open(request.sources) as tables:
             writes = []
             for source, table in tables.items():
-                if source not in seen or table.checkpoint != seen[source]:
+                if table.checkpoint != seen[source]:
                     raise LostRace()
                 if _has(table.checkpoint, request):
                     request.skip(source)

@@ -25,11 +25,16 @@ class Write:
         self._table = table
         self._layout = layout
         self._request = request
-        self._keeps_rows = table.schema is not None and (
+        # A reload or a refill adds to the history in a psa, and an init begins it anew.
+        self._keeps_rows = table.schema is not None and request.mode != "init" and (
             layout.kind == "psa" or not replaces_rows(request, layout.view.source))
-        self._alteration = Alteration(table.schema if self._keeps_rows else pa.schema([]), layout)
-        self._is_in_place = self._keeps_rows and self._alteration.only_adds and (
-            store.adds_columns or not table.new_columns(self._alteration.schema))
+        held, start = table.checkpoint, request.start
+        is_interrupted = held is None or start is None or held.init != start.init
+        self._alteration = Alteration(table if self._keeps_rows else None, layout, is_interrupted)
+        # A table without a checkpoint may have lost files, and only a rewrite makes it whole.
+        self._is_in_place = self._keeps_rows and held is not None and (
+            self._alteration.only_adds
+            and (store.adds_columns or not table.new_columns(self._alteration.schema)))
         self._failure: BaseException | None = None
         self._records = 0
 
