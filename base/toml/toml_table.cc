@@ -156,6 +156,15 @@ std::vector<std::string> TomlTable::Keys() const {
   return keys;
 }
 
+std::vector<std::string> TomlTable::KeysAsWritten() const {
+  std::vector<std::string> keys = Keys();
+  std::ranges::sort(keys, {}, [this](const std::string& key) {
+    const toml::source_position start = node_->table->get(key)->source().begin;
+    return std::pair(start.line, start.column);
+  });
+  return keys;
+}
+
 absl::StatusOr<std::string> TomlTable::Text(
     std::string_view key, std::optional<std::string_view> fallback) const {
   if (const auto* text = node_->table->get_as<std::string>(key)) {

@@ -37,6 +37,7 @@ class TomlTable {
   absl::Status AllowOnly(const std::vector<std::string_view>& keys) const;
   bool Has(std::string_view key) const;
   std::vector<std::string> Keys() const;
+  std::vector<std::string> KeysAsWritten() const;
 
   // These fail if the key is absent and there is no fallback.
   absl::StatusOr<std::string> Text(

@@ -72,7 +72,9 @@ absl::StatusOr<OpenOptions> PullOptions(const Invocation& call,
       .wait = call.Duration("--wait").value_or(absl::Duration()),
       .max_luws = call.Number("--max-luws").value_or(0),
       .max_records = call.Number("--max-records").value_or(0),
-      .accepts_changes = call.Has("--accept-changes")};
+      .accepts_changes = call.Has("--accept-changes"),
+      .netting =
+          call.Has("--net") ? v1::NETTING_ALWAYS : v1::NETTING_UNSPECIFIED};
   for (int mode = v1::RequestMode_MIN; mode <= v1::RequestMode_MAX; ++mode) {
     if (NameOf(static_cast<v1::RequestMode>(mode)) == call.Text("--mode")) {
       options.mode = static_cast<v1::RequestMode>(mode);
@@ -95,13 +97,15 @@ absl::StatusOr<uint64_t> WriteRequest(const Consumer& consumer,
   Progress progress("pulling " + consumer.subscription(),
                     request.totals().records());
   uint64_t records = 0;
-  DQ_TRY(consumer.Read(
-      request, [&](const v1::SourceView& view, const RecordBatch& batch) {
-        records += batch.size();
-        absl::Status written = output.Write(view.source(), batch);
-        progress.Update(records, records);
-        return written;
-      }));
+  DQ_TRY(
+      consumer.Read(request,
+                    [&](const v1::SourceView& view, const RecordBatch& batch) {
+                      records += batch.size();
+                      absl::Status written = output.Write(view.source(), batch);
+                      progress.Update(records, records);
+                      return written;
+                    },
+                    {.stamps = output.has_stamps()}));
   DQ_TRY(output.End());
   return records;
 }
@@ -211,6 +215,8 @@ Command PullCommand() {
               {"--out", "DIR", "Write SOURCE.csv there for each DataSource"},
               {"--accept-changes", "",
                "Take change requests, and describe them in DIR/changes.json"},
+              {"--net", "", "A new delta carries only each key's net change"},
+              {"--stamps", "", "Add each record's position and commit time"},
               {"--wait", "DURATION", "Let a delta wait this long for records",
                Flag::Type::kDuration},
               {"--follow", "", "Go on with each new delta, until a signal"},

@@ -8,6 +8,7 @@
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
+#include "model/rules/stamps.h"
 
 namespace deltaq::cli {
 namespace {
@@ -51,14 +52,16 @@ PullOutput::PullOutput(const Invocation& call)
       folder_(call.Text("--out")),
       extension_("." + call.Text("--format", "csv")),
       accepts_changes_(call.Has("--accept-changes")),
-      follows_(call.Has("--follow")) {}
+      follows_(call.Has("--follow")),
+      has_stamps_(call.Has("--stamps")) {}
 
 absl::Status PullOutput::Begin(const SourceViews& views,
                                const std::string& subfolder) {
   arrow_writers_.clear();
   for (const v1::SourceView& view : views) {
     const std::string& source = view.source();
-    DQ_ASSIGN(const SchemaPtr schema, SchemaOf(view));
+    DQ_ASSIGN(SchemaPtr schema, SchemaOf(view));
+    schema = has_stamps_ ? WithStampFields(*schema) : schema;
     std::string header;
     if (is_arrow_) {
       arrow_writers_.try_emplace(source, source, schema, as_text_)

@@ -22,6 +22,8 @@ class PullOutput {
  public:
   explicit PullOutput(const Invocation& call);
 
+  bool has_stamps() const { return has_stamps_; }
+
   // Begins a request.
   absl::Status Begin(const SourceViews& views, const std::string& subfolder);
   // Writes changes.json for a change request. For any other, it removes the
@@ -45,6 +47,7 @@ class PullOutput {
   const std::string extension_;
   const bool accepts_changes_;
   const bool follows_;
+  const bool has_stamps_;
   // These two are by DataSource.
   std::map<std::string, PendingFile> files_;
   std::map<std::string, arrow::StreamWriter> arrow_writers_;

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "absl/strings/str_join.h"
 #include "base/try.h"
 #include "client/cli/commands.h"
@@ -9,6 +11,22 @@
 
 namespace deltaq::cli {
 namespace {
+
+uint64_t SetAsideRows(const v1::SubscriptionStatus& status) {
+  uint64_t total = 0;
+  for (const auto& [source, rows] : status.set_aside_rows()) {
+    total += rows;
+  }
+  return total;
+}
+
+std::string DescribeSetAside(const v1::SubscriptionStatus& status) {
+  std::set<std::string> parts;
+  for (const auto& [source, rows] : status.set_aside_rows()) {
+    parts.insert(fmt::format("{} of {}", Count(rows, "row"), source));
+  }
+  return fmt::format("{} set aside", fmt::join(parts, ", "));
+}
 
 // One source system, as an operator sees it.
 struct Overview {
@@ -49,6 +67,7 @@ Json SubscriptionJson(const v1::SubscriptionStatus& status) {
       {"cut_off", TextOrNull(status.cut_off())},
       {"changed_sources", Json::ArrayOf(status.changed_sources())},
       {"awaited_sources", Json::ArrayOf(status.awaited_sources())},
+      {"set_aside_rows", SetAsideRows(status)},
       {"pointer", status.pointer()},
       {"pending_luws", status.pending().luws()},
       {"pending_records", status.pending().records()},
@@ -116,7 +135,8 @@ std::string ConditionOf(const v1::SubscriptionStatus& status) {
     return fmt::format("change waiting: {}",
                        fmt::join(status.changed_sources(), ", "));
   }
-  return status.pending().luws() == 0 ? "up to date" : "delta waiting";
+  return (status.pending().luws() == 0 ? "up to date" : "delta waiting") +
+         (SetAsideRows(status) == 0 ? "" : ", " + DescribeSetAside(status));
 }
 
 Table SubscriptionsTable(const std::vector<v1::SubscriptionStatus>& all) {
@@ -229,6 +249,9 @@ std::vector<Problem> ProblemsIn(const Overview& all, absl::Duration max_age) {
       add("cut_off", ConditionOf(status));
     } else if (status.open_request().state() == v1::REQUEST_STATE_FAILED) {
       add("request_failed", ConditionOf(status));
+    }
+    if (SetAsideRows(status) != 0) {
+      add("set_aside", DescribeSetAside(status));
     }
     if (too_old(status.oldest_pending_time())) {
       add("old_backlog",

@@ -83,6 +83,36 @@ absl::StatusOr<Schemas> SchemasOf(const Invocation& call,
   return schemas;
 }
 
+absl::StatusOr<load::TargetRules> RulesOf(
+    const Invocation& call, const load::SqlTargetOptions& target) {
+  load::TargetRules rules;
+  if (call.Has("--transform")) {
+    DQ_ASSIGN(rules.by_source, load::ReadRulesFile(call.Text("--transform")));
+  }
+  for (const auto& [source, of_source] : rules.by_source) {
+    if (!target.destinations.contains(source)) {
+      return of_source.place.Problem(
+          fmt::format("subscription {} has no DataSource {}",
+                      target.subscriber.subscription, source));
+    }
+  }
+  const auto add_flags = [&call](std::optional<TargetKind> kind,
+                                 load::Rules& to) {
+    to.marks_deleted |= call.Has("--mark-deleted") && kind == TargetKind::kDso;
+    to.keeps_position |= call.Has("--position") && kind != TargetKind::kHistory;
+  };
+  add_flags(target.other_kind, rules.others);
+  bool has_dso = false;
+  for (const auto& [source, destination] : target.destinations) {
+    add_flags(destination.kind, rules.by_source[source]);
+    has_dso = has_dso || destination.kind == TargetKind::kDso;
+  }
+  if (call.Has("--mark-deleted") && !has_dso) {
+    return UsageError("--mark-deleted needs a DataSource that loads as dso");
+  }
+  return rules;
+}
+
 }  // namespace
 
 std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
@@ -94,7 +124,7 @@ std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
        .required = true},
       {.name = "--as",
        .value = "[SOURCE=]KIND",
-       .help = "The kind of target: dso, dso-sum, cube or psa",
+       .help = "The kind of target: dso, dso-sum, cube, psa or history",
        .required = true,
        .repeated = true},
       {.name = "--table",
@@ -105,6 +135,14 @@ std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
        .value = "[SOURCE=]SCHEMA",
        .help = "The schema of all tables, or in PostgreSQL of one",
        .repeated = true},
+      {.name = "--transform",
+       .value = "FILE",
+       .help = "Rules that rename, compute, filter and check"},
+      {.name = "--mark-deleted",
+       .help = "Each dso keeps deleted rows, with deltaq_deleted set"},
+      {.name = "--position",
+       .help = "Each row gets deltaq_position, that of its last change"},
+      {.name = "--net", .help = "Load only the net change of each key"},
       {.name = "--max-luws",
        .value = "N",
        .help = "End each delta after this many LUWs",
@@ -117,7 +155,7 @@ std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others) {
   return flags;
 }
 
-absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
+absl::StatusOr<std::unique_ptr<load::TransformingTarget>> TargetOf(
     const Invocation& call, const Consumer& consumer) {
   DQ_ASSIGN(const auto described, consumer.Describe());
   const std::vector<std::string> sources = SourcesToLoad(call, described);
@@ -135,9 +173,9 @@ absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
   for (const std::string& source : sources) {
     const std::optional<TargetKind> kind = ParseKind(kinds[source]);
     if (!kind) {
-      return UsageError(
-          fmt::format("--as needs dso, dso-sum, cube or psa for {}, not '{}'",
-                      source, kinds[source]));
+      return UsageError(fmt::format(
+          "--as needs dso, dso-sum, cube, psa or history for {}, not '{}'",
+          source, kinds[source]));
     }
     const std::string& table = tables.emplace(source, source).first->second;
     if (table.find('.') != std::string::npos) {
@@ -148,12 +186,15 @@ absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
     }
     options.destinations[source] = {table, *kind, schemas.by_source[source]};
   }
-  return std::make_unique<load::SqlTarget>(std::move(options));
+  DQ_ASSIGN(load::TargetRules rules, RulesOf(call, options));
+  return std::make_unique<load::TransformingTarget>(std::move(options),
+                                                    std::move(rules));
 }
 
 LoadOptions LoadOptionsOf(const Invocation& call) {
   const auto bar = std::make_shared<std::optional<Progress>>();
   LoadOptions options;
+  options.net = call.Has("--net");
   options.max_luws = call.Number("--max-luws").value_or(0);
   options.max_records = call.Number("--max-records").value_or(0);
   options.on_progress = [bar](const v1::Request& request, uint64_t records) {

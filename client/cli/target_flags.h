@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client/cli/command.h"
-#include "client/load/tables/sql_target.h"
+#include "client/load/transform/transforming_target.h"
 #include "deltaq/consumer.h"
 #include "deltaq/loader.h"
 
@@ -16,7 +16,7 @@ namespace deltaq::cli {
 // `others`.
 std::vector<Flag> WithTargetFlags(const std::vector<Flag>& others);
 
-absl::StatusOr<std::unique_ptr<load::SqlTarget>> TargetOf(
+absl::StatusOr<std::unique_ptr<load::TransformingTarget>> TargetOf(
     const Invocation& call, const Consumer& consumer);
 
 // Returns options with the flags' limits, which report progress, requests and

@@ -78,11 +78,15 @@ std::string VerdictText(const std::string& title,
     text += DifferenceLine(difference);
   }
   return text +
-         fmt::format("{} at position {}\n",
+         fmt::format("{} at position {}{}\n",
                      verdict.differing_keys == 0
                          ? "equal"
                          : "differs in " + Count(verdict.differing_keys, "key"),
-                     Number(position));
+                     Number(position),
+                     verdict.set_aside_rows == 0
+                         ? ""
+                         : fmt::format(", but for {} set aside",
+                                       Count(verdict.set_aside_rows, "row")));
 }
 
 Json::Members VerdictMembers(const verify::Verdict& verdict) {
@@ -95,6 +99,7 @@ Json::Members VerdictMembers(const verify::Verdict& verdict) {
   return {{"rows", Json::Object({{"source", verdict.rows[kSource]},
                                  {"target", verdict.rows[kTarget]}})},
           {"totals", Json::Array(verdict.totals, total_json)},
+          {"set_aside_rows", verdict.set_aside_rows},
           {"differing_keys", verdict.differing_keys},
           {"differences", Json::Array(verdict.differences, DifferenceJson)}};
 }

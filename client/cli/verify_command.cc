@@ -32,7 +32,7 @@ bool CallsForInit(const absl::Status& status) {
 }
 
 absl::Status Repair(const Invocation& call, const Client& client,
-                    load::SqlTarget& target, std::stop_token stop) {
+                    load::TransformingTarget& target, std::stop_token stop) {
   Say("repairing with a new init");
   LoadOptions options = LoadOptionsOf(call);
   options.replace_unknown_history = true;

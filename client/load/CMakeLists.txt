@@ -5,4 +5,5 @@ add_library(deltaq::load ALIAS deltaq_load)
 
 if(DELTAQ_PROGRAMS)
   add_subdirectory(tables)
+  add_subdirectory(transform)
 endif()

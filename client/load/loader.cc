@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -154,11 +155,11 @@ Loader::Loader(const Client& client, std::string subscription, Target& target,
       options_(std::move(options)) {}
 
 absl::Status Loader::Load() {
-  return Retry(false, [&] { return LoadRequests(false); });
+  return Retry(false, [&] { return LoadOrReload(false); });
 }
 
 absl::Status Loader::Follow() {
-  const absl::Status status = Retry(true, [&] { return LoadRequests(true); });
+  const absl::Status status = Retry(true, [&] { return LoadOrReload(true); });
   return options_.stop.stop_requested() ? absl::OkStatus() : status;
 }
 
@@ -175,7 +176,7 @@ absl::StatusOr<Position> Loader::Compare(const Inspector& inspect,
   std::optional<v1::Request> full;
   DQ_TRY(Retry(false, [&]() -> absl::Status {
     full.reset();
-    DQ_TRY(LoadRequests(false));
+    DQ_TRY(LoadOrReload(false));
     return FailOnError(full,
                        StartOverIfChanged(LoadUpToFullRequest(inspect, full)));
   }));
@@ -254,7 +255,52 @@ absl::StatusOr<v1::SettleResponse> Loader::Settle() {
                        settled.rewound_from(), settled.status().pointer()));
   }
   has_settled_ = true;
+  const auto& set_aside = settled.status().set_aside_rows();
+  set_aside_ = {set_aside.begin(), set_aside.end()};
   return settled;
+}
+
+absl::Status Loader::LoadOrReload(bool follow) {
+  met_change_ = false;
+  absl::Status status = LoadRequests(follow);
+  // Two followers that want different shapes must not reload in turn for ever.
+  if (!IsReloadDue(status) || commits_at_reload_ == commits_ ||
+      (commits_ != 0 && !met_change_)) {
+    return status;
+  }
+  const std::vector<std::string> named = SourcesToReload(status);
+  const std::set<std::string> sources(named.begin(), named.end());
+  DQ_TRY(consumer_.Reload({sources.begin(), sources.end()}));
+  commits_at_reload_ = commits_;
+  Notice(
+      fmt::format("loading {} anew, because the rules or their fields have "
+                  "changed",
+                  fmt::join(sources, ", ")));
+  return LoadRequests(follow);
+}
+
+v1::Netting Loader::NettingFor(const SourceViews& views) const {
+  if (options_.net) {
+    return v1::NETTING_ALWAYS;
+  }
+  const auto keeps_only_rows = [this](const v1::SourceView& view) {
+    const TargetKind kind =
+        target_.KindOf(view.source()).value_or(TargetKind::kPsa);
+    return HasKey(kind) && !KeepsPast(kind);
+  };
+  return std::ranges::all_of(views, keeps_only_rows) &&
+                 !target_.ReadOptionsFor(views).stamps
+             ? v1::NETTING_LONG_BACKLOGS
+             : v1::NETTING_UNSPECIFIED;
+}
+
+absl::Status Loader::ReportSetAside() {
+  DQ_ASSIGN(auto rows, target_.CountSetAside());
+  if (rows != set_aside_) {
+    DQ_TRY(consumer_.ReportSetAside(rows));
+    set_aside_ = std::move(rows);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Loader::LoadRequests(bool follow) {
@@ -273,12 +319,14 @@ absl::Status Loader::LoadRequests(bool follow) {
       (init_is_due || (settled.status().changed_sources().empty() &&
                        !settled.status().has_open_request()))) {
     DQ_TRY(Prepare(settled.sources(), init_is_due));
+    DQ_TRY(init_is_due ? absl::OkStatus() : ReportSetAside());
   }
 
   OpenOptions open{.max_luws = options_.max_luws,
                    .max_records = options_.max_records,
                    .stop = options_.stop};
   open.accepts_changes = target_.FollowsChanges();
+  open.netting = NettingFor(settled.sources());
   const bool is_bounded = open.max_luws != 0 || open.max_records != 0;
   uint64_t backlog = settled.status().pending().records();
   if (options_.init_without_data && init_is_due &&
@@ -301,6 +349,13 @@ absl::Status Loader::LoadRequests(bool follow) {
     }
     if (init_is_due != (request && !request->has_start())) {
       return LostRace();
+    }
+    if (request && request->net() &&
+        NettingFor(request->sources()) == v1::NETTING_UNSPECIFIED) {
+      return Cancel(*request,
+                    fmt::format("request {} has only net changes, and the "
+                                "target keeps every change; cancelled it",
+                                request->id()));
     }
     if (request && request->attempt() > 1 && request->has_start() &&
         !request->changes()) {
@@ -354,6 +409,15 @@ absl::Status Loader::CancelIfOutdated(const v1::Request& request,
         (is_refused && HasOtherFields(request.sources(), settled.sources())))) {
     return outcome;
   }
+  return Cancel(
+      request,
+      fmt::format("the target refused request {}, and its {} have "
+                  "changed since; cancelled it",
+                  request.id(), has_other_sources ? "DataSources" : "fields"));
+}
+
+absl::Status Loader::Cancel(const v1::Request& request,
+                            std::string_view notice) {
   TargetLock lock(target_);
   DQ_ASSIGN(const Checkpoint found, lock.Begin());
   DQ_ASSIGN(const auto described, consumer_.Describe());
@@ -362,15 +426,13 @@ absl::Status Loader::CancelIfOutdated(const v1::Request& request,
       described.status().open_request().id() == request.id()) {
     DQ_TRY(request.has_start() ? consumer_.Rewind(request.start()).status()
                                : consumer_.Reset());
-    Notice(fmt::format(
-        "the target refused request {}, and its {} have "
-        "changed since; cancelled it",
-        request.id(), has_other_sources ? "DataSources" : "fields"));
+    Notice(notice);
   }
   return LostRace();
 }
 
 absl::Status Loader::LoadRequest(const v1::Request& request) {
+  met_change_ = request.changes();
   const auto transact = [&]() -> absl::StatusOr<uint64_t> {
     DQ_TRY(request.changes()
                ? CheckPairings(request.sources(), target_)
@@ -394,31 +456,20 @@ absl::StatusOr<uint64_t> Loader::Write(const v1::Request& request) {
   // The read fails if whoever had the target's lock before us has cancelled the
   // request. So a loader must not take its records from the answer to Open.
   DQ_TRY(consumer_.Read(
-      request, [&](const v1::SourceView& view, const RecordBatch& records) {
+      request,
+      [&](const v1::SourceView& view, const RecordBatch& records) {
         if (options_.stop.stop_requested()) {
           return absl::CancelledError("the loader was stopped");
         }
-        DQ_TRY(Apply(view, records));
+        DQ_TRY(target_.TakeRecords(view, records));
         count += records.size();
         if (options_.on_progress) {
           options_.on_progress(request, count);
         }
         return absl::OkStatus();
-      }));
+      },
+      target_.ReadOptionsFor(request.sources())));
   return count;
-}
-
-absl::Status Loader::Apply(const v1::SourceView& view,
-                           const RecordBatch& records) {
-  DQ_ASSIGN(const TargetKind kind, target_.KindOf(view.source()));
-  if (!HasKey(kind)) {
-    return target_.Append(view, records);
-  }
-  DQ_ASSIGN(const std::vector<NetChanges> steps, NetByKey(records, kind));
-  for (const NetChanges& changes : steps) {
-    DQ_TRY(target_.Merge(view, changes));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Loader::ReportOutcome(const v1::Request& request,
@@ -442,6 +493,7 @@ absl::Status Loader::ReportOutcome(const v1::Request& request,
                     "target, and are no longer kept up to date",
                     source));
   }
+  DQ_TRY(ReportSetAside());
   return consumer_.Acknowledge(request).status();
 }
 
@@ -488,6 +540,9 @@ absl::Status Loader::LoadUpToFullRequest(const Inspector& inspect,
     return inspect(*full);
   }
   const v1::Request delta = AtAnyAttempt(**opened);
+  if (delta.net()) {
+    return LostRace();  // Another loader has opened it.
+  }
   // The lock does not stop a consumer without a target from acknowledging.
   if (!SameCheckpoint(checkpoint_, delta.start())) {
     return LostRace();

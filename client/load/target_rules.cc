@@ -9,25 +9,25 @@
 namespace deltaq {
 namespace {
 
-constexpr std::array<std::string_view, 4> kKindNames = {"dso", "dso-sum",
-                                                        "cube", "psa"};
+constexpr std::array<std::string_view, 5> kKindNames = {
+    "dso", "dso-sum", "cube", "psa", "history"};
 
 struct ImageRule {
   char image;
-  std::array<Effect, 4> effects;
+  std::array<Effect, kKindNames.size()> effects;
 };
 
 constexpr std::array<ImageRule, 6> ImageRules() {
   using enum Effect;
   // clang-format off
   return {{
-      //     dso      dso-sum  cube     psa
-      {'N', {kUpsert, kAdd,    kAppend, kAppend}},
-      {' ', {kUpsert, kAdd,    kAppend, kAppend}},
-      {'X', {kIgnore, kAdd,    kAppend, kAppend}},
-      {'A', {kRefuse, kAdd,    kAppend, kAppend}},
-      {'R', {kDelete, kDelete, kAppend, kAppend}},
-      {'D', {kDelete, kDelete, kRefuse, kAppend}},
+      //     dso      dso-sum  cube     psa      history
+      {'N', {kUpsert, kAdd,    kAppend, kAppend, kUpsert}},
+      {' ', {kUpsert, kAdd,    kAppend, kAppend, kUpsert}},
+      {'X', {kIgnore, kAdd,    kAppend, kAppend, kIgnore}},
+      {'A', {kRefuse, kAdd,    kAppend, kAppend, kRefuse}},
+      {'R', {kDelete, kDelete, kAppend, kAppend, kDelete}},
+      {'D', {kDelete, kDelete, kRefuse, kAppend, kDelete}},
   }};
   // clang-format on
 }
@@ -43,7 +43,8 @@ std::string WhyPairingFails(const v1::SourceView& view, TargetKind kind) {
         "--images full or --images additive{}; or load as dso or psa",
         needs_state);
   }
-  if (view.images() == v1::IMAGE_FORM_ADDITIVE && kind == TargetKind::kDso) {
+  if (view.images() == v1::IMAGE_FORM_ADDITIVE &&
+      EffectOf(RecordMode::kAdditive, kind) == Effect::kRefuse) {
     return fmt::format(
         "additive images would overwrite totals with differences. Subscribe "
         "with --images after or --images full{}; or load as dso-sum",

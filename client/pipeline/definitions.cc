@@ -163,7 +163,9 @@ absl::Status UpdateSubscription(Turn& turn) {
   Subscription subscription{.name = turn.context().pipeline.name};
   for (const auto& [name, table] : turn.tables()) {
     if (table.schema && table.memo.status() != TableMemo::STATUS_REMOVED) {
-      const bool overwrites = ParseKind(table.memo.kind()) == TargetKind::kDso;
+      const std::optional<TargetKind> kind = ParseKind(table.memo.kind());
+      const bool overwrites =
+          kind == TargetKind::kDso || kind == TargetKind::kHistory;
       subscription.sources.push_back(
           {.source = table.memo.source(),
            .images = overwrites ? ImageForm::kAfter : ImageForm::kFull});

@@ -68,7 +68,8 @@ absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
   const Pipeline& pipeline = context.pipeline;
   DQ_TRY(CreateTargetSchema(pipeline));
   DQ_TRY(CreateEnums(pipeline, layout.enums));
-  const std::unique_ptr<load::SqlTarget> target = OpenTarget(context, layout);
+  const std::unique_ptr<load::TransformingTarget> target =
+      OpenTarget(context, layout);
   if (HasPsa(layout)) {
     DQ_TRY(KeepHistoryOfRemovedPipeline(context, *target));
   }
@@ -122,6 +123,7 @@ TargetLayout TargetLayout::Of(const Tables& tables) {
         .table = memo.target_table(),
         .kind = ParseKind(memo.kind()).value_or(TargetKind::kDso),
         .schema = memo.target_schema()};
+    layout.source_tables[memo.source()] = name;
     for (const EnumMemo& type : memo.enums()) {
       if (seen_enums.insert(type.SerializeAsString()).second) {
         layout.enums.push_back(type);
@@ -141,19 +143,25 @@ bool TargetLayout::operator==(const TargetLayout& other) const {
   };
   return std::ranges::equal(destinations, other.destinations, {}, parts,
                             parts) &&
+         source_tables == other.source_tables &&
          std::ranges::equal(enums, other.enums, {}, bytes, bytes);
 }
 
-std::unique_ptr<load::SqlTarget> OpenTarget(const Context& context,
-                                            const TargetLayout& layout) {
+std::unique_ptr<load::TransformingTarget> OpenTarget(
+    const Context& context, const TargetLayout& layout) {
   const Pipeline& pipeline = context.pipeline;
-  return std::make_unique<load::SqlTarget>(
+  load::TargetRules rules;
+  for (const auto& [source, table] : layout.source_tables) {
+    rules.by_source[source] = pipeline.SettingsOf(table).rules;
+  }
+  return std::make_unique<load::TransformingTarget>(
       load::SqlTargetOptions{.url = pipeline.target_url,
                              .schema = pipeline.target_schema,
                              .subscriber = {context.system, pipeline.name},
                              .destinations = layout.destinations,
                              .notify = context.on_notice,
-                             .creates_tables_with_rows = true});
+                             .creates_tables_with_rows = true},
+      std::move(rules));
 }
 
 absl::Status LoadQueued(const Context& context, const TargetLayout& layout,

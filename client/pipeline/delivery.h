@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
-#include "client/load/tables/sql_target.h"
+#include "client/load/transform/transforming_target.h"
 #include "client/pipeline/context.h"
 #include "client/pipeline/table.h"
 
@@ -25,11 +25,12 @@ struct TargetLayout {
 
   // By the names of the DataSources.
   std::map<std::string, load::Destination> destinations;
+  std::map<std::string, TableName> source_tables;
   std::vector<EnumMemo> enums;
 };
 
-std::unique_ptr<load::SqlTarget> OpenTarget(const Context& context,
-                                            const TargetLayout& layout);
+std::unique_ptr<load::TransformingTarget> OpenTarget(
+    const Context& context, const TargetLayout& layout);
 
 enum class Mending : uint8_t { kAllowed, kRefused };
 

@@ -20,7 +20,15 @@ PendingLuw::PendingLuw(Turn& turn, LuwWriter writer)
     : turn_(&turn), writer_(std::move(writer)) {}
 
 RecordBatch& PendingLuw::BatchOf(const Table& table) {
-  return batches_.try_emplace(&table, table.schema).first->second;
+  const auto [batch, is_new] = batches_.try_emplace(&table, table.schema);
+  if (is_new) {
+    NoteKindOf(table);
+  }
+  return batch->second;
+}
+
+void PendingLuw::NoteKindOf(const Table& table) {
+  has_rows_for_history_ |= ParseKind(table.memo.kind()) == TargetKind::kHistory;
 }
 
 std::span<const Value> PendingLuw::WithAllFields(const Table& table,
@@ -62,6 +70,7 @@ absl::Status PendingLuw::CountLastRecord(const RecordBatch& batch) {
 
 void PendingLuw::StartOver(const Table& table) {
   batches_.erase(&table);
+  NoteKindOf(table);
   if (!table.has_key()) {
     copy_numbers_.erase(&table);
     copy_numbers_.try_emplace(&table, turn_->producer(), table,

@@ -38,6 +38,8 @@ class PendingLuw {
 
   // The size of all rows so far, as RecordBatch::bytes counts it.
   uint64_t bytes() const { return bytes_; }
+  // A history needs the time of each transaction, and a LUW has only one.
+  bool has_rows_for_history() const { return has_rows_for_history_; }
 
   absl::StatusOr<Receipt> Commit(const Progress& progress);
 
@@ -45,6 +47,7 @@ class PendingLuw {
   PendingLuw(Turn& turn, LuwWriter writer);
 
   RecordBatch& BatchOf(const Table& table);
+  void NoteKindOf(const Table& table);
   // Returns the row with room for the key fields that a table without a key
   // gets later.
   std::span<const Value> WithAllFields(const Table& table,
@@ -60,6 +63,7 @@ class PendingLuw {
   std::vector<Value> padded_row_;
   uint64_t bytes_ = 0;
   uint64_t flushed_bytes_ = 0;
+  bool has_rows_for_history_ = false;
 };
 
 }  // namespace deltaq::pipeline

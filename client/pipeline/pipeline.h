@@ -13,6 +13,7 @@
 
 #include "absl/time/time.h"
 #include "client/extract/job.h"
+#include "client/load/transform/rules.h"
 #include "deltaq/target_rules.h"
 
 namespace deltaq::pipeline {
@@ -55,6 +56,7 @@ struct TableSettings {
   std::vector<std::string> text_columns;
   // If absent, they are chosen as `deltaq source infer` chooses them.
   std::optional<std::vector<std::string>> key_figures;
+  load::Rules rules;
 
   // The rest is only for a source that is polled.
   std::optional<Method> method;

@@ -36,7 +36,7 @@ tables = ["*"]                  # or patterns, such as {patterns}
 
 [target]
 url = {target}
-as = "dso"                      # the current rows; or "dso-sum", "cube", "psa"
+as = "dso"                      # the current rows; or "dso-sum", "cube", "psa", "history"
 
 # A table may have settings of its own:
 # [tables."orders"]
@@ -64,7 +64,7 @@ absl::StatusOr<TargetKind> ReadKind(const TomlTable& table) {
   DQ_ASSIGN(const std::string name, table.Text("as", "dso"));
   const std::optional<TargetKind> kind = ParseKind(name);
   if (!kind) {
-    return table.MustBe("as", "one of dso, dso-sum, cube, psa");
+    return table.MustBe("as", "one of dso, dso-sum, cube, psa, history");
   }
   return *kind;
 }
@@ -236,12 +236,40 @@ absl::Status RefuseSharedColumn(const TomlTable& table, std::string_view key,
                                     table.FullName(key), *shared, other_key));
 }
 
+// Reads the rules in the table's section, or those in the section of the same
+// name in the file that it names.
+absl::StatusOr<load::Rules> ReadTableRules(const TomlTable& table,
+                                           const std::string& name,
+                                           const Pipeline& pipeline) {
+  if (!table.Has("transform")) {
+    return load::ReadRules(table);
+  }
+  for (const std::string_view key : load::RuleKeys()) {
+    if (table.Has(key)) {
+      return table.Problem(
+          key, fmt::format("{} belongs in the file that transform names",
+                           table.FullName(key)));
+    }
+  }
+  DQ_ASSIGN(const std::string path, table.Text("transform"));
+  DQ_ASSIGN(auto rules, load::ReadRulesFile(pipeline.folder / path));
+  if (!rules.contains(name)) {
+    return table.Problem("transform", fmt::format("{} has no section [{}]",
+                                                  path, TomlString(name)));
+  }
+  return std::move(rules[name]);
+}
+
 absl::StatusOr<TableSettings> ReadTableSection(const TomlTable& table,
+                                               const std::string& name,
                                                const Pipeline& pipeline) {
-  DQ_TRY(table.AllowOnly({"as", "table", "exclude_columns", "text_columns",
-                          "key_figures", "method", "key", "snapshot_every",
-                          "generic_delta"}));
+  std::vector<std::string_view> keys = {
+      "as",     "table", "exclude_columns", "text_columns",  "key_figures",
+      "method", "key",   "snapshot_every",  "generic_delta", "transform"};
+  keys.insert(keys.end(), load::RuleKeys().begin(), load::RuleKeys().end());
+  DQ_TRY(table.AllowOnly(keys));
   TableSettings settings;
+  DQ_ASSIGN(settings.rules, ReadTableRules(table, name, pipeline));
   if (table.Has("as")) {
     DQ_ASSIGN(settings.kind, ReadKind(table));
   }
@@ -280,7 +308,8 @@ absl::Status ReadTableSections(const TomlTable& sections, Pipeline& pipeline) {
     DQ_ASSIGN(const TomlTable section, sections.Table(name));
     // Without quotes, TOML reads "sales.orders" as one table inside another.
     for (const std::string& key : section.Keys()) {
-      if (key != "generic_delta" && section.Table(key).ok()) {
+      if (key != "generic_delta" && key != "columns" && key != "checks" &&
+          section.Table(key).ok()) {
         return section.Problem(
             key, fmt::format("unknown key {}; a name with a point needs "
                              "quotes, as in [tables.{}]",
@@ -289,7 +318,7 @@ absl::Status ReadTableSections(const TomlTable& sections, Pipeline& pipeline) {
       }
     }
     DQ_ASSIGN(pipeline.table_settings[name],
-              ReadTableSection(section, pipeline));
+              ReadTableSection(section, name, pipeline));
   }
   return absl::OkStatus();
 }

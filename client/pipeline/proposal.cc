@@ -145,7 +145,7 @@ class TableProposer {
       return absl::OkStatus();
     }
     DQ_TRY(RefuseRenamedExclusion(vanished));
-    if (kind() != TargetKind::kPsa) {
+    if (!KeepsPast(kind())) {
       GuessRenames(known_.memo, columns_, predecessors_);
     }
     return absl::OkStatus();

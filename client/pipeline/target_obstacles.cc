@@ -284,11 +284,13 @@ class TargetChecker {
     }
     const sql::TableName qualified{place.table,
                                    is_postgres_ ? place.schema : ""};
-    if (entry->source != source || entry->kind != KindName(destination.kind)) {
+    if (entry->source != source ||
+        load::KindWithoutVariant(entry->kind) != KindName(destination.kind)) {
       obstacles_.push_back(
           {fmt::format("the target's table {} holds {} as {}, and cannot take "
                        "{} as {}. Drop it, or give {} another name there",
-                       place.ToString(), entry->source, entry->kind, source,
+                       place.ToString(), entry->source,
+                       load::KindWithoutVariant(entry->kind), source,
                        KindName(destination.kind), table.ToString()),
            fmt::format("DROP TABLE {};", QuoteTable(*target_, qualified))});
       return absl::OkStatus();

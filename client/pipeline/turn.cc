@@ -7,6 +7,7 @@
 #include "client/sdk/retry.h"
 #include "deltaq/admin.h"
 #include "fmt/format.h"
+#include "model/wire/wire.h"
 
 namespace deltaq::pipeline {
 namespace {
@@ -160,6 +161,9 @@ absl::StatusOr<Receipt> Turn::Commit(LuwWriter& writer,
   }
   const std::string position = progress.position.value_or(position_);
   run.set_pointer(Pointer{position, holder_, tenure_}.ToString());
+  if (progress.commit_time) {
+    *run.mutable_commit_time() = ToWire(*progress.commit_time);
+  }
   for (const Table* table : progress.tables) {
     (*run.mutable_memos())[table->memo.source()] =
         table->memo.SerializeAsString();

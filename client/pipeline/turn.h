@@ -35,6 +35,8 @@ struct Progress {
   std::vector<const Table*> tables;
   // The DataSources whose memos are deleted.
   std::vector<std::string> forgotten;
+  // When the source committed the LUW's last transaction, if that is known.
+  std::optional<absl::Time> commit_time;
 };
 
 // After any error, drop the turn and take it again: its tables may no longer be

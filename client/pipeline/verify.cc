@@ -4,7 +4,6 @@
 
 #include "absl/time/clock.h"
 #include "base/try.h"
-#include "client/load/tables/column_types.h"
 #include "client/pipeline/delivery.h"
 #include "client/pipeline/run.h"
 #include "deltaq/admin.h"
@@ -18,6 +17,7 @@ using Outcome = TableVerdict::Outcome;
 
 // So many moments in a row may pass without a verdict, before we give up.
 constexpr int kMostIdleMoments = 5;
+constexpr size_t kComparedBatchBytes = size_t{1} << 20;
 constexpr absl::Duration kPatienceForCopy = absl::Seconds(30);
 
 absl::Status NotReady(const Context& context, std::string_view state) {
@@ -65,7 +65,7 @@ struct Moment {
   // It must outlive `source_read`.
   std::unique_ptr<Source> source;
   std::unique_ptr<SourceRead> source_read;
-  std::unique_ptr<load::SqlTarget> target;
+  std::unique_ptr<load::TransformingTarget> target;
   Position position{};
   Tables tables;
   std::map<TableName, Obstacle> left_out;
@@ -81,9 +81,9 @@ struct Moment {
 // then count as a multiset.
 v1::SourceView OwnColumnsOf(const Table& table, v1::SourceView view) {
   if (!table.has_key()) {
-    const int columns = table.memo.columns_size();
-    view.mutable_fields()->DeleteSubrange(columns,
-                                          view.fields_size() - columns);
+    const int keys =
+        static_cast<int>(table.schema->size()) - table.memo.columns_size();
+    view.mutable_fields()->DeleteSubrange(view.fields_size() - keys, keys);
     view.set_whole_key(false);
   }
   return view;
@@ -98,7 +98,8 @@ std::string WhyNotComparable(const Moment& moment, const Table& table) {
   if (kind == TargetKind::kPsa) {
     return "a psa holds records, and not a state";
   }
-  if (kind != TargetKind::kDso && table.schema->key_figures().empty()) {
+  if (kind != TargetKind::kDso && kind != TargetKind::kHistory &&
+      table.schema->key_figures().empty()) {
     return fmt::format("a {} is compared by its sums, and it has no key figure",
                        table.memo.kind());
   }
@@ -276,7 +277,6 @@ class Verifier {
   absl::StatusOr<verify::Verdict> CompareRows(Moment& moment,
                                               const Table& table) const {
     const std::string& source = table.memo.source();
-    DQ_ASSIGN(const TargetKind kind, moment.target->KindOf(source));
     const auto view = moment.views.find(source);
     if (view == moment.views.end() ||
         static_cast<size_t>(view->second.fields_size()) !=
@@ -285,28 +285,39 @@ class Verifier {
                    "the pipeline's subscription was altered by hand");
     }
     DQ_ASSIGN(auto scratch, verify::Scratch::Open());
+    DQ_ASSIGN(load::ComparedTable compared,
+              moment.target->Compared(view->second));
     DQ_ASSIGN(verify::Comparison comparison,
-              verify::Comparison::Make(OwnColumnsOf(table, view->second), kind,
-                                       std::move(scratch)));
+              verify::Comparison::Make(OwnColumnsOf(table, compared.view()),
+                                       compared.kind(), std::move(scratch)));
     const auto add = [&](verify::Side side, const load::CanonicalRow& row) {
       return context_.stop.stop_requested()
                  ? absl::CancelledError("the comparison was stopped")
                  : comparison.Add(side, row);
     };
-    DQ_TRY(moment.target->Scan(source, [&](const load::CanonicalRow& row) {
+    DQ_TRY(compared.ScanTarget([&](const load::CanonicalRow& row) {
       return add(verify::kTarget, row);
     }));
-    load::CanonicalRow row(table.memo.columns_size());
+    RecordBatch rows(table.schema);
+    const auto add_rows = [&] {
+      const absl::Status added =
+          compared.ApplyRules(rows, [&](const load::CanonicalRow& row) {
+            return add(verify::kSource, row);
+          });
+      rows.Clear();
+      return added;
+    };
+    std::vector<Value> row(table.schema->size());
     DQ_TRY(moment.source_read->Read(table, [&](std::span<const Value> values) {
-      for (size_t i = 0; i < row.size(); ++i) {
-        row[i].reset();
-        if (!IsNull(values[i])) {
-          row[i] = load::CanonicalValue((*table.schema)[i].type, values[i]);
-        }
-      }
-      return add(verify::kSource, row);
+      std::ranges::copy(values.first(table.memo.columns_size()), row.begin());
+      rows.Add(RecordMode::kNew, row);
+      return rows.bytes() < kComparedBatchBytes ? absl::OkStatus() : add_rows();
     }));
-    return comparison.Finish(options_.most_differences);
+    DQ_TRY(add_rows());
+    DQ_ASSIGN(verify::Verdict verdict,
+              comparison.Finish(options_.most_differences));
+    verdict.set_aside_rows = compared.set_aside();
+    return verdict;
   }
 
   const Context& context_;

@@ -1,12 +1,14 @@
 #include "deltaq/consumer.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/utf8.h"
 #include "client/sdk/call.h"
 #include "client/sdk/retry.h"
 #include "fmt/format.h"
 #include "model/codec/package.h"
+#include "model/rules/stamps.h"
 #include "model/wire/wire.h"
 
 namespace deltaq {
@@ -30,6 +32,7 @@ v1::OpenRequest OpenRequestFor(const OpenOptions& options) {
   request.set_max_records(options.max_records);
   request.set_accepts_changes(options.accepts_changes);
   request.set_known_request(Number(options.known_request));
+  request.set_netting(options.netting);
   if (options.records_in_answer) {
     request.set_records_in_answer(v1::ENCODING_COLUMNS);
   }
@@ -59,8 +62,9 @@ Message CallFor(const std::string& subscription, const v1::Request& request) {
 // Turns a request's packages into batches, and reuses their memory.
 class PackageDecoder {
  public:
-  PackageDecoder(const v1::Request& request, const Consumer::Visitor& visit)
-      : request_(request), visit_(visit) {}
+  PackageDecoder(const v1::Request& request, const Consumer::Visitor& visit,
+                 bool stamps)
+      : request_(request), visit_(visit), stamps_(stamps) {}
 
   absl::Status Deliver(const v1::Records& records) {
     if (view_ == nullptr || view_->source() != records.source()) {
@@ -109,7 +113,7 @@ class PackageDecoder {
                        "; read it as Open returned it");
     }
     DQ_ASSIGN(SchemaPtr schema, SchemaOf(*view));
-    batch_.emplace(std::move(schema));
+    batch_.emplace(stamps_ ? WithStampFields(*schema) : std::move(schema));
     view_ = &*view;
     first_unseen_ = view - views.begin() + 1;
     return absl::OkStatus();
@@ -117,11 +121,41 @@ class PackageDecoder {
 
   const v1::Request& request_;
   const Consumer::Visitor& visit_;
+  const bool stamps_;
   const v1::SourceView* view_ = nullptr;
   std::ptrdiff_t first_unseen_ = 0;
   std::optional<RecordBatch> batch_;
   uint64_t delivered_ = 0;
 };
+
+// Reads to the end of the call, and resumes it where it breaks.
+absl::Status ReadPackages(ServerPool& pool, v1::ReadRequest read,
+                          PackageDecoder& decoder) {
+  Retry retry(pool);
+  while (true) {
+    const std::shared_ptr<Endpoint> endpoint = pool.Current();
+    grpc::ClientContext context;
+    pool.Authorize(context);
+    const auto stream = endpoint->stub<ConsumerStub>().Read(&context, read);
+    for (v1::ReadResponse package; stream->Read(&package);) {
+      // A server of the first release delivers all DataSources to every call.
+      const bool is_wanted =
+          read.sources().empty() ||
+          std::ranges::count(read.sources(), package.records().source()) != 0;
+      if (package.has_records() && is_wanted) {
+        // On an error, the context's destructor cancels the call.
+        DQ_TRY(decoder.Deliver(package.records()));
+      }
+      read.set_cursor(package.cursor());
+      retry.Reset();
+    }
+    absl::Status status = pool.StatusOf(stream->Finish(), context);
+    if (status.ok()) {
+      return status;
+    }
+    DQ_TRY(retry.After(*endpoint, status));
+  }
+}
 
 }  // namespace
 
@@ -234,10 +268,11 @@ absl::StatusOr<std::optional<v1::Request>> Consumer::Open(
   return std::nullopt;
 }
 
-absl::Status Consumer::Read(const v1::Request& request,
-                            const Visitor& visit) const {
-  PackageDecoder decoder(request, visit);
-  if (request.has_packages()) {
+absl::Status Consumer::Read(const v1::Request& request, const Visitor& visit,
+                            const ReadOptions& options) const {
+  PackageDecoder decoder(request, visit, options.stamps);
+  if (request.has_packages() && !options.stamps &&
+      options.first_sources.empty()) {
     for (const v1::Records& records : request.packages().records()) {
       DQ_TRY(decoder.Deliver(records));
     }
@@ -247,26 +282,24 @@ absl::Status Consumer::Read(const v1::Request& request,
   read.set_system(pool_->options().system);
   read.set_encoding(v1::ENCODING_COLUMNS);
   read.set_accepts_large_packages(true);
-  Retry retry(*pool_);
-  while (true) {
-    const std::shared_ptr<Endpoint> endpoint = pool_->Current();
-    grpc::ClientContext context;
-    pool_->Authorize(context);
-    const auto stream = endpoint->stub<ConsumerStub>().Read(&context, read);
-    for (v1::ReadResponse package; stream->Read(&package);) {
-      if (package.has_records()) {
-        // On an error, the context's destructor cancels the call.
-        DQ_TRY(decoder.Deliver(package.records()));
-      }
-      read.set_cursor(package.cursor());
-      retry.Reset();
+  read.set_stamps(options.stamps);
+  std::set<std::string> done;
+  for (const std::string& source : options.first_sources) {
+    if (done.insert(source).second) {
+      v1::ReadRequest of_one = read;
+      of_one.add_sources(source);
+      DQ_TRY(ReadPackages(*pool_, std::move(of_one), decoder));
     }
-    absl::Status status = pool_->StatusOf(stream->Finish(), context);
-    if (status.ok()) {
-      return decoder.CheckComplete();
-    }
-    DQ_TRY(retry.After(*endpoint, status));
   }
+  for (const v1::SourceView& view : request.sources()) {
+    if (!done.empty() && !done.contains(view.source())) {
+      read.add_sources(view.source());
+    }
+  }
+  if (done.empty() || !read.sources().empty()) {
+    DQ_TRY(ReadPackages(*pool_, std::move(read), decoder));
+  }
+  return decoder.CheckComplete();
 }
 
 absl::StatusOr<Position> Consumer::Acknowledge(const v1::Request& request) {
@@ -311,6 +344,14 @@ absl::Status Consumer::Reload(const std::vector<std::string>& sources) const {
   request.set_subscription(subscription_);
   request.mutable_sources()->Add(sources.begin(), sources.end());
   return Call(*pool_, &ConsumerStub::Reload, request).status();
+}
+
+absl::Status Consumer::ReportSetAside(
+    const std::map<std::string, uint64_t>& rows) const {
+  v1::ReportTargetRequest request;
+  request.set_subscription(subscription_);
+  request.mutable_set_aside_rows()->insert(rows.begin(), rows.end());
+  return Call(*pool_, &ConsumerStub::ReportTarget, request).status();
 }
 
 absl::Status Consumer::Reset() {

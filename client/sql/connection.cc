@@ -5,13 +5,19 @@
 #include "client/sql/dialect.h"
 #include "client/sql/drivers.h"
 #include "deltaq/errors.h"
+#include "fmt/format.h"
 
 namespace deltaq::sql {
 namespace {
 
-constexpr const char* kLostMark = "deltaq/sql/lost";
-constexpr const char* kBusyMark = "deltaq/sql/busy";
-constexpr const char* kTooLargeMark = "deltaq/sql/too-large";
+// The payload that marks an error with its trouble.
+std::string MarkOfTrouble(Trouble trouble) {
+  return fmt::format("deltaq/sql/trouble/{}", static_cast<int>(trouble));
+}
+
+bool HasTrouble(const absl::Status& status, Trouble trouble) {
+  return !status.ok() && status.GetPayload(MarkOfTrouble(trouble)).has_value();
+}
 
 }  // namespace
 
@@ -71,7 +77,7 @@ absl::Status Transaction::Commit() {
 }
 
 bool IsConnectionLost(const absl::Status& status) {
-  return status.GetPayload(kLostMark).has_value();
+  return HasTrouble(status, Trouble::kLost);
 }
 
 bool IsTemporary(const absl::Status& status) {
@@ -79,11 +85,19 @@ bool IsTemporary(const absl::Status& status) {
 }
 
 bool IsBusy(const absl::Status& status) {
-  return status.GetPayload(kBusyMark).has_value();
+  return HasTrouble(status, Trouble::kBusy);
 }
 
 bool IsTooLarge(const absl::Status& status) {
-  return status.GetPayload(kTooLargeMark).has_value();
+  return HasTrouble(status, Trouble::kTooLarge);
+}
+
+bool IsBadValue(const absl::Status& status) {
+  return HasTrouble(status, Trouble::kBadValue);
+}
+
+bool ViolatesConstraint(const absl::Status& status) {
+  return HasTrouble(status, Trouble::kConstraint);
 }
 
 absl::Status DatabaseError(Trouble trouble, std::string_view message) {
@@ -99,11 +113,8 @@ absl::Status DatabaseError(Trouble trouble, std::string_view message) {
     line.pop_back();
   }
   absl::Status status = absl::FailedPreconditionError(line);
-  if (trouble == Trouble::kTooLarge) {
-    status.SetPayload(kTooLargeMark, absl::Cord());
-  } else if (trouble != Trouble::kRefused) {
-    status.SetPayload(trouble == Trouble::kLost ? kLostMark : kBusyMark,
-                      absl::Cord());
+  if (trouble != Trouble::kRefused) {
+    status.SetPayload(MarkOfTrouble(trouble), absl::Cord());
   }
   return status;
 }
@@ -114,6 +125,12 @@ Trouble TroubleOf(std::string_view sqlstate) {
   }
   if (sqlstate == "40001" || sqlstate == "40P01" || sqlstate == "55P03") {
     return Trouble::kBusy;
+  }
+  if (sqlstate.starts_with("22")) {
+    return Trouble::kBadValue;
+  }
+  if (sqlstate.starts_with("23")) {
+    return Trouble::kConstraint;
   }
   return sqlstate == "54000" ? Trouble::kTooLarge : Trouble::kRefused;
 }
@@ -134,7 +151,7 @@ absl::Status RefuseNul(std::string_view text) {
   if (text.find('\0') == std::string_view::npos) {
     return absl::OkStatus();
   }
-  return DatabaseError(Trouble::kRefused,
+  return DatabaseError(Trouble::kBadValue,
                        "PostgreSQL's text cannot hold a NUL character");
 }
 

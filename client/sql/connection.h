@@ -62,6 +62,7 @@ class Rows {
   virtual bool is_blob(size_t /*column*/) const { return false; }
   // The same for SQLite's integers and floats.
   virtual bool is_number(size_t /*column*/) const { return false; }
+  virtual bool is_float(size_t /*column*/) const { return false; }
 };
 
 // PostgreSQL's COPY FROM STDIN. The database works on what has been put while
@@ -200,8 +201,12 @@ bool IsBusy(const absl::Status& status);
 // A row, a key or a table is beyond a size that is built into the database.
 bool IsTooLarge(const absl::Status& status);
 
+// A value does not suit its column, or an expression has no result for it.
+bool IsBadValue(const absl::Status& status);
+bool ViolatesConstraint(const absl::Status& status);
+
 // Returns an error as "<context>: <message>. <advice>". It leaves alone those
-// that the three functions above recognise.
+// that are temporary or too large.
 absl::Status Explained(const absl::Status& status, std::string_view context,
                        std::string_view advice = {});
 

@@ -259,6 +259,27 @@ absl::Status Dialect::CreateTable(Connection& db, const TableDef& table) const {
   return db.Run(CreateStatement(db, table, true));
 }
 
+absl::Status Dialect::CreateTemporaryTable(Connection& db,
+                                           const TableDef& table) const {
+  std::vector<std::string> declarations;
+  declarations.reserve(table.columns.size());
+  for (const ColumnDef& column : table.columns) {
+    declarations.push_back(Declaration(db, column));
+  }
+  return db.Run(fmt::format("CREATE TEMPORARY TABLE IF NOT EXISTS {} ({})",
+                            QuoteTable(db, table.name),
+                            fmt::join(declarations, ", ")));
+}
+
+absl::Status Dialect::MakeEmptyTemporaryTable(Connection& db,
+                                              const TableDef& table) const {
+  DQ_TRY(CreateTemporaryTable(db, table));
+  // In PostgreSQL, deleted rows would slow every later read of the table.
+  return db.Run(
+      (product() == Product::kPostgres ? "TRUNCATE " : "DELETE FROM ") +
+      QuoteTable(db, table.name));
+}
+
 absl::Status Dialect::DeleteAllRows(Connection& db,
                                     const TableName& table) const {
   DQ_TRY(AllowChangingRows(db, table));

@@ -248,6 +248,11 @@ class Dialect {
   // Creates the table with a mark, which a dump keeps and DROP TABLE removes.
   virtual absl::Status CreateTable(Connection& db, const TableDef& table) const;
 
+  // Creates a table that only this session sees, or empties the one of that
+  // name. This commits nothing. REQUIRES: the product is known.
+  virtual absl::Status MakeEmptyTemporaryTable(Connection& db,
+                                               const TableDef& table) const;
+
   // Unlike TRUNCATE, this leaves readers the old rows until the commit.
   absl::Status DeleteAllRows(Connection& db, const TableName& table) const;
 
@@ -302,6 +307,9 @@ class Dialect {
   // Returns the CREATE TABLE statement, with or without the marking constraint.
   std::string CreateStatement(const Connection& db, const TableDef& table,
                               bool with_mark) const;
+
+  absl::Status CreateTemporaryTable(Connection& db,
+                                    const TableDef& table) const;
 
   // Fills in the rest of `info`. REQUIRES: `info.columns` is not empty.
   virtual absl::Status InspectExisting(Connection& db, const TableDef& table,

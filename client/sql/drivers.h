@@ -17,11 +17,18 @@ absl::StatusOr<std::unique_ptr<Connection>> OpenSqlite(
 absl::StatusOr<std::unique_ptr<Connection>> OpenPostgres(std::string_view url);
 absl::StatusOr<std::unique_ptr<Connection>> OpenOdbc(std::string_view url);
 
-enum class Trouble : uint8_t { kRefused, kBusy, kLost, kTooLarge };
+enum class Trouble : uint8_t {
+  kRefused,
+  kBusy,
+  kLost,
+  kTooLarge,
+  kBadValue,
+  kConstraint,
+};
 
-// Returns an error of the database, marked for IsBusy, IsConnectionLost or
-// IsTooLarge. Its code is never UNAVAILABLE, which is reserved for deltaq's own
-// server.
+// Returns an error of the database, marked for the function in
+// connection.h that recognises its trouble. Its code is never UNAVAILABLE,
+// which is reserved for deltaq's own server.
 absl::Status DatabaseError(Trouble trouble, std::string_view message);
 
 // Classifies an error by its standard SQLSTATE.

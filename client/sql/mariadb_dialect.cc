@@ -209,6 +209,14 @@ class Mariadb final : public Dialect {
     return create(compact);
   }
 
+  // TRUNCATE would commit, and deleted rows would slow every later read.
+  absl::Status MakeEmptyTemporaryTable(Connection& db,
+                                       const TableDef& table) const override {
+    DQ_TRY(
+        db.Run("DROP TEMPORARY TABLE IF EXISTS " + QuoteTable(db, table.name)));
+    return CreateTemporaryTable(db, table);
+  }
+
   absl::Status AddColumn(Connection& db, const TableName& table,
                          const ColumnDef& column) const override {
     const absl::Status added = Dialect::AddColumn(db, table, column);

@@ -42,6 +42,9 @@ Trouble MariadbTrouble(SQLINTEGER code) {
                 // large.
     case 1118:  // The row is too large.
       return Trouble::kTooLarge;
+    case 1265:  // A value would be cut short.
+    case 1366:  // A value does not suit its column.
+      return Trouble::kBadValue;
     case 1053:  // The server is shutting down.
     case 1927:  // The connection was killed.
     case 2006:  // The server has gone away.

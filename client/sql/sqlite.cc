@@ -20,6 +20,21 @@ constexpr size_t kSqliteCachedStatements = 100;
 using SqliteHandle = std::unique_ptr<sqlite3, decltype(&sqlite3_close_v2)>;
 using SqliteStatement = std::shared_ptr<sqlite3_stmt>;
 
+Trouble SqliteTrouble(int code) {
+  switch (code) {
+    case SQLITE_BUSY:
+    case SQLITE_LOCKED:
+      return Trouble::kBusy;
+    case SQLITE_TOOBIG:
+    case SQLITE_MISMATCH:
+      return Trouble::kBadValue;
+    case SQLITE_CONSTRAINT:
+      return Trouble::kConstraint;
+    default:
+      return Trouble::kRefused;
+  }
+}
+
 absl::Status SqliteError(sqlite3* db) {
   const int code = sqlite3_errcode(db);
   if (code == SQLITE_NOTADB) {
@@ -27,8 +42,7 @@ absl::Status SqliteError(sqlite3* db) {
                          fmt::format("{} is not a SQLite database",
                                      sqlite3_db_filename(db, "main")));
   }
-  const bool busy = code == SQLITE_BUSY || code == SQLITE_LOCKED;
-  return DatabaseError(busy ? Trouble::kBusy : Trouble::kRefused,
+  return DatabaseError(SqliteTrouble(code),
                        fmt::format("SQLite: {}", sqlite3_errmsg(db)));
 }
 
@@ -126,6 +140,10 @@ class SqliteRows final : public Rows {
     const int type =
         sqlite3_column_type(statement_.get(), static_cast<int>(column));
     return type == SQLITE_INTEGER || type == SQLITE_FLOAT;
+  }
+  bool is_float(size_t column) const override {
+    return sqlite3_column_type(statement_.get(), static_cast<int>(column)) ==
+           SQLITE_FLOAT;
   }
 
  private:

@@ -1,1 +1,1 @@
-deltaq_library(deltaq_verify USES deltaq_tables)
+deltaq_library(deltaq_verify USES deltaq_transform)

@@ -54,6 +54,8 @@ struct Verdict {
   // none if all their sums are zero.
   BySide<uint64_t> rows{};
   std::vector<FigureTotal> totals;
+  // Rows of the source that fail the table's rules. They count on neither side.
+  uint64_t set_aside_rows = 0;
   uint64_t differing_keys = 0;
   // The first of the differing keys, up to the limit that Finish was given.
   std::vector<Difference> differences;

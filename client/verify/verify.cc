@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/try.h"
-#include "client/load/tables/column_types.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -29,22 +28,10 @@ absl::Status CheckVerifiable(const v1::SourceView& view, TargetKind kind) {
   return absl::OkStatus();
 }
 
-absl::Status AddState(const RecordBatch& records, Comparison& comparison) {
-  const Schema& schema = records.schema();
-  CanonicalRow row(schema.size());
-  for (size_t record = 0; record < records.size(); ++record) {
-    for (size_t field = 0; field < schema.size(); ++field) {
-      const Value value = records.value(record, field);
-      if (IsNull(value)) {
-        row[field].reset();
-      } else {
-        row[field] = load::CanonicalValue(schema[field].type, value);
-      }
-    }
-    DQ_TRY(comparison.Add(kSource, row));
-  }
-  return absl::OkStatus();
-}
+struct Compared {
+  load::ComparedTable table;
+  Comparison comparison;
+};
 
 }  // namespace
 
@@ -55,7 +42,7 @@ bool Verification::equal() const {
 }
 
 absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
-                                    load::SqlTarget& target,
+                                    load::TransformingTarget& target,
                                     size_t most_differences,
                                     const std::stop_token& stop) {
   DQ_ASSIGN(const auto described, consumer.Describe());
@@ -71,7 +58,7 @@ absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
   };
   // The subscription may be altered before it is compared.
   std::vector<std::string> sources;
-  std::map<std::string, Comparison> comparisons;
+  std::map<std::string, Compared> comparisons;
   const auto scan = [&](const v1::Request& request) -> absl::Status {
     comparisons.clear();
     sources.clear();
@@ -80,25 +67,32 @@ absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
       DQ_ASSIGN(const TargetKind kind, target.KindOf(view.source()));
       DQ_TRY(CheckVerifiable(view, kind));
       sources.push_back(view.source());
-      DQ_ASSIGN(Comparison comparison, Comparison::Make(view, kind, scratch));
-      DQ_TRY(target.Scan(view.source(),
-                         [&](const CanonicalRow& row) -> absl::Status {
-                           DQ_TRY(check_not_stopped());
-                           return comparison.Add(kTarget, row);
-                         }));
-      comparisons.emplace(view.source(), std::move(comparison));
+      DQ_ASSIGN(load::ComparedTable table, target.Compared(view));
+      DQ_ASSIGN(Comparison comparison,
+                Comparison::Make(table.view(), table.kind(), scratch));
+      DQ_TRY(table.ScanTarget([&](const CanonicalRow& row) -> absl::Status {
+        DQ_TRY(check_not_stopped());
+        return comparison.Add(kTarget, row);
+      }));
+      comparisons.emplace(view.source(),
+                          Compared{std::move(table), std::move(comparison)});
     }
     return absl::OkStatus();
   };
   const auto read = [&](const auto& view, const auto& records) -> absl::Status {
     DQ_TRY(check_not_stopped());
-    return AddState(records, comparisons.at(view.source()));
+    Compared& compared = comparisons.at(view.source());
+    return compared.table.ApplyRules(records, [&](const CanonicalRow& row) {
+      return compared.comparison.Add(kSource, row);
+    });
   };
   Verification verification;
   DQ_ASSIGN(verification.position, loader.Compare(scan, read));
   for (const std::string& source : sources) {
-    DQ_ASSIGN(verification.verdicts.emplace_back(),
-              comparisons.at(source).Finish(most_differences));
+    Compared& compared = comparisons.at(source);
+    DQ_ASSIGN(Verdict verdict, compared.comparison.Finish(most_differences));
+    verdict.set_aside_rows = compared.table.set_aside();
+    verification.verdicts.push_back(std::move(verdict));
   }
   return verification;
 }

@@ -4,7 +4,7 @@
 #include <stop_token>
 #include <vector>
 
-#include "client/load/tables/sql_target.h"
+#include "client/load/transform/transforming_target.h"
 #include "client/verify/comparison.h"
 #include "deltaq/consumer.h"
 #include "deltaq/loader.h"
@@ -25,7 +25,7 @@ struct Verification {
 // gives an error, never a difference.
 // REQUIRES: `loader` loads `target`, from the subscription of `consumer`.
 absl::StatusOr<Verification> Verify(const Consumer& consumer, Loader& loader,
-                                    load::SqlTarget& target,
+                                    load::TransformingTarget& target,
                                     size_t most_differences,
                                     const std::stop_token& stop);
 

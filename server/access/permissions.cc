@@ -218,6 +218,11 @@ absl::Status Authorize(const Caller& caller, const v1::ResetRequest& request) {
   return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
 }
 
+absl::Status Authorize(const Caller& caller,
+                       const v1::ReportTargetRequest& request) {
+  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+}
+
 absl::Status Authorize(const Caller& caller, const v1::ReloadRequest& request) {
   return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
 }

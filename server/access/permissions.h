@@ -36,6 +36,7 @@ absl::Status Authorize(const Caller&, const v1::FailRequest&);
 absl::Status Authorize(const Caller&, const v1::RewindRequest&);
 absl::Status Authorize(const Caller&, const v1::ResetRequest&);
 absl::Status Authorize(const Caller&, const v1::ReloadRequest&);
+absl::Status Authorize(const Caller&, const v1::ReportTargetRequest&);
 
 absl::Status Authorize(const Caller&, const v1::ApplySourceRequest&);
 absl::Status Authorize(const Caller&, const v1::DeleteSourceRequest&);

@@ -17,7 +17,7 @@ bool FitsInAnswer(const stored::Request& request, const v1::OpenRequest& call) {
   const bool is_change = request.start_init() != 0;
   return call.has_records_in_answer() &&
          request.mode() == stored::Request::DELTA && !is_change &&
-         request.totals().bytes() <= kMaxQueuedBytesInAnswer;
+         !request.net() && request.totals().bytes() <= kMaxQueuedBytesInAnswer;
 }
 
 void AttachPackages(System& system, v1::Encoding encoding,

@@ -29,6 +29,8 @@ absl::StatusOr<v1::RewindResponse> Rewind(System& system,
                                           const v1::RewindRequest& request);
 absl::StatusOr<v1::ResetResponse> Reset(System& system,
                                         const v1::ResetRequest& request);
+absl::StatusOr<v1::ReportTargetResponse> ReportTarget(
+    System& system, const v1::ReportTargetRequest& request);
 absl::StatusOr<v1::ReloadResponse> Reload(System& system,
                                           const v1::ReloadRequest& request);
 // Does the work of Rewind. REQUIRES: the operation runs alone.

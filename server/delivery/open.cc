@@ -12,6 +12,7 @@
 #include "server/delivery/attached_packages.h"
 #include "server/delivery/calls.h"
 #include "server/delivery/checkpoints.h"
+#include "server/delivery/net_copy.h"
 #include "server/delivery/open_rules.h"
 #include "server/delivery/reports.h"
 #include "server/delivery/request_plan.h"
@@ -114,7 +115,9 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
                    "only a full request takes further selections; the others "
                    "have their subscription's");
     }
-    return absl::OkStatus();
+    return v1::Netting_IsValid(call_.netting())
+               ? absl::OkStatus()
+               : Error(Reason::kInvalidArgument, "the netting is unknown");
   }
 
   absl::Status Plan() {
@@ -160,7 +163,19 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     }
     DQ_ASSIGN(request_,
               PlanDelta(system_->store(), subscriber_, call_, steady_));
+    if (request_) {
+      PlanNetting();
+    }
     return absl::OkStatus();
+  }
+
+  void PlanNetting() {
+    for (stored::Request::Part& part : *request_->mutable_parts()) {
+      if (IsNetted(call_.netting(), part, subscriber_.SourceOf(part))) {
+        part.mutable_copy()->set_id(Number(staging_.NewId()));
+        request_->set_net(true);
+      }
+    }
   }
 
   // The store lacks the transaction's LUWs, so this plans only a delta that
@@ -193,7 +208,11 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     }
     request_ = PlanDelta(system_->store(), subscriber_, {}, steady_)
                    .value_or(std::nullopt);
-    return request_ && IsWithinLimits(request_->totals(), call_);
+    const auto is_netted = [this](const stored::Request::Part& part) {
+      return IsNetted(call_.netting(), part, subscriber_.SourceOf(part));
+    };
+    return request_ && IsWithinLimits(request_->totals(), call_) &&
+           std::ranges::none_of(request_->parts(), is_netted);
   }
 
   absl::Status Apply(Transaction& transaction) {
@@ -319,6 +338,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
     request_->set_id(system.last_request());
     request_->set_call_id(call_.call_id());
     request_->set_delivered(FitsInAnswer(*request_, call_));
+    preparing_ = preparing_ || request_->net();
     return ChangePointer(transaction, call_.subscription(),
                          [&](Transitions& transitions) {
                            request_ = transitions.Begin(*request_, preparing_);
@@ -331,7 +351,7 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       Refuse(status);
     } else if (preparing_) {
       CopyState(system_, std::move(subscriber_), *std::move(request_),
-                std::move(staging_), reply_);
+                call_.netting(), std::move(staging_), reply_);
     } else {
       absl::StatusOr<v1::OpenResponse> response =
           ReportOpened(*system_, call_.subscription(), *request_,

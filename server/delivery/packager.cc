@@ -21,8 +21,10 @@ Packager::Packager(PieceReader pieces, View view, Options options, Place from)
     : pieces_(std::move(pieces)),
       view_(std::move(view)),
       options_(std::move(options)),
+      schema_(options_.stamps ? WithStampFields(*view_.schema())
+                              : view_.schema()),
       place_(from),
-      package_(view_.schema()) {}
+      package_(schema_) {}
 
 absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
   const size_t limit = options_.package_bytes;
@@ -72,8 +74,7 @@ absl::StatusOr<std::optional<v1::Records>> Packager::Next() {
 }
 
 absl::StatusOr<v1::Records> Packager::TakePackage() {
-  const RecordBatch package =
-      std::exchange(package_, RecordBatch(view_.schema()));
+  const RecordBatch package = std::exchange(package_, RecordBatch(schema_));
   if (options_.encoding == v1::ENCODING_COLUMNS) {
     return Wrap(EncodePackage(package));
   }
@@ -83,8 +84,7 @@ absl::StatusOr<v1::Records> Packager::TakePackage() {
     *records.mutable_rows() = ToRows(package);
     return records;
   }
-  const arrow::StreamWriter writer(records.source(), view_.schema(),
-                                   options_.as_text);
+  const arrow::StreamWriter writer(records.source(), schema_, options_.as_text);
   std::string& stream = *records.mutable_arrow()->mutable_stream();
   writer.AppendSchema(stream);
   DQ_TRY(writer.AppendBatch(package, stream));
@@ -131,7 +131,7 @@ std::optional<size_t> Packager::UnchangedBytes() const {
   const auto size = MeasurePackage(chunk.package());
   // Equal names and types are not enough: a field may have been replaced.
   if (place_.records != 0 || !piece_->whole() || !schema.ok() || !size.ok() ||
-      (*schema)->id() != view_.schema()->id() ||
+      options_.stamps || (*schema)->id() != schema_->id() ||
       definition.field_ids[version - 1] !=
           definition.field_ids[options_.schema_version - 1] ||
       !view_.PassesThrough(piece_->entry->completed(), chunk.has_deletes())) {
@@ -140,12 +140,37 @@ std::optional<size_t> Packager::UnchangedBytes() const {
   return size->bytes;
 }
 
+absl::Status Packager::Convert() {
+  DQ_ASSIGN(RecordBatch queued,
+            piece_->Decode(*options_.definition, options_.schema_version));
+  const stored::Entry& entry = *piece_->entry;
+  converted_.emplace(schema_);
+  if (!options_.stamps) {
+    view_.Convert(std::move(queued), entry.completed(), *converted_);
+    return absl::OkStatus();
+  }
+  size_t begin = 0;
+  for (int i = piece_->first_luw; i < piece_->end_luw; ++i) {
+    const stored::Luw& luw = entry.luws(i);
+    // A chunk of a large LUW has only some of its records.
+    const size_t end = i + 1 == piece_->end_luw
+                           ? queued.size()
+                           : std::min(queued.size(), begin + luw.records());
+    RecordBatch of_luw(queued.schema_ptr());
+    of_luw.Append(queued, std::exchange(begin, end), end);
+    RecordBatch delivered(view_.schema());
+    view_.Convert(std::move(of_luw), entry.completed(), delivered);
+    const Stamp stamp{luw.position(),
+                      luw.has_commit_time() ? luw.commit_time() : entry.time()};
+    AppendStamped(delivered, options_.stamp_of_copy.value_or(stamp),
+                  *converted_);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<bool> Packager::Fill() {
   if (!converted_) {
-    DQ_ASSIGN(RecordBatch queued,
-              piece_->Decode(*options_.definition, options_.schema_version));
-    view_.Convert(std::move(queued), piece_->entry->completed(),
-                  converted_.emplace(view_.schema()));
+    DQ_TRY(Convert());
   }
   const size_t begin = std::min<size_t>(place_.records, converted_->size());
   size_t end = converted_->size();
@@ -174,7 +199,7 @@ absl::StatusOr<bool> Packager::Fill() {
 v1::Records Packager::Wrap(std::string package) const {
   v1::Records records;
   records.set_source(options_.definition->name());
-  records.mutable_columns()->set_schema_id(view_.schema()->id());
+  records.mutable_columns()->set_schema_id(schema_->id());
   records.mutable_columns()->set_package(std::move(package));
   return records;
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "deltaq/v1/records.pb.h"
+#include "model/rules/stamps.h"
 #include "model/rules/view.h"
 #include "server/log/pieces.h"
 
@@ -32,6 +33,9 @@ class Packager {
     v1::Encoding encoding = v1::ENCODING_ROWS;
     // For Arrow: see ReadRequest.
     std::span<const std::string> as_text;
+    bool stamps = false;
+    // If it is set, it replaces the stamp of each record's LUW.
+    std::optional<Stamp> stamp_of_copy;
     size_t package_bytes = 0;
     uint64_t end_luws = 0;
   };
@@ -61,12 +65,16 @@ class Packager {
   // Adds records of the next piece. Returns false if a large record follows,
   // which needs a package of its own.
   absl::StatusOr<bool> Fill();
+  // Fills `converted_` from the next piece.
+  absl::Status Convert();
   absl::StatusOr<v1::Records> TakePackage();
   v1::Records Wrap(std::string package) const;
 
   PieceReader pieces_;
   View view_;
   Options options_;
+  // The view's, and with stamps also their fields.
+  SchemaPtr schema_;
   Place place_;
   std::optional<Piece> piece_;
   std::optional<RecordBatch> converted_;

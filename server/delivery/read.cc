@@ -72,6 +72,7 @@ struct Delivery::Reader {
   bool reaches_end = true;
   v1::Encoding encoding = v1::ENCODING_ROWS;
   std::vector<std::string> as_text;
+  bool stamps = false;
   bool accepts_large_packages = false;
   std::shared_ptr<void> reading;
 
@@ -130,8 +131,13 @@ absl::Status Delivery::Reader::BeginSection(
       .schema_version = part.schema_version(),
       .encoding = encoding,
       .as_text = as_text,
+      .stamps = stamps,
       .package_bytes = has_text ? step_bytes / 2 : step_bytes};
+  if (stamps) {
+    DQ_TRY(CheckRoomForStamps(definition->name(), *view.schema()));
+  }
   if (is_copy) {
+    options.stamp_of_copy = {request.end(), request.open_time()};
     options.end_luws = part.copy().chunks() == 0 ? 0 : 1;
     const Packager::Place start = from.value_or(Packager::Place{});
     packager.emplace(PieceReader(system->store(), part.copy(), start.log),
@@ -283,6 +289,7 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
   DQ_TRY(CheckRepeatable(reader->request, reader->subscriber));
   reader->ListSections(request);
   reader->encoding = request.encoding();
+  reader->stamps = request.stamps();
   if (static_cast<size_t>(request.as_text_size()) >
       system.limits().max_fields) {
     return Error(Reason::kLimitExceeded,

@@ -139,6 +139,7 @@ v1::Request ReportRequest(const stored::Request& request,
       MakeCheckpoint(epochs, subscription, init, Position{request.end()});
   *report.mutable_totals() = ReportTotals(request.totals());
   report.set_delivered(request.delivered());
+  report.set_net(request.net());
   report.set_changes(request.start_init() != 0);
   *report.mutable_removed_sources() = request.removed_sources();
   report.set_message(request.message());
@@ -184,6 +185,14 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
   const stored::Pointer& pointer = subscriber.pointer;
   v1::SubscriptionStatus status;
   *status.mutable_subscription() = ToWire(subscription);
+  for (auto& source : *status.mutable_subscription()->mutable_sources()) {
+    source.clear_hash_key();
+  }
+  for (const auto& [source, rows] : pointer.set_aside_rows()) {
+    if (subscriber.sources.contains(source)) {
+      (*status.mutable_set_aside_rows())[source] = rows;
+    }
+  }
   status.set_initialized(pointer.init() != 0);
   status.set_cut_off(pointer.cut_off());
   status.set_pointer(pointer.position());

@@ -1,6 +1,7 @@
 #include "server/delivery/state_copy.h"
 
 #include "server/delivery/adjustment.h"
+#include "server/delivery/net_copy.h"
 #include "server/delivery/reports.h"
 #include "server/delivery/transitions.h"
 #include "server/log/segment.h"
@@ -11,16 +12,21 @@ namespace {
 class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
  public:
   StateCopyJob(std::shared_ptr<System> system, SubscriberWithSources subscriber,
-               stored::Request request, Staging staging,
+               stored::Request request, v1::Netting netting, Staging staging,
                Reply<v1::OpenResponse> reply)
       : system_(std::move(system)),
         subscriber_(std::move(subscriber)),
         request_(std::move(request)),
+        netting_(netting),
         staging_(std::move(staging)),
         reply_(std::move(reply)) {}
 
   // The copy reads the store, which must first catch up with its position.
   void Start() {
+    if (request_.net()) {
+      Post();
+      return;
+    }
     std::vector<SourceId> copied;
     for (const stored::Request::Part& part : request_.parts()) {
       if (part.has_copy()) {
@@ -57,6 +63,9 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
       return absl::OkStatus();
     }
     const Source& source = subscriber_.SourceOf(part);
+    if (request_.net()) {
+      return StepOfNetting(part, source);
+    }
     if (!reader_) {
       DQ_TRY(BeginPart(part, source));
     }
@@ -69,6 +78,26 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
     totals.set_records(totals.records() + segment_->records());
     totals.set_bytes(totals.bytes() + segment_->bytes());
     reader_.reset();
+    ++current_;
+    return absl::OkStatus();
+  }
+
+  absl::Status StepOfNetting(stored::Request::Part& part,
+                             const Source& source) {
+    if (!net_copy_) {
+      net_copy_.emplace(*system_, staging_, source.definition, request_, part);
+    }
+    const absl::StatusOr<bool> has_more = net_copy_->Step();
+    if (ReasonOf(has_more.status()) == Reason::kDiskFull &&
+        netting_ == v1::NETTING_LONG_BACKLOGS) {
+      // Reading the queue needs no space, and is what frees some.
+      part.clear_copy();
+    } else if (!has_more.ok() || *has_more) {
+      return has_more.status();
+    } else {
+      *part.mutable_copy() = net_copy_->segment();
+    }
+    net_copy_.reset();
     ++current_;
     return absl::OkStatus();
   }
@@ -175,6 +204,7 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   const std::shared_ptr<System> system_;
   const SubscriberWithSources subscriber_;
   stored::Request request_;
+  const v1::Netting netting_;
   Staging staging_;
   const Reply<v1::OpenResponse> reply_;
 
@@ -183,17 +213,18 @@ class StateCopyJob : public std::enable_shared_from_this<StateCopyJob> {
   StateReader::Rows rows_;
   std::optional<Adjustment> adjustment_;
   std::optional<SegmentWriter> segment_;
+  std::optional<NetCopy> net_copy_;
   absl::Status failure_;
 };
 
 }  // namespace
 
 void CopyState(std::shared_ptr<System> system, SubscriberWithSources subscriber,
-               stored::Request request, Staging staging,
+               stored::Request request, v1::Netting netting, Staging staging,
                Reply<v1::OpenResponse> reply) {
   std::make_shared<StateCopyJob>(std::move(system), std::move(subscriber),
-                                 std::move(request), std::move(staging),
-                                 std::move(reply))
+                                 std::move(request), netting,
+                                 std::move(staging), std::move(reply))
       ->Start();
 }
 

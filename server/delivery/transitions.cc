@@ -253,6 +253,18 @@ void Transitions::Cancel(RequestId id) {
   }
 }
 
+void Transitions::NoteSetAside(
+    const google::protobuf::Map<std::string, uint64_t>& rows) {
+  pointer_.clear_set_aside_rows();
+  for (const std::string& source : subscriber_.SourceNames()) {
+    if (const auto found = rows.find(source);
+        found != rows.end() && found->second != 0) {
+      (*pointer_.mutable_set_aside_rows())[source] = found->second;
+    }
+  }
+  changed_ = true;
+}
+
 void Transitions::CancelFulls() {
   while (!pointer_.fulls().empty()) {
     Cancel(RequestId{pointer_.fulls(0).id()});

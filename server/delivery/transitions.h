@@ -58,6 +58,8 @@ class Transitions {
 
   // Ends an unconfirmed request. Does nothing to any other.
   void Cancel(RequestId id);
+  // Keeps the counts that are not zero, of the subscription's DataSources.
+  void NoteSetAside(const google::protobuf::Map<std::string, uint64_t>& rows);
   void CancelFulls();
   // The last confirmed request can no longer be repeated.
   void ExpireLastConfirmed();

@@ -128,6 +128,11 @@ absl::StatusOr<v1::ReloadResponse> Engine::Reload(
   return server::Reload(*system_, request);
 }
 
+absl::StatusOr<v1::ReportTargetResponse> Engine::ReportTarget(
+    const v1::ReportTargetRequest& request) {
+  return server::ReportTarget(*system_, request);
+}
+
 absl::StatusOr<v1::ApplySourceResponse> Engine::ApplySource(
     const v1::ApplySourceRequest& request) {
   return server::ApplySource(*system_, request);

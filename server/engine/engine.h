@@ -89,6 +89,8 @@ class Engine {
   absl::StatusOr<v1::RewindResponse> Rewind(const v1::RewindRequest& request);
   absl::StatusOr<v1::ResetResponse> Reset(const v1::ResetRequest& request);
   absl::StatusOr<v1::ReloadResponse> Reload(const v1::ReloadRequest& request);
+  absl::StatusOr<v1::ReportTargetResponse> ReportTarget(
+      const v1::ReportTargetRequest& request);
 
   // Operators.
   absl::StatusOr<v1::ApplySourceResponse> ApplySource(

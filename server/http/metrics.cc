@@ -160,6 +160,12 @@ void AddPage(Scrape& scrape, const std::string& system,
                "Whether an init is confirmed.");
     scrape.Add("deltaq_subscription_cut_off", labels, !status.cut_off().empty(),
                "Whether the subscription needs a reset and a new init.");
+    uint64_t set_aside = 0;
+    for (const auto& [source, rows] : status.set_aside_rows()) {
+      set_aside += rows;
+    }
+    scrape.Add("deltaq_subscription_set_aside_rows", labels, set_aside,
+               "Rows that wait in the target's errors tables.");
     scrape.Add("deltaq_request_open", labels, status.has_open_request(),
                "Whether an init or delta is unconfirmed.");
     scrape.Add("deltaq_request_failed", labels,

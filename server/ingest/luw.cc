@@ -2,11 +2,18 @@
 
 #include <utility>
 
+#include "model/types/type_ranges.h"
+#include "model/wire/wire.h"
 #include "server/ingest/extractors.h"
 #include "server/ingest/memos.h"
 
 namespace deltaq::server {
 namespace {
+
+bool IsInOurYears(const google::protobuf::Timestamp& time) {
+  return BoundsOf({Kind::kTimestamp}, /*key_figure=*/false)
+      .Hold(Int128{time.seconds()} * kTicksPerSecond + time.nanos() / 100);
+}
 
 // The answer to a LUW that must not be stored, although its number is new.
 std::optional<PushOutcome> AnswerWithoutStoring(
@@ -18,6 +25,10 @@ std::optional<PushOutcome> AnswerWithoutStoring(
     return first_answer;
   }
   if (header.extractor) {
+    if (!IsInOurYears(header.extractor->commit_time())) {
+      return Error(Reason::kInvalidArgument,
+                   "the commit time lies outside the years 1 to 9999");
+    }
     if (absl::Status run = CheckRun(*header.extractor, transaction);
         !run.ok()) {
       return run;
@@ -54,6 +65,9 @@ stored::Luw LuwHeader::Describe(
   luw.set_position(Number(position));
   luw.set_name(name.name);
   luw.set_reverses(Number(reverses));
+  if (extractor && extractor->has_commit_time()) {
+    luw.set_commit_time(absl::ToUnixMicros(FromWire(extractor->commit_time())));
+  }
   const size_t others = queued_sources.size() - 1;
   const size_t listed = others <= kMaxListedSources ? others : 1;
   for (auto other = queued_sources.begin();

@@ -112,6 +112,7 @@ std::vector<Route> ListRoutes() {
       {"Rewind",               Audited(&Engine::Rewind)},
       {"Reset",                Audited(&Engine::Reset)},
       {"Reload",               Audited(&Engine::Reload)},
+      {"ReportTarget",         Unary(kChange, &Engine::ReportTarget)},
 
       {"ApplySource",          Audited(ApplySource)},
       {"DeleteSource",         Audited(&Engine::DeleteSource)},

@@ -19,13 +19,16 @@ size_t BlockBytes(uint64_t overlapping_packages, size_t step_bytes) {
 
 absl::Status StagedContent::Add(const Definition& definition,
                                 const RecordBatch& records, size_t step_bytes,
-                                storage::WriteBatch& out) {
+                                storage::WriteBatch& out,
+                                std::span<const uint64_t> numbers) {
   DQ_ASSIGN(PreparedRecords prepared,
             PrepareRecords(definition, records, figures.rows));
   std::vector<KeyedRow> sorted;
   sorted.reserve(records.size());
   for (size_t i = 0; i < records.size(); ++i) {
-    keys::AppendRecordNumber(figures.rows + i + 1, prepared.row_keys[i]);
+    keys::AppendRecordNumber(
+        numbers.empty() ? figures.rows + i + 1 : numbers[i],
+        prepared.row_keys[i]);
     sorted.push_back({prepared.row_keys[i], prepared.values[i]});
   }
   SortByKey(sorted);

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,9 +23,11 @@ namespace deltaq::server {
 
 // One DataSource's rows of a snapshot or setup, as they are staged.
 struct StagedContent {
-  // Stages the next package.
+  // Stages the next package. If there are `numbers`, its records get those in
+  // place of their count. They must rise.
   absl::Status Add(const Definition& definition, const RecordBatch& records,
-                   size_t step_bytes, storage::WriteBatch& out);
+                   size_t step_bytes, storage::WriteBatch& out,
+                   std::span<const uint64_t> numbers = {});
 
   StagingId id{};
   // A reader checks that it gets back just what was staged.

@@ -23,7 +23,7 @@ ALLOWED = {
     "producer": {"DescribeSource", "Push", "GetExtractor", "FailExtractor", "ListMemos",
                  "FindKeys"} | CLIENT_STREAMS,
     "consumer": {"DescribeSubscription", "Open", "Read", "Acknowledge", "Fail", "Rewind", "Reset",
-                 "Settle", "Reload", "ListRequests"},
+                 "Settle", "Reload", "ReportTarget", "ListRequests"},
     "monitor": {"DescribeSource", "GetExtractor", "ListMemos", "DescribeSubscription"} | LISTINGS,
     "admin": set(RPCS),
 }

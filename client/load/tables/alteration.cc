@@ -40,7 +40,7 @@ std::string ColumnNamedAfter(const TableColumn& column,
 
 bool IsClearedBy(const TableDemand& demand, const Layout& layout,
                  const TableColumn& column) {
-  return layout.kind != TargetKind::kPsa && HoldsField(column) &&
+  return !KeepsPast(layout.kind) && HoldsField(column) &&
          std::ranges::count(demand.view.change().cleared_fields(),
                             (*layout.schema)[column.field].name) > 0;
 }
@@ -60,7 +60,12 @@ bool WasLoadedAsAny(
 bool IsRemovedBy(const TableDemand& demand, const Layout& layout,
                  const ColumnEntry& entry) {
   const v1::SourceView& view = demand.view;
-  return layout.kind != TargetKind::kPsa && view.has_change() &&
+  // A column that a user has added has no type in its entry.
+  if (demand.drops_old_columns &&
+      (!entry.type.empty() || entry.is_seventh_digit)) {
+    return true;
+  }
+  return !KeepsPast(layout.kind) && view.has_change() &&
          (WasLoadedAsAny(entry, view.change().removed_fields()) ||
           (entry.is_seventh_digit &&
            std::ranges::count(view.field_ids(), entry.field_id) > 0));
@@ -323,6 +328,14 @@ class TableAlteration {
                       "run `deltaq reset`, and load again",
                       layout_.name, table_.key_columns));
     }
+    if (layout_.kind == TargetKind::kHistory) {
+      return Error(Reason::kIncompatibleChange,
+                   fmt::format("table {} has the history of another key than "
+                               "{}. Rename the table, run `deltaq reset {} "
+                               "--source {}`, and load again",
+                               layout_.name, KeyNames(layout_),
+                               table_.owner.subscription, table_.source));
+    }
     if (!demand_.deletes_rows) {
       return CannotFit("lacks a key column, or has another key than " +
                        KeyNames(layout_));
@@ -384,10 +397,11 @@ class TableAlteration {
     return fits;
   }
 
-  // A psa's records are not sent again. So a column whose values the database
-  // cannot convert keeps them, and its field gets a new column.
+  // A psa's records and a history's versions are not sent again. So a column
+  // whose values the database cannot convert keeps them, and its field gets a
+  // new column.
   absl::Status KeepHistory() {
-    if (layout_.kind != TargetKind::kPsa || demand_.deletes_rows ||
+    if (!KeepsPast(layout_.kind) || demand_.deletes_rows ||
         (!demand_.view.has_change() && !demand_.begins)) {
       return absl::OkStatus();
     }

@@ -28,6 +28,8 @@ struct TableDemand {
   bool begins = false;
   // The request deletes the table's rows.
   bool deletes_rows = false;
+  // Those rows were loaded by other rules, whose columns go with them.
+  bool drops_old_columns = false;
 };
 
 // Renames, adds and converts columns, and replaces the key. Returns the table's

@@ -95,8 +95,7 @@ absl::Status ConsistentRead::CheckUnaltered(const Table& table) {
 absl::Status ConsistentRead::CheckContent(Table& table) {
   Layout& layout = table.layout;
   if (!checkpoint_) {
-    return LostTable(subscriber_, table.view.source(), layout.name,
-                     "has never been loaded");
+    return LostTable(subscriber_, layout, "has never been loaded");
   }
   const RequestId init{checkpoint_->init()};
   DQ_TRY(CheckHoldsInit(*db_, subscriber_, table.view, layout, init));

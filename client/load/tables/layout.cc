@@ -82,6 +82,15 @@ std::string KeyNames(const Layout& layout) {
   return names;
 }
 
+std::string StoredKind(const Layout& layout) {
+  return fmt::format("{}{}{}", KindName(layout.kind),
+                     layout.variant.empty() ? "" : "+", layout.variant);
+}
+
+std::string_view KindWithoutVariant(std::string_view stored_kind) {
+  return stored_kind.substr(0, stored_kind.find('+'));
+}
+
 absl::StatusOr<Layout> LayoutOf(const sql::Dialect& dialect,
                                 sql::TableName name, TargetKind kind,
                                 SchemaPtr schema) {
@@ -118,7 +127,8 @@ absl::Status UseNativeTypes(sql::NativeTypes& types, Layout& layout) {
   for (size_t i = 0; i < layout.schema->size(); ++i) {
     const Field& field = (*layout.schema)[i];
     // Sums, differences and reversed signs can exceed the source's type.
-    if (!field.key_figure || layout.kind == TargetKind::kDso) {
+    if (!field.key_figure || layout.kind == TargetKind::kDso ||
+        layout.kind == TargetKind::kHistory) {
       DQ_ASSIGN(layout.columns[i].native_type,
                 types.Resolve(layout.columns[i], field.native_type));
     }

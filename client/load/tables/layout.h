@@ -45,6 +45,9 @@ struct Layout {
   std::vector<TableColumn> columns;
   // The columns that the database reported after PrepareTable.
   std::vector<sql::ResultColumn> actual;
+  // The DataSource whose rows it holds, and Destination::variant.
+  std::string source;
+  std::string variant;
   // As sql::TableDef::owner.
   std::string owner;
   // PrepareTable has created the table in the transaction that is still open.
@@ -56,6 +59,11 @@ struct Layout {
 
 // Returns the names of the key's columns, with commas between them.
 std::string KeyNames(const Layout& layout);
+
+// Returns what deltaq_tables has as the table's kind: "dso", or with a variant
+// "dso+VARIANT".
+std::string StoredKind(const Layout& layout);
+std::string_view KindWithoutVariant(std::string_view stored_kind);
 
 // Fails if the database cannot have such a table, or if a field has the name of
 // a column that the loader adds.

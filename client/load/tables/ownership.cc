@@ -28,7 +28,8 @@ absl::Status CheckSameUse(sql::Connection& db, const sql::TableName& table,
                    fmt::format("belongs to subscription {} of source system {}",
                                entry.owner.subscription, entry.owner.system));
   }
-  if (entry.source != wanted.source || entry.kind != wanted.kind) {
+  if (entry.source != wanted.source ||
+      KindWithoutVariant(entry.kind) != KindWithoutVariant(wanted.kind)) {
     // In the user's session, a name without its schema may mean another table.
     sql::TableName in_full = table;
     if (table.schema.empty()) {
@@ -40,8 +41,8 @@ absl::Status CheckSameUse(sql::Connection& db, const sql::TableName& table,
             "table {0} holds {1} as {2}, so it is left alone. To load {3} "
             "as {4}, name another table, or run DROP TABLE {5} and "
             "reload {3}",
-            table, entry.source, entry.kind, wanted.source, wanted.kind,
-            QuoteTable(db, in_full)));
+            table, entry.source, KindWithoutVariant(entry.kind), wanted.source,
+            KindWithoutVariant(wanted.kind), QuoteTable(db, in_full)));
   }
   return absl::OkStatus();
 }
@@ -119,6 +120,22 @@ absl::Status CreateOwnTable(sql::Connection& db, const TableEntry& entry,
   });
 }
 
+// Rules that are left out were more likely forgotten than given up, so that
+// alone replaces no rows.
+absl::Status HasOtherVariant(const Subscriber& subscriber,
+                             const Layout& layout) {
+  const bool has_rules = !layout.variant.empty();
+  absl::Status error = WithSourceToReload(
+      Error(Reason::kCheckpointConflict,
+            fmt::format("table {} was loaded with {}. Give the same "
+                        "--transform, --mark-deleted and --position, or run "
+                        "`deltaq reset {} --source {}` and load again",
+                        layout.name, has_rules ? "other rules" : "rules",
+                        subscriber.subscription, layout.source)),
+      layout.source);
+  return has_rules ? WithReloadDue(std::move(error)) : error;
+}
+
 struct ClaimedTable {
   TableEntry entry;
   bool marked = false;
@@ -129,15 +146,13 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
                                                const Subscriber& subscriber,
                                                const TableDemand& demand,
                                                const Layout& layout) {
-  const TableEntry wanted =
-      EntryFor(subscriber, demand.view.source(), layout, {});
+  const TableEntry wanted = EntryFor(subscriber, layout, {});
   DQ_ASSIGN(const auto entry, FindTableEntry(db, layout.name));
   DQ_ASSIGN(const sql::TableInfo info,
             db.dialect().Inspect(db, layout.Definition()));
   if (info.columns.empty()) {
     if (!demand.begins) {
-      return LostTable(subscriber, wanted.source, layout.name,
-                       "does not exist");
+      return LostTable(subscriber, layout, "does not exist");
     }
     DQ_TRY(CreateOwnTable(db, wanted, demand, layout));
     return ClaimedTable{wanted, true, true};
@@ -152,16 +167,17 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
     }
   }
   DQ_TRY(CheckSameUse(db, layout.name, *entry, wanted));
+  if (!demand.begins && entry->kind != wanted.kind) {
+    return HasOtherVariant(subscriber, layout);
+  }
   if (!demand.begins && entry->init != demand.init) {
-    return LostTable(subscriber, wanted.source, layout.name,
-                     "lacks the present init");
+    return LostTable(subscriber, layout, "lacks the present init");
   }
   DQ_TRY(CheckNoDefect(layout.name, info));
   ClaimedTable claimed{*entry, info.marked};
   if (info.lacks_key && HasKey(layout.kind)) {
     if (!demand.begins) {
-      return LostTable(subscriber, wanted.source, layout.name,
-                       "has lost its primary key");
+      return LostTable(subscriber, layout, "has lost its primary key");
     }
     // So it gets its key again with its new rows.
     claimed.entry.key_columns.clear();
@@ -171,22 +187,22 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
 
 }  // namespace
 
-absl::Status LostTable(const Subscriber& subscriber, const std::string& source,
-                       const sql::TableName& table, std::string_view problem) {
+absl::Status LostTable(const Subscriber& subscriber, const Layout& layout,
+                       std::string_view problem) {
   return WithSourceToReload(
-      Error(
-          Reason::kCheckpointConflict,
-          fmt::format("table {0} {1}, so a delta cannot complete it. Check "
-                      "--table and --schema, or run `deltaq reset {2} --source "
-                      "{3}` and load again",
-                      table, problem, subscriber.subscription, source)),
-      source);
+      Error(Reason::kCheckpointConflict,
+            fmt::format(
+                "table {0} {1}, so a delta cannot complete it. Check "
+                "--table and --schema, or run `deltaq reset {2} --source "
+                "{3}` and load again",
+                layout.name, problem, subscriber.subscription, layout.source)),
+      layout.source);
 }
 
-TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
-                    const Layout& layout, RequestId init) {
-  return {subscriber, source, std::string(KindName(layout.kind)),
-          KeyNames(layout), init};
+TableEntry EntryFor(const Subscriber& subscriber, const Layout& layout,
+                    RequestId init) {
+  return {subscriber, layout.source, StoredKind(layout), KeyNames(layout),
+          init};
 }
 
 absl::Status ClaimTable(sql::Connection& db, const Subscriber& subscriber,

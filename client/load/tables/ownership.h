@@ -13,12 +13,12 @@ namespace deltaq::load {
 
 // Returns the error for a table that is missing or lacks its rows. `problem`
 // continues a sentence that begins "table T". See SourcesToReload.
-absl::Status LostTable(const Subscriber& subscriber, const std::string& source,
-                       const sql::TableName& table, std::string_view problem);
+absl::Status LostTable(const Subscriber& subscriber, const Layout& layout,
+                       std::string_view problem);
 
 // Returns the row of deltaq_tables that claims a table for the subscriber.
-TableEntry EntryFor(const Subscriber& subscriber, const std::string& source,
-                    const Layout& layout, RequestId init);
+TableEntry EntryFor(const Subscriber& subscriber, const Layout& layout,
+                    RequestId init);
 
 // Checks that the table belongs to the subscriber and holds the rows that the
 // demand builds on. If the demand begins the DataSource, this creates a missing

@@ -86,6 +86,27 @@ absl::StatusOr<Destination> SqlTarget::DestinationOf(
                      *options_.other_kind};
 }
 
+absl::Status SqlTarget::SetVariant(const std::string& source,
+                                   const std::string& variant) {
+  DQ_ASSIGN(Destination destination, DestinationOf(source));
+  if (std::exchange(destination.variant, variant) != variant) {
+    options_.destinations[source] = std::move(destination);
+    tables_.erase(source);
+    newly_prepared_.erase(source);
+  }
+  return absl::OkStatus();
+}
+
+sql::TableName SqlTarget::TableOf(const Destination& destination) const {
+  return NameOf(destination, own_schema_);
+}
+
+absl::StatusOr<sql::Connection*> SqlTarget::Session() {
+  DQ_TRY(Connect());
+  DQ_TRY(FinishWriting());
+  return db_.get();
+}
+
 absl::StatusOr<TargetKind> SqlTarget::KindOf(const std::string& source) const {
   DQ_ASSIGN(const Destination destination, DestinationOf(source));
   return destination.kind;
@@ -99,6 +120,9 @@ absl::StatusOr<Layout> SqlTarget::LayOut(const v1::SourceView& view,
   DQ_ASSIGN(Layout layout, LayoutOf(dialect, NameOf(destination, own_schema_),
                                     destination.kind, std::move(schema)));
   DQ_TRY(UseNativeTypes(native_types, layout));
+  layout.source =
+      destination.source.empty() ? view.source() : destination.source;
+  layout.variant = destination.variant;
   // Loaders with their own tables in another schema cannot see our entry.
   if (!layout.name.schema.empty()) {
     layout.owner = options_.subscriber.ToString();
@@ -300,7 +324,10 @@ absl::Status SqlTarget::PrepareTables(const std::vector<TableDemand>& demands) {
                                 table.layout, options_.notify);
     if (!SourcesToReload(columns.status()).empty()) {
       lost = lost.ok() ? columns.status()
-                       : WithSourceToReload(lost, demand.view.source());
+                       : WithSourceToReload(lost, table.layout.source);
+      if (IsReloadDue(columns.status())) {
+        lost = WithReloadDue(lost);
+      }
       continue;
     }
     DQ_TRY(ExplainIfTooLarge(table.layout, columns.status()));
@@ -341,18 +368,29 @@ absl::StatusOr<std::vector<TableDemand>> SqlTarget::DemandsOf(
                              : std::nullopt);
   for (const v1::SourceView* const pointer : unprepared) {
     const v1::SourceView& view = *pointer;
-    DQ_ASSIGN(const TargetKind kind, KindOf(view.source()));
+    DQ_ASSIGN(const Destination destination, DestinationOf(view.source()));
+    const TargetKind kind = destination.kind;
     const bool replaces = view.change().replaces_rows();
     TableDemand demand{
         .view = view,
         .init = RequestId{request.start().init()},
         .begins = !request.has_start() || replaces,
-        .deletes_rows = request.mode() == v1::REQUEST_MODE_INIT ||
-                        (replaces && kind != TargetKind::kPsa)};
+        .deletes_rows = (request.mode() == v1::REQUEST_MODE_INIT &&
+                         kind != TargetKind::kHistory) ||
+                        (replaces && !KeepsPast(kind))};
+    if (demand.deletes_rows) {
+      DQ_ASSIGN(const auto entry, FindTableEntry(*db_, TableOf(destination)));
+      demand.drops_old_columns =
+          entry && entry->kind != StoredKind({.kind = kind,
+                                              .variant = destination.variant});
+    }
     if (view.has_change() && !demand.begins) {
       // A DataSource can be added without data.
-      DQ_ASSIGN(const bool is_loaded, HasLoaded(*db_, options_.subscriber,
-                                                view.source(), demand.init));
+      DQ_ASSIGN(const bool is_loaded,
+                HasLoaded(*db_, options_.subscriber,
+                          destination.source.empty() ? view.source()
+                                                     : destination.source,
+                          demand.init));
       demand.begins = !is_loaded;
     }
     demands.push_back(std::move(demand));
@@ -395,7 +433,8 @@ absl::Status SqlTarget::AdvanceUnchangedTables(const v1::Request& request) {
 }
 
 absl::Status SqlTarget::Start(const v1::Request& request) {
-  origin_.request = RequestId{request.id()};
+  request_ = RequestId{request.id()};
+  appended_.clear();
   next_init_ = RequestId{request.end().init()};
   if (!request.has_start() || request.changes()) {
     DQ_TRY(AlterTables(request));
@@ -408,7 +447,7 @@ absl::Status SqlTarget::Start(const v1::Request& request) {
       DQ_TRY(Recheck(table));
       DQ_TRY(StoreTableEntry(
           *db_, table.layout.name,
-          EntryFor(options_.subscriber, source, table.layout, next_init_)));
+          EntryFor(options_.subscriber, table.layout, next_init_)));
     }
     DQ_TRY(CompleteAlteration(
         *db_, table.demand, table.layout,
@@ -439,8 +478,7 @@ absl::Status SqlTarget::Recheck(PreparedTable& table) {
   db_->Rollback();
   const auto columns = dialect.ListColumns(*db_, layout.name);
   return columns.ok() && columns->empty() && !layout.is_uncommitted
-             ? LostTable(options_.subscriber, table.demand.view.source(),
-                         layout.name, "does not exist")
+             ? LostTable(options_.subscriber, layout, "does not exist")
              : info.status();
 }
 
@@ -452,17 +490,8 @@ absl::Status SqlTarget::WriteTo(const std::string& source) {
   PreparedTable& table = tables_.at(source);
   const Layout& layout = table.layout;
   DQ_TRY(Recheck(table));
-  const bool has_upsert = db_->dialect().traits().has_upsert;
-  // Where the upsert hides conflicts, the plain INSERT of a cube does not.
-  if (!has_upsert || (table.hides_conflicts && HasKey(layout.kind))) {
-    writer_ = RowWriter(*db_, layout, table.hides_conflicts);
-  } else if (db_->can_copy()) {
-    writer_ = CopyWriter(*db_, layout);
-  } else {
-    writer_ = ValuesWriter(*db_, layout);
-  }
+  writer_ = WriterFor(*db_, layout, table.hides_conflicts);
   writing_ = source;
-  origin_.preceding = 0;
   return absl::OkStatus();
 }
 
@@ -506,8 +535,10 @@ absl::Status SqlTarget::Append(const v1::SourceView& view,
   DQ_TRY(WriteTo(view.source()));
   const Layout& layout = tables_.at(view.source()).layout;
   DQ_TRY(Check(layout, records, /*only_keys=*/false));
-  DQ_TRY(ExplainIfTooLarge(layout, writer_->Append(records, origin_)));
-  origin_.preceding += records.size();
+  uint64_t& appended = appended_[view.source()];
+  DQ_TRY(ExplainIfTooLarge(layout,
+                           writer_->Append(records, {request_, appended})));
+  appended += records.size();
   return absl::OkStatus();
 }
 

@@ -26,6 +26,11 @@ struct Destination {
   // If empty, the table lies in the schema of the loader's own tables. Only
   // PostgreSQL takes another, and the loader creates it if it is missing.
   std::string schema;
+  // Stands for the rules by which its rows are made, if there are any. A delta
+  // completes only rows of the same variant.
+  std::string variant;
+  // The DataSource whose rows it holds, if its view goes by another name.
+  std::string source;
 };
 
 struct SqlTargetOptions {
@@ -87,6 +92,26 @@ class SqlTarget final : public Target {
   // checkpoint's init. After either, other tables can still be scanned.
   absl::Status Scan(const std::string& source, const RowVisitor& visit);
 
+  // The rest serves a target that is built on this one.
+
+  absl::StatusOr<Destination> DestinationOf(const std::string& source) const;
+  absl::Status SetVariant(const std::string& source,
+                          const std::string& variant);
+  // REQUIRES: a session has been opened.
+  sql::TableName TableOf(const Destination& destination) const;
+  // REQUIRES: the DataSource's table is prepared.
+  const Layout& PreparedLayout(const std::string& source) const {
+    return tables_.at(source).layout;
+  }
+  // Returns the session, with all rows written so far, for the caller's own
+  // statements until its next call.
+  absl::StatusOr<sql::Connection*> Session();
+  // Forgets the rows that are not written yet, before a rollback to a
+  // savepoint.
+  void DiscardUnwritten() { writer_.reset(); }
+  absl::StatusOr<std::unique_ptr<sql::Connection>> OpenSession(
+      const sql::OpenOptions& options);
+
  private:
   struct PreparedTable {
     TableDemand demand;
@@ -99,15 +124,12 @@ class SqlTarget final : public Target {
     bool hides_conflicts = false;
   };
 
-  absl::StatusOr<Destination> DestinationOf(const std::string& source) const;
   absl::StatusOr<Layout> LayOut(const v1::SourceView& view,
                                 const sql::Dialect& dialect,
                                 sql::NativeTypes& native_types) const;
   // Puts the tables into `tables_`, and so refuses one that the database cannot
   // have before any is changed.
   absl::Status LayOutTables(const std::vector<TableDemand>& demands);
-  absl::StatusOr<std::unique_ptr<sql::Connection>> OpenSession(
-      const sql::OpenOptions& options);
   absl::Status Connect();
   // Runs `change` in a transaction if the database has transactional DDL.
   absl::Status ChangeSchema(const std::function<absl::Status()>& change);
@@ -138,7 +160,7 @@ class SqlTarget final : public Target {
   absl::Status Check(const Layout& layout, const RecordBatch& records,
                      bool only_keys);
 
-  const SqlTargetOptions options_;
+  SqlTargetOptions options_;
 
   std::unique_ptr<sql::Connection> db_;
   bool has_connected_ = false;
@@ -163,7 +185,9 @@ class SqlTarget final : public Target {
   std::unique_ptr<Writer> writer_;
   // The DataSource that `writer_` is for.
   std::string writing_;
-  Origin origin_;
+  RequestId request_{};
+  // How many records of each DataSource that request has appended.
+  std::map<std::string, uint64_t> appended_;
 
   std::unique_ptr<ConsistentRead> read_;
 };

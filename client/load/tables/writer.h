@@ -45,4 +45,16 @@ std::unique_ptr<Writer> ValuesWriter(sql::Connection& db, const Layout& layout);
 // statement for each batch. REQUIRES: db.can_copy().
 std::unique_ptr<Writer> CopyWriter(sql::Connection& db, const Layout& layout);
 
+// Returns the fastest of these that suits the table.
+inline std::unique_ptr<Writer> WriterFor(sql::Connection& db,
+                                         const Layout& layout,
+                                         bool hides_conflicts) {
+  // Where the upsert hides conflicts, the plain INSERT of a cube does not.
+  if (!db.dialect().traits().has_upsert ||
+      (hides_conflicts && HasKey(layout.kind))) {
+    return RowWriter(db, layout, hides_conflicts);
+  }
+  return db.can_copy() ? CopyWriter(db, layout) : ValuesWriter(db, layout);
+}
+
 }  // namespace deltaq::load

@@ -48,8 +48,9 @@ absl::Status LogReader::ReadSome(PendingLuw& luw, absl::Duration linger,
     const bool is_asked = has_message && message_.wants_reply &&
                           message_.kind == LogMessage::Kind::kKeepalive;
     const bool is_at_goal = goal && position_.lsn >= *goal;
-    if (!is_replaying_ && (now >= deadline || luw.bytes() >= kFullLuwBytes ||
-                           is_asked || is_at_goal)) {
+    if (!is_replaying_ &&
+        (now >= deadline || luw.bytes() >= kFullLuwBytes || is_asked ||
+         is_at_goal || luw.has_rows_for_history())) {
       break;
     }
     if (now >= deadline) {
@@ -154,6 +155,11 @@ void LogReader::CompareHistory(Lsn lsn, std::optional<int64_t> commit_time) {
   if (has_diverged) {
     why_broken_ = "the source was restored to an earlier state";
   }
+}
+
+absl::Time LogReader::last_commit_time() const {
+  return absl::FromCivil(absl::CivilDay(2000, 1, 1), absl::UTCTimeZone()) +
+         absl::Microseconds(position_.last_commit_time);
 }
 
 absl::Status LogReader::SendStatus(bool wants_reply) {

@@ -46,6 +46,9 @@ class LogReader {
   // stored on the server.
   absl::Status Confirm();
 
+  // When the source committed the last transaction that was read.
+  absl::Time last_commit_time() const;
+
  private:
   // Returns whether a message has come into `message_`.
   absl::StatusOr<bool> Receive(absl::Duration wait);

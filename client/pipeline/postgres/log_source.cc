@@ -275,7 +275,9 @@ class LogSource final : public Source {
       // An idle source moves on too, and keeps its log until we confirm that.
       if (std::string position = reader->position().ToString();
           position != turn.position()) {
-        DQ_TRY(luw.Commit({.position = std::move(position)}).status());
+        DQ_TRY(luw.Commit({.position = std::move(position),
+                           .commit_time = reader->last_commit_time()})
+                   .status());
       }
       DQ_TRY(reader->Confirm());
     }

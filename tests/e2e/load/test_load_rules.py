@@ -175,7 +175,7 @@ def test_a_wrong_pairing_is_refused_before_anything_is_touched(pipeline, tmp_pat
 
 def test_an_unknown_kind_is_wrong_usage(pipeline):
     pipeline.start()
-    assert "dso, dso-sum, cube or psa" in pipeline.load("ods", status=2).stderr
+    assert "dso, dso-sum, cube, psa or history" in pipeline.load("ods", status=2).stderr
 
 
 def test_an_init_without_data_loads_only_what_follows(pipeline):

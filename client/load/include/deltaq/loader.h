@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -41,6 +42,9 @@ struct LoadOptions {
   // request are never split.
   uint64_t max_luws = 0;
   uint64_t max_records = 0;
+  // Each delta carries only the net change of each key. Without this, only a
+  // long backlog does, and only if the target ends the same either way.
+  bool net = false;
 };
 
 // Keeps a target equal to a subscription's DataSources, whatever fails: it
@@ -92,6 +96,8 @@ class Loader {
   // reports.
   absl::Status StartOverIfChanged(const absl::Status& status) const;
 
+  // Calls LoadRequests, and asks for a reload if the target finds one due.
+  absl::Status LoadOrReload(bool follow);
   absl::Status LoadRequests(bool follow);
   absl::Status LoadRequest(const v1::Request& request);
 
@@ -103,9 +109,14 @@ class Loader {
                                 const v1::SettleResponse& settled,
                                 const absl::Status& outcome);
 
+  v1::Netting NettingFor(const SourceViews& views) const;
+  // Has the loader start over, after cancelling the request if it is still the
+  // open one.
+  absl::Status Cancel(const v1::Request& request, std::string_view notice);
+  absl::Status ReportSetAside();
+
   // Writes a request to the locked target, and returns its number of records.
   absl::StatusOr<uint64_t> Write(const v1::Request& request);
-  absl::Status Apply(const v1::SourceView& view, const RecordBatch& records);
 
   // Acknowledges or fails the request, by how the target's transaction ended.
   absl::Status ReportOutcome(const v1::Request& request,
@@ -130,6 +141,12 @@ class Loader {
   bool has_settled_ = false;
   // Requests committed so far.
   uint64_t commits_ = 0;
+  // The last request that was tried was a change request.
+  bool met_change_ = false;
+  // `commits_` when the loader last asked for a reload.
+  std::optional<uint64_t> commits_at_reload_;
+  // What the subscription's status shows as set aside.
+  std::map<std::string, uint64_t> set_aside_;
 };
 
 }  // namespace deltaq

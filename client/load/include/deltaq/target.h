@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "deltaq/batch.h"
+#include "deltaq/consumer.h"
 #include "deltaq/ids.h"
 #include "deltaq/target_rules.h"
 #include "deltaq/v1/requests.pb.h"
@@ -18,7 +20,7 @@ using SourceViews = google::protobuf::RepeatedPtrField<v1::SourceView>;
 // once, a target must store rows and checkpoint in one transaction, and allow
 // one such transaction at a time.
 //
-// A request is: Prepare, Begin, Start, any number of Merge and Append, and
+// A request is: Prepare, Begin, Start, any number of TakeRecords, and
 // Commit. After Begin, Rollback may end it at any point.
 class Target {
  public:
@@ -44,6 +46,17 @@ class Target {
   // the subscription's rows.
   virtual absl::Status Start(const v1::Request& request) = 0;
 
+  // Returns how a request with these views is to be read. A target that asks
+  // for stamps gets every change, unless the loader is told to net them.
+  virtual ReadOptions ReadOptionsFor(const SourceViews& /*views*/) const {
+    return {};
+  }
+
+  // Takes a package of records as it was delivered. Most targets leave this as
+  // it is, and so get Merge or Append.
+  virtual absl::Status TakeRecords(const v1::SourceView& view,
+                                   const RecordBatch& records);
+
   // Applies netted changes to a dso or a dso-sum.
   virtual absl::Status Merge(const v1::SourceView& view,
                              const NetChanges& changes);
@@ -54,6 +67,12 @@ class Target {
 
   virtual absl::Status Commit() = 0;
   virtual void Rollback() = 0;
+
+  // Returns how many rows of each DataSource the target has set aside instead
+  // of loading them. It is called outside any transaction.
+  virtual absl::StatusOr<std::map<std::string, uint64_t>> CountSetAside() {
+    return std::map<std::string, uint64_t>();
+  }
 
   // Returns whether an error of this target is temporary, as a lost connection
   // is. The loader then starts over.
@@ -77,5 +96,10 @@ class Target {
 absl::Status WithSourceToReload(absl::Status error, const std::string& source);
 // Returns the DataSources that an error names in that way, if any.
 std::vector<std::string> SourcesToReload(const absl::Status& error);
+
+// Marks such an error as one that is no accident: the target needs the rows in
+// another shape. The loader then asks for the reload itself.
+absl::Status WithReloadDue(absl::Status error);
+bool IsReloadDue(const absl::Status& error);
 
 }  // namespace deltaq

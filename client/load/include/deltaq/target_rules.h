@@ -14,18 +14,26 @@
 namespace deltaq {
 
 enum class TargetKind : uint8_t {
-  kDso,     // The current row of each key.
-  kDsoSum,  // One row for each key, whose key figures add up.
-  kCube,    // Rows that add up to the source.
-  kPsa,     // Every record as delivered.
+  kDso,      // The current row of each key.
+  kDsoSum,   // One row for each key, whose key figures add up.
+  kCube,     // Rows that add up to the source.
+  kPsa,      // Every record as delivered.
+  kHistory,  // Every version of each row.
 };
 
-// "dso", "dso-sum", "cube" and "psa".
+// "dso", "dso-sum", "cube", "psa" and "history".
 std::string_view KindName(TargetKind kind);
 std::optional<TargetKind> ParseKind(std::string_view name);
 
 inline bool HasKey(TargetKind kind) {
-  return kind == TargetKind::kDso || kind == TargetKind::kDsoSum;
+  return kind == TargetKind::kDso || kind == TargetKind::kDsoSum ||
+         kind == TargetKind::kHistory;
+}
+
+// Whether the target holds what the source no longer has, so that no reload
+// could bring it back.
+inline bool KeepsPast(TargetKind kind) {
+  return kind == TargetKind::kPsa || kind == TargetKind::kHistory;
 }
 
 enum class Effect : uint8_t {

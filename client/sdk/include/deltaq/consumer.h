@@ -51,6 +51,16 @@ struct OpenOptions {
   // counts as delivered at once, and only Acknowledge notices a repeat by
   // another consumer.
   bool records_in_answer = false;
+  // Whether a new delta carries only the net change of each key.
+  v1::Netting netting = v1::NETTING_UNSPECIFIED;
+};
+
+struct ReadOptions {
+  // Each record gets the fields deltaq_position and deltaq_commit_time after
+  // its own: see ReadRequest in consumer.proto.
+  bool stamps = false;
+  // These DataSources are delivered first, in this order.
+  std::vector<std::string> first_sources;
 };
 
 // See SettleRequest in consumer.proto.
@@ -99,7 +109,8 @@ class Consumer {
   // Delivers each record of an opened request once: after a broken connection,
   // it goes on where it was. OK means that the request was read to its end.
   // A copy of the state that lacks any of its rows fails with DAMAGED.
-  absl::Status Read(const v1::Request& request, const Visitor& visit) const;
+  absl::Status Read(const v1::Request& request, const Visitor& visit,
+                    const ReadOptions& options = {}) const;
 
   // Acknowledge confirms a request and returns the new pointer. Fail leaves it
   // to be repeated. Both are refused if somebody has repeated the request since
@@ -117,6 +128,11 @@ class Consumer {
   // Makes the next request a change request that replaces the rows of these
   // DataSources. The others go on with their deltas.
   absl::Status Reload(const std::vector<std::string>& sources) const;
+
+  // Has the subscription's status show how many rows of each DataSource the
+  // target has set aside.
+  absl::Status ReportSetAside(
+      const std::map<std::string, uint64_t>& rows) const;
 
  private:
   absl::StatusOr<Position> Rewind(v1::RewindRequest request);

@@ -1,0 +1,1 @@
+deltaq_library(deltaq_transform USES deltaq_tables deltaq_toml)
