@@ -63,6 +63,27 @@ absl::StatusOr<std::map<std::string, std::string>> ValuesBySource(
   return values;
 }
 
+absl::StatusOr<std::map<std::string, std::vector<std::string>>> FieldsBySource(
+    const Invocation& call, const std::string& flag,
+    const std::vector<std::string>& sources) {
+  std::map<std::string, std::vector<std::string>> fields;
+  for (const std::string& text : call.Texts(flag)) {
+    const size_t dot = text.find('.');
+    if (dot == std::string::npos) {
+      for (const std::string& source : sources) {
+        fields[source].push_back(text);
+      }
+      continue;
+    }
+    const std::string source = text.substr(0, dot);
+    if (std::ranges::find(sources, source) == sources.end()) {
+      return NotAmong(flag, source, sources);
+    }
+    fields[source].push_back(text.substr(dot + 1));
+  }
+  return fields;
+}
+
 Flag WhereFlag(std::string help) {
   return {.name = "--where",
           .value = "EXPR",

@@ -19,6 +19,12 @@ absl::StatusOr<std::map<std::string, std::string>> ValuesBySource(
     const Invocation& call, const std::string& flag,
     const std::vector<std::string>& sources);
 
+// Reads a repeated flag of the form `--hash NAME --hash hdr.EMAIL`, by
+// DataSource. A field without a DataSource is for all of them.
+absl::StatusOr<std::map<std::string, std::vector<std::string>>> FieldsBySource(
+    const Invocation& call, const std::string& flag,
+    const std::vector<std::string>& sources);
+
 Flag WhereFlag(std::string help);
 
 // Reads `--where WERKS=1000 --where itm.MATNR~A*`, by DataSource. An expression

@@ -6,6 +6,7 @@
 #include "client/cli/per_source.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
+#include "client/files/input_file.h"
 #include "deltaq/admin.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
@@ -24,17 +25,42 @@ absl::StatusOr<ImageForm> ParseImageForm(const std::string& name) {
       "--images: \"{}\" is not one of native, full, after, additive", name));
 }
 
+// Returns the key without the line end that editors and `openssl rand` add.
+absl::StatusOr<std::string> ReadHashKey(const Invocation& call) {
+  // The server refuses a key that is far shorter.
+  constexpr size_t kMostBytesRead = 4096;
+  if (call.Has("--hash") != call.Has("--hash-key-file")) {
+    return UsageError("--hash and --hash-key-file need each other");
+  }
+  std::string key;
+  if (call.Has("--hash")) {
+    DQ_ASSIGN(const files::InputFile file,
+              files::InputFile::Open(call.Text("--hash-key-file")));
+    DQ_TRY(file.Read(0, kMostBytesRead, key));
+  }
+  if (key.ends_with('\n')) {
+    key.resize(key.size() - (key.ends_with("\r\n") ? 2 : 1));
+  }
+  return key;
+}
+
 absl::StatusOr<Subscription> SubscriptionFrom(const Invocation& call) {
   const std::vector<std::string>& sources = call.Texts("SOURCE");
   DQ_ASSIGN(auto images, ValuesBySource(call, "--images", sources));
   DQ_ASSIGN(auto fields, ValuesBySource(call, "--fields", sources));
   DQ_ASSIGN(auto selections, SelectionsBySource(call, sources));
+  DQ_ASSIGN(auto hashed, FieldsBySource(call, "--hash", sources));
+  DQ_ASSIGN(const std::string hash_key, ReadHashKey(call));
   Subscription subscription{.name = call.Text("NAME")};
   for (const std::string& source : sources) {
     SubscribedSource subscribed{.source = source,
                                 .selections = selections[source]};
     if (images.contains(source)) {
       DQ_ASSIGN(subscribed.images, ParseImageForm(images[source]));
+    }
+    if (hashed.contains(source)) {
+      subscribed.hashed_fields = hashed[source];
+      subscribed.hash_key = hash_key;
     }
     if (fields.contains(source)) {
       for (const auto field : absl::StrSplit(fields[source], ',')) {
@@ -207,6 +233,12 @@ Command SubscribeCommand() {
                  .help = "Deliver only these fields",
                  .repeated = true},
                 WhereFlag("Deliver only these rows"),
+                {.name = "--hash",
+                 .value = "FIELD",
+                 .help = "Deliver this field as a keyed hash. Repeatable",
+                 .repeated = true},
+                {"--hash-key-file", "FILE",
+                 "Holds the key of those hashes: 16 to 1,024 bytes"},
                 {"--alter", "",
                  "This is the whole new definition of an existing one"},
                 {"--no-data", "", "With --alter: move no rows for the change"},
@@ -216,6 +248,8 @@ Command SubscribeCommand() {
                    "WERKS=1000",
                    "deltaq subscribe dwh hdr itm --images hdr=after --where "
                    "itm.WERKS=1000..1999",
+                   "deltaq subscribe lab hdr kna1 --hash KUNNR --hash "
+                   "kna1.NAME1 --hash-key-file lab.key",
                    "deltaq subscribe dwh hdr itm kna1 --alter"},
       .run = RunSubscribe};
 }

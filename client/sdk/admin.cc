@@ -1,5 +1,7 @@
 #include "deltaq/admin.h"
 
+#include <algorithm>
+
 #include "client/sdk/call.h"
 #include "model/wire/wire.h"
 
@@ -53,6 +55,33 @@ absl::StatusOr<Item> OnlyOne(absl::StatusOr<std::vector<Item>> listed) {
   return std::move(listed->front());
 }
 
+v1::Subscription WithHashKeys(const Subscription& subscription) {
+  v1::Subscription wire = ToWire(subscription);
+  for (int i = 0; i < wire.sources_size(); ++i) {
+    wire.mutable_sources(i)->set_hash_key(subscription.sources[i].hash_key);
+  }
+  return wire;
+}
+
+// A server that does not know hashed fields ignores them.
+absl::Status CheckServerHashes(const Admin& admin, const Subscription& sent) {
+  if (std::ranges::all_of(sent.sources, [](const SubscribedSource& source) {
+        return source.hashed_fields.empty();
+      })) {
+    return absl::OkStatus();
+  }
+  DQ_ASSIGN(const auto status, admin.GetSubscription(sent.name));
+  for (const v1::SubscribedSource& source : status.subscription().sources()) {
+    if (!source.hashed_fields().empty()) {
+      return absl::OkStatus();
+    }
+  }
+  return Error(Reason::kUnsupported,
+               "this server cannot hash fields, so subscription " + sent.name +
+                   " now delivers them in clear; delete it, and upgrade the "
+                   "server");
+}
+
 }  // namespace
 
 Admin::Admin(const Client& client) : pool_(client.pool_) {}
@@ -83,16 +112,22 @@ absl::Status Admin::DeleteSource(std::string_view source) const {
 absl::StatusOr<v1::CreateSubscriptionResponse> Admin::CreateSubscription(
     const Subscription& subscription) const {
   v1::CreateSubscriptionRequest request;
-  *request.mutable_subscription() = ToWire(subscription);
-  return Call(*pool_, &AdminStub::CreateSubscription, request);
+  *request.mutable_subscription() = WithHashKeys(subscription);
+  DQ_ASSIGN(v1::CreateSubscriptionResponse response,
+            Call(*pool_, &AdminStub::CreateSubscription, request));
+  DQ_TRY(CheckServerHashes(*this, subscription));
+  return response;
 }
 
 absl::StatusOr<v1::AlterSubscriptionResponse> Admin::AlterSubscription(
     const Subscription& subscription, bool without_data) const {
   v1::AlterSubscriptionRequest request;
-  *request.mutable_subscription() = ToWire(subscription);
+  *request.mutable_subscription() = WithHashKeys(subscription);
   request.set_without_data(without_data);
-  return Call(*pool_, &AdminStub::AlterSubscription, request);
+  DQ_ASSIGN(v1::AlterSubscriptionResponse response,
+            Call(*pool_, &AdminStub::AlterSubscription, request));
+  DQ_TRY(CheckServerHashes(*this, subscription));
+  return response;
 }
 
 absl::Status Admin::DeleteSubscription(std::string_view subscription) const {

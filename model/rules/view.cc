@@ -4,11 +4,14 @@
 #include <memory>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "model/batch/internals.h"
 #include "model/rules/image_conversion.h"
 #include "model/rules/images.h"
+#include "model/rules/keyed_hash.h"
 #include "model/types/type_ranges.h"
 
 namespace deltaq {
@@ -74,6 +77,13 @@ absl::Status CheckSelectable(const SubscribedSource& subscribed,
   for (const Range& range : ranges) {
     DQ_ASSIGN(const size_t index, FindVisible(subscribed, schema, range.field));
     const Field& field = schema[index];
+    if (IsHashed(subscribed, field.name)) {
+      return Impossible(
+          subscribed,
+          fmt::format("field {} is hashed, and a selection on it would give "
+                      "its values away; select on another field",
+                      field.name));
+    }
     if (!field.key && !field.selection) {
       return Impossible(
           subscribed,
@@ -93,7 +103,44 @@ absl::Status CheckSelectable(const SubscribedSource& subscribed,
   return absl::OkStatus();
 }
 
+absl::Status CheckHashable(const SubscribedSource& subscribed,
+                           const Schema& schema) {
+  constexpr size_t kMinKeyBytes = 16;
+  constexpr size_t kMaxKeyBytes = 1024;
+  const size_t key_bytes = subscribed.hash_key.size();
+  if (subscribed.hashed_fields.empty()) {
+    return key_bytes == 0
+               ? absl::OkStatus()
+               : Impossible(subscribed,
+                            "there is a hash key, but no field to hash");
+  }
+  if (key_bytes < kMinKeyBytes || key_bytes > kMaxKeyBytes) {
+    return Impossible(
+        subscribed,
+        fmt::format("hashed fields need a key of {} to {} bytes, not {}; "
+                    "`openssl rand -hex 32` makes one",
+                    kMinKeyBytes, kMaxKeyBytes, key_bytes));
+  }
+  for (const size_t index : schema.key_figures()) {
+    if (IsHashed(subscribed, schema[index].name)) {
+      return Impossible(
+          subscribed,
+          fmt::format("field {} is a key figure, and hashes cannot be added "
+                      "up; leave it out of the delivered fields instead",
+                      schema[index].name));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+bool IsHashed(const SubscribedSource& subscribed, std::string_view field) {
+  return std::ranges::any_of(
+      subscribed.hashed_fields, [&](const std::string& name) {
+        return absl::EqualsIgnoreCase(name, {field.data(), field.size()});
+      });
+}
 
 ImageForm DeliveredImages(const SubscribedSource& subscribed,
                           const Process& process) {
@@ -129,6 +176,7 @@ absl::Status CheckSubscribed(const SubscribedSource& subscribed,
                              const Schema& schema, const Process& process,
                              bool has_state) {
   DQ_TRY(CheckForm(subscribed, process, has_state));
+  DQ_TRY(CheckHashable(subscribed, schema));
   std::vector<bool> listed(schema.size());
   for (const std::string& name : subscribed.fields) {
     DQ_ASSIGN(const size_t index, FindVisible(subscribed, schema, name));
@@ -172,7 +220,30 @@ absl::StatusOr<View> View::Make(const SubscribedSource& subscribed,
     view.schema_ = std::make_shared<const Schema>(std::move(fields));
   }
   view.whole_key_ = keys > 0 && view.schema_->keys().size() == keys;
+  view.HashFields(subscribed);
   return view;
+}
+
+void View::HashFields(const SubscribedSource& subscribed) {
+  for (size_t index = 0; index < schema_->size(); ++index) {
+    if (IsHashed(subscribed, (*schema_)[index].name)) {
+      hashed_.push_back(index);
+    }
+  }
+  if (hashed_.empty()) {
+    return;
+  }
+  std::vector<Field> fields = schema_->fields();
+  for (const size_t index : hashed_) {
+    fields[index].type = {.kind = FieldType::Kind::kText,
+                          .length = kKeyedHashDigits};
+    fields[index].native_type.clear();
+    fields[index].selection = false;
+  }
+  clear_schema_ =
+      std::exchange(schema_, std::make_shared<const Schema>(std::move(fields)));
+  hash_key_ = subscribed.hash_key;
+  verbatim_ = false;
 }
 
 void View::Withhold(size_t field) {
@@ -182,9 +253,30 @@ void View::Withhold(size_t field) {
 
 void View::Convert(RecordBatch queued, bool completed, RecordBatch& out) const {
   ApplyFactors(queued);
-  ConvertImages(
-      {queued, completed, native_, images_, selection_, origins_, withheld_},
-      out);
+  const ImageConversion conversion{queued,     completed, native_,  images_,
+                                   selection_, origins_,  withheld_};
+  if (hashed_.empty()) {
+    ConvertImages(conversion, out);
+    return;
+  }
+  RecordBatch clear(clear_schema_);
+  ConvertImages(conversion, clear);
+  AppendHashed(clear, out);
+}
+
+void View::AppendHashed(const RecordBatch& clear, RecordBatch& out) const {
+  for (size_t record = 0; record < clear.size(); ++record) {
+    Internals::modes(out).push_back(clear.mode(record));
+  }
+  for (size_t index = 0; index < schema_->size(); ++index) {
+    Column& column = Internals::columns(out)[index];
+    if (std::ranges::binary_search(hashed_, index)) {
+      AppendKeyedHashes(hash_key_, clear.schema()[index].type,
+                        clear.column(index), column);
+    } else if (!clear.empty()) {
+      Internals::Append(column, clear.column(index), 0, clear.size());
+    }
+  }
 }
 
 bool View::PassesThrough(bool completed, bool has_deletes) const {

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -18,6 +20,11 @@ absl::Status CheckSubscribed(const SubscribedSource& subscribed,
                              const Schema& schema, const Process& process,
                              bool has_state);
 
+// Whether the subscriber gets this field as a keyed hash, if it gets it at all.
+// A dropped field stays among the hashed ones, so that a later field of its
+// name is hashed too.
+bool IsHashed(const SubscribedSource& subscribed, std::string_view field);
+
 // The form that a subscriber receives. It is never kNative.
 ImageForm DeliveredImages(const SubscribedSource& subscribed,
                           const Process& process);
@@ -26,8 +33,8 @@ ImageForm DeliveredImages(const SubscribedSource& subscribed,
 std::vector<size_t> DeliveredFields(const SubscribedSource& subscribed,
                                     const Schema& schema);
 
-// What one subscription receives of one DataSource: its fields, selections and
-// image form.
+// What one subscription receives of one DataSource: its fields, selections,
+// image form and hashes.
 class View {
  public:
   // `subscribed` has passed CheckSubscribed under this or an earlier schema. A
@@ -64,7 +71,17 @@ class View {
  private:
   View() = default;
 
+  // Makes text of the hashed fields in `schema_`.
+  void HashFields(const SubscribedSource& subscribed);
+  // REQUIRES: `clear` has `clear_schema_`.
+  void AppendHashed(const RecordBatch& clear, RecordBatch& out) const;
+
   SchemaPtr schema_;
+  // The delivered fields with their own types. Null if none is hashed.
+  SchemaPtr clear_schema_;
+  // Indexes into both schemas.
+  std::vector<size_t> hashed_;
+  std::string hash_key_;
   std::vector<size_t> origins_;
   std::vector<size_t> withheld_;
   Selection selection_;

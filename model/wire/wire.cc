@@ -156,6 +156,8 @@ v1::Subscription ToWire(const Subscription& subscription) {
     source.set_images(static_cast<v1::ImageForm>(subscribed.images));
     source.mutable_fields()->Add(subscribed.fields.begin(),
                                  subscribed.fields.end());
+    source.mutable_hashed_fields()->Add(subscribed.hashed_fields.begin(),
+                                        subscribed.hashed_fields.end());
     for (const Range& range : subscribed.selections) {
       *source.add_selections() = ToWire(range);
     }
@@ -171,6 +173,9 @@ absl::StatusOr<Subscription> FromWire(const v1::Subscription& subscription) {
     DQ_ASSIGN(source.images,
               EnumFromWire("image form", wire.images(), ImageForm::kAdditive));
     source.fields.assign(wire.fields().begin(), wire.fields().end());
+    source.hashed_fields.assign(wire.hashed_fields().begin(),
+                                wire.hashed_fields().end());
+    source.hash_key = wire.hash_key();
     DQ_ASSIGN(source.selections, FromWire(wire.selections()));
   }
   return result;

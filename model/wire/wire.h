@@ -24,6 +24,7 @@ namespace deltaq {
 v1::Field ToWire(const Field& field);
 v1::DataSource ToWire(const DataSource& source);
 v1::Range ToWire(const Range& range);
+// Leaves the hash keys out, so that no answer can carry one.
 v1::Subscription ToWire(const Subscription& subscription);
 google::protobuf::Timestamp ToWire(absl::Time time);
 google::protobuf::Duration ToWire(absl::Duration duration);

@@ -204,6 +204,10 @@ class SourceChange {
                    "all fields that it lists are dropped");
     }
     subscribed.fields = std::move(fields);
+    for (std::string& field : subscribed.hashed_fields) {
+      // A dropped one stays, in case that it comes back.
+      field = NewName(field).value_or(field);
+    }
     for (Range& range : subscribed.selections) {
       std::optional<std::string> name = NewName(range.field);
       if (!name) {

@@ -1,10 +1,12 @@
 // Creates, alters and deletes subscriptions.
 
+#include <algorithm>
 #include <set>
 
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
 #include "model/rules/view.h"
+#include "model/types/type_ranges.h"
 #include "model/wire/wire.h"
 #include "server/admin/calls.h"
 #include "server/commit/view_changes.h"
@@ -14,6 +16,33 @@
 
 namespace deltaq::server {
 namespace {
+
+// A misspelled name would leave the field that was meant in clear. Only a
+// dropped field that the subscription hashes already may be missing.
+absl::Status CheckHashedFieldsExist(const SubscribedSource& wanted,
+                                    const Schema& schema,
+                                    const Subscriber* present) {
+  const auto is_hashed_already = [&](const std::string& field) {
+    return present != nullptr &&
+           std::ranges::any_of(present->subscription->sources,
+                               [&](const SubscribedSource& each) {
+                                 return each.source == wanted.source &&
+                                        IsHashed(each, field);
+                               });
+  };
+  std::set<size_t> seen;
+  for (const std::string& field : wanted.hashed_fields) {
+    const std::optional<size_t> index = schema.Find(field);
+    if (index ? !seen.insert(*index).second : !is_hashed_already(field)) {
+      return Error(Reason::kImpossibleSubscription,
+                   index ? fmt::format("{}: field {} is hashed twice",
+                                       wanted.source, field)
+                         : fmt::format("{}: there is no field {} to hash",
+                                       wanted.source, Quoted(field)));
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CheckSubscription(const Subscription& subscription,
                                const Transaction& transaction) {
@@ -38,6 +67,9 @@ absl::Status CheckSubscription(const Subscription& subscription,
     }
     // An unfilled state counts here. The init checks again, and waits for it.
     const Definition& definition = *source->definition;
+    DQ_TRY(CheckHashedFieldsExist(
+        subscribed, *definition.schema(),
+        transaction.subscribers.Find(subscription.name)));
     DQ_TRY(CheckSubscribed(subscribed, *definition.schema(),
                            *definition.process, definition.source.keep_state));
   }
@@ -62,17 +94,32 @@ bool GoesWithoutData(const Subscriber& subscriber,
          FromStored(confirmed->second->subscribed()) != wanted;
 }
 
+absl::Status CheckKeepsHashes(const Subscriber& subscriber,
+                              const SubscribedSource& wanted,
+                              const Source& source) {
+  if (!ChangesHashes(subscriber, wanted, source)) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kImpossibleSubscription,
+               fmt::format("{}: the hashes change, so the target's rows would "
+                           "match no later record; alter the subscription with "
+                           "its data, or reset it first",
+                           wanted.source));
+}
+
 // Has the next change request move no rows, or takes such an instruction back.
 absl::Status SetWithoutData(const Subscription& subscription, bool without_data,
                             Transaction& transaction) {
   return ChangePointer(
-      transaction, subscription.name, [&](Transitions& transitions) {
+      transaction, subscription.name,
+      [&](Transitions& transitions) -> absl::Status {
         const stored::Pointer& pointer = transitions.pointer();
         for (const SubscribedSource& wanted : subscription.sources) {
           const Source& source = *transaction.sources.Find(wanted.source);
           const auto earlier = pointer.instructions().find(wanted.source);
           if (without_data &&
               GoesWithoutData(transitions.subscriber(), wanted, source)) {
+            DQ_TRY(CheckKeepsHashes(transitions.subscriber(), wanted, source));
             transitions.Instruct(wanted.source)
                 .set_without_data_version(source.definition->version());
           } else if (earlier != pointer.instructions().end() &&

@@ -56,13 +56,30 @@ class ViewComparison {
       }
     }
     CompareSelections();
-    if (replaces_ || FormNeedsNewRows()) {
+    if (replaces_ || FormNeedsNewRows() || HashesDiffer()) {
       return ReplaceRows(std::move(change_));
     }
     if (!differs_ && change_.ByteSizeLong() == 0) {
       return std::nullopt;
     }
     return std::move(change_);
+  }
+
+  bool HashesDiffer() const {
+    const auto differs = [this](size_t index) {
+      const FieldOrigin& origin = origins_[index];
+      if (!origin.index || !was_delivered_[*origin.index]) {
+        return false;
+      }
+      const bool is_hashed = IsHashed(wanted_, schema_[index].name);
+      if (is_hashed != IsHashed(before_, old_schema_[*origin.index].name)) {
+        return true;
+      }
+      // Only a wider type keeps the spelling of every value.
+      return is_hashed && (before_.hash_key != wanted_.hash_key ||
+                           origin.change() > TypeChange::kWider);
+    };
+    return std::ranges::any_of(DeliveredFields(wanted_, schema_), differs);
   }
 
  private:
@@ -194,6 +211,14 @@ const stored::ConfirmedView* FindConfirmedView(const Subscriber& subscriber,
              : nullptr;
 }
 
+bool ChangesHashes(const Subscriber& subscriber, const SubscribedSource& wanted,
+                   const Source& source) {
+  const auto found = subscriber.views.find(wanted.source);
+  return found != subscriber.views.end() &&
+         ViewComparison(*found->second, wanted, *source.definition)
+             .HashesDiffer();
+}
+
 std::optional<stored::ViewChange> ChangeOfView(const Subscriber& subscriber,
                                                const SubscribedSource& wanted,
                                                const Source& source) {
@@ -212,7 +237,8 @@ std::optional<stored::ViewChange> ChangeOfView(const Subscriber& subscriber,
     return ReplaceRows(change.value_or(stored::ViewChange()));
   }
   if (change &&
-      instruction.without_data_version() == source.definition->version()) {
+      instruction.without_data_version() == source.definition->version() &&
+      !ChangesHashes(subscriber, wanted, source)) {
     change->set_replaces_rows(false);
     change->clear_adjustment();
     change->clear_cleared_fields();

@@ -23,6 +23,11 @@ std::optional<stored::ViewChange> ChangeOfView(const Subscriber& subscriber,
                                                const SubscribedSource& wanted,
                                                const Source& source);
 
+// Whether a field that the consumer holds is to be hashed, no longer hashed, or
+// hashed differently. Its rows must then be replaced.
+bool ChangesHashes(const Subscriber& subscriber, const SubscribedSource& wanted,
+                   const Source& source);
+
 // Whether that change reads the DataSource's queue from its very start.
 bool NeedsWholeQueue(const Subscriber& subscriber,
                      const SubscribedSource& wanted, const Source& source);

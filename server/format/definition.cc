@@ -222,6 +222,9 @@ stored::Subscription::Source ToStored(const SubscribedSource& subscribed) {
   stored.mutable_fields()->Assign(subscribed.fields.begin(),
                                   subscribed.fields.end());
   *stored.mutable_selections() = ToStored(subscribed.selections);
+  stored.mutable_hashed_fields()->Assign(subscribed.hashed_fields.begin(),
+                                         subscribed.hashed_fields.end());
+  stored.set_hash_key(subscribed.hash_key);
   return stored;
 }
 
@@ -229,7 +232,10 @@ SubscribedSource FromStored(const stored::Subscription::Source& stored) {
   return {.source = stored.source(),
           .images = static_cast<ImageForm>(stored.images()),
           .fields = {stored.fields().begin(), stored.fields().end()},
-          .selections = FromStored(stored.selections())};
+          .selections = FromStored(stored.selections()),
+          .hashed_fields = {stored.hashed_fields().begin(),
+                            stored.hashed_fields().end()},
+          .hash_key = stored.hash_key()};
 }
 
 stored::Subscription ToStored(const Subscription& subscription) {

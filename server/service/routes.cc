@@ -58,12 +58,23 @@ void AnswerWithinScope(Call& call, absl::StatusOr<Response> result) {
   call.Answer(result);
 }
 
+// The request as the audit log shows it, which is without hash keys.
+template <typename Request>
+std::string AuditText(Request request) {
+  if constexpr (requires { request.mutable_subscription()->sources(); }) {
+    for (auto& source : *request.mutable_subscription()->mutable_sources()) {
+      source.clear_hash_key();
+    }
+  }
+  return request.ShortDebugString();
+}
+
 template <typename Request, typename Response>
 Handler UnaryHandler(Pool pool, bool audited,
                      const UnaryWork<Request, Response>& work) {
   return [=](const Backend& backend, const CallPtr& call) {
     ReceiveRequest<Request>(call, pool, [=, &backend](Request request) {
-      const std::string text = audited ? request.ShortDebugString() : "";
+      const std::string text = audited ? AuditText(request) : "";
       work(backend, std::move(request),
            [call, audited, text](absl::StatusOr<Response> result) {
              if (audited) {

@@ -33,6 +33,8 @@ class UploadStream : public std::enable_shared_from_this<UploadStream> {
       DQ_TRY(upload_->Add(std::move(*message_.mutable_records())));
     } else if (message_.has_replacement() && upload_) {
       DQ_TRY(upload_->Replace(message_.replacement()));
+    } else if (message_.has_kept_rows() && upload_) {
+      DQ_TRY(upload_->Keep(std::move(*message_.mutable_kept_rows())));
     } else if (message_.has_commit() && upload_) {
       DQ_TRY(call_->Hold(upload_->held_bytes() + message_.ByteSizeLong()));
       upload_->Commit(message_.commit(),

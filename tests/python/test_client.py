@@ -1,6 +1,7 @@
 """Defining, pushing and pulling through the package."""
 
 import dataclasses
+import hmac
 import subprocess
 import sys
 import threading
@@ -336,6 +337,16 @@ def test_stamps_give_each_record_the_position_and_the_time_of_its_luw(client, or
     first, second = table["deltaq_commit_time"].to_pylist()
     assert before <= first <= second <= datetime.now(UTC)
     assert client.pull("dwh").read(stamps=True).read_all() == table.schema.empty_table()
+
+
+def test_a_view_gets_hashes_and_does_not_show_their_key(client, orders):
+    client.push("orders", ORDERS)
+    key = b"sixteen-or-more-secret-bytes"
+    view = deltaq.View("orders", hashed=["PLANT"], hash_key=key)
+    assert "secret" not in repr(view)
+    client.subscribe("lab", view)
+    assert [row["PLANT"] for row in pulled(client, "lab")] == [
+        hmac.new(key, b"0100", "sha256").hexdigest(), None]
 
 
 def test_a_change_reaches_only_a_consumer_that_accepts_it(client):

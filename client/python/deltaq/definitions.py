@@ -81,6 +81,9 @@ class View:
     """What a subscription receives of one DataSource.
 
     `images` is "full", "after" or "additive"; by default it is the process's own form.
+
+    The `hashed` fields arrive as the HMAC-SHA-256 of their values, in hex. `hash_key` is the key
+    of that hash: 16 to 1,024 bytes, or text, which stands for its UTF-8.
     """
 
     source: str
@@ -88,6 +91,8 @@ class View:
     images: str | None = None
     fields: Sequence[str] = ()
     where: Where | None = None
+    hashed: Sequence[str] = ()
+    hash_key: bytes | str = dataclasses.field(default=b"", repr=False)
 
 
 def listed(names: str | Sequence[str]) -> list[str]:
@@ -182,7 +187,9 @@ def ranges_to_wire(where: Where | None) -> list[Message]:
 
 
 def view_to_wire(view: View) -> Message:
+    key = view.hash_key.encode() if isinstance(view.hash_key, str) else view.hash_key
     message = pb.SubscribedSource(source=view.source, fields=listed(view.fields),
-                                  selections=ranges_to_wire(view.where))
+                                  selections=ranges_to_wire(view.where),
+                                  hashed_fields=listed(view.hashed), hash_key=key)
     set_word(message, "images", view.images)
     return message
