@@ -52,6 +52,14 @@ absl::Status LuwWriter::State::Replace(v1::Replacement replacement) {
   return status_;
 }
 
+absl::Status LuwWriter::State::Keep(std::string_view source,
+                                    const RecordBatch* keys) {
+  if (status_.ok()) {
+    status_ = WriteKept(source, keys);
+  }
+  return status_;
+}
+
 absl::StatusOr<Receipt> LuwWriter::State::Commit(v1::UploadCommit commit) {
   DQ_TRY(std::exchange(
       status_, Error(Reason::kInvalidArgument, "this LUW is already ended")));
@@ -132,6 +140,26 @@ absl::Status LuwWriter::State::StartOver(v1::Replacement replacement) {
   return upload_->Add(std::move(replacement));
 }
 
+// A server that does not know this step refuses the upload.
+absl::Status LuwWriter::State::WriteKept(std::string_view source,
+                                         const RecordBatch* keys) {
+  DQ_TRY(CheckUtf8("the DataSource", source));
+  if (!upload_) {
+    DQ_TRY(BeginUpload());
+  }
+  if (keys == nullptr) {
+    v1::KeptRows kept;
+    kept.mutable_keys()->set_source(std::string(source));
+    kept.set_all(true);
+    return upload_->Add(std::move(kept));
+  }
+  return Pack(source, *keys, [this](v1::Records package) {
+    v1::KeptRows kept;
+    *kept.mutable_keys() = std::move(package);
+    return upload_->Add(std::move(kept));
+  });
+}
+
 absl::Status LuwWriter::State::WriteGathered() {
   for (const auto& [source, records] : gathered_) {
     DQ_TRY(Write(source, records));
@@ -192,6 +220,15 @@ absl::Status LuwWriter::Truncate(std::string_view source) {
   replacement.set_source(std::string(source));
   replacement.set_content(v1::Replacement::CONTENT_EMPTY);
   return state_->Replace(std::move(replacement));
+}
+
+absl::Status LuwWriter::KeepRows(std::string_view source,
+                                 const RecordBatch& keys) {
+  return state_->Keep(source, &keys);
+}
+
+absl::Status LuwWriter::KeepAllRows(std::string_view source) {
+  return state_->Keep(source, nullptr);
 }
 
 absl::StatusOr<Receipt> LuwWriter::Commit() { return state_->Commit({}); }

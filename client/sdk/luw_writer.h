@@ -19,11 +19,14 @@ class LuwWriter::State {
 
   absl::Status Add(std::string_view source, const RecordBatch& records);
   absl::Status Replace(v1::Replacement replacement);
+  // Null `keys` stand for all rows.
+  absl::Status Keep(std::string_view source, const RecordBatch* keys);
   absl::StatusOr<Receipt> Commit(v1::UploadCommit commit);
 
  private:
   absl::Status Gather(std::string_view source, const RecordBatch& records);
   absl::Status StartOver(v1::Replacement replacement);
+  absl::Status WriteKept(std::string_view source, const RecordBatch* keys);
   absl::Status WriteGathered();
   absl::Status Write(std::string_view source, const RecordBatch& records);
   absl::Status BeginUpload();

@@ -44,6 +44,12 @@ absl::Status SpooledUpload::Add(v1::Replacement replacement) {
   return Send(step);
 }
 
+absl::Status SpooledUpload::Add(v1::KeptRows kept) {
+  v1::UploadRequest step;
+  *step.mutable_kept_rows() = std::move(kept);
+  return Send(step);
+}
+
 absl::StatusOr<Receipt> SpooledUpload::Commit(v1::UploadCommit commit) {
   v1::UploadRequest step;
   *step.mutable_commit() = std::move(commit);

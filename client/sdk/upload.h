@@ -22,6 +22,7 @@ class SpooledUpload {
 
   absl::Status Add(v1::Records records);
   absl::Status Add(v1::Replacement replacement);
+  absl::Status Add(v1::KeptRows kept);
   absl::StatusOr<Receipt> Commit(v1::UploadCommit commit);
 
  private:

@@ -316,6 +316,14 @@ PlannedPass SnapshotPass(System& system, const Source& source,
                     "compared with; push its content as a setup first",
                     definition.name()));
   }
+  // After a refill, targets would lose the kept rows. After a change of the
+  // fields, they would take the old values of those rows for the present ones.
+  if (content.kept && (refills || source.queue.rereading())) {
+    return Error(Reason::kUnsupported,
+                 fmt::format("{} awaits a snapshot of all its rows, so none "
+                             "can be left out; mend the rows that are bad",
+                             definition.name()));
+  }
   if (Number(base) < source.queue.oldest_base()) {
     return Error(
         Reason::kStaleSnapshot,
@@ -328,7 +336,8 @@ PlannedPass SnapshotPass(System& system, const Source& source,
   DQ_ASSIGN(std::vector<Range> ranges, FromWire(snapshot.selections()));
   MergeRules rules{.fills_state = refills,
                    .base = base,
-                   .allow_mass_delete = snapshot.allow_mass_delete()};
+                   .allow_mass_delete = snapshot.allow_mass_delete(),
+                   .kept = content.kept};
   DQ_ASSIGN(rules.selection, Selection::Compile(*definition.schema(), ranges));
   return std::make_unique<MergeContent>(system, source, content,
                                         std::move(rules), std::move(ranges));

@@ -15,6 +15,8 @@ struct UploadedContent {
   StagedContent by_key;
   // As they came, if the state was blank then. That is all a first fill needs.
   std::optional<SegmentWriter> in_order;
+  // Of a snapshot. Null if it keeps no row that it lacks.
+  std::shared_ptr<KeptKeys> kept;
 };
 
 // Completes changes against the state. Returns null for a plain queue.

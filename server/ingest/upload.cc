@@ -80,6 +80,11 @@ class Upload::Receiver {
                          : AnswerIfRefused(StartPartOver(replacement));
   }
 
+  absl::Status Keep(v1::KeptRows kept) {
+    return first_answer_ ? absl::OkStatus()
+                         : AnswerIfRefused(ReceiveKeptRows(std::move(kept)));
+  }
+
   void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
 
   size_t held_bytes() const {
@@ -87,7 +92,7 @@ class Upload::Receiver {
     constexpr size_t kPartBytes = 1024;
     constexpr size_t kSelectionBytes = 256;
     return header_bytes_ + unflushed_bytes_ + before_image_bytes_ +
-           merge_bytes_ +
+           merge_bytes_ + kept_bytes_ +
            parts_.size() *
                (kPartBytes +
                 kSelectionBytes * header_.snapshot().selections_size());
@@ -138,6 +143,9 @@ class Upload::Receiver {
                                 const Meaning& meaning);
   absl::Status CheckCanSucceed(const Part& part) const;
   absl::Status Receive(v1::Records records);
+  absl::Status ReceiveKeptRows(v1::KeptRows kept);
+  absl::Status AddKeptKeys(v1::Records keys, const DefinitionPtr& definition,
+                           KeptKeys& kept);
   absl::Status Flush();
   absl::Status Flush(Part& part, storage::WriteBatch& out);
   LargePart ToLargePart(const Part& part) const;
@@ -160,6 +168,8 @@ class Upload::Receiver {
   size_t before_image_bytes_ = 0;
   // What the largest merge will hold.
   size_t merge_bytes_ = 0;
+  // Of the kept keys, in all parts.
+  size_t kept_bytes_ = 0;
   // Is set if this upload was refused, but an earlier copy of it is stored.
   std::optional<v1::PushResponse> first_answer_;
 };
@@ -285,6 +295,9 @@ absl::StatusOr<Upload::Receiver::Part*> Upload::Receiver::AddPart(
   // What an earlier part has staged stays under its ids until the upload ends.
   const auto earlier = parts_.extract(source);
   before_image_bytes_ -= earlier ? earlier.mapped().intake.held_bytes() : 0;
+  if (earlier && earlier.mapped().content.kept) {
+    kept_bytes_ -= earlier.mapped().content.kept->bytes();
+  }
   StagingId changes_id{};
   StagingId content_id = content_id_;
   if (!earlier) {
@@ -348,6 +361,58 @@ absl::Status Upload::Receiver::Receive(v1::Records records) {
   DQ_TRY(part->intake.Add(std::move(records)));
   unflushed_bytes_ += added.bytes;
   return unflushed_bytes_ >= limits.step_bytes / 2 ? Flush() : absl::OkStatus();
+}
+
+absl::Status Upload::Receiver::ReceiveKeptRows(v1::KeptRows kept) {
+  const auto found = parts_.find(kept.keys().source());
+  if (found == parts_.end() || found->second.meaning.kind != Kind::kSnapshot) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("only a snapshot can keep rows, and the upload "
+                             "has none of DataSource \"{:.200}\"",
+                             kept.keys().source()));
+  }
+  Part& part = found->second;
+  auto keys =
+      part.content.kept ? part.content.kept : std::make_shared<KeptKeys>();
+  if (kept.all()) {
+    keys->AddAll();
+  } else {
+    DQ_TRY(AddKeptKeys(std::move(*kept.mutable_keys()),
+                       part.intake.definition(), *keys));
+  }
+  if (!keys->empty()) {
+    part.content.kept = std::move(keys);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Upload::Receiver::AddKeptKeys(v1::Records keys,
+                                           const DefinitionPtr& definition,
+                                           KeptKeys& kept) {
+  constexpr size_t kMaxKeptBytes = 4 << 20;
+  const DecodedSize size = MeasureRecords(keys, *definition);
+  DQ_TRY(CheckMessageSize(size, system_->limits()));
+  const auto turn = system_->environment().AwaitTurn(size.bytes);
+  DQ_ASSIGN(const Intake::Checked decoded,
+            Intake(definition, system_->limits(), {}).Decode(std::move(keys)));
+  // In steps, so that one large message cannot fill the set far over its limit.
+  constexpr size_t kKeysPerStep = 256;
+  const RecordBatch& records = decoded.records;
+  RecordBatch step(records.schema_ptr());
+  for (size_t begin = 0; begin < records.size(); begin += kKeysPerStep) {
+    step.Clear();
+    step.Append(records, begin, std::min(records.size(), begin + kKeysPerStep));
+    const size_t before = kept.bytes();
+    DQ_TRY(kept.Add(*definition, step));
+    kept_bytes_ += kept.bytes() - before;
+    if (kept_bytes_ > kMaxKeptBytes) {
+      return Error(Reason::kLimitExceeded,
+                   fmt::format("the keys of the kept rows take over {} bytes; "
+                               "keep all rows instead",
+                               kMaxKeptBytes));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Upload::Receiver::Flush() {
@@ -459,7 +524,9 @@ void Upload::Receiver::Commit(const v1::UploadCommit& commit,
   for (const auto& [name, part] : parts_) {
     header.refusal.Update(part.intake.Finish());
     if (part.records != 0 || part.meaning.kind != Kind::kChanges) {
-      header.name.AddPart(*part.intake.definition(), part.intake.hash());
+      const auto& kept = part.content.kept;
+      header.name.AddPart(*part.intake.definition(),
+                          part.intake.hash() + (kept ? kept->hash() : 0));
       parts.push_back(ToLargePart(part));
     }
   }
@@ -482,6 +549,11 @@ absl::Status Upload::Add(v1::Records records) {
 absl::Status Upload::Replace(const v1::Replacement& replacement) {
   DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
   return EndIfFailed(receiver_->Replace(replacement));
+}
+
+absl::Status Upload::Keep(v1::KeptRows kept) {
+  DQ_CHECK(receiver_ != nullptr, "no call follows an upload's error or commit");
+  return EndIfFailed(receiver_->Keep(std::move(kept)));
 }
 
 size_t Upload::held_bytes() const {

@@ -20,6 +20,7 @@ class Upload {
 
   absl::Status Add(v1::Records records);
   absl::Status Replace(const v1::Replacement& replacement);
+  absl::Status Keep(v1::KeptRows kept);
   void Commit(const v1::UploadCommit& commit, Reply<v1::PushResponse> reply);
 
   // The memory that the upload holds between calls, or will need for its

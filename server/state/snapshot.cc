@@ -61,7 +61,7 @@ absl::StatusOr<std::optional<Changes>> ContentMerge::Next(WorkingRows& rows) {
     DQ_TRY(editor.Seek(key, is_stored ? stored->second : std::string_view()));
     editor.set_as_of(rules_.base);
     if (!rules_.is_setup) {
-      MergeSnapshotRow(is_staged, editor);
+      MergeSnapshotRow(key, is_staged, editor);
     } else if (!is_stored) {
       editor.Set(values_, {});
     }
@@ -79,12 +79,13 @@ absl::StatusOr<std::optional<Changes>> ContentMerge::Next(WorkingRows& rows) {
   return changes;
 }
 
-void ContentMerge::MergeSnapshotRow(bool staged, RowEditor& editor) {
+void ContentMerge::MergeSnapshotRow(const std::string& key, bool staged,
+                                    RowEditor& editor) {
   const Position base = rules_.base;
   const StoredRow& row = editor.row();
   const bool covered = row.live() && rules_.selection.Matches(editor.values());
   covered_rows_ += covered ? 1 : 0;
-  if (!staged && !covered) {
+  if (!staged && (!covered || (rules_.kept && rules_.kept->Contains(key)))) {
     return;
   }
   // A push or a snapshot after our base has told us about this key.
@@ -155,7 +156,8 @@ absl::Status ContentMerge::CheckDeletions() const {
   }
   const uint32_t percent = definition_->source.max_delete_percent;
   std::string problem;
-  if (!has_content_) {
+  // Kept rows show that the export was not empty, but not that it was whole.
+  if (!has_content_ && (!rules_.kept || deleted_rows_ != 0)) {
     problem = fmt::format("is empty, and would delete {} rows", deleted_rows_);
   } else if (deleted_rows_ > kHarmlessDeletions &&
              deleted_rows_ * 100 > covered_rows_ * percent) {

@@ -8,11 +8,13 @@
 // after that position. docs/delta-rules.md gives the whole rule.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "model/rules/selection.h"
 #include "server/state/copy.h"
+#include "server/state/kept_keys.h"
 #include "server/state/partial_snapshots.h"
 #include "server/state/row_editor.h"
 #include "server/state/staged_content.h"
@@ -29,6 +31,8 @@ struct MergeRules {
   // It is bound to the latest schema.
   Selection selection;
   bool allow_mass_delete = false;
+  // If set, these rows stay although the content lacks them.
+  std::shared_ptr<const KeptKeys> kept;
   // If set, the content is merged with the state as this copy sees it.
   std::optional<RunningCopy> copy;
 };
@@ -56,7 +60,7 @@ class ContentMerge {
   absl::Status RefuseRepeatedKey(uint64_t first, uint64_t second);
 
   // The editor is at the key. `staged` says whether `values_` is its new row.
-  void MergeSnapshotRow(bool staged, RowEditor& editor);
+  void MergeSnapshotRow(const std::string& key, bool staged, RowEditor& editor);
   absl::Status CheckDeletions() const;
 
   DefinitionPtr definition_;

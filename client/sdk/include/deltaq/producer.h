@@ -106,6 +106,13 @@ class LuwWriter {
   absl::Status BeginSnapshot(std::string_view source, bool allow_mass_delete);
   absl::Status Truncate(std::string_view source);
 
+  // In a snapshot of `source`, the rows with these keys stay as they are if it
+  // lacks them. Use it for rows that could not be read. Only the key fields of
+  // `keys` count. A LUW may keep 4 MiB of keys, each counting 96 bytes more.
+  absl::Status KeepRows(std::string_view source, const RecordBatch& keys);
+  // The snapshot deletes no row of `source`. Use it if a key is not known.
+  absl::Status KeepAllRows(std::string_view source);
+
   absl::StatusOr<Receipt> Commit();
   // Moves an extractor job's pointer in the same commit.
   absl::StatusOr<Receipt> Commit(const v1::ExtractorRun& run);
