@@ -10,6 +10,7 @@
 #include "base/duration.h"
 #include "client/cli/advice.h"
 #include "client/cli/terminal.h"
+#include "client/files/bad_rows.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {
@@ -126,6 +127,9 @@ int ExitWith(const absl::Status& status, const CLI::App& root,
     return kDone;
   }
   Say(fmt::format("deltaq: {}", MessageOf(status)));
+  for (const std::string& problem : files::FurtherProblemsOf(status)) {
+    Say("deltaq: " + problem);
+  }
   if (IsUsageError(status)) {
     Say(fmt::format("See {} --help.", Chosen(root).second));
     return kWrongUsage;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/try.h"
+#include "client/files/bad_rows.h"
 #include "client/files/record_reader.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
@@ -115,6 +116,16 @@ class FileCopy {
         RecordError(ReasonOf(error), *place, ProblemOf(error)));
   }
 
+  // With a filter, a problem outside the window need not refuse the file.
+  absl::Status WithFurtherProblems(const absl::Status& error) {
+    if (error.ok() || filter_) {
+      return error;
+    }
+    return files::WithFurtherProblems(
+        error, reader_,
+        {FindProcess(run_.source().definition.process), run_.snapshot()});
+  }
+
  private:
   Run& run_;
   files::RecordReader reader_;
@@ -167,11 +178,11 @@ absl::Status CopyFile(Run& run, files::InputFile file,
       files::RecordReader::Open(std::move(file), run.source().schema, format));
   FileCopy copy(run, std::move(reader), field);
   DQ_TRY(run.Begin());
-  DQ_TRY(copy.AddAll());
+  DQ_TRY(copy.WithFurtherProblems(copy.AddAll()));
   const std::string entry = ledger_entry();
   const bool snapshot_file = run.snapshot() && !entry.empty();
-  return copy.Locate(
-      run.Commit(snapshot_file ? std::optional(entry) : std::nullopt, entry));
+  return copy.WithFurtherProblems(copy.Locate(
+      run.Commit(snapshot_file ? std::optional(entry) : std::nullopt, entry)));
 }
 
 }  // namespace deltaq::extract

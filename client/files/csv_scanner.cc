@@ -60,6 +60,7 @@ class CsvScanner final : public RowScanner {
   }
 
   absl::StatusOr<bool> Next() override {
+    is_misshapen_ = false;
     size_t closed_levels = 0;
     for (;;) {
       DQ_ASSIGN(const bool more, rows_.Next(cells_));
@@ -85,6 +86,18 @@ class CsvScanner final : public RowScanner {
       merged_rows_.Add(line_, lines().number());
     }
     return true;
+  }
+
+  std::string RowText() const override {
+    if (lines().number() == line_) {
+      return std::string(lines().text());
+    }
+    std::string row;
+    for (const text::TextCell& cell : cells_) {
+      row.append(&cell == cells_.data() ? 0 : 1, dialect().separator);
+      row.append(cell.text);
+    }
+    return row;
   }
 
   const LineReader& lines() const override { return rows_.lines(); }
@@ -234,7 +247,8 @@ class CsvScanner final : public RowScanner {
   // alike: one that is wider than the others has a separator in a value.
   absl::Status FitToHeader() {
     const std::vector<std::string>& names = titles();
-    if (width_ == 0) {
+    const bool is_first = width_ == 0;
+    if (is_first) {
       const size_t common = std::min(cells_.size(), names.size());
       const bool spare =
           std::all_of(names.begin() + common, names.end(),
@@ -251,7 +265,13 @@ class CsvScanner final : public RowScanner {
       cells_.resize(names.size(), {{}, text::TextCell::Kind::kBare});
       return absl::OkStatus();
     }
-    return WidthError(overflows || width_ == names.size());
+    absl::Status error = WidthError(overflows || width_ == names.size());
+    is_misshapen_ = true;
+    // For whoever reads on, this row sets no width, and may have had a value in
+    // any column.
+    width_ = is_first ? 0 : width_;
+    used_width_ = std::max(used_width_, std::min(cells_.size(), names.size()));
+    return error;
   }
 
   absl::Status WidthError(bool against_header) const {

@@ -23,6 +23,7 @@ class JsonScanner final : public RowScanner {
   }
 
   absl::StatusOr<bool> Next() override {
+    is_misshapen_ = false;
     do {
       DQ_ASSIGN(const bool more, lines_.Next());
       if (!more) {
@@ -34,6 +35,7 @@ class JsonScanner final : public RowScanner {
     return true;
   }
 
+  std::string RowText() const override { return std::string(lines_.text()); }
   const LineReader& lines() const override { return lines_; }
   bool has_header() const override { return false; }
   bool favours_points() const override { return true; }
@@ -47,6 +49,8 @@ class JsonScanner final : public RowScanner {
     }
     if (const absl::Status split = splitter_.Split(line, members_);
         !split.ok()) {
+      is_misshapen_ = true;
+      cells_.assign(titles().size(), {});
       return RowError(MessageOf(split), ReasonOf(split));
     }
     cells_.assign(titles().size(), {});
@@ -62,6 +66,7 @@ class JsonScanner final : public RowScanner {
             Reason::kLimitExceeded);
       }
       if (cells_[column].kind != text::TextCell::Kind::kAbsent) {
+        is_misshapen_ = true;
         return RowError(fmt::format("{} appears twice", text::Excerpt(name)));
       }
       cells_[column++] = value;

@@ -8,8 +8,9 @@
 
 namespace deltaq::files {
 
-RecordReader::RecordReader(std::unique_ptr<RecordSource> source)
-    : source_(std::move(source)) {}
+RecordReader::RecordReader(std::unique_ptr<RecordSource> source,
+                           SchemaPtr schema)
+    : source_(std::move(source)), schema_(std::move(schema)) {}
 RecordReader::RecordReader(RecordReader&&) noexcept = default;
 RecordReader& RecordReader::operator=(RecordReader&&) noexcept = default;
 RecordReader::~RecordReader() = default;
@@ -26,8 +27,8 @@ absl::StatusOr<RecordReader> RecordReader::Open(InputFile file,
                                                 const FileFormat& format) {
   DQ_ASSIGN(const bool is_arrow, IsArrowFile(file, format));
   const auto open = is_arrow ? OpenArrowRecords : OpenTextRecords;
-  DQ_ASSIGN(auto source, open(std::move(file), std::move(schema), format));
-  return RecordReader(std::move(source));
+  DQ_ASSIGN(auto source, open(std::move(file), schema, format));
+  return RecordReader(std::move(source), std::move(schema));
 }
 
 absl::StatusOr<std::optional<RecordBatch>> RecordReader::Next() {
@@ -49,6 +50,15 @@ absl::Status RecordReader::ReadAll(
   }
   return batch.status();
 }
+
+bool RecordReader::has_rows() const { return source_->has_rows(); }
+
+absl::StatusOr<bool> RecordReader::NextRow(FileRow& row) {
+  return source_->NextRow(row);
+}
+
+bool RecordReader::is_reject_file() const { return source_->is_reject_file(); }
+const std::string& RecordReader::name() const { return source_->file().name(); }
 
 void RecordReader::Rewind() { source_->Rewind(); }
 uint64_t RecordReader::records() const { return source_->records(); }

@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/files/file_format.h"
+#include "client/files/file_row.h"
 #include "deltaq/batch.h"
 
 namespace deltaq::files {
@@ -47,6 +48,20 @@ class RecordReader {
   absl::Status ReadAll(
       absl::FunctionRef<absl::Status(RecordBatch&, const Place&)> take);
 
+  // Whether NextRow works, as it does in CSV and JSON Lines.
+  bool has_rows() const;
+  // Reads the next row even if it is bad, and counts it as a record. Returns
+  // false at the end, and an error only for a problem of the whole file. The
+  // row's values are valid until the next call.
+  absl::StatusOr<bool> NextRow(FileRow& row);
+
+  // Whether the file has the columns that `push --reject` adds.
+  bool is_reject_file() const;
+
+  const SchemaPtr& schema() const { return schema_; }
+  // What messages call the file.
+  const std::string& name() const;
+
   // Starts again at the first record, also on standard input.
   void Rewind();
 
@@ -70,9 +85,10 @@ class RecordReader {
   absl::Status Locate(const absl::Status& error) const;
 
  private:
-  explicit RecordReader(std::unique_ptr<RecordSource> source);
+  RecordReader(std::unique_ptr<RecordSource> source, SchemaPtr schema);
 
   std::unique_ptr<RecordSource> source_;
+  SchemaPtr schema_;
 };
 
 }  // namespace deltaq::files

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/files/file_format.h"
+#include "client/files/file_row.h"
 #include "client/files/input_file.h"
 #include "deltaq/batch.h"
 #include "fmt/format.h"
@@ -24,6 +25,11 @@ class RecordSource {
   virtual ~RecordSource() = default;
 
   virtual absl::StatusOr<std::optional<RecordBatch>> Next() = 0;
+  virtual bool has_rows() const { return false; }
+  virtual absl::StatusOr<bool> NextRow(FileRow& /*row*/) {
+    return absl::UnimplementedError("only a text file is read by rows");
+  }
+  virtual bool is_reject_file() const { return false; }
   virtual void Rewind() = 0;
   virtual uint64_t records() const = 0;
   virtual uint64_t bytes_read() const = 0;

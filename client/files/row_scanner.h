@@ -56,6 +56,12 @@ class RowScanner {
   // Returns false after the last row.
   virtual absl::StatusOr<bool> Next() = 0;
 
+  // Whether the last error of Next concerns only the shape of the current row.
+  // Next may then be called again, and `cells` may have any size.
+  bool is_misshapen() const { return is_misshapen_; }
+  // The current row as text, for people to read.
+  virtual std::string RowText() const = 0;
+
   // Whether all titles are known from the start. In JSON Lines, any row may add
   // some.
   virtual bool has_header() const = 0;
@@ -84,6 +90,7 @@ class RowScanner {
   }
 
   uint64_t line_ = 0;
+  bool is_misshapen_ = false;
   Header header_;
   std::vector<text::TextCell> cells_;
 };

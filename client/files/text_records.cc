@@ -5,6 +5,7 @@
 
 #include "base/try.h"
 #include "client/files/record_source.h"
+#include "client/files/reject_format.h"
 #include "client/files/row_scanner.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
@@ -19,9 +20,15 @@ absl::StatusOr<bool> StartsAsPulled(const InputFile& file,
                                     const Schema& schema) {
   std::string header;
   text::AppendHeader(text::OutputFormat::kCsv, schema, header);
+  std::string reject_header = RejectHeader(schema);
+  // The editor that mends a reject file may add a mark, or change line ends.
+  reject_header.pop_back();
   std::string start;
-  DQ_TRY(file.Read(0, header.size() + 16, start));
-  return start.starts_with(header) || start.starts_with(R"({"RECORDMODE":")");
+  DQ_TRY(file.Read(0, reject_header.size() + 16, start));
+  std::string_view unmarked = start;
+  text::Consume(unmarked, text::kByteOrderMark);
+  return start.starts_with(header) || unmarked.starts_with(reject_header) ||
+         start.starts_with(R"({"RECORDMODE":")");
 }
 
 class TextRecords : public RecordSource {
@@ -57,6 +64,7 @@ class TextRecords : public RecordSource {
   void Rewind() final {
     rows_ = start_->Clone();
     records_ = 0;
+    survey_failure_ = absl::OkStatus();
   }
 
   absl::StatusOr<std::optional<RecordBatch>> Next() override {
@@ -78,9 +86,43 @@ class TextRecords : public RecordSource {
     return batch.empty() ? std::nullopt : std::optional(std::move(batch));
   }
 
+  bool has_rows() const override { return true; }
+
+  absl::StatusOr<bool> NextRow(FileRow& row) override {
+    passes_bad_rows_ = true;
+    const absl::StatusOr<bool> more = rows_->Next();
+    if (!more.value_or(rows_->is_misshapen())) {
+      DQ_TRY(more.status());
+      DQ_TRY(file_.CheckUnchanged());
+      return false;
+    }
+    row = {.line = rows_->line(), .values = values_};
+    // It is OK if each cell is known to stand for its field.
+    absl::Status shape = more.status();
+    ReadAllCells(row, shape);
+    DQ_TRY(survey_failure_);
+    if (!shape.ok()) {
+      row.problems = {std::string(MessageOf(shape))};
+      row.misshapen = rows_->RowText();
+      if (!ModeIsCertainInAnyShape()) {
+        row.mode.reset();
+      }
+    }
+    ++records_;
+    return true;
+  }
+
+  bool is_reject_file() const override {
+    return std::ranges::count(targets_, ignored()) != 0;
+  }
+
   std::optional<uint64_t> LineOf(uint64_t record) const override {
     const std::unique_ptr<RowScanner> rows = start_->Clone();
-    for (uint64_t seen = 1; rows->Next().value_or(false); ++seen) {
+    const auto next = [&rows] {
+      const absl::StatusOr<bool> more = rows->Next();
+      return more.value_or(rows->is_misshapen());
+    };
+    for (uint64_t seen = 1; next(); ++seen) {
       if (seen == record) {
         return rows->line();
       }
@@ -98,12 +140,19 @@ class TextRecords : public RecordSource {
   }
 
  private:
+  // The target of the columns that only a reject file has.
+  size_t ignored() const { return map_.unknown() + 1; }
+
   // In JSON Lines, any row may bring new titles.
   void MapTitles(const RowScanner& rows) {
     while (targets_.size() < rows.titles().size()) {
       const std::string& title = rows.titles()[targets_.size()];
-      targets_.push_back(
-          map_.Find(title.empty() ? NameOfUntitled(targets_.size()) : title));
+      const size_t target =
+          map_.Find(title.empty() ? NameOfUntitled(targets_.size()) : title);
+      const bool is_ignored =
+          target == map_.unknown() &&
+          (title == kRejectLineTitle || title == kRejectReasonTitle);
+      targets_.push_back(is_ignored ? ignored() : target);
     }
   }
 
@@ -170,6 +219,9 @@ class TextRecords : public RecordSource {
     for (size_t column = 0; column < targets_.size(); ++column) {
       const std::string& title = rows_->titles()[column];
       const size_t namesake = map_.Find(rows_->header().written[column]);
+      if (targets_[column] == ignored()) {
+        continue;
+      }
       if (targets_[column] != map_.unknown()) {
         DQ_TRY(Claim(targets_[column]));
       } else if (namesake != map_.unknown()) {
@@ -243,9 +295,51 @@ class TextRecords : public RecordSource {
     return absl::OkStatus();
   }
 
+  // Unlike AddRow, this goes on after a problem.
+  void ReadAllCells(FileRow& row, absl::Status& shape) {
+    MapTitles(*rows_);
+    ++row_stamp_;
+    std::ranges::fill(values_, Value());
+    RecordMode mode = RecordMode::kAfter;
+    const std::vector<text::TextCell>& cells = rows_->cells();
+    for (size_t column = 0; column < std::min(cells.size(), targets_.size());
+         ++column) {
+      const size_t target = targets_[column];
+      const bool is_first =
+          target < map_.unknown() && given_in_[target] != row_stamp_;
+      if (cells[column].kind == text::TextCell::Kind::kAbsent) {
+        continue;
+      }
+      const absl::Status read = ReadColumn(column, mode);
+      if (!is_first) {
+        shape.Update(read);
+      } else if (!read.ok()) {
+        row.problems.emplace_back(MessageOf(read));
+        row.unread_cells.emplace(target, cells[column].text);
+      }
+    }
+    if (!rows_->has_header()) {
+      shape.Update(CheckNoneMissing(format_.allow_missing_columns ||
+                                    mode == RecordMode::kDelete));
+    }
+    if (!row.unread_cells.contains(map_.mode())) {
+      row.mode = mode;
+    }
+  }
+
+  // A separator too many or too few cannot move the first cell.
+  bool ModeIsCertainInAnyShape() const {
+    return rows_->has_header() &&
+           std::find(targets_.begin() + 1, targets_.end(), map_.mode()) ==
+               targets_.end();
+  }
+
   absl::Status ReadColumn(size_t column, RecordMode& mode) {
     const text::TextCell& cell = rows_->cells()[column];
     const size_t target = targets_[column];
+    if (target == ignored()) {
+      return absl::OkStatus();
+    }
     if (target == map_.unknown()) {
       const bool spare = rows_->has_header() && text::Trim(cell.text).empty();
       return format_.allow_unknown_columns || spare ? absl::OkStatus()
@@ -262,8 +356,9 @@ class TextRecords : public RecordSource {
       return absl::OkStatus();
     }
     absl::StatusOr<Value> value = ReadCell(target, cell);
-    if (!value.ok() && !surveyed_) {
-      DQ_TRY(Survey((*schema_)[target].type));
+    if (!value.ok() && !surveyed_ && survey_failure_.ok()) {
+      survey_failure_ = Survey((*schema_)[target].type);
+      DQ_TRY(survey_failure_);
       value = ReadCell(target, cell);
     }
     if (!value.ok()) {
@@ -290,13 +385,18 @@ class TextRecords : public RecordSource {
     text::Evidence evidence;
     const std::unique_ptr<RowScanner> rows = start_->Clone();
     for (uint64_t seen = 0;; ++seen) {
-      // A later number that disagrees is refused when its row is read.
-      if (text::IsNumeric(type) && seen > records_ &&
+      // A later number that disagrees is refused when its row is read. Where
+      // that would not refuse the file, all its numbers must agree.
+      if (!passes_bad_rows_ && text::IsNumeric(type) && seen > records_ &&
           spelling_.SettleNumbers(evidence)) {
         return absl::OkStatus();
       }
-      DQ_ASSIGN(const bool more, rows->Next());
-      if (!more) {
+      const absl::StatusOr<bool> more = rows->Next();
+      if (passes_bad_rows_ && rows->is_misshapen()) {
+        continue;
+      }
+      DQ_TRY(more.status());
+      if (!*more) {
         break;
       }
       MapTitles(*rows);
@@ -321,13 +421,16 @@ class TextRecords : public RecordSource {
       text::Spelling::WithPoints(format_.spelling.time_zone);
   text::Spelling spelling_;
   bool surveyed_ = false;
+  absl::Status survey_failure_;
+  // NextRow has been called.
+  bool passes_bad_rows_ = false;
 
   // Stays before the first row.
   std::unique_ptr<RowScanner> start_;
   std::unique_ptr<RowScanner> rows_;
   uint64_t records_ = 0;
   size_t records_in_last_batch_ = 0;
-  // For each column, what ColumnMap::Find said.
+  // For each column, what ColumnMap::Find said, or ignored().
   std::vector<size_t> targets_;
 
   // The current row, by field.

@@ -19,18 +19,6 @@ bool NeedsQuotes(std::string_view text) {
          });
 }
 
-void AppendCsvText(std::string_view text, std::string& out) {
-  if (!NeedsQuotes(text)) {
-    out += text;
-    return;
-  }
-  out += '"';
-  for (const char c : text) {
-    out.append(c == '"' ? 2 : 1, c);
-  }
-  out += '"';
-}
-
 // A spreadsheet leaves alone what starts with a letter, except for truth values
 // and dates such as MARCH1.
 bool StaysText(std::string_view text) {
@@ -149,6 +137,18 @@ void AppendRecords(OutputFormat format, const RecordBatch& batch,
   } else {
     AppendCsvRecords(batch, format == OutputFormat::kSpreadsheet, out);
   }
+}
+
+void AppendCsvText(std::string_view text, std::string& out) {
+  if (!NeedsQuotes(text)) {
+    out += text;
+    return;
+  }
+  out += '"';
+  for (const char c : text) {
+    out.append(c == '"' ? 2 : 1, c);
+  }
+  out += '"';
 }
 
 void AppendJsonString(std::string_view text, std::string& out) {

@@ -24,6 +24,9 @@ void AppendHeader(OutputFormat format, const Schema& schema, std::string& out);
 void AppendRecords(OutputFormat format, const RecordBatch& batch,
                    std::string& out);
 
+// Appends one cell of CSV, in quotes if it is empty or needs them.
+void AppendCsvText(std::string_view text, std::string& out);
+
 // Appends UTF-8 text in quotes, with the escapes that JSON and TOML share.
 void AppendJsonString(std::string_view text, std::string& out);
 

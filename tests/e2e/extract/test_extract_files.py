@@ -88,6 +88,13 @@ def test_a_bad_file_stops_the_folder_until_it_is_mended(feed, put):
     assert feed.delta() == [",2,ok", ",3,René", ",4,ok"]
 
 
+def test_a_refused_file_lists_its_later_problems_too(feed, put):
+    feed.define("FIL0", [ID, NOTE]).job("file:inbox/*.csv")
+    put("a.csv", "ID,NOTE\none,ok\n2,ok\n,ok\n4\n")
+    said = feed.refusal()
+    assert [line for line in range(1, 6) if f"a.csv, line {line}" in said] == [2, 4, 5]
+
+
 def test_a_generic_delta_filters_the_rows_of_growing_exports(feed, put):
     feed.define("FIL1", [ID, QTY, DAY])
     feed.job("file:inbox/*.csv", generic_delta={"field": "DAY", "type": "day"})
