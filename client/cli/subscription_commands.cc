@@ -248,8 +248,7 @@ Command SubscribeCommand() {
                    "WERKS=1000",
                    "deltaq subscribe dwh hdr itm --images hdr=after --where "
                    "itm.WERKS=1000..1999",
-                   "deltaq subscribe lab hdr kna1 --hash KUNNR --hash "
-                   "kna1.NAME1 --hash-key-file lab.key",
+                   "deltaq subscribe lab kna1 --hash NAME1 --hash-key-file k",
                    "deltaq subscribe dwh hdr itm kna1 --alter"},
       .run = RunSubscribe};
 }
