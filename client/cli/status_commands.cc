@@ -56,6 +56,7 @@ Json SubscribedJson(const v1::SubscribedSource& source) {
       {{"name", source.source()},
        {"images", NameOf(source.images())},
        {"fields", Json::ArrayOf(source.fields())},
+       {"hashed_fields", Json::ArrayOf(source.hashed_fields())},
        {"selections", Json::Array(source.selections(), RangeJson)}});
 }
 

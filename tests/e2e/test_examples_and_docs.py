@@ -13,7 +13,7 @@ import sys
 
 import pytest
 
-from harness.paths import BIN, ROOT
+from harness.paths import BIN, ROOT, SHARED_DATA
 from harness.stubs import STUBS
 
 BLOCK = re.compile(r"^```sh\n(.*?)^```\n(?:\s*^```text\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
@@ -74,7 +74,12 @@ def test_the_demo_ends_with_a_loaded_warehouse(tmp_path):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/extractors.md"])
 def test_the_commands_of_a_page_work_as_it_says(deltaq, tmp_path, page):
-    blocks = BLOCK.findall((ROOT / page).read_text())
+    text = (ROOT / page).read_text()
+    if SHARED_DATA.is_dir():
+        (tmp_path / "sap-sales").symlink_to(SHARED_DATA / "sap-sales")
+    else:
+        text = text.partition("`sap-sales`")[0]
+    blocks = BLOCK.findall(text)
     assert blocks
     (tmp_path / "build").mkdir()
     (tmp_path / "build" / "bin").symlink_to(BIN)

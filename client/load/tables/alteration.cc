@@ -11,6 +11,7 @@
 #include "base/utf8.h"
 #include "client/sql/value_checks.h"
 #include "deltaq/errors.h"
+#include "deltaq/target.h"
 #include "fmt/format.h"
 #include "model/rules/type_changes.h"
 
@@ -182,6 +183,15 @@ class TableAlteration {
     return entries_.size() - 1;
   }
 
+  // Whether the request builds on the values that were loaded into the column.
+  bool HoldsValuesThatStay(const ColumnEntry& entry) const {
+    return !demand_.begins && !entry.removed && !entry.loaded_as.empty() &&
+           std::ranges::any_of(layout_.columns, [&](const TableColumn& column) {
+             return HasIdOf(column, entry) &&
+                    !IsClearedBy(demand_, layout_, column);
+           });
+  }
+
   // Leaves each of the table's columns with exactly one entry.
   absl::Status ReadEntries() {
     DQ_ASSIGN(stored_, FindColumnEntries(db_, layout_.name));
@@ -196,6 +206,10 @@ class TableAlteration {
       if (const auto* actual = Actual(entry.column); actual && !is_stale) {
         entry.column = actual->name;
         entries_.push_back(std::move(entry));
+      } else if (!is_stale && HoldsValuesThatStay(entry)) {
+        return WithSourceToReload(
+            CannotFit(fmt::format("has lost its column {}", entry.column)),
+            table_.source);
       }
     }
     for (const sql::ResultColumn& actual : actual_) {

@@ -154,3 +154,16 @@ def test_a_following_loader_notices_what_is_done_to_its_table(pipeline, changes,
     _, message = loader.communicate(timeout=PATIENCE)
     assert loader.returncode == 1 and cause in str(message)
     assert pipeline.warehouse.amounts() == {1: 1}
+
+
+@on("sqlite", "postgresql", "odbc-mariadb")
+def test_a_column_that_was_dropped_by_hand_is_not_added_again_without_its_values(pipeline):
+    pipeline.start()
+    pipeline.push(",1,a,5")
+    pipeline.load("dso")
+    pipeline.warehouse.sql('ALTER TABLE items DROP COLUMN "AMOUNT"')
+    pipeline.push(",2,a,7")
+    assert "has lost its column AMOUNT" in pipeline.load("dso", status=1).stderr
+    pipeline.deltaq("reset", "dwh", "--source", "items", "--yes")
+    pipeline.load("dso")
+    assert pipeline.warehouse.amounts() == {1: 5, 2: 7}
