@@ -244,8 +244,8 @@ Command SubscribeCommand() {
                 {"--no-data", "", "With --alter: move no rows for the change"},
                 JsonFlag()},
       .examples = {"deltaq subscribe dwh orders",
-                   "deltaq subscribe plant orders --images additive --where "
-                   "WERKS=1000",
+                   "deltaq subscribe plant orders --where WERKS=1000",
+                   "deltaq subscribe sums orders --images additive",
                    "deltaq subscribe dwh hdr itm --images hdr=after --where "
                    "itm.WERKS=1000..1999",
                    "deltaq subscribe lab kna1 --hash NAME1 --hash-key-file k",

@@ -270,7 +270,14 @@ absl::Status Loader::LoadOrReload(bool follow) {
   }
   const std::vector<std::string> named = SourcesToReload(status);
   const std::set<std::string> sources(named.begin(), named.end());
-  DQ_TRY(consumer_.Reload({sources.begin(), sources.end()}));
+  const absl::Status asked = consumer_.Reload({sources.begin(), sources.end()});
+  if (!asked.ok() && !IsRetryable(asked)) {
+    Notice(fmt::format(
+        "{} must be loaded anew, because the rules or their fields have "
+        "changed. If that cannot be done, give the earlier rules",
+        fmt::join(sources, ", ")));
+  }
+  DQ_TRY(asked);
   commits_at_reload_ = commits_;
   Notice(
       fmt::format("loading {} anew, because the rules or their fields have "
@@ -362,9 +369,7 @@ absl::Status Loader::LoadRequests(bool follow) {
       // It may have failed for a sum that needs the digits added since.
       const absl::Status widened =
           Prepare(Widened(request->sources(), settled.sources()), false);
-      DQ_TRY(SourcesToReload(widened).empty()
-                 ? widened
-                 : CancelIfOutdated(*request, settled, widened));
+      DQ_TRY(CancelIfOutdated(*request, settled, widened));
     }
     if (request) {
       DQ_TRY(CancelIfOutdated(*request, settled, LoadRequest(*request)));
@@ -391,6 +396,7 @@ absl::Status Loader::CancelIfOutdated(const v1::Request& request,
                                       const v1::SettleResponse& settled,
                                       const absl::Status& outcome) {
   const bool is_refused = ReasonOf(outcome) == Reason::kUnsupported ||
+                          ReasonOf(outcome) == Reason::kInvalidDefinition ||
                           ReasonOf(outcome) == Reason::kIncompatibleChange;
   // The reload that brings a lost table back waits behind this request.
   const bool hinders_reload = std::ranges::any_of(
@@ -401,6 +407,14 @@ absl::Status Loader::CancelIfOutdated(const v1::Request& request,
   const bool would_fail_again =
       !outcome.ok() && !IsLostRace(outcome) && !IsRetryable(outcome) &&
       !absl::IsCancelled(outcome) && !target_.IsTransient(outcome);
+  // Nothing tells whether its rows or views have been mended since.
+  if (request.changes() && request.attempt() > 1 && would_fail_again &&
+      !hinders_reload && !std::exchange(has_renewed_change_, true)) {
+    return Cancel(request,
+                  fmt::format("change request {} has failed again; cancelled "
+                              "it to try a new one",
+                              request.id()));
+  }
   const bool has_other_sources =
       hinders_reload || (would_fail_again && IsOvertaken(request, settled));
   if (request.attempt() <= 1 ||

@@ -300,7 +300,7 @@ class Verifier {
     }));
     RecordBatch rows(table.schema);
     const auto add_rows = [&] {
-      const absl::Status added =
+      absl::Status added =
           compared.ApplyRules(rows, [&](const load::CanonicalRow& row) {
             return add(verify::kSource, row);
           });

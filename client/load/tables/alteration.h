@@ -26,6 +26,8 @@ struct TableDemand {
   // The request begins this DataSource's records, so the table need not exist
   // or hold the rows of `init`.
   bool begins = false;
+  // It begins them without data, so the rows that the table has must do.
+  bool adopts_rows = false;
   // The request deletes the table's rows.
   bool deletes_rows = false;
   // Those rows were loaded by other rules, whose columns go with them.

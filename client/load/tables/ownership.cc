@@ -170,6 +170,16 @@ absl::StatusOr<ClaimedTable> FindOrCreateTable(sql::Connection& db,
   if (!demand.begins && entry->kind != wanted.kind) {
     return HasOtherVariant(subscriber, layout);
   }
+  if (demand.adopts_rows && entry->init != RequestId{} &&
+      entry->kind != wanted.kind) {
+    return Error(
+        Reason::kIncompatibleChange,
+        fmt::format(
+            "a start without data would keep the rows of table {}, but they "
+            "were loaded with another --transform, --mark-deleted or "
+            "--position. Give the same, or name another table with --table",
+            layout.name));
+  }
   if (!demand.begins && entry->init != demand.init) {
     return LostTable(subscriber, layout, "lacks the present init");
   }

@@ -393,6 +393,8 @@ absl::StatusOr<std::vector<TableDemand>> SqlTarget::DemandsOf(
                           demand.init));
       demand.begins = !is_loaded;
     }
+    demand.adopts_rows =
+        demand.begins && !replaces && request.mode() != v1::REQUEST_MODE_INIT;
     demands.push_back(std::move(demand));
   }
   return demands;

@@ -2,35 +2,41 @@
 
 #include <xxhash.h>
 
-#include <algorithm>
-
-#include "absl/strings/numbers.h"
 #include "base/try.h"
 #include "base/utf8.h"
 #include "client/load/tables/column_types.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
-#include "model/batch/key.h"
 #include "model/wire/wire.h"
 
 namespace deltaq::load {
 namespace {
 
-// An id is a row's hash, a hyphen and the number of its copy. That is a
-// permanent format.
-constexpr size_t kHashDigits = 32;
 constexpr uint32_t kLongestId = 64;
 constexpr size_t kOwnColumns = 2;
 constexpr size_t kLongestCellBytes = 2000;
 
-// The errors table must hold a row that was too large for the other table.
-std::string Shortened(std::string_view text) {
-  const std::string_view kept = utf8::Truncate(text, kLongestCellBytes);
-  return std::string(kept) + (kept.size() < text.size() ? "..." : "");
+std::string HashOfText(std::string_view text) {
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
-std::string IdOf(const std::string& hash, uint64_t copy) {
-  return fmt::format("{}-{}", hash, copy);
+// The errors table must hold a row that was too large for the other table. Rows
+// are known by these cells, so their form is permanent.
+std::string Shortened(std::string_view text) {
+  const std::string_view kept = utf8::Truncate(text, kLongestCellBytes);
+  return kept.size() == text.size()
+             ? std::string(text)
+             : fmt::format("{}... ({})", kept, HashOfText(text));
+}
+
+std::optional<std::string> CellOf(const RecordBatch& records, size_t record,
+                                  size_t field) {
+  const Value value = TrueValue(records, record, field);
+  if (IsNull(value)) {
+    return std::nullopt;
+  }
+  return Shortened(CanonicalValue(records.schema()[field].type, value));
 }
 
 }  // namespace
@@ -67,14 +73,17 @@ absl::StatusOr<ErrorStack> ErrorStack::Read(SqlTarget& target,
   v1::SourceView view = ErrorsViewOf(mapping);
   DQ_ASSIGN(SchemaPtr schema, SchemaOf(view));
   ErrorStack stack(mapping, std::move(view), std::move(schema));
-  DQ_TRY(target.Scan(stack.view_.source(), [&stack](const CanonicalRow& row) {
-    const std::string id = row[0].value_or("");
-    const std::string hash = id.substr(0, kHashDigits);
-    uint64_t copy = 0;
-    if (id.size() > kHashDigits &&
-        absl::SimpleAtoi(id.substr(kHashDigits + 1), &copy)) {
-      stack.SetCopies(hash, std::max(copy, stack.CopiesOf(hash)));
+  const Schema& fields = *mapping.source_schema;
+  CanonicalRow cells(fields.size());
+  DQ_TRY(target.Scan(stack.view_.source(), [&](const CanonicalRow& row) {
+    for (const size_t field : stack.IdentifyingFields()) {
+      cells[field] = row[kOwnColumns + field];
+      if (cells[field]) {
+        // The field may have gained decimal places since.
+        cells[field] = CanonicalCell(fields[field].type, *cells[field]);
+      }
     }
+    stack.Add(stack.HashOf(cells), row[0].value_or(""));
     return absl::OkStatus();
   }));
   return stack;
@@ -86,76 +95,82 @@ bool ErrorStack::knows_rows_by_key() const {
          mapping_->source_view.whole_key();
 }
 
+const std::vector<size_t>& ErrorStack::IdentifyingFields() const {
+  return knows_rows_by_key() ? mapping_->source_schema->keys()
+                             : mapping_->used_fields;
+}
+
+std::string ErrorStack::HashOf(const CanonicalRow& cells) const {
+  std::string all;
+  for (const size_t field : IdentifyingFields()) {
+    all += cells[field]
+               ? fmt::format("{}:{}", cells[field]->size(), *cells[field])
+               : "-";
+  }
+  return HashOfText(all);
+}
+
 std::string ErrorStack::HashOf(const RecordBatch& records,
                                size_t record) const {
-  std::string bytes;
-  if (knows_rows_by_key()) {
-    AppendKey(records, record, bytes);
-  } else {
-    // A field that is added later is null in the row, and leaves its hash
-    // alone.
-    for (const size_t field : mapping_->used_fields) {
-      if (const Value value = TrueValue(records, record, field);
-          !IsNull(value)) {
-        const Field& named = records.schema()[field];
-        const std::string text = CanonicalValue(named.type, value);
-        bytes += fmt::format("{}={}:{}", named.name, text.size(), text);
-      }
-    }
+  CanonicalRow cells(mapping_->source_schema->size());
+  for (const size_t field : IdentifyingFields()) {
+    cells[field] = CellOf(records, record, field);
   }
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return HashOf(cells);
 }
 
-uint64_t ErrorStack::CopiesOf(const std::string& hash) const {
-  const auto found = copies_by_hash_.find(hash);
-  return found == copies_by_hash_.end() ? 0 : found->second;
+void ErrorStack::Add(const std::string& hash, const std::string& id) {
+  ids_by_hash_[hash].push_back(id);
+  ids_.insert(id);
 }
 
-void ErrorStack::SetCopies(const std::string& hash, uint64_t copies) {
-  size_ = size_ - CopiesOf(hash) + copies;
-  if (copies == 0) {
-    copies_by_hash_.erase(hash);
-  } else {
-    copies_by_hash_[hash] = copies;
+std::string ErrorStack::RemoveLast(const std::string& hash) {
+  std::vector<std::string>& ids = ids_by_hash_.at(hash);
+  std::string id = std::move(ids.back());
+  ids.pop_back();
+  if (ids.empty()) {
+    ids_by_hash_.erase(hash);
   }
+  ids_.erase(id);
+  return id;
 }
 
 void ErrorStack::Put(const RecordBatch& records, size_t record,
                      std::string_view reason) {
+  if (knows_rows_by_key()) {
+    Remove(records, record);
+  }
   const std::string hash = HashOf(records, record);
-  undo_.emplace_back(hash, CopiesOf(hash));
-  const uint64_t copy = knows_rows_by_key() ? 1 : CopiesOf(hash) + 1;
-  SetCopies(hash, copy);
+  std::string id;
+  for (size_t number = ids_by_hash_[hash].size() + 1;
+       id.empty() || ids_.contains(id); ++number) {
+    id = fmt::format("{}-{}", hash, number);
+  }
+  Add(hash, id);
+  undo_.push_back({hash, id, /*was_put=*/true});
 
-  std::vector<std::string> texts(changes_.schema().size());
-  std::vector<Value> row(texts.size());
-  row[0] = texts[0] = IdOf(hash, copy);
-  row[1] = texts[1] = Shortened(reason);
-  for (size_t i = kOwnColumns; i < row.size(); ++i) {
-    const size_t field = i - kOwnColumns;
-    if (const Value value = records.value(record, field); !IsNull(value)) {
-      row[i] = texts[i] =
-          Shortened(FormatValue(records.schema()[field].type, value));
-    }
+  CanonicalRow cells = {id, Shortened(reason)};
+  for (size_t field = 0; field < mapping_->source_schema->size(); ++field) {
+    cells.push_back(CellOf(records, record, field));
+  }
+  std::vector<Value> row(cells.size());
+  for (size_t i = 0; i < row.size(); ++i) {
+    row[i] = cells[i] ? Value(*cells[i]) : Value();
   }
   changes_.Add(RecordMode::kAfter, row);
 }
 
 bool ErrorStack::Remove(const RecordBatch& records, size_t record) {
-  if (size_ == 0) {
+  if (ids_.empty()) {
     return false;
   }
   const std::string hash = HashOf(records, record);
-  const uint64_t copies = CopiesOf(hash);
-  if (copies == 0) {
+  if (!ids_by_hash_.contains(hash)) {
     return false;
   }
-  undo_.emplace_back(hash, copies);
-  SetCopies(hash, copies - 1);
-  const std::string id = IdOf(hash, copies);
+  undo_.push_back({hash, RemoveLast(hash)});
   std::vector<Value> row(changes_.schema().size());
-  row[0] = id;
+  row[0] = undo_.back().id;
   changes_.Add(RecordMode::kDelete, row);
   return true;
 }
@@ -172,7 +187,12 @@ void ErrorStack::Keep() {
 
 void ErrorStack::Undo() {
   for (; !undo_.empty(); undo_.pop_back()) {
-    SetCopies(undo_.back().first, undo_.back().second);
+    const Step& step = undo_.back();
+    if (step.was_put) {
+      RemoveLast(step.hash);
+    } else {
+      Add(step.hash, step.id);
+    }
   }
   changes_.Clear();
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "client/load/tables/sql_target.h"
 #include "client/load/transform/mapping.h"
 
@@ -22,11 +23,11 @@ v1::SourceView ErrorsViewOf(const Mapping& mapping);
 // present version of each, and the DataSource's own table has none of them.
 class ErrorStack {
  public:
-  // Reads the ids in the errors table. `mapping` must outlive the result.
+  // Reads the errors table. `mapping` must outlive the result.
   static absl::StatusOr<ErrorStack> Read(SqlTarget& target,
                                          const Mapping& mapping);
 
-  uint64_t size() const { return size_; }
+  uint64_t size() const { return ids_.size(); }
   // Otherwise a row is known by its values, and equal rows are counted.
   bool knows_rows_by_key() const;
 
@@ -45,17 +46,29 @@ class ErrorStack {
         view_(std::move(view)),
         changes_(std::move(schema)) {}
 
+  // A row that was put or removed.
+  struct Step {
+    std::string hash;
+    std::string id;
+    bool was_put = false;
+  };
+
+  // The fields by which a row is known.
+  const std::vector<size_t>& IdentifyingFields() const;
+  // A stored row's hash is computed anew from its cells, so that the row is
+  // known again after fields have been added, hidden or renamed.
+  std::string HashOf(const CanonicalRow& cells) const;
   std::string HashOf(const RecordBatch& records, size_t record) const;
-  uint64_t CopiesOf(const std::string& hash) const;
-  void SetCopies(const std::string& hash, uint64_t copies);
+  void Add(const std::string& hash, const std::string& id);
+  // Returns the id that it has removed. REQUIRES: the hash has one.
+  std::string RemoveLast(const std::string& hash);
 
   const Mapping* mapping_;
   v1::SourceView view_;
-  absl::flat_hash_map<std::string, uint64_t> copies_by_hash_;
-  uint64_t size_ = 0;
+  absl::flat_hash_map<std::string, std::vector<std::string>> ids_by_hash_;
+  absl::flat_hash_set<std::string> ids_;
   RecordBatch changes_;
-  // Each changed hash, with its copies before the change.
-  std::vector<std::pair<std::string, uint64_t>> undo_;
+  std::vector<Step> undo_;
 };
 
 }  // namespace deltaq::load

@@ -54,16 +54,16 @@ class Closing {
             "UPDATE {0} SET {1} = {5}, {2} = {6}, {3} = CASE WHEN {4} > {7} "
             "THEN {4} ELSE {8} END ",
             QuoteTable(db, layout.name), db.Quote(kClosingRequestColumn),
-            db.Quote(kClosingPositionColumn), db.Quote(kValidToColumn),
+            db.Quote(kClosingRecordColumn), db.Quote(kValidToColumn),
             db.Quote(kValidFromColumn), db.Placeholder(1), db.Placeholder(2),
             db.Placeholder(3), db.Placeholder(4))) {}
 
   const std::string& statement() const { return statement_; }
 
-  absl::Status AddParameters(RequestId request, const Value& position,
+  absl::Status AddParameters(RequestId request, uint64_t record,
                              const Value& time, BoundValues& values) const {
     DQ_TRY(values.Add(number_, Int128{Number(request)}));
-    DQ_TRY(values.Add(number_, position));
+    DQ_TRY(values.Add(number_, Int128{record}));
     DQ_TRY(values.Add(time_, time));
     return values.Add(time_, time);
   }
@@ -76,7 +76,7 @@ class Closing {
 
 // Closes the stored version of each key, with the first of its records.
 absl::Status CloseStoredVersions(SqlTarget& target, const Mapping& mapping,
-                                 RequestId request, const RecordBatch& rows,
+                                 const Closer& closer, const RecordBatch& rows,
                                  const std::vector<std::vector<size_t>>& keys) {
   DQ_ASSIGN(sql::Connection* const db, target.Session());
   const Layout& layout = target.PreparedLayout(mapping.table_view.source());
@@ -87,17 +87,20 @@ absl::Status CloseStoredVersions(SqlTarget& target, const Mapping& mapping,
   BoundValues values(db->dialect());
   for (const std::vector<size_t>& records : keys) {
     const size_t first = records.front();
-    DQ_TRY(closing.AddParameters(request, rows.value(first, position),
+    DQ_TRY(closing.AddParameters(closer.request, closer.preceding + first + 1,
                                  rows.value(first, valid_from), values));
     DQ_TRY(values.AddRecord(key_columns, rows, first));
     DQ_TRY(values.Add(layout.columns[position], rows.value(first, position)));
+    DQ_TRY(
+        values.Add(layout.columns[valid_from], rows.value(first, valid_from)));
   }
-  const size_t width = Closing::kParameters + key_columns.size() + 1;
-  // A version of the same position is from an earlier package, and is replaced.
+  const size_t width = Closing::kParameters + key_columns.size() + 2;
+  // A version with the same stamp is from an earlier package, and is replaced.
   return db->ExecuteMany(
-      fmt::format("{}{} AND {} <> {}", closing.statement(),
+      fmt::format("{}{} AND ({} <> {} OR {} <> {})", closing.statement(),
                   WhereKey(*db, key_columns, Closing::kParameters),
-                  db->Quote(kPositionField), db->Placeholder(width)),
+                  db->Quote(kPositionField), db->Placeholder(width - 1),
+                  db->Quote(kValidFromColumn), db->Placeholder(width)),
       width, values.parameters());
 }
 
@@ -145,7 +148,7 @@ absl::Status WriteVersions(SqlTarget& target, const Mapping& mapping,
                            const Closer& closer, const RecordBatch& rows) {
   const std::vector<std::vector<size_t>> keys = RecordsByKey(rows);
   if (!closer.finds_none) {
-    DQ_TRY(CloseStoredVersions(target, mapping, closer.request, rows, keys));
+    DQ_TRY(CloseStoredVersions(target, mapping, closer, rows, keys));
   }
   const size_t position = *mapping.Own(kPositionField);
   const size_t valid_from = *mapping.Own(kValidFromColumn);
@@ -157,15 +160,16 @@ absl::Status WriteVersions(SqlTarget& target, const Mapping& mapping,
       const size_t next = records[i + 1];
       std::vector<Value> version = ValuesOf(rows, records[i]);
       if (rows.mode(records[i]) == RecordMode::kDelete ||
-          version[position] == rows.value(next, position)) {
+          (version[position] == rows.value(next, position) &&
+           version[valid_from] == rows.value(next, valid_from))) {
         continue;
       }
       version[*mapping.Own(kValidToColumn)] =
           std::max(version[valid_from], rows.value(next, valid_from));
       version[*mapping.Own(kClosingRequestColumn)] =
           Int128{Number(closer.request)};
-      version[*mapping.Own(kClosingPositionColumn)] =
-          rows.value(next, position);
+      version[*mapping.Own(kClosingRecordColumn)] =
+          Int128{closer.preceding + next + 1};
       changes.written.Add(RecordMode::kAfter, version);
     }
     const size_t last = records.back();
@@ -176,13 +180,12 @@ absl::Status WriteVersions(SqlTarget& target, const Mapping& mapping,
 }
 
 absl::StatusOr<bool> CloseAllVersions(SqlTarget& target, const Mapping& mapping,
-                                      RequestId request, const Value& position,
-                                      const Value& time) {
+                                      RequestId request, const Value& time) {
   DQ_ASSIGN(sql::Connection* const db, target.Session());
   const Layout& layout = target.PreparedLayout(mapping.table_view.source());
   const Closing closing(*db, layout, mapping);
   BoundValues values(db->dialect());
-  DQ_TRY(closing.AddParameters(request, position, time, values));
+  DQ_TRY(closing.AddParameters(request, 0, time, values));
   DQ_TRY(db->Run(fmt::format("{}WHERE {} = 0", closing.statement(),
                              db->Quote(kClosingRequestColumn)),
                  values.parameters()));

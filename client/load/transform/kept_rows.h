@@ -14,19 +14,21 @@ namespace deltaq::load {
 // The request that closes versions.
 struct Closer {
   RequestId request{};
+  // How many rows it has brought before these.
+  uint64_t preceding = 0;
   // The table has no current version of any key that is yet to come.
   bool finds_none = false;
 };
 
-// Several changes of a key at one position give one version, since nobody could
-// see those in between.
+// Several changes of a key with the same stamp give one version, since nobody
+// could see those in between. A change request may have the position of the LUW
+// before it, but not its time.
 absl::Status WriteVersions(SqlTarget& target, const Mapping& mapping,
                            const Closer& closer, const RecordBatch& rows);
 
 // Closes every current version. Returns whether the table has any version.
 absl::StatusOr<bool> CloseAllVersions(SqlTarget& target, const Mapping& mapping,
-                                      RequestId request, const Value& position,
-                                      const Value& time);
+                                      RequestId request, const Value& time);
 
 // Returns whether a current version has a value in a field that the view's
 // change clears.

@@ -10,6 +10,7 @@
 #include "client/load/transform/sql_text.h"
 #include "deltaq/consumer.h"
 #include "fmt/format.h"
+#include "model/rules/definition_rules.h"
 #include "model/rules/stamps.h"
 #include "model/types/arithmetic.h"
 #include "model/wire/wire.h"
@@ -84,15 +85,17 @@ class MappingMaker {
   absl::Status AddRenamed(const ColumnRule& rule) {
     DQ_ASSIGN(
         const size_t index,
-        FindField(rule, rule.field,
-                  R"(A formula is written { sql = "...", type = "..." })"));
+        FindField(
+            rule, rule.field,
+            CheckFieldName(rule.field).ok()
+                ? "Mend the rule if the field was renamed, hidden or dropped"
+                : R"(A formula is written { sql = "...", type = "..." })"));
     Field field = source_[index];
-    // Such a column stays the one that it was without rules.
-    const bool keeps_name = field.name == rule.name;
+    const bool is_copy = ColumnOf(index).has_value();
     field.name = rule.name;
-    field.key = field.key && !ColumnOf(index);
+    field.key = field.key && !is_copy;
     field.renamed_from.clear();
-    Add(std::move(field), keeps_name ? IdOfField(index) : IdOfColumn(rule.name),
+    Add(std::move(field), is_copy ? IdOfColumn(rule.name) : IdOfField(index),
         {.field = index, .rule = &rule});
     return absl::OkStatus();
   }
@@ -216,7 +219,7 @@ class MappingMaker {
       add(kValidFromColumn, kTime);
       add(kValidToColumn, kTime);
       add(kClosingRequestColumn, kInteger, /*key=*/true);
-      add(kClosingPositionColumn, kInteger, /*key=*/true);
+      add(kClosingRecordColumn, kInteger, /*key=*/true);
     }
     std::set<std::string> names;
     for (const Field& field : fields_) {
@@ -286,6 +289,12 @@ class MappingMaker {
       }
       if (!rule.field.empty()) {
         add(IdOfField(*source_.Find(rule.field)));
+      }
+    }
+    for (size_t i = 0; i < mapping_.columns.size(); ++i) {
+      if (mapping_.columns[i].looks_up.schema) {
+        add("lookup", static_cast<int>(fields_[i].type.kind),
+            fields_[i].type.scale);
       }
     }
     // The same formula divides otherwise once an int has become a decimal.

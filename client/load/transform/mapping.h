@@ -23,8 +23,8 @@ inline constexpr std::string_view kValidToColumn = "deltaq_valid_to";
 // while a version is current.
 inline constexpr std::string_view kClosingRequestColumn =
     "deltaq_closing_request";
-inline constexpr std::string_view kClosingPositionColumn =
-    "deltaq_closing_position";
+inline constexpr std::string_view kClosingRecordColumn =
+    "deltaq_closing_record";
 
 // A table that a lookup reads.
 struct LookupTable {

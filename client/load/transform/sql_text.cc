@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -40,6 +42,36 @@ constexpr auto kUnsteadyWords =
                                      "utc_time",
                                      "utc_timestamp",
                                      "uuid_short"});
+
+// With fewer arguments than this, each of these takes the clock for one.
+constexpr auto kFewestSteadyArguments =
+    std::to_array<std::pair<std::string_view, int>>({{"age", 2},
+                                                     {"date", 1},
+                                                     {"datetime", 1},
+                                                     {"julianday", 1},
+                                                     {"strftime", 2},
+                                                     {"time", 1},
+                                                     {"unix_timestamp", 1},
+                                                     {"unixepoch", 1},
+                                                     {"uuid", 1}});
+
+// Returns how many arguments follow a function's name, or nullopt if it is no
+// call.
+std::optional<int> CountArguments(std::span<const std::string> after_name) {
+  if (after_name.size() < 2 || after_name[0] != "(") {
+    return std::nullopt;
+  }
+  int arguments = after_name[1] == ")" ? 0 : 1;
+  int depth = 0;
+  for (const std::string& token : after_name) {
+    depth += static_cast<int>(token == "(") - static_cast<int>(token == ")");
+    if (depth == 0) {
+      break;
+    }
+    arguments += static_cast<int>(depth == 1 && token == ",");
+  }
+  return arguments;
+}
 
 // Returns the tokens in lower case, without comments and white space.
 std::vector<std::string> TokensOf(std::string_view sql) {
@@ -95,9 +127,18 @@ bool Mentions(std::string_view sql, std::string_view field) {
 
 std::optional<std::string> FindUnsteadyWord(std::string_view sql,
                                             const Schema& schema) {
-  for (const std::string& token : TokensOf(sql)) {
-    if (std::ranges::count(kUnsteadyWords, token) != 0 && !schema.Find(token)) {
-      return token;
+  const std::vector<std::string> tokens = TokensOf(sql);
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    const std::optional<int> arguments =
+        CountArguments(std::span(tokens).subspan(i + 1));
+    const auto lacks_arguments = [&](const auto& function) {
+      return function.first == tokens[i] && arguments &&
+             *arguments < function.second;
+    };
+    const bool is_field = !arguments && schema.Find(tokens[i]);
+    if ((std::ranges::count(kUnsteadyWords, tokens[i]) != 0 && !is_field) ||
+        std::ranges::any_of(kFewestSteadyArguments, lacks_arguments)) {
+      return tokens[i];
     }
   }
   return std::nullopt;

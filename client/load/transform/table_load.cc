@@ -49,14 +49,6 @@ absl::StatusOr<TableLoad> TableLoad::Start(
   if (load.mapping_->kind == TargetKind::kHistory) {
     DQ_TRY(load.StartHistory(request, begins));
   }
-  if (view.has_change()) {
-    DQ_TRY(load.OpenEvaluatorAndStack());
-    // Rows that are known by their values would not be known again.
-    if (load.stack_ && load.stack_->size() != 0 &&
-        !load.stack_->knows_rows_by_key()) {
-      return OutdatedByChange(view.source());
-    }
-  }
   return load;
 }
 
@@ -70,7 +62,7 @@ absl::Status TableLoad::StartHistory(const v1::Request& request, bool begins) {
   const Value time =
       TicksOfStamp(absl::ToUnixMicros(FromWire(request.open_time())));
   DQ_ASSIGN(const bool has_versions,
-            CloseAllVersions(*target_, *mapping_, request_, position, time));
+            CloseAllVersions(*target_, *mapping_, request_, time));
   // Without state, an init replays changes that the table already has.
   if (has_versions) {
     stamp_.emplace(position, time);
@@ -197,7 +189,9 @@ absl::Status TableLoad::Write(const RecordBatch& records, size_t begin,
 
 absl::Status TableLoad::WriteRows() {
   if (mapping_->kind == TargetKind::kHistory) {
-    return WriteVersions(*target_, *mapping_, {request_, fills_table_}, rows_);
+    const uint64_t preceding = std::exchange(written_, written_ + rows_.size());
+    return WriteVersions(*target_, *mapping_,
+                         {request_, preceding, fills_table_}, rows_);
   }
   return mapping_->rules->marks_deleted
              ? WriteMarkingDeleted(*target_, *mapping_, rows_)

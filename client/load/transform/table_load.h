@@ -85,6 +85,8 @@ class TableLoad {
 
   std::optional<Evaluator> evaluator_;
   std::optional<ErrorStack> stack_;
+  // How many rows have been written to a history, or tried.
+  uint64_t written_ = 0;
   RecordBatch rows_;
   std::vector<Value> row_;
   Step step_ = Step::kComputing;

@@ -47,8 +47,8 @@ struct SubscribedSource {
   // Empty: every field that is not hidden, later ones included.
   std::vector<std::string> fields;
   std::vector<Range> selections;
-  // These are delivered as keyed hashes: see definitions.proto. The server never
-  // returns the key.
+  // These are delivered as keyed hashes: see definitions.proto. The server
+  // never returns the key.
   std::vector<std::string> hashed_fields;
   std::string hash_key;
 };

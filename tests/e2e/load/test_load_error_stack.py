@@ -109,6 +109,26 @@ def test_a_cube_counts_equal_rows_and_knows_them_after_a_field_is_added(pipeline
 
 
 @on("sqlite", "postgresql")
+@pytest.mark.parametrize("note, amount", [
+    ({"hidden": True}, {}), ({"name": "TEXT", "renamed_from": "NOTE"}, {}),
+    ({}, {"type": "decimal(16,3)"})])
+def test_a_cube_knows_a_refused_row_after_its_fields_have_changed(pipeline, note, amount):
+    field = {"name": "NOTE", "type": "text"}
+    pipeline.start(fields=[*ITEM_FIELDS, field])
+    rules = use_rules(pipeline, SET_ASIDE)
+    pipeline.load("cube", *rules)
+    refuse_plant(pipeline.warehouse, "bad")
+    pipeline.push("1,bad,500," + "x" * 3000, header="ID,PLANT,AMOUNT,NOTE")
+    pipeline.load("cube", *rules)
+    take_every_plant(pipeline.warehouse)
+    pipeline.define(fields=[*ITEM_FIELDS[:2], ITEM_FIELDS[2] | amount, field | note])
+    assert "anew" not in pipeline.load("cube", *rules).stderr
+    pipeline.push("1,good,50,x", header="ID,PLANT,AMOUNT," + (field | note)["name"])
+    pipeline.load("cube", *rules)
+    assert (pipeline.warehouse.total(), reasons_in(pipeline.warehouse)) == (50, {})
+
+
+@on("sqlite", "postgresql")
 def test_too_many_errors_fail_the_request_and_store_nothing(pipeline):
     pipeline.start()
     rules = use_rules(pipeline, "[items]\nmax_errors = 2\n" + POSITIVE)

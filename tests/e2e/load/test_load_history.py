@@ -95,6 +95,21 @@ def test_a_new_init_and_a_removed_field_keep_the_past(pipeline):
     assert sorted(pipeline.warehouse.column("PLANT"), key=str) == [None, "a", "a", "b"]
 
 
+@on("sqlite", "postgresql", "odbc-mariadb")
+@pytest.mark.parametrize("is_loaded_first", [True, False])
+def test_a_change_request_closes_the_version_of_the_last_luw(pipeline, is_loaded_first):
+    pipeline.start(images="after")
+    pipeline.push(",1,a,1")
+    pipeline.load("history")
+    pipeline.push(",1,a,2")
+    if is_loaded_first:
+        pipeline.load("history")
+    pipeline.deltaq("subscribe", "dwh", "items", "--images", "after", "--alter",
+                    "--where", "PLANT=b")
+    pipeline.load("history")
+    assert amounts_over_time(pipeline.warehouse) == [(1, 1, False), (1, 2, False)]
+
+
 def test_a_history_cancels_a_net_delta_that_another_consumer_has_opened(pipeline):
     pipeline.start(images="after")
     pipeline.load("history")

@@ -158,6 +158,8 @@ columns = { id = "id", v = { sql = "v * 1000", type = "decimal(24,2)" } }""")
     ("dso-sum", '[items]\nwhere = "random() > 0"', 2, "would drift"),
     ("cube", '[items.columns]\na = { sql = "plant", type = "text", key_figure = true }', 2,
      "an int or a decimal"),
+    ("cube", '[items]\nwhere = "unixepoch() > 0"', 2, "would drift"),
+    ("cube", '[items]\nwhere = "age(coalesce(plant, plant)) IS NULL"', 2, "would drift"),
     ("cube", "[items]\nmark_deleted = true", 1, "only a dso"),
 ])
 @on("sqlite", "postgresql")
@@ -279,6 +281,53 @@ def test_a_follower_reloads_when_a_field_of_a_formula_changes_and_not_for_others
     pipeline.define(fields=[*ITEM_FIELDS, {"name": "QTY", "type": "decimal(21,1)"}, note])
     wait_until(lambda: pipeline.warehouse.total(figure="half") == Decimal(9))
     assert follower.poll() is None
+
+
+@on("sqlite", "postgresql")
+@pytest.mark.parametrize("kind", ["dso", "history"])
+def test_columns_keep_their_values_when_the_rules_follow_renamed_fields(pipeline, kind):
+    pipeline.start()
+    pipeline.push(",1,a,5")
+    pipeline.load(kind, *use_rules(pipeline, '[items.columns]\nID = "ID"\nAMOUNT = "AMOUNT"'))
+    key, plant, amount = ITEM_FIELDS
+    pipeline.define(fields=[key | {"name": "NR", "renamed_from": "ID"}, plant,
+                            amount | {"name": "NET", "renamed_from": "AMOUNT"}])
+    pipeline.load(kind, *use_rules(pipeline, '[items.columns]\nID = "NR"\nAMOUNT = "NET"'))
+    assert pipeline.warehouse.amounts() == {1: 5}
+
+
+def test_a_start_without_data_does_not_adopt_the_rows_of_other_rules(pipeline):
+    pipeline.start()
+    pipeline.push(",1,a,5")
+    pipeline.load("cube", *use_rules(pipeline, doubling(2)))
+    pipeline.deltaq("reset", "dwh", "--yes")
+    assert "would keep the rows of table items" in pipeline.load(
+        "cube", "--mode", "init-no-data", *use_rules(pipeline, doubling(3)), status=1).stderr
+    pipeline.load("cube", *use_rules(pipeline, doubling(2)))
+    assert pipeline.warehouse.column("twice") == ["10"]
+
+
+def test_a_failed_change_request_gives_way_once_its_cause_is_mended(pipeline):
+    pipeline.start()
+    rules = use_rules(pipeline, """[items]\nwhere = "plant <> 'z'" """)
+    pipeline.push(",1,a,5")
+    pipeline.load("dso", *rules)
+    alter = "subscribe", "dwh", "items", "--images", "full", "--alter"
+    pipeline.deltaq(*alter, "--fields", "ID,AMOUNT")
+    assert "plant" in pipeline.load("dso", *rules, status=1).stderr
+    pipeline.deltaq(*alter)
+    assert pipeline.verify("dso", *rules)["equal"]
+
+
+def test_a_failed_delta_gives_way_to_rules_that_name_a_new_field(pipeline):
+    check = '[items]\non_error = "fail"\nchecks = {{ fine = "{}" }}'
+    pipeline.start()
+    pipeline.load("dso", *use_rules(pipeline, check.format("amount > 0")))
+    pipeline.push(",1,a,-5")
+    pipeline.load("dso", "--transform", "rules.toml", status=1)
+    pipeline.define(fields=[*ITEM_FIELDS, {"name": "OK", "type": "int"}])
+    pipeline.load("dso", *use_rules(pipeline, check.format("amount > 0 OR ok IS NULL")))
+    assert pipeline.warehouse.amounts() == {1: -5}
 
 
 @on("odbc-unknown")

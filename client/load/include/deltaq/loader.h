@@ -143,6 +143,7 @@ class Loader {
   uint64_t commits_ = 0;
   // The last request that was tried was a change request.
   bool met_change_ = false;
+  bool has_renewed_change_ = false;
   // `commits_` when the loader last asked for a reload.
   std::optional<uint64_t> commits_at_reload_;
   // What the subscription's status shows as set aside.
