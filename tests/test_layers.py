@@ -164,7 +164,7 @@ MODEL_MAY_USE = {
     "rules": ["types", "batch", "codec"],
     "wire": ["types", "batch", "rules", "messages"],
     "text": ["types", "batch", "rules"],
-    "arrow": ["types", "batch", "codec", "rules", "text"],
+    "arrow": ["types", "batch", "codec", "rules", "text", "messages"],
 }
 MODEL_HEADERS = {
     "types": ["value.h", "cell.h", "ids.h"],

@@ -34,7 +34,7 @@ def test_the_proto_files_are_compatible_with_their_baseline():
     ("records.proto", "string mode = 1;", "bytes mode = 1;", "Row.mode"),
     ("records.proto", "string mode = 1;", "repeated string mode = 1;", "Row.mode"),
     ("records.proto", "string mode = 1;", "oneof o { string mode = 1; }", "Row.mode"),
-    ("records.proto", "ENCODING_COLUMNS = 2;", "ENCODING_COLUMNS = 3;", "ENCODING_COLUMNS"),
+    ("records.proto", "ENCODING_COLUMNS = 2;", "ENCODING_COLUMNS = 99;", "ENCODING_COLUMNS"),
     ("consumer.proto", "optional uint64 through", "uint64 through", "OpenRequest.through"),
     ("consumer.proto", "(stream ReadResponse)", "(ReadResponse)", "Consumer.Read"),
     ("consumer.proto", "rpc Reset(", "rpc Restart(", "Consumer.Reset"),

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/check.h"
 #include "base/try.h"
 #include "base/utf8.h"
+#include "client/load/tables/column_changes.h"
 #include "client/sql/value_checks.h"
 #include "deltaq/errors.h"
 #include "deltaq/target.h"
@@ -17,86 +16,6 @@
 
 namespace deltaq::load {
 namespace {
-
-bool HoldsField(const TableColumn& column) {
-  return column.content == TableColumn::Content::kField ||
-         column.content == TableColumn::Content::kSeventhDigit;
-}
-
-// A server of the first release sends no ids.
-uint32_t FieldIdOf(const v1::SourceView& view, const TableColumn& column) {
-  const int field = static_cast<int>(column.field);
-  return HoldsField(column) && field < view.field_ids_size()
-             ? view.field_ids(field)
-             : 0;
-}
-
-// Returns the name that the column would have if its field were called `field`.
-std::string ColumnNamedAfter(const TableColumn& column,
-                             const std::string& field) {
-  return column.content == TableColumn::Content::kField
-             ? field
-             : std::string(kSeventhDigitPrefix) + field;
-}
-
-bool IsClearedBy(const TableDemand& demand, const Layout& layout,
-                 const TableColumn& column) {
-  return !KeepsPast(layout.kind) && HoldsField(column) &&
-         std::ranges::count(demand.view.change().cleared_fields(),
-                            (*layout.schema)[column.field].name) > 0;
-}
-
-// Whether the entry's column belongs to one of these fields.
-bool WasLoadedAsAny(
-    const ColumnEntry& entry,
-    const google::protobuf::RepeatedPtrField<std::string>& fields) {
-  return std::ranges::any_of(fields, [&](const std::string& field) {
-    return entry.loaded_as == field ||
-           entry.loaded_as == std::string(kSeventhDigitPrefix) + field;
-  });
-}
-
-// Whether the request removes a column that the layout does not have. That is
-// also so for the seventh digit of a field that no longer has one.
-bool IsRemovedBy(const TableDemand& demand, const Layout& layout,
-                 const ColumnEntry& entry) {
-  const v1::SourceView& view = demand.view;
-  // A column that a user has added has no type in its entry.
-  if (demand.drops_old_columns &&
-      (!entry.type.empty() || entry.is_seventh_digit)) {
-    return true;
-  }
-  return !KeepsPast(layout.kind) && view.has_change() &&
-         (WasLoadedAsAny(entry, view.change().removed_fields()) ||
-          (entry.is_seventh_digit &&
-           std::ranges::count(view.field_ids(), entry.field_id) > 0));
-}
-
-void DescribeField(const TableDemand& demand, const Layout& layout,
-                   const TableColumn& column, ColumnEntry& entry) {
-  entry.field_id = FieldIdOf(demand.view, column);
-  entry.is_seventh_digit =
-      column.content == TableColumn::Content::kSeventhDigit;
-  if (column.content == TableColumn::Content::kField) {
-    entry.type = (*layout.schema)[column.field].type.ToString();
-    entry.native_type = (*layout.schema)[column.field].native_type;
-  }
-}
-
-// A column has this name between its old and its new one. That lets two columns
-// swap names, and tells whose column it is whenever the loader is killed.
-std::string NameWhileMoving(const ColumnEntry& entry) {
-  return fmt::format("deltaq_moving_{}", entry.number);
-}
-
-absl::Status ColumnObstacle(const absl::Status& status, std::string_view verb,
-                            const sql::TableName& table,
-                            const std::string& column) {
-  return sql::Explained(
-      status,
-      fmt::format("cannot {} column {} of table {}", verb, column, table),
-      "Drop or change what is in the way, and load again");
-}
 
 class TableAlteration {
  public:
@@ -668,77 +587,6 @@ std::vector<ColumnEntry> EntriesOfNewTable(const TableDemand& demand,
     entries.push_back(std::move(entry));
   }
   return entries;
-}
-
-absl::Status CompleteAlteration(sql::Connection& db, const TableDemand& demand,
-                                const Layout& layout, RequestId init,
-                                std::vector<ColumnEntry>& entries) {
-  std::vector<sql::ColumnDef> cleared;
-  std::set<std::string> loaded;
-  const bool ignores_case = !db.dialect().traits().case_sensitive_columns;
-  const auto folded = [&](const std::string& name) {
-    return ignores_case ? absl::AsciiStrToLower(name) : name;
-  };
-  for (const TableColumn& column : layout.columns) {
-    loaded.insert(folded(column.name));
-    if (IsClearedBy(demand, layout, column)) {
-      cleared.push_back(column);
-    }
-  }
-  if (demand.deletes_rows) {
-    DQ_TRY(db.dialect().DeleteAllRows(db, layout.name));
-  } else if (!cleared.empty()) {
-    DQ_TRY(db.dialect().ClearColumns(db, layout.name, cleared));
-  }
-
-  std::vector<ColumnEntry> completed = entries;
-  for (ColumnEntry& entry : completed) {
-    entry.init = init;
-    if (loaded.contains(folded(entry.column))) {
-      entry.loaded_as = entry.column;
-      continue;
-    }
-    entry.removed = entry.removed || IsRemovedBy(demand, layout, entry);
-    // A field may yet take over a column that a user has added.
-    if (entry.field_id != 0 || entry.loaded_as != entry.column ||
-        WasLoadedAsAny(entry, demand.view.change().removed_fields())) {
-      entry.loaded_as.clear();
-    }
-  }
-  if (completed != entries) {
-    DQ_TRY(StoreColumnEntries(db, layout.name, completed));
-    entries = std::move(completed);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status DropRemovedColumns(sql::Connection& db,
-                                const sql::TableName& table,
-                                std::vector<ColumnEntry>& entries,
-                                const Notify& notify) {
-  if (std::ranges::none_of(entries, &ColumnEntry::removed)) {
-    return absl::OkStatus();
-  }
-  DQ_ASSIGN(const auto actual, db.dialect().ListColumns(db, table));
-  std::vector<ColumnEntry> kept;
-  for (const ColumnEntry& entry : entries) {
-    // A column that is on its way to another name is dropped after that.
-    if (!entry.removed ||
-        FindColumn(db.dialect(), actual, NameWhileMoving(entry)) != nullptr) {
-      kept.push_back(entry);
-    } else if (FindColumn(db.dialect(), actual, entry.column) != nullptr) {
-      const absl::Status dropped =
-          ColumnObstacle(db.dialect().DropColumn(db, table, entry.column),
-                         "drop", table, entry.column);
-      if (!dropped.ok()) {
-        notify(MessageOf(dropped));
-        kept.push_back(entry);
-      }
-    }
-  }
-  entries = std::move(kept);
-  return StoreAtomically(
-      db, [&] { return StoreColumnEntries(db, table, entries); });
 }
 
 }  // namespace deltaq::load

@@ -1,1 +1,1 @@
-deltaq_test(deltaq_tables_test USES deltaq_tables)
+deltaq_test(deltaq_tables_test USES deltaq_transform)

@@ -9,7 +9,7 @@ from google.protobuf.duration_pb2 import Duration
 
 from harness.stubs import Stubs, bearer, pb, reason_of, refusal
 from harness.waiting import PATIENCE, wait_until
-from harness.wire import Feed, Wire, luw, records
+from harness.wire import Feed, Wire, ids_in, luw, records
 
 CONFIG = """
 memory_bytes = "32MiB"
@@ -51,6 +51,14 @@ def test_a_short_file_that_deletes_many_large_rows(server, deltaq):
     status = wire.call("ListSources").sources[0]
     assert (status.state_rows, status.queued.records) == (0, 800)
     assert status.queued.bytes > 800_000_000
+
+
+def test_a_net_delta_of_more_rows_than_memory_holds(server):
+    wire = Wire(server.stubs).set_up(process="AIMD")
+    for key in [*range(700), *range(50)]:
+        wire.push([key], note="x" * 1_000_000)
+    request = wire.open(netting=pb.NETTING_ALWAYS)
+    assert ids_in(wire.read(request)) == list(range(700))
 
 
 def test_uploads_that_hold_unpaired_before_images(server, deltaq):

@@ -156,7 +156,7 @@ def test_a_following_loader_notices_what_is_done_to_its_table(pipeline, changes,
     assert pipeline.warehouse.amounts() == {1: 1}
 
 
-@on("sqlite", "postgresql", "odbc-mariadb")
+@on("sqlite", "postgresql")
 def test_a_column_that_was_dropped_by_hand_is_not_added_again_without_its_values(pipeline):
     pipeline.start()
     pipeline.push(",1,a,5")

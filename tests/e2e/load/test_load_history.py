@@ -6,6 +6,8 @@ import io
 import random
 from decimal import Decimal
 
+import pytest
+
 from warehouses import DATABASES, ITEM_FIELDS, on
 
 
