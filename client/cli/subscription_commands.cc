@@ -246,8 +246,8 @@ Command SubscribeCommand() {
       .examples = {"deltaq subscribe dwh orders",
                    "deltaq subscribe plant orders --where WERKS=1000",
                    "deltaq subscribe sums orders --images additive",
-                   "deltaq subscribe dwh hdr itm --images hdr=after --where "
-                   "itm.WERKS=1000..1999",
+                   "deltaq subscribe dwh hdr itm --images hdr=after",
+                   "deltaq subscribe dwh hdr itm --where itm.WERKS=1000..1999",
                    "deltaq subscribe lab kna1 --hash NAME1 --hash-key-file k",
                    "deltaq subscribe dwh hdr itm kna1 --alter"},
       .run = RunSubscribe};
