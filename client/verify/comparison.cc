@@ -9,21 +9,7 @@
 namespace deltaq::verify {
 namespace {
 
-// Some of a row's cells as one text: "-" for null, else "4:text".
-std::string Pack(const CanonicalRow& row, const std::vector<size_t>& fields) {
-  std::string packed;
-  for (const size_t field : fields) {
-    if (row[field]) {
-      packed.append(std::to_string(row[field]->size()))
-          .append(":")
-          .append(*row[field]);
-    } else {
-      packed += '-';
-    }
-  }
-  return packed;
-}
-
+// The reverse of PackCells.
 CanonicalRow Unpack(std::string_view packed) {
   CanonicalRow cells;
   while (!packed.empty()) {
@@ -116,10 +102,12 @@ absl::Status Comparison::Add(Side side, const CanonicalRow& row) {
     totals_[{figure, unit ? row[*unit] : std::nullopt}][side].Add(
         UnitsOf((*schema_)[figure], row[figure]).value_or(0));
   }
-  DQ_ASSIGN(const std::string key, scratch_->Shorten(Pack(row, key_)));
-  DQ_ASSIGN(const std::string rest, scratch_->Shorten(Pack(row, rest_)));
-  return scratch_->db().Run(insert_,
-                            {key, rest, Pack(row, summed_), int64_t{side}});
+  DQ_ASSIGN(const std::string key,
+            scratch_->Shorten(load::PackCells(row, key_)));
+  DQ_ASSIGN(const std::string rest,
+            scratch_->Shorten(load::PackCells(row, rest_)));
+  return scratch_->db().Run(
+      insert_, {key, rest, load::PackCells(row, summed_), int64_t{side}});
 }
 
 absl::StatusOr<Verdict> Comparison::Finish(size_t most_differences) {

@@ -43,6 +43,21 @@ void ReadRow(const Layout& layout, const sql::Rows& rows, CanonicalRow& row) {
 
 }  // namespace
 
+std::string PackCells(const CanonicalRow& row,
+                      const std::vector<size_t>& fields) {
+  std::string packed;
+  for (const size_t field : fields) {
+    if (row[field]) {
+      packed.append(std::to_string(row[field]->size()))
+          .append(":")
+          .append(*row[field]);
+    } else {
+      packed += '-';
+    }
+  }
+  return packed;
+}
+
 absl::Status ScanTable(sql::Connection& db, const Layout& layout,
                        const RowVisitor& visit) {
   std::vector<std::string> selected;

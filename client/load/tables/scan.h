@@ -14,6 +14,10 @@ namespace deltaq::load {
 using CanonicalRow = std::vector<std::optional<std::string>>;
 using RowVisitor = std::function<absl::Status(const CanonicalRow&)>;
 
+// Returns some of a row's cells as one text: "-" for null, else "4:text".
+std::string PackCells(const CanonicalRow& row,
+                      const std::vector<size_t>& fields);
+
 // Passes each row of the table to `visit`. A cell that is not a value of its
 // field comes as the database has it.
 absl::Status ScanTable(sql::Connection& db, const Layout& layout,

@@ -101,13 +101,7 @@ const std::vector<size_t>& ErrorStack::IdentifyingFields() const {
 }
 
 std::string ErrorStack::HashOf(const CanonicalRow& cells) const {
-  std::string all;
-  for (const size_t field : IdentifyingFields()) {
-    all += cells[field]
-               ? fmt::format("{}:{}", cells[field]->size(), *cells[field])
-               : "-";
-  }
-  return HashOfText(all);
+  return HashOfText(PackCells(cells, IdentifyingFields()));
 }
 
 std::string ErrorStack::HashOf(const RecordBatch& records,

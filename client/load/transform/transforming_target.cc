@@ -150,8 +150,7 @@ absl::Status TransformingTarget::MapOne(const v1::SourceView& view,
       db->dialect().product() == sql::Product::kUnknown) {
     return rules.place.Problem(
         "in this database, rules can only rename and leave out fields. The "
-        "others need "
-        "PostgreSQL, SQLite or MariaDB");
+        "others need PostgreSQL, SQLite or MariaDB");
   }
   if (mapping.computes()) {
     DQ_ASSIGN(Evaluator evaluator,
