@@ -9,6 +9,7 @@
 #include "client/files/row_scanner.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
+#include "model/text/json_splitter.h"
 #include "model/text/record_writer.h"
 #include "model/text/spelling.h"
 #include "model/text/strings.h"
@@ -371,8 +372,7 @@ class TextRecords : public RecordSource {
 
   absl::StatusOr<Value> ReadCell(size_t field, const text::TextCell& cell) {
     if (cell.kind == text::TextCell::Kind::kNested) {
-      return Error(Reason::kInvalidRecord,
-                   "the value is an object or an array, but records are flat");
+      DQ_TRY(text::CheckTakesNested((*schema_)[field]));
     }
     const text::Spelling& spelling =
         cell.kind == text::TextCell::Kind::kNumber ? json_numbers_ : spelling_;

@@ -33,12 +33,14 @@ TextCell ReadJsonValue(ondemand::value value, int depth) {
     case ondemand::json_type::string:
       return {value.get_string().value(), TextCell::Kind::kQuoted};
     case ondemand::json_type::number:
-      if (!AllDigits(token)) {
+      // A nested value is stored as JSON, which has no leading zeros.
+      if (!AllDigits(token) || (depth > 1 && token.starts_with('0'))) {
         static_cast<void>(value.get_double().value());
       }
       return {token, TextCell::Kind::kNumber};
     case ondemand::json_type::object:
       for (ondemand::field member : value.get_object()) {
+        static_cast<void>(member.unescaped_key().value());
         ReadJsonValue(member.value(), depth + 1);
       }
       return {token, TextCell::Kind::kNested};
@@ -91,7 +93,33 @@ struct JsonSplitter::Parser {
   ondemand::parser parser;
   // A copy of the input, with the padding that simdjson reads past its end.
   std::string padded;
+  // Each nested value lies here at the offset that it has in `padded`.
+  std::string minified;
+
+  // REQUIRES: `nested` is valid JSON within `padded`.
+  std::string_view Minify(std::string_view nested) {
+    minified.resize(padded.size());
+    char* out = minified.data() + (nested.data() - padded.data());
+    size_t size = 0;
+    if (const simdjson::error_code code =
+            simdjson::minify(nested.data(), nested.size(), out, size)) {
+      throw simdjson::simdjson_error(code);
+    }
+    return {out, size};
+  }
 };
+
+absl::Status CheckTakesNested(const Field& field) {
+  if (field.type.kind == FieldType::Kind::kText &&
+      IsOneOf(field.native_type, {kJsonNativeType, "postgresql:jsonb"})) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kInvalidRecord,
+               fmt::format("the value is an object or an array, but the field "
+                           "is flat. A JSON field has type = \"text\" and "
+                           "native_type = \"{}\"",
+                           kJsonNativeType));
+}
 
 JsonSplitter::JsonSplitter() : parser_(std::make_unique<Parser>()) {}
 JsonSplitter::~JsonSplitter() = default;
@@ -112,7 +140,12 @@ absl::Status JsonSplitter::Split(std::string_view json,
   try {
     for (ondemand::field member : document.get_object()) {
       const std::string_view name = member.unescaped_key();
-      members.push_back({name, ReadJsonValue(member.value(), 1)});
+      TextCell value = ReadJsonValue(member.value(), 1);
+      if (value.kind == TextCell::Kind::kNested) {
+        value.text = parser_->Minify(
+            {value.text.data(), document.current_location().value()});
+      }
+      members.push_back({name, value});
     }
     complete = true;
   } catch (const simdjson::simdjson_error& error) {

@@ -5,9 +5,17 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "deltaq/schema.h"
 #include "model/text/text_cell.h"
 
 namespace deltaq::text {
+
+// The native type that makes a JSON field of a text field.
+inline constexpr std::string_view kJsonNativeType = "postgresql:json";
+
+// Refuses an object or an array as the value of any field but a JSON field,
+// which is text with the native type json or jsonb.
+absl::Status CheckTakesNested(const Field& field);
 
 struct JsonMember {
   std::string_view name;
@@ -15,7 +23,8 @@ struct JsonMember {
 };
 
 // Cuts a JSON object into its members. Numbers keep the digits that they were
-// written with, so none is rounded. It is not thread-safe.
+// written with, so none is rounded. An object or an array within it comes as
+// its JSON text, without the white space between tokens. It is not thread-safe.
 class JsonSplitter {
  public:
   JsonSplitter();

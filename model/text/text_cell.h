@@ -21,7 +21,7 @@ struct TextCell {
     kQuoted,
     // A JSON number, with its digits as they were written.
     kNumber,
-    // A JSON object or array.
+    // A JSON object or array, as JSON text.
     kNested,
   };
 
