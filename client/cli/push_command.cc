@@ -300,7 +300,7 @@ absl::Status RunPush(const Invocation& call) {
 Command PushCommand() {
   return {
       .name = "push",
-      .summary = "Push CSV, JSON Lines or Arrow files as one LUW",
+      .summary = "Push CSV, JSON, .xlsx or Arrow files as one LUW",
       .flags = WithFileFlags({
           {.name = "SOURCE",
            .help = "The DataSource, or SOURCE=FILE",

@@ -20,9 +20,9 @@ SiftedFile::SiftedFile(std::string source, files::RecordReader& reader,
 
 absl::Status SiftedFile::Open() {
   if (!reader_.has_rows()) {
-    return UsageError(
-        fmt::format("--reject takes CSV and JSON Lines, but {} is Arrow data",
-                    reader_.name()));
+    return UsageError(fmt::format(
+        "--reject takes CSV, JSON and workbooks, but {} is Arrow data",
+        reader_.name()));
   }
   if (rules_.process == nullptr) {
     return Error(Reason::kUnsupported,

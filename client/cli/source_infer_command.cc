@@ -43,7 +43,7 @@ Command SourceInferCommand() {
       .summary = "Propose a definition from a file, a table or a query",
       .flags = WithFileFlags({
           {.name = "FILE",
-           .help = "A CSV or JSON Lines file, or a database's URL",
+           .help = "A CSV, JSON or .xlsx file, or a database's URL",
            .required = true},
           {.name = "--name",
            .value = "NAME",

@@ -4,12 +4,15 @@
 #include <functional>
 #include <limits>
 
+#include "absl/container/flat_hash_set.h"
 #include "base/try.h"
 #include "client/definitions/trial_read.h"
 #include "client/files/row_scanner.h"
+#include "client/files/unpack.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
+#include "model/text/json_splitter.h"
 #include "model/text/strings.h"
 
 namespace deltaq::definitions {
@@ -54,6 +57,12 @@ class FileSurvey {
                          }));
   }
 
+  // Whether the column has both plain strings and objects or arrays.
+  bool MixesJsonWithStrings(size_t column) const {
+    return !columns_[column].native_type.empty() &&
+           has_strings_.contains(column);
+  }
+
   // Returns a title that reads like one of its column's values, if any does.
   std::optional<std::string> TitleLikeValue() const {
     const std::vector<std::string>& written = start_.header().written;
@@ -85,8 +94,12 @@ class FileSurvey {
         CountMembers(rows->cells());
       }
       for (size_t i = 0; i < rows->cells().size(); ++i) {
-        if (const absl::Status status = visit(i, rows->cells()[i]);
-            !status.ok()) {
+        const text::TextCell& cell = rows->cells()[i];
+        // Such a cell says nothing of its column. The trial read refuses it.
+        if (cell.kind == CellKind::kUnreadable) {
+          continue;
+        }
+        if (const absl::Status status = visit(i, cell); !status.ok()) {
           return rows->lines().file().ErrorAt(
               rows->line(), fmt::format("column {}: {}", columns_[i].title,
                                         MessageOf(status)));
@@ -115,9 +128,12 @@ class FileSurvey {
           text::Trim(cell.text) == written[column]) {
         recurring_title_ = column;
       }
-      return cell.kind == CellKind::kNested
-                 ? Error(Reason::kInvalidRecord, "records must be flat")
-                 : absl::OkStatus();
+      if (cell.kind == CellKind::kNested) {
+        columns_[column].native_type = text::kJsonNativeType;
+      } else if (cell.kind == CellKind::kQuoted) {
+        has_strings_.insert(column);
+      }
+      return absl::OkStatus();
     });
   }
 
@@ -142,6 +158,7 @@ class FileSurvey {
   std::vector<SeenColumn> columns_;
   uint64_t rows_ = 0;
   size_t fewest_members_ = std::numeric_limits<size_t>::max();
+  absl::flat_hash_set<size_t> has_strings_;
   // A column in which a value equals the title.
   std::optional<size_t> recurring_title_;
 };
@@ -155,7 +172,8 @@ std::optional<std::string> DoubtAboutHeader(const files::RowScanner& start,
   for (const files::TitleRow& row : start.header().rows_above) {
     const size_t empty = std::ranges::count(row.cells, std::string());
     if (row.cells.size() > 1 && 2 * empty < row.cells.size()) {
-      return fmt::format("line {} has as many cells, and is ignored", row.line);
+      return fmt::format("{} {} has as many cells, and is ignored",
+                         start.lines().file().origin().line_word, row.line);
     }
   }
   return std::nullopt;
@@ -181,20 +199,29 @@ absl::StatusOr<DataSource> InferFromFile(const Proposal& proposal,
                                          const files::FileSettings& settings) {
   DQ_ASSIGN(const files::FileFormat format, files::ParseFileFormat(settings));
   DQ_ASSIGN(files::InputFile file, files::InputFile::Open(path));
-  std::optional<files::InputFile> decoded;
-  if (!format.encoding.empty()) {
-    DQ_ASSIGN(decoded, file.Decode(format.encoding));
-  }
+  DQ_ASSIGN(file, files::Unpack(std::move(file), format));
+  DQ_ASSIGN(const std::optional<files::InputFile> lines,
+            files::ConvertToLines(file, format));
   DQ_ASSIGN(const auto start,
-            OpenAtKey(decoded ? *decoded : file, format, proposal.key));
+            OpenAtKey(lines ? *lines : file, format, proposal.key));
   FileSurvey survey(*start, format);
   DQ_TRY(survey.Run());
   if (const std::optional<std::string> doubt =
           DoubtAboutHeader(*start, survey)) {
     proposal.warn(fmt::format(
-        "{}, line {}: this line was taken for the header, but {}. If the file "
+        "{0}, {1} {2}: this {1} was taken for the header, but {3}. If the file "
         "has no header, name its columns with --columns A,B,C",
-        file.name(), start->line(), *doubt));
+        file.name(), file.origin().line_word, start->line(), *doubt));
+  }
+  for (size_t i = 0; i < survey.columns().size(); ++i) {
+    if (survey.MixesJsonWithStrings(i)) {
+      proposal.warn(fmt::format(
+          "{} is proposed as a JSON field, but also has plain strings. They "
+          "are "
+          "stored without quotes, and a PostgreSQL target refuses those that "
+          "are not JSON",
+          survey.columns()[i].title));
+    }
   }
   files::FileSettings needed = settings;
   if (survey.leaves_members_out()) {

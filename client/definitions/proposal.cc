@@ -57,7 +57,8 @@ void WarnOfNumbersAsText(const Proposal& proposal, const SeenColumn& column,
         "does not compare as a number",
         field.name, kPortableDigits));
   }
-  if (field.type.kind != FieldKind::kText || field.key || column.declared) {
+  if (field.type.kind != FieldKind::kText || field.key || column.declared ||
+      !column.native_type.empty()) {
     return;
   }
   const std::string& other = column.guess.first_non_number();

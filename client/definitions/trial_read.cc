@@ -118,10 +118,10 @@ absl::Status TrialRead(const Proposal& proposal, const DataSource& source,
   if (repeats.count > 0) {
     DQ_ASSIGN(const std::string key, KeyOfRecord(reader, repeats.first));
     proposal.warn(fmt::format(
-        "the key is not unique in {}: lines {} and {} both have {}, and {} of "
+        "the key is not unique in {}: {}s {} and {} both have {}, and {} of "
         "{} rows would replace an earlier one. Add columns to --key, unless "
         "the later rows are updates",
-        name, reader.LineOf(repeats.first).value_or(0),
+        name, reader.line_word(), reader.LineOf(repeats.first).value_or(0),
         reader.LineOf(repeats.second).value_or(0), key, repeats.count, rows));
   }
   return absl::OkStatus();

@@ -161,9 +161,11 @@ absl::Status Inbox::MoveToDone(const InboxFile& file) const {
   std::error_code error;
   fs::create_directories(folder, error);
   fs::path target = folder / file.path.filename();
+  const std::string name = file.path.filename();
+  const std::string stem = files::WithoutCompression(name).stem();
   for (int number = 2; fs::exists(target, error); ++number) {
-    target = folder / fmt::format("{}.{}{}", file.path.stem().native(), number,
-                                  file.path.extension().native());
+    target =
+        folder / fmt::format("{}.{}{}", stem, number, name.substr(stem.size()));
   }
   fs::rename(file.path, target, error);
   if (error == std::errc::cross_device_link &&

@@ -116,7 +116,8 @@ absl::StatusOr<bool> IsArrowFile(const InputFile& file,
                                  const FileFormat& format) {
   std::string start;
   DQ_TRY(file.Read(0, 8, start));
-  return format.syntax == Syntax::kArrow || arrow::StartsAsArrow(start);
+  return !file.is_sheet() &&
+         (format.syntax == Syntax::kArrow || arrow::StartsAsArrow(start));
 }
 
 absl::StatusOr<std::unique_ptr<RecordSource>> OpenArrowRecords(

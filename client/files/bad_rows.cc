@@ -100,8 +100,8 @@ class RowJudge {
 
   std::string MessageAt(uint64_t line, std::string_view field,
                         std::string_view problem) const {
-    return fmt::format("{}, line {}{}{}: {}", reader_.name(), line,
-                       field.empty() ? "" : ", field ", field, problem);
+    return fmt::format("{}, {} {}{}{}: {}", reader_.name(), reader_.line_word(),
+                       line, field.empty() ? "" : ", field ", field, problem);
   }
 
   void NoteUnpaired(uint64_t line) {
@@ -151,14 +151,15 @@ class RowJudge {
     if (before && !is_after && row_.problems.empty()) {
       row_.problems.push_back(MessageAt(
           row_.line, "",
-          fmt::format("line {} is a before image (X or W) of this key, so this "
+          fmt::format("{} {} is a before image (X or W) of this key, so this "
                       "row must be its after image",
-                      before.mapped().line)));
+                      reader_.line_word(), before.mapped().line)));
     }
     const bool is_rejected = Decide(here, is_after && !before);
     if (is_rejected && before) {
-      rejections_[before.mapped().number] = fmt::format(
-          "this before image goes with the rejected line {}", row_.line);
+      rejections_[before.mapped().number] =
+          fmt::format("this before image goes with the rejected {} {}",
+                      reader_.line_word(), row_.line);
     }
     if (!is_rejected && may_be_before) {
       waiting_.emplace(key_, here);
@@ -177,14 +178,15 @@ class RowJudge {
     if (!row_.problems.empty()) {
       Blame(here, row_.problems);
     } else if (earlier != first_rejected_line_.end()) {
-      rejections_[here.number] = fmt::format(
-          "this row must follow the rejected line {}", earlier->second);
+      rejections_[here.number] =
+          fmt::format("this row must follow the rejected {} {}",
+                      reader_.line_word(), earlier->second);
     } else if (is_lone_after_image && keyless_before_line_ != 0) {
       // Stored alone, it would count as an insert. Pairs need not be adjacent.
       rejections_[here.number] = fmt::format(
-          "this may be the after image of the rejected line {}, whose key is "
+          "this may be the after image of the rejected {} {}, whose key is "
           "not certain",
-          keyless_before_line_);
+          reader_.line_word(), keyless_before_line_);
     } else {
       return false;
     }
@@ -243,8 +245,9 @@ absl::Status JudgeAll(RowJudge& judge) {
 
 // Returns N if the message begins "<name>, line N".
 std::optional<uint64_t> LineNamedIn(std::string_view message,
-                                    const std::string& name) {
-  const std::string start = name + ", line ";
+                                    const RecordReader& reader) {
+  const std::string start =
+      fmt::format("{}, {} ", reader.name(), reader.line_word());
   uint64_t line = 0;
   if (message.starts_with(start)) {
     std::from_chars(message.data() + start.size(),
@@ -277,7 +280,7 @@ absl::StatusOr<Rejections> FindRejections(RecordReader& reader,
 absl::Status WithFurtherProblems(absl::Status refusal, RecordReader& reader,
                                  const RowRules& rules) {
   const std::string first(MessageOf(refusal));
-  const std::optional<uint64_t> first_line = LineNamedIn(first, reader.name());
+  const std::optional<uint64_t> first_line = LineNamedIn(first, reader);
   if (!first_line || !reader.has_rows() || rules.process == nullptr) {
     return refusal;
   }
@@ -292,8 +295,7 @@ absl::Status WithFurtherProblems(absl::Status refusal, RecordReader& reader,
   }
   if (!more.ok()) {
     const std::string last(MessageOf(more.status()));
-    problems.emplace(LineNamedIn(last, reader.name()).value_or(UINT64_MAX),
-                     last);
+    problems.emplace(LineNamedIn(last, reader).value_or(UINT64_MAX), last);
   }
   if (const auto told = problems.lower_bound(*first_line);
       told != problems.end() && told->first == *first_line) {

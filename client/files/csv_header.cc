@@ -4,8 +4,10 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/str_replace.h"
 #include "base/try.h"
 #include "fmt/format.h"
+#include "model/text/sheet_line.h"
 #include "model/text/strings.h"
 
 namespace deltaq::files {
@@ -39,12 +41,30 @@ text::CsvDialect DialectOf(std::string_view line, char separator) {
   return dialect;
 }
 
+text::CsvDialect SheetDialect(const InputFile& sheet,
+                              const FileFormat& format) {
+  return {.separator = text::kSheetSeparator,
+          .quoting = false,
+          .sheet_columns =
+              std::max(sheet.origin().sheet_columns, format.columns.size())};
+}
+
+std::string SeparatorsToTry(const InputFile& file, const FileFormat& format) {
+  if (file.is_sheet()) {
+    return {text::kSheetSeparator};
+  }
+  return format.separator ? std::string(1, *format.separator) : kSeparators;
+}
+
 std::optional<HeaderCandidate> TryAsHeader(const LineReader& lines,
                                            char separator,
                                            const FileFormat& format,
                                            const WantedTitles& wanted) {
   text::CsvDialect dialect = DialectOf(lines.text(), separator);
   dialect.quoting = format.quoting.value_or(true);
+  if (lines.file().is_sheet()) {
+    dialect = SheetDialect(lines.file(), format);
+  }
   text::CsvSplitter splitter(dialect);
   std::vector<text::TextCell> cells;
   if (splitter.Start(lines.text(), {}, cells) !=
@@ -55,7 +75,7 @@ std::optional<HeaderCandidate> TryAsHeader(const LineReader& lines,
   HeaderCandidate candidate{{lines.number(), dialect}, cells.size()};
   for (const text::TextCell& cell : cells) {
     candidate.filled += text::Trim(cell.text).empty() ? 0 : 1;
-    titles.insert(text::Fold(cell.text));
+    titles.insert(text::Fold(TitleIn(cell)));
   }
   // Lists and data frames leave the title of their first column out.
   if (cells.size() > 1 && candidate.filled + 1 == cells.size() &&
@@ -109,10 +129,11 @@ absl::Status NoHeaderError(const InputFile& file, const WantedTitles& wanted) {
   return Error(
       Reason::kInvalidRecord,
       fmt::format(
-          "{} has no header: none of its first {} lines names "
-          "a column{}. Check the titles, --separator and --encoding, or name "
+          "{} has no header: none of its first {} {}s names "
+          "a column{}. Check the titles{}, or name "
           "the columns of a file without a header with --columns A,B,C",
-          file.name(), kHeaderSearchLines, example));
+          file.name(), kHeaderSearchLines, file.origin().line_word, example,
+          file.is_sheet() ? " and --sheet" : ", --separator and --encoding"));
 }
 
 // Takes the separator that cuts the first row most nearly into the columns that
@@ -123,8 +144,7 @@ absl::StatusOr<CsvHeader> MatchNamedColumns(LineReader lines,
   for (const std::string& column : format.columns) {
     names.columns.push_back({text::Fold(column)});
   }
-  const std::string separators =
-      format.separator ? std::string(1, *format.separator) : kSeparators;
+  const std::string separators = SeparatorsToTry(lines.file(), format);
   for (bool more = true; more;) {
     DQ_ASSIGN(more, lines.Next());
     if (!more || text::Trim(lines.text()).empty() || IsRule(lines.text())) {
@@ -139,6 +159,9 @@ absl::StatusOr<CsvHeader> MatchNamedColumns(LineReader lines,
     const auto cut = TryAsHeader(lines, separator, format, names);
     if (cut && cut->matched == names.columns.size()) {
       return cut->header;
+    }
+    if (lines.file().is_sheet()) {
+      return CsvHeader{.dialect = SheetDialect(lines.file(), format)};
     }
     return CsvHeader{.dialect = {.separator = separator,
                                  .framed = DialectOf(row, separator).framed,
@@ -167,6 +190,12 @@ std::vector<std::string> DistinctTitles(std::vector<std::string> titles) {
   return titles;
 }
 
+std::string TitleIn(const text::TextCell& cell) {
+  const std::string title = absl::StrReplaceAll(
+      std::string(cell.text), {{" \n", " "}, {"\r\n", " "}, {"\n", " "}});
+  return std::string(text::Trim(title));
+}
+
 bool IsRule(std::string_view line) {
   return line.find_first_not_of("-+|,; \t") == std::string_view::npos &&
          line.find("---") != std::string_view::npos;
@@ -179,7 +208,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(LineReader lines,
     return MatchNamedColumns(std::move(lines), format);
   }
   const std::optional<char> separator = format.separator;
-  std::string separators = separator ? std::string(1, *separator) : kSeparators;
+  std::string separators = SeparatorsToTry(lines.file(), format);
   std::vector<HeaderCandidate> candidates;
   std::string frame;
   bool complete = false;

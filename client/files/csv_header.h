@@ -34,6 +34,9 @@ inline bool IsBlankCell(const text::TextCell& cell) {
   return text::Trim(cell.text).empty();
 }
 
+// Returns the trimmed title. Where a sheet's cell wraps it, it has a space.
+std::string TitleIn(const text::TextCell& cell);
+
 // Whether a line is one of a list's dashed rules.
 bool IsRule(std::string_view line);
 

@@ -7,6 +7,7 @@
 #include "client/files/row_scanner.h"
 #include "client/files/total_rows.h"
 #include "fmt/format.h"
+#include "model/text/sheet_line.h"
 #include "model/text/strings.h"
 
 namespace deltaq::files {
@@ -26,8 +27,8 @@ class LineTally {
   uint64_t count() const { return count_; }
 
   // Reads "line 7" or "lines 7, 9 to 10, 12, 14, 20 and 3 more".
-  std::string ToString() const {
-    return fmt::format("line{} {}{}", plural_ ? "s" : "", lines_,
+  std::string ToString(std::string_view line_word) const {
+    return fmt::format("{}{} {}{}", line_word, plural_ ? "s" : "", lines_,
                        count_ > kShownLines
                            ? fmt::format(" and {} more", count_ - kShownLines)
                            : "");
@@ -68,6 +69,12 @@ class CsvScanner final : public RowScanner {
         return false;
       }
       line_ = rows_.line();
+      if (lines().file().is_sheet() && text::IsSheetSum(lines().text()) &&
+          total_rows_ != TotalRows::kKeep) {
+        skipped_totals_.Add(line_, line_);
+        closed_levels = std::max<size_t>(closed_levels, 1);
+        continue;
+      }
       const std::optional<TotalLabel> label = FindTotalLabel(cells_, titles());
       if (!label || total_rows_ == TotalRows::kKeep) {
         break;
@@ -89,7 +96,7 @@ class CsvScanner final : public RowScanner {
   }
 
   std::string RowText() const override {
-    if (lines().number() == line_) {
+    if (lines().number() == line_ && !lines().file().is_sheet()) {
       return std::string(lines().text());
     }
     std::string row;
@@ -113,8 +120,9 @@ class CsvScanner final : public RowScanner {
     std::vector<std::string> warnings;
     const auto warn = [&](const LineTally& tally, std::string_view what) {
       if (tally.count() > 0) {
-        warnings.push_back(fmt::format("{}, {}: {}", lines().file().name(),
-                                       tally.ToString(), what));
+        warnings.push_back(fmt::format(
+            "{}, {}: {}", lines().file().name(),
+            tally.ToString(lines().file().origin().line_word), what));
       }
     };
     warn(skipped_totals_,
@@ -279,6 +287,11 @@ class CsvScanner final : public RowScanner {
     const std::string_view header =
         rows_.layout().header_line > 0 ? "the header" : "--columns";
     std::string_view advice = "if it starts a footer, use --skip-footer";
+    if (lines().file().is_sheet()) {
+      return rows_.ShapeError(
+          fmt::format("the row has a value beyond the {} columns of --columns",
+                      titles().size()));
+    }
     if (cells_.size() > expected) {
       advice = dialect().framed || !dialect().quoting
                    ? "a value holds the separator, so export the file with "
@@ -324,7 +337,7 @@ absl::StatusOr<Header> ReadHeader(LineReader& lines, const CsvHeader& found) {
         text::CsvSplitter::Outcome::kComplete) {
       TitleRow& row = rows.emplace_back(TitleRow{lines.number()});
       for (const text::TextCell& cell : cells) {
-        row.cells.emplace_back(text::Trim(cell.text));
+        row.cells.push_back(TitleIn(cell));
       }
     }
   }

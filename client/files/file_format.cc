@@ -42,15 +42,30 @@ bool ChooseColumns(std::string_view value, FileFormat& format) {
   return true;
 }
 
-constexpr std::array<FormatOption, 13> kFormatOptions = {{
+constexpr std::array<FormatOption, 15> kFormatOptions = {{
     {"format", "FORMAT",
-     "csv, jsonl or arrow; default: what the file looks like",
+     "csv, json, jsonl, xlsx or arrow; default: what the file looks like",
      [](std::string_view value, FileFormat& format) {
        return Choose<Syntax>(value,
                              {{"csv", Syntax::kCsv},
+                              {"json", Syntax::kJsonLines},
                               {"jsonl", Syntax::kJsonLines},
+                              {"xlsx", Syntax::kWorkbook},
                               {"arrow", Syntax::kArrow}},
                              format.syntax);
+     }},
+    {"sheet", "NAME",
+     "The sheet of a workbook; default: the only one with data",
+     [](std::string_view value, FileFormat& format) {
+       format.sheet = value;
+       return !value.empty();
+     }},
+    {"cell_values", "KIND",
+     "shown or stored, where a workbook's cell shows fewer places than it has; "
+     "default: shown, with a warning",
+     [](std::string_view value, FileFormat& format) {
+       return Choose<bool>(value, {{"shown", true}, {"stored", false}},
+                           format.round_as_shown);
      }},
     {"encoding", "NAME",
      "An encoding that iconv knows, such as windows-1252 or utf-16; default: "

@@ -16,12 +16,17 @@
 
 namespace deltaq::files {
 
-enum class Syntax : uint8_t { kCsv, kJsonLines, kArrow };
+enum class Syntax : uint8_t { kCsv, kJsonLines, kArrow, kWorkbook };
 enum class TotalRows : uint8_t { kSkip, kKeep };
 
 // How a file is written. What is absent here, the file itself must settle.
 struct FileFormat {
   std::optional<Syntax> syntax;
+  // The sheet of a workbook. If it is empty, only one may have data.
+  std::string sheet;
+  // Whether a workbook's numbers are rounded to the places that their cells
+  // show. If absent they are, with a warning where that changes one.
+  std::optional<bool> round_as_shown;
   // The encoding as iconv names it. Empty means UTF-8.
   std::string encoding;
   std::optional<char> separator;

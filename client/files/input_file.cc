@@ -27,6 +27,13 @@ absl::Status ChangedError(std::string_view name) {
 
 }  // namespace
 
+std::filesystem::path WithoutCompression(std::filesystem::path name) {
+  if (text::IsOneOf(name.extension().native(), {".gz", ".zst", ".zip"})) {
+    name.replace_extension();
+  }
+  return name;
+}
+
 absl::Status SystemError(std::string_view what) {
   return Error(
       Reason::kInvalidArgument,
@@ -155,7 +162,13 @@ absl::Status InputFile::CheckUnchanged() const {
 
 absl::Status InputFile::ErrorAt(uint64_t line, std::string_view problem,
                                 Reason reason) const {
-  return Error(reason, fmt::format("{}, line {}: {}", name_, line, problem));
+  return Error(reason, fmt::format("{}, {} {}: {}", name_, origin_.line_word,
+                                   line, problem));
+}
+
+bool InputFile::HasJsonName() const {
+  return text::IsOneOf(WithoutCompression(name_).extension().native(),
+                       {".jsonl", ".ndjson", ".json"});
 }
 
 }  // namespace deltaq::files

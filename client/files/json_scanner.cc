@@ -44,8 +44,8 @@ class JsonScanner final : public RowScanner {
   absl::Status ReadObject(std::string_view line) {
     if (text::Trim(line).starts_with('[')) {
       return RowError(
-          "this is a JSON array, but JSON Lines has one object a line. Export "
-          "it in that form, since many converters round long numbers");
+          "this is a JSON array, but the lines above are JSON Lines; a file "
+          "has either one object a line, or one array");
     }
     if (const absl::Status split = splitter_.Split(line, members_);
         !split.ok()) {

@@ -92,24 +92,17 @@ absl::Status LineReader::Refill() {
 absl::Status LineReader::CheckText() const {
   const std::string_view line = text();
   const size_t valid = utf8::ValidPrefixSize(line);
-  if (number_ == 1 && line.starts_with("PK\3\4")) {
-    return Error(
-        Reason::kInvalidRecord,
-        fmt::format("{} is a workbook or a ZIP archive; save it as CSV",
-                    file_->name()));
-  }
   if (valid == line.size()) {
     return absl::OkStatus();
   }
   return Error(
       Reason::kInvalidRecord,
-      fmt::format(
-          "{}, line {}, column {}: the byte 0x{:02X} is not UTF-8; name "
-          "the file's encoding, such as --encoding windows-1252 or "
-          "--encoding utf-16",
-          file_->name(), number_,
-          utf8::CountCharacters(line.substr(0, valid)) + 1,
-          static_cast<unsigned char>(line[valid])));
+      fmt::format("{}, {} {}, column {}: the byte 0x{:02X} is not UTF-8; name "
+                  "the file's encoding, such as --encoding windows-1252 or "
+                  "--encoding utf-16",
+                  file_->name(), file_->origin().line_word, number_,
+                  utf8::CountCharacters(line.substr(0, valid)) + 1,
+                  static_cast<unsigned char>(line[valid])));
 }
 
 }  // namespace deltaq::files

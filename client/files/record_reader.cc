@@ -5,6 +5,7 @@
 #include "base/try.h"
 #include "base/worker_pool.h"
 #include "client/files/record_source.h"
+#include "client/files/unpack.h"
 
 namespace deltaq::files {
 
@@ -25,6 +26,7 @@ absl::StatusOr<RecordReader> RecordReader::Open(const std::string& path,
 absl::StatusOr<RecordReader> RecordReader::Open(InputFile file,
                                                 SchemaPtr schema,
                                                 const FileFormat& format) {
+  DQ_ASSIGN(file, Unpack(std::move(file), format));
   DQ_ASSIGN(const bool is_arrow, IsArrowFile(file, format));
   const auto open = is_arrow ? OpenArrowRecords : OpenTextRecords;
   DQ_ASSIGN(auto source, open(std::move(file), schema, format));
@@ -59,6 +61,10 @@ absl::StatusOr<bool> RecordReader::NextRow(FileRow& row) {
 
 bool RecordReader::is_reject_file() const { return source_->is_reject_file(); }
 const std::string& RecordReader::name() const { return source_->file().name(); }
+
+std::string_view RecordReader::line_word() const {
+  return source_->line_word();
+}
 
 void RecordReader::Rewind() { source_->Rewind(); }
 uint64_t RecordReader::records() const { return source_->records(); }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -17,9 +18,10 @@ namespace deltaq::files {
 class InputFile;
 class RecordSource;
 
-// Reads a CSV, JSON Lines or Arrow file as records of one schema, in constant
-// memory. Its errors name the file, the line and, where one would help, a flag.
-// In an Arrow file, rows count as lines. Not thread-safe.
+// Reads a CSV, JSON, .xlsx or Arrow file, packed or not, as records of one
+// schema, in constant memory. Its errors name the file, the line and, where one
+// would help, a flag. The rows of a sheet or an Arrow file, and an array's
+// objects, count as lines. Not thread-safe.
 class RecordReader {
  public:
   // "-" is standard input. Finds the header and matches it with the fields.
@@ -48,7 +50,7 @@ class RecordReader {
   absl::Status ReadAll(
       absl::FunctionRef<absl::Status(RecordBatch&, const Place&)> take);
 
-  // Whether NextRow works, as it does in CSV and JSON Lines.
+  // Whether NextRow works, as it does in all but Arrow data.
   bool has_rows() const;
   // Reads the next row even if it is bad, and counts it as a record. Returns
   // false at the end, and an error only for a problem of the whole file. The
@@ -61,6 +63,8 @@ class RecordReader {
   const SchemaPtr& schema() const { return schema_; }
   // What messages call the file.
   const std::string& name() const;
+  // What they call one of its lines: "line", "row" or "object".
+  std::string_view line_word() const;
 
   // Starts again at the first record, also on standard input.
   void Rewind();

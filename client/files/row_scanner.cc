@@ -1,7 +1,5 @@
 #include "client/files/row_scanner.h"
 
-#include <filesystem>
-
 #include "base/try.h"
 #include "client/files/record_source.h"
 #include "fmt/format.h"
@@ -11,9 +9,7 @@ namespace deltaq::files {
 namespace {
 
 absl::StatusOr<Syntax> GuessSyntax(LineReader lines) {
-  const std::string& name = lines.file().name();
-  if (text::IsOneOf(std::filesystem::path(name).extension().native(),
-                    {".jsonl", ".ndjson", ".json"})) {
+  if (lines.file().origin().is_json_array || lines.file().HasJsonName()) {
     return Syntax::kJsonLines;
   }
   for (;;) {
@@ -22,9 +18,7 @@ absl::StatusOr<Syntax> GuessSyntax(LineReader lines) {
       return Syntax::kCsv;
     }
     if (const std::string_view text = text::Trim(lines.text()); !text.empty()) {
-      return text.starts_with('{') || text.starts_with("[{") || text == "["
-                 ? Syntax::kJsonLines
-                 : Syntax::kCsv;
+      return text.starts_with('{') ? Syntax::kJsonLines : Syntax::kCsv;
     }
   }
 }
@@ -46,9 +40,20 @@ absl::StatusOr<std::unique_ptr<RowScanner>> RowScanner::Open(
                              "client.define",
                              file.name()));
   }
+  // An array has no footer, and its last objects must not pass for one.
   DQ_ASSIGN(const uint64_t end,
-            FindContentEnd(file, format.skip_footer.value_or(0)));
+            FindContentEnd(file, file.origin().is_json_array
+                                     ? 0
+                                     : format.skip_footer.value_or(0)));
   LineReader lines(file, end);
+  if (file.is_sheet()) {
+    return ScanCsv(std::move(lines), format, wanted);
+  }
+  if (format.syntax == Syntax::kWorkbook) {
+    return Error(
+        Reason::kInvalidRecord,
+        fmt::format("{} is no .xlsx workbook; check --format", file.name()));
+  }
   DQ_ASSIGN(const Syntax syntax,
             format.syntax ? *format.syntax : GuessSyntax(lines));
   if (syntax == Syntax::kJsonLines) {

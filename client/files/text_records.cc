@@ -1,4 +1,4 @@
-// The records of a CSV or JSON Lines file.
+// The records of a CSV file, a JSON file or a workbook's sheet.
 
 #include <algorithm>
 #include <utility>
@@ -7,6 +7,8 @@
 #include "client/files/record_source.h"
 #include "client/files/reject_format.h"
 #include "client/files/row_scanner.h"
+#include "client/files/unpack.h"
+#include "client/files/xlsx_sheet.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
 #include "model/text/json_splitter.h"
@@ -55,8 +57,8 @@ class TextRecords : public RecordSource {
       if (LooksLikeRecord(row.cells)) {
         return file_.ErrorAt(
             row.line, fmt::format("this reads like a record, but stands above "
-                                  "the header in line {}; move or remove it",
-                                  start_->line()));
+                                  "the header in {} {}; move or remove it",
+                                  line_word(), start_->line()));
       }
     }
     return absl::OkStatus();
@@ -132,12 +134,16 @@ class TextRecords : public RecordSource {
   }
 
   const InputFile& file() const override { return file_; }
-  std::string_view line_word() const override { return "line"; }
+  std::string_view line_word() const override {
+    return file_.origin().line_word;
+  }
   uint64_t records() const override { return records_; }
   uint64_t bytes_read() const override { return rows_->lines().offset(); }
   uint64_t skipped_rows() const override { return rows_->skipped_rows(); }
   std::vector<std::string> Warnings() const override {
-    return rows_->Warnings();
+    std::vector<std::string> warnings = rows_->Warnings();
+    std::ranges::copy(file_.origin().warnings, std::back_inserter(warnings));
+    return warnings;
   }
 
  private:
@@ -270,6 +276,14 @@ class TextRecords : public RecordSource {
     return typed && 2 * filled > cells.size();
   }
 
+  // Whether a sheet's cell has no value, or is a number that may have lost its
+  // last digits.
+  static bool IsDoubtful(const text::TextCell& cell) {
+    return cell.kind == text::TextCell::Kind::kUnreadable ||
+           (cell.kind == text::TextCell::Kind::kNumber &&
+            cell.text.find('E') != std::string_view::npos);
+  }
+
   absl::Status AddRow(RecordBatch& batch) {
     MapTitles(*rows_);
     ++row_stamp_;
@@ -283,6 +297,7 @@ class TextRecords : public RecordSource {
       const std::string_view text = cells[column].text;
       const bool is_usual =
           has_header && field < fields.size() && !text.empty() &&
+          !IsDoubtful(cells[column]) &&
           spelling_.ReadUsual(fields[field].type, text, values_[field]);
       if (!is_usual && cells[column].kind != text::TextCell::Kind::kAbsent) {
         DQ_TRY(ReadColumn(column, mode));
@@ -356,6 +371,9 @@ class TextRecords : public RecordSource {
     if (cell.text.empty() && cell.kind != text::TextCell::Kind::kQuoted) {
       return absl::OkStatus();
     }
+    if (file_.is_sheet() && IsDoubtful(cell)) {
+      DQ_TRY(CheckDoubtfulCell(column, (*schema_)[target]));
+    }
     absl::StatusOr<Value> value = ReadCell(target, cell);
     if (!value.ok() && !surveyed_ && survey_failure_.ok()) {
       survey_failure_ = Survey((*schema_)[target].type);
@@ -368,6 +386,21 @@ class TextRecords : public RecordSource {
     }
     values_[target] = *value;
     return absl::OkStatus();
+  }
+
+  absl::Status CheckDoubtfulCell(size_t column, const Field& field) const {
+    const text::TextCell& cell = rows_->cells()[column];
+    const bool is_number = cell.kind == text::TextCell::Kind::kNumber;
+    if (is_number && text::IsNumeric(field.type)) {
+      return absl::OkStatus();
+    }
+    return FieldError(
+        Reason::kInvalidRecord, rows_->line(), field.name,
+        is_number
+            ? fmt::format("cell {} holds the number {}, whose last digits a "
+                          "spreadsheet has dropped; enter it as text",
+                          CellName(column, rows_->line()), cell.text)
+            : WhyUnreadable(column, rows_->line(), cell.text));
   }
 
   absl::StatusOr<Value> ReadCell(size_t field, const text::TextCell& cell) {
@@ -453,11 +486,9 @@ absl::StatusOr<std::unique_ptr<RecordSource>> OpenTextRecords(
     chosen.total_rows = chosen.total_rows.value_or(TotalRows::kKeep);
     chosen.quoting = chosen.quoting.value_or(true);
   }
-  if (!chosen.encoding.empty()) {
-    DQ_ASSIGN(file, file.Decode(chosen.encoding));
-  }
-  auto records =
-      std::make_unique<TextRecords>(std::move(file), std::move(schema), chosen);
+  DQ_ASSIGN(std::optional<InputFile> lines, ConvertToLines(file, chosen));
+  auto records = std::make_unique<TextRecords>(std::move(lines ? *lines : file),
+                                               std::move(schema), chosen);
   DQ_TRY(records->Open());
   return records;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/text/sheet_line.h"
 #include "model/text/strings.h"
 
 namespace deltaq::text {
@@ -58,6 +59,10 @@ CsvSplitter::Outcome CsvSplitter::Start(std::string_view line,
                                         std::string_view ending,
                                         std::vector<TextCell>& cells) {
   cells.clear();
+  if (dialect_.sheet_columns > 0) {
+    SplitSheetLine(line, dialect_.sheet_columns, text_, cells);
+    return Outcome::kComplete;
+  }
   if (dialect_.framed) {
     line = Trim(line);
     Consume(line, "|");

@@ -17,6 +17,9 @@ struct CsvDialect {
   bool spaced = false;
   // False if a double quote is a character like any other.
   bool quoting = true;
+  // If not zero, the lines are a sheet's, as in sheet_line.h. Each has this
+  // many cells.
+  size_t sheet_columns = 0;
 };
 
 // Cuts the lines of one record into cells, with the quoting of RFC 4180.

@@ -9,8 +9,8 @@ namespace deltaq::text {
 // The most cells that one row may have.
 inline constexpr size_t kMaxColumns = 16'384;
 
-// One value of a CSV or JSON row, before a field's type gives it meaning. It
-// does not own its text.
+// One value of a CSV, JSON or sheet row, before a field's type gives it
+// meaning. It does not own its text.
 struct TextCell {
   enum class Kind : uint8_t {
     // A JSON object lacks this member.
@@ -19,10 +19,12 @@ struct TextCell {
     // A CSV cell without quotes, or JSON's true or false.
     kBare,
     kQuoted,
-    // A JSON number, with its digits as they were written.
+    // A number of JSON or of a workbook, which always has a decimal point.
     kNumber,
     // A JSON object or array, as JSON text.
     kNested,
+    // A workbook's cell without a usable value, such as #N/A.
+    kUnreadable,
   };
 
   std::string_view text;

@@ -192,7 +192,6 @@ def test_columns_can_be_named_for_a_file_without_a_header(sales):
 
 
 def test_no_advice_leads_to_a_wrong_result(sales):
-    assert "jq" not in refusal(sales, '[{"DOC": 1}]\n')
     renamed = refusal(sales, CLEAN.replace("AMOUNT", "NET"))
     assert "NET" in renamed and "no column for AMOUNT" in renamed and "aliases" in renamed
 

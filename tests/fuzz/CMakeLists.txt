@@ -1,7 +1,7 @@
 option(DELTAQ_FUZZ "Build the parsers for libFuzzer" OFF)
 
 # Other presets only lint it: its main() is libFuzzer's.
-deltaq_program(deltaq_fuzz USES deltaq_files)
+deltaq_program(deltaq_fuzz USES deltaq_files PkgConfig::ARCHIVE)
 set_target_properties(deltaq_fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(DELTAQ_FUZZ)

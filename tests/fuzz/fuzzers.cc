@@ -1,6 +1,9 @@
 // One libFuzzer program for the parsers of untrusted input. $DELTAQ_FUZZER
 // names the one to run. Beyond surviving, each must give back what it accepted.
 
+#include <archive.h>
+#include <archive_entry.h>
+
 #include <cstdlib>
 #include <map>
 #include <source_location>
@@ -122,10 +125,11 @@ void FuzzSelections(std::string_view input) {
 }
 
 std::optional<RecordBatch> ReadFile(std::string_view content,
-                                    const SchemaPtr& schema) {
+                                    const SchemaPtr& schema,
+                                    const files::FileFormat& format = {}) {
   files::InputFile file = files::InputFile::Temporary("fuzz").value();
   Require(file.Append(content).ok());
-  auto reader = files::RecordReader::Open(std::move(file), schema, {});
+  auto reader = files::RecordReader::Open(std::move(file), schema, format);
   RecordBatch all(schema);
   while (reader.ok()) {
     const auto next = reader->Next();
@@ -140,13 +144,10 @@ std::optional<RecordBatch> ReadFile(std::string_view content,
   return std::nullopt;
 }
 
-// A line of type letters, then a file.
-void FuzzFiles(std::string_view input) {
-  const SchemaPtr schema = SchemaFor(TakeLine(input));
-  if (arrow::StartsAsArrow(input)) {
-    return;
-  }
-  std::optional<RecordBatch> batch = ReadFile(input, schema);
+// What is read from a file must come back from each form that `pull` writes.
+void CheckFile(std::string_view content, const SchemaPtr& schema,
+               const files::FileFormat& settings = {}) {
+  std::optional<RecordBatch> batch = ReadFile(content, schema, settings);
   // Only what a server takes is ever written out again.
   if (!batch || batch->empty() ||
       !LuwCheck({.source = "s", .process = FindProcess("ABR")})
@@ -162,6 +163,51 @@ void FuzzFiles(std::string_view input) {
     const std::optional<RecordBatch> again = ReadFile(written, schema);
     Require(again && EncodePackage(*again) == EncodePackage(*batch));
   }
+}
+
+// A line of type letters, then a file, which may be packed.
+void FuzzFiles(std::string_view input) {
+  const SchemaPtr schema = SchemaFor(TakeLine(input));
+  if (!arrow::StartsAsArrow(input)) {
+    CheckFile(input, schema);
+  }
+}
+
+std::string ZipOf(const std::map<std::string, std::string_view>& parts) {
+  std::string zip(1 << 16, '\0');
+  size_t size = 0;
+  archive* writer = archive_write_new();
+  archive_write_set_format_zip(writer);
+  archive_write_zip_set_compression_store(writer);
+  archive_write_open_memory(writer, zip.data(), zip.size(), &size);
+  for (const auto& [path, content] : parts) {
+    archive_entry* entry = archive_entry_new();
+    archive_entry_set_pathname(entry, path.c_str());
+    archive_entry_set_filetype(entry, AE_IFREG);
+    archive_entry_set_size(entry, std::ssize(content));
+    Require(archive_write_header(writer, entry) == ARCHIVE_OK);
+    archive_write_data(writer, content.data(), content.size());
+    archive_entry_free(entry);
+  }
+  Require(archive_write_free(writer) == ARCHIVE_OK);
+  zip.resize(size);
+  return zip;
+}
+
+// Lines with type letters, the workbook's relationships, its own XML, its
+// styles and its shared strings, then a sheet. They are zipped here, since no
+// mutation would get past the checksums.
+void FuzzWorkbooks(std::string_view input) {
+  const SchemaPtr schema = SchemaFor(TakeLine(input));
+  CheckFile(ZipOf({{"_rels/.rels",
+                    R"(<Relationship Type="officeDocument" Target="book"/>)"},
+                   {"_rels/book.rels", TakeLine(input)},
+                   {"book", TakeLine(input)},
+                   {"styles", TakeLine(input)},
+                   {"strings", TakeLine(input)},
+                   {"sheet", input}}),
+            schema,
+            {.allow_missing_columns = true, .allow_unknown_columns = true});
 }
 
 // Reads it as a file, which unlike a message may be compressed.
@@ -219,11 +265,9 @@ using Fuzzer = void (*)(std::string_view);
 
 Fuzzer ChosenFuzzer() {
   const std::map<std::string_view, Fuzzer> fuzzers = {
-      {"packages", FuzzPackages},
-      {"values", FuzzValues},
-      {"selections", FuzzSelections},
-      {"files", FuzzFiles},
-      {"arrow", FuzzArrow}};
+      {"packages", FuzzPackages},     {"values", FuzzValues},
+      {"selections", FuzzSelections}, {"files", FuzzFiles},
+      {"workbooks", FuzzWorkbooks},   {"arrow", FuzzArrow}};
   const char* name = std::getenv("DELTAQ_FUZZER");
   Require(name != nullptr && fuzzers.contains(name));
   return fuzzers.at(name);

@@ -1,0 +1,31 @@
+#pragma once
+
+// The text in which a workbook's sheet is kept while it is read, so that the
+// rules for CSV's headers and totals apply to it. Each row is exactly one line,
+// and each cell keeps its kind. Users never see this form.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/text/text_cell.h"
+
+namespace deltaq::text {
+
+inline constexpr char kSheetSeparator = ';';
+
+// Appends a row without its line end. `is_sum` says that one of its formulas
+// adds up the rows above. Cells are bare, numbers or unreadable.
+void AppendSheetLine(std::span<const TextCell> cells, bool is_sum,
+                     std::string& out);
+
+bool IsSheetSum(std::string_view line);
+
+// Replaces `cells` with at least `columns` cells, which point into `line` or
+// into `storage`.
+void SplitSheetLine(std::string_view line, size_t columns, std::string& storage,
+                    std::vector<TextCell>& cells);
+
+}  // namespace deltaq::text
