@@ -179,6 +179,27 @@ std::optional<std::string> DoubtAboutHeader(const files::RowScanner& start,
   return std::nullopt;
 }
 
+void WarnOfJsonFields(const Proposal& proposal, const FileSurvey& survey,
+                      const files::InputFile& file) {
+  for (size_t i = 0; i < survey.columns().size(); ++i) {
+    const SeenColumn& column = survey.columns()[i];
+    if (survey.MixesJsonWithStrings(i)) {
+      proposal.warn(fmt::format(
+          "{} is proposed as a JSON field, but also has plain strings. They "
+          "are stored without quotes, and a PostgreSQL target refuses those "
+          "that are not JSON",
+          column.title));
+    }
+    if (!column.native_type.empty() && survey.rows() == 1 &&
+        !file.origin().is_json_array) {
+      proposal.warn(fmt::format(
+          "{} is one object, so it is read as one record. If the records are "
+          "in its member {}, save only that array",
+          file.name(), column.title));
+    }
+  }
+}
+
 absl::StatusOr<std::unique_ptr<files::RowScanner>> OpenAtKey(
     const files::InputFile& file, const files::FileFormat& format,
     const std::vector<std::string>& key) {
@@ -213,16 +234,7 @@ absl::StatusOr<DataSource> InferFromFile(const Proposal& proposal,
         "has no header, name its columns with --columns A,B,C",
         file.name(), file.origin().line_word, start->line(), *doubt));
   }
-  for (size_t i = 0; i < survey.columns().size(); ++i) {
-    if (survey.MixesJsonWithStrings(i)) {
-      proposal.warn(fmt::format(
-          "{} is proposed as a JSON field, but also has plain strings. They "
-          "are "
-          "stored without quotes, and a PostgreSQL target refuses those that "
-          "are not JSON",
-          survey.columns()[i].title));
-    }
-  }
+  WarnOfJsonFields(proposal, survey, start->lines().file());
   files::FileSettings needed = settings;
   if (survey.leaves_members_out()) {
     needed.emplace("allow_missing_columns", "true");

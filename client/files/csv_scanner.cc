@@ -69,8 +69,8 @@ class CsvScanner final : public RowScanner {
         return false;
       }
       line_ = rows_.line();
-      if (lines().file().is_sheet() && text::IsSheetSum(lines().text()) &&
-          total_rows_ != TotalRows::kKeep) {
+      DQ_ASSIGN(const bool is_sum, IsTotalByFormula());
+      if (is_sum) {
         skipped_totals_.Add(line_, line_);
         closed_levels = std::max<size_t>(closed_levels, 1);
         continue;
@@ -157,6 +157,18 @@ class CsvScanner final : public RowScanner {
     }
     return label.kind == TotalLabel::Kind::kAsterisks ? IsListTotal(label)
                                                       : IsNamedTotal(label);
+  }
+
+  absl::StatusOr<bool> IsTotalByFormula() const {
+    const text::SheetSum sum = dialect().sheet_columns > 0
+                                   ? text::SumOfSheetLine(lines().text())
+                                   : text::SheetSum::kNone;
+    if (sum == text::SheetSum::kBesideValues && !total_rows_) {
+      return UndecidedTotal(
+          "has values like a record, and a formula that adds up the rows "
+          "above");
+    }
+    return sum != text::SheetSum::kNone && total_rows_ != TotalRows::kKeep;
   }
 
   absl::StatusOr<bool> IsListTotal(const TotalLabel& label) {

@@ -51,7 +51,14 @@ class JsonScanner final : public RowScanner {
         !split.ok()) {
       is_misshapen_ = true;
       cells_.assign(titles().size(), {});
-      return RowError(MessageOf(split), ReasonOf(split));
+      std::string_view problem = MessageOf(split);
+      // An object of an array is no line of the user's file.
+      const bool reworded =
+          lines_.file().origin().is_json_array &&
+          text::Consume(problem, "the line is not one JSON object");
+      return RowError(
+          fmt::format("{}{}", reworded ? "it is not valid JSON" : "", problem),
+          ReasonOf(split));
     }
     cells_.assign(titles().size(), {});
     size_t column = 0;

@@ -1,6 +1,7 @@
 #include "client/files/row_scanner.h"
 
 #include "base/try.h"
+#include "client/files/expansion.h"
 #include "client/files/record_source.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
@@ -48,6 +49,9 @@ absl::StatusOr<std::unique_ptr<RowScanner>> RowScanner::Open(
   LineReader lines(file, end);
   if (file.is_sheet()) {
     return ScanCsv(std::move(lines), format, wanted);
+  }
+  if (file.size() == 0 && file.name().ends_with(".xlsx")) {
+    return DamageError(file.name(), "it has no bytes");
   }
   if (format.syntax == Syntax::kWorkbook) {
     return Error(

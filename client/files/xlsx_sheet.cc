@@ -170,7 +170,8 @@ class SheetConverter {
     next_column_ = 0;
     cells_.clear();
     row_bytes_ = 0;
-    is_sum_ = false;
+    has_sum_ = has_entered_number_ = false;
+    entered_cells_ = 0;
     return absl::OkStatus();
   }
 
@@ -254,9 +255,27 @@ class SheetConverter {
   }
 
   absl::Status EndCell() {
-    is_sum_ |= formula_ && AddsUpRowsAbove(*formula_, {column_, row_});
+    has_sum_ |= formula_ && AddsUpRowsAbove(*formula_, {column_, row_});
     DQ_ASSIGN(SpelledCell cell, ReadCell());
-    return cell.text.empty() ? absl::OkStatus() : Put(column_, std::move(cell));
+    if (cell.text.empty()) {
+      return absl::OkStatus();
+    }
+    if (!formula_) {
+      ++entered_cells_;
+      has_entered_number_ |= type_.empty() || type_ == "n";
+    }
+    return Put(column_, std::move(cell));
+  }
+
+  // Beside its formulas, a row of totals has at most a label and a unit. A row
+  // with more may be a record next to a summary.
+  text::SheetSum SumOfRow() const {
+    if (!has_sum_) {
+      return text::SheetSum::kNone;
+    }
+    return has_entered_number_ || entered_cells_ > 2
+               ? text::SheetSum::kBesideValues
+               : text::SheetSum::kWholeRow;
   }
 
   absl::Status Put(size_t column, SpelledCell cell) {
@@ -304,7 +323,7 @@ class SheetConverter {
       views_.push_back({cell.text, cell.kind});
     }
     line_.assign(row_ - std::exchange(last_written_row_, row_), '\n');
-    text::AppendSheetLine(views_, is_sum_, line_);
+    text::AppendSheetLine(views_, SumOfRow(), line_);
     return lines_.Append(line_);
   }
 
@@ -330,7 +349,10 @@ class SheetConverter {
   uint32_t next_column_ = 0;
   std::vector<SpelledCell> cells_;
   size_t row_bytes_ = 0;
-  bool is_sum_ = false;
+  bool has_sum_ = false;
+  // These describe its cells that have no formula.
+  size_t entered_cells_ = 0;
+  bool has_entered_number_ = false;
   std::vector<text::TextCell> views_;
   std::string line_;
 

@@ -6,6 +6,7 @@ namespace deltaq::text {
 namespace {
 
 constexpr std::string_view kSumMark = "+";
+constexpr std::string_view kSumBesideValuesMark = "?";
 constexpr char kBareMark = '\'';
 constexpr char kNumberMark = '#';
 constexpr char kUnreadableMark = '!';
@@ -32,9 +33,11 @@ std::string_view UnescapeSheetCell(std::string_view text,
 
 }  // namespace
 
-void AppendSheetLine(std::span<const TextCell> cells, bool is_sum,
+void AppendSheetLine(std::span<const TextCell> cells, SheetSum sum,
                      std::string& out) {
-  out += is_sum ? kSumMark : "";
+  out += sum == SheetSum::kWholeRow       ? kSumMark
+         : sum == SheetSum::kBesideValues ? kSumBesideValuesMark
+                                          : "";
   for (const TextCell& cell : cells) {
     out.append(&cell == cells.data() ? 0 : 1, kSheetSeparator);
     if (cell.text.empty()) {
@@ -54,11 +57,16 @@ void AppendSheetLine(std::span<const TextCell> cells, bool is_sum,
   }
 }
 
-bool IsSheetSum(std::string_view line) { return line.starts_with(kSumMark); }
+SheetSum SumOfSheetLine(std::string_view line) {
+  return line.starts_with(kSumMark)               ? SheetSum::kWholeRow
+         : line.starts_with(kSumBesideValuesMark) ? SheetSum::kBesideValues
+                                                  : SheetSum::kNone;
+}
 
 void SplitSheetLine(std::string_view line, size_t columns, std::string& storage,
                     std::vector<TextCell>& cells) {
   Consume(line, kSumMark);
+  Consume(line, kSumBesideValuesMark);
   cells.clear();
   storage.clear();
   storage.reserve(line.size());

@@ -5,6 +5,7 @@
 // and each cell keeps its kind. Users never see this form.
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,12 +17,19 @@ namespace deltaq::text {
 
 inline constexpr char kSheetSeparator = ';';
 
-// Appends a row without its line end. `is_sum` says that one of its formulas
-// adds up the rows above. Cells are bare, numbers or unreadable.
-void AppendSheetLine(std::span<const TextCell> cells, bool is_sum,
+// Whether one of a row's formulas adds up the cells above it.
+enum class SheetSum : uint8_t {
+  kNone,
+  // The rest of the row could be a record.
+  kBesideValues,
+  kWholeRow,
+};
+
+// Appends a row without its line end. Cells are bare, numbers or unreadable.
+void AppendSheetLine(std::span<const TextCell> cells, SheetSum sum,
                      std::string& out);
 
-bool IsSheetSum(std::string_view line);
+SheetSum SumOfSheetLine(std::string_view line);
 
 // Replaces `cells` with at least `columns` cells, which point into `line` or
 // into `storage`.

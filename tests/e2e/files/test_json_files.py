@@ -31,7 +31,7 @@ def test_a_bad_array_is_refused_with_its_place(sales):
         (text + "\n" + text, "line 2: the text goes on after the array's end"),
         (text[:-1] + ", 7]", "must be an object"),
         (text.replace('"-7"', '"x"'), "standard input, object 2, field AMOUNT"),
-        (text.replace("A B", "A\nB"), "object 2: "),
+        (text.replace("A B", "A\nB"), "object 2: it is not valid JSON"),
     ]:
         assert words in sales.refusal(content)
 
@@ -65,3 +65,5 @@ def test_infer_proposes_a_json_field(deltaq):
     deltaq("source", "apply", "-", stdin=done.stdout)
     deltaq("push", "items", "-", stdin=content)
     assert deltaq.json("peek", "items")["records"][0]["values"]["tags"] == '["a"]'
+    assert "If the records are in its member value" in deltaq(
+        "source", "infer", "-", "--name", "items", stdin=f'{{"value": {content}}}').stderr

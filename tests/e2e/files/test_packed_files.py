@@ -32,6 +32,8 @@ def test_each_packing_gives_the_same_records(sales):
         *([pack(CSV[:30]) + pack(CSV[30:])] for pack in (gzip.compress, zstd)),
         [zipped({"März/": "", "März/Umsätze.csv": CSV, "März/.DS_Store": "x",
                  "__MACOSX/März/._Umsätze.csv": "x"}, zipfile.ZIP_STORED)],
+        # Windows writes names in its own code page.
+        [zipped({"M?rz.csv": CSV}).replace(b"M?rz", b"M\x84rz")],
         [in_zip(gzip.compress(CSV))],
         [gzip.compress(CSV.decode().encode("utf-16")), "--encoding", "utf-16"],
     ]:

@@ -211,7 +211,9 @@ def test_a_total_is_never_loaded_as_a_record(sales, texts):
     assert "rows 3, 5, 6: skipped 3 total rows" in sales.warnings
     running = "".join(f'<row><c><v>1</v></c><c><f>{formula}</f><v>5</v></c></row>'
                       for formula in ("SUM(A$2:A2)", "SUM(B2:B2)+A3", "SUM(B2:B3)"))
-    assert texts.values(with_rows(running)) == ["5", "5"]
+    assert "row 4: the row has values like a record, and a formula" in texts.refusal(
+        with_rows(running))
+    assert texts.values(with_rows(running), "--total-rows", "skip") == ["5", "5"]
     assert texts.values(with_rows(running), "--total-rows", "keep") == ["5", "5", "5"]
 
 
