@@ -13,7 +13,8 @@ CALLS = ["server/ingest", "server/delivery", "server/upkeep", "server/admin"]
 SERVING = ["server/engine", "server/cluster", "server/access", "model", "messages", "store"]
 ADAPTER = ["server/service", "server/access", "messages"]
 CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
-JOBS = [*CLIENT, "client/definitions", "client/extract", "client/load", "client/verify"]
+JOBS = [*CLIENT, "client/odata", "client/definitions", "client/extract", "client/load",
+        "client/verify"]
 
 # Besides folders: "messages" and "services" are generated from proto/, "store" is the
 # interface in storage/, and the rest are libraries.
@@ -41,10 +42,11 @@ MAY_USE = {
     "client/sdk": ["model", "messages", "services", "grpc"],
     "client/files": ["model"],
     "client/sql": ["model", "base/postgres"],
-    "client/extract": CLIENT,
+    "client/odata": ["model", "libcurl"],
+    "client/extract": [*CLIENT, "client/odata"],
     "client/load": CLIENT,
     "client/verify": [*CLIENT, "client/load"],
-    "client/definitions": [*CLIENT, "client/extract"],
+    "client/definitions": [*CLIENT, "client/odata", "client/extract"],
     "client/pipeline": [*JOBS, "base/postgres"],
     "client/cli": [*JOBS, "client/pipeline"],
     "examples": ["client/sdk", "client/load", "model", "messages"],
@@ -57,6 +59,7 @@ PATTERNS = [
     (r"grpc(pp)?/", "grpc"),
     (r"rocksdb/", "rocksdb"),
     (r"libpq", "libpq"),
+    (r"curl/", "libcurl"),
     (r"boost/(asio|beast)", "asio"),
     (r"tests/", "tests"),
 ]

@@ -72,7 +72,7 @@ absl::Status ReportRun(const Invocation& call, const extract::Job& job,
                   run.receipt.queued_records, Number(run.receipt.position)));
 }
 
-absl::Status ManageTriggers(const Invocation& call,
+absl::Status ManageInstallation(const Invocation& call, const extract::Job& job,
                             extract::Extractor& extractor) {
   if (call.Has("--install")) {
     DQ_ASSIGN(const bool changed, extractor.Install());
@@ -82,6 +82,11 @@ absl::Status ManageTriggers(const Invocation& call,
                                : "the triggers are installed already");
   }
   DQ_ASSIGN(const bool changed, extractor.Uninstall());
+  if (job.origin == extract::Job::Origin::kOData) {
+    return call.Report({{"changed", changed}},
+                       changed ? "ended the subscription to the service"
+                               : "there was no subscription to the service");
+  }
   return call.Report({{"changed", changed}},
                      changed ? "removed the triggers and their notes"
                              : "there were no triggers");
@@ -105,10 +110,11 @@ absl::Status RunExtract(const Invocation& call) {
   }
   const bool lasting = call.Has("--serve") || call.Has("--follow");
   const std::stop_token stop = lasting ? StopOnSignal() : std::stop_token();
+  options.stop = stop;
   DQ_ASSIGN(const Client client, call.Connect(lasting));
   extract::Extractor extractor(client, job, std::move(options));
   if (call.Has("--install") || call.Has("--uninstall")) {
-    return ManageTriggers(call, extractor);
+    return ManageInstallation(call, job, extractor);
   }
   if (call.Has("--set-pointer")) {
     DQ_ASSIGN(const std::optional<std::string> pointer,
@@ -129,7 +135,7 @@ Command ExtractCommand() {
   return {
       .name = "extract",
       .summary =
-          "Push what is new in a database, a folder or a command's output",
+          "Push what is new in a database, a service, files or a command",
       .flags =
           {{.name = "JOB", .help = "The job's TOML file", .required = true},
            {"--as-of", "TIME", "Run as if it were this earlier time"},
@@ -141,7 +147,7 @@ Command ExtractCommand() {
             "Stay attached and run before each request, and at the job's "
             "interval if it has one"},
            {"--install", "", "Install the triggers of change pointers"},
-           {"--uninstall", "", "Remove them, and their notes"},
+           {"--uninstall", "", "Remove them and their notes, or end the subscription to an OData service"},
            {"--set-pointer", "VALUE",
             "Move the pointer to a time, day or number, or to never"},
            JsonFlag()},

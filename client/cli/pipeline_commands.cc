@@ -9,7 +9,6 @@
 #include "client/pipeline/pipeline_file.h"
 #include "client/pipeline/remove.h"
 #include "client/pipeline/run.h"
-#include "client/sql/url.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {
@@ -24,7 +23,7 @@ absl::Status RunPipelineInit(const Invocation& call) {
   for (const auto& [flag, side] :
        {std::pair("URL", "source"), std::pair("--into", "target")}) {
     const std::string url = call.Text(flag);
-    if (sql::RemovePasswords(url) != url) {
+    if (pipeline::PublicUrl(url) != url) {
       Say(fmt::format("the {}'s password was left out of the file. {}", side,
                       pipeline::WherePasswordBelongs(url)));
     }
@@ -72,12 +71,12 @@ Command PipelineInitCommand() {
       .name = "pipeline init",
       .summary = "Print a pipeline's file for all tables of a database",
       .flags = {{.name = "URL",
-                 .help = "The source: sqlite:PATH, postgresql://... or "
-                         "odbc:CONNECTION-STRING",
+                 .help = "The source: sqlite:PATH, postgresql://..., "
+                         "odbc:CONNECTION-STRING or odata:https://...",
                  .required = true},
                 {.name = "--into",
                  .value = "URL",
-                 .help = "The target, in the same way",
+                 .help = "The target database, in the same way",
                  .required = true},
                 {.name = "--name",
                  .value = "NAME",

@@ -5,6 +5,8 @@
 #include "client/definitions/definition_file.h"
 #include "client/definitions/infer_database.h"
 #include "client/definitions/infer_file.h"
+#include "client/definitions/infer_odata.h"
+#include "client/odata/address.h"
 
 namespace deltaq::cli {
 namespace {
@@ -19,6 +21,14 @@ absl::Status RunSourceInfer(const Invocation& call) {
     }
   }
   const std::string from = call.Text("FILE");
+  if (odata::IsUrl(from)) {
+    if (call.Has("--table") || call.Has("--query")) {
+      return UsageError("an OData URL takes neither --table nor --query");
+    }
+    DQ_ASSIGN(const DataSource source,
+              definitions::InferFromOData(proposal, from));
+    return Print(definitions::FormatDefinition(source));
+  }
   const bool database = from.starts_with("sqlite:") ||
                         from.starts_with("odbc:") ||
                         from.find("://") != std::string::npos;
@@ -43,7 +53,7 @@ Command SourceInferCommand() {
       .summary = "Propose a definition from a file, a table or a query",
       .flags = WithFileFlags({
           {.name = "FILE",
-           .help = "A CSV or JSON Lines file, or a database's URL",
+           .help = "A CSV or JSON Lines file, or the URL of a database or an OData entity set",
            .required = true},
           {.name = "--name",
            .value = "NAME",

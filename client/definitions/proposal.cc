@@ -123,6 +123,10 @@ bool NamesMoney(const std::string& title) {
 }
 
 bool IsKeyFigure(const SeenColumn& column, const FieldType& type) {
+  if (column.declared_key_figure) {
+    return *column.declared_key_figure &&
+           (type.kind == FieldKind::kInt || type.kind == FieldKind::kDecimal);
+  }
   if (type.kind == FieldKind::kDecimal &&
       (type.scale > 0 || (column.declared && !column.declared_integer))) {
     return true;

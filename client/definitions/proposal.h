@@ -30,6 +30,8 @@ struct SeenColumn {
   std::string native_type;
   // The database declares an integer, though `declared` may be a decimal.
   bool declared_integer = false;
+  // The source says whether its values add up.
+  std::optional<bool> declared_key_figure;
   ColumnGuess guess;
   // The distinct letters in the column, if it holds record modes.
   std::string modes;

@@ -1,1 +1,1 @@
-deltaq_library(deltaq_extract USES deltaq_sdk deltaq_files deltaq_sql)
+deltaq_library(deltaq_extract USES deltaq_sdk deltaq_files deltaq_odata deltaq_sql)

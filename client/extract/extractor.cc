@@ -7,6 +7,7 @@
 #include "base/try.h"
 #include "client/extract/installation.h"
 #include "client/extract/run.h"
+#include "client/odata/service.h"
 #include "fmt/format.h"
 
 namespace deltaq::extract {
@@ -29,7 +30,7 @@ void Repeat(absl::Duration interval, const std::stop_token& stop,
 }
 
 absl::Status ReportFailure(const Context& context, absl::Status status) {
-  if (!status.ok()) {
+  if (!status.ok() && !absl::IsCancelled(status)) {
     context.options.on_notice(
         fmt::format("the run failed: {}", MessageOf(status)));
   }
@@ -86,7 +87,7 @@ absl::Status Extractor::RunOnce() {
     status = TryRun(ReasonOf(status) == Reason::kPointerMoved);
   }
   if (!status.ok() && ReasonOf(status) != Reason::kPointerMoved &&
-      !IsUnreachable(status)) {
+      !IsUnreachable(status) && !absl::IsCancelled(status)) {
     context_.producer
         .FailExtractor(context_.job.source, context_.job.name,
                        MessageOf(status))
@@ -106,6 +107,9 @@ absl::Status Extractor::TryRun(bool after_conflict) {
   }
   if (job.origin == Job::Origin::kCommand) {
     return RunCommand(run);
+  }
+  if (job.origin == Job::Origin::kOData) {
+    return RunOData(run);
   }
   return job.change_pointers ? RunChangePointers(run) : RunTable(run);
 }
@@ -162,6 +166,11 @@ absl::StatusOr<std::optional<std::string>> Extractor::SetPointer(
 }
 
 absl::StatusOr<bool> Extractor::Install() {
+  if (context_.job.origin == Job::Origin::kOData) {
+    return Error(Reason::kInvalidArgument,
+                 "an OData service needs no --install: the first run "
+                 "subscribes to it");
+  }
   DQ_ASSIGN(const SourceDescription source,
             context_.producer.Describe(context_.job.source));
   DQ_ASSIGN(const auto database, OpenDatabase(context_.job));
@@ -169,6 +178,9 @@ absl::StatusOr<bool> Extractor::Install() {
 }
 
 absl::StatusOr<bool> Extractor::Uninstall() {
+  if (context_.job.origin == Job::Origin::kOData) {
+    return odata::Service(context_.job.odata).Terminate();
+  }
   DQ_ASSIGN(const auto database, OpenDatabase(context_.job));
   return UninstallTriggers(*database, context_);
 }

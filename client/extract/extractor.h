@@ -47,6 +47,8 @@ struct ExtractorOptions {
   // Makes every run a snapshot.
   bool snapshot = false;
   bool allow_mass_delete = false;
+  // Ends a run that waits for an OData service.
+  std::stop_token stop;
   std::function<void(const RunReport&)> on_commit = [](const RunReport&) {};
   // Receives warnings, and the errors after which Follow and Serve go on.
   std::function<void(std::string_view)> on_notice = [](std::string_view) {};
@@ -86,7 +88,8 @@ class Extractor {
   absl::StatusOr<std::optional<std::string>> SetPointer(std::string_view text);
 
   // These install and remove the triggers of change pointers. They return
-  // whether they changed anything.
+  // whether they changed anything. For a job that reads an OData service,
+  // Uninstall ends its subscription there.
   absl::StatusOr<bool> Install();
   absl::StatusOr<bool> Uninstall();
 

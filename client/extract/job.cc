@@ -74,6 +74,12 @@ absl::Status ReadOrigin(const TomlTable& table, Job& job) {
     job.from = std::string(pattern);
   } else if (table.Has("command")) {
     job.origin = Job::Origin::kCommand;
+  } else if (odata::IsUrl(job.from)) {
+    job.origin = Job::Origin::kOData;
+    DQ_ASSIGN(job.odata, odata::ReadSettings(table, "from", job.folder));
+  }
+  if (job.origin != Job::Origin::kOData) {
+    DQ_TRY(odata::RefuseSettings(table));
   }
   struct OwnKey {
     std::string_view key;
@@ -105,6 +111,14 @@ absl::Status ReadOrigin(const TomlTable& table, Job& job) {
 }
 
 absl::Status ReadMethod(const TomlTable& table, Job& job) {
+  for (const char* key : {"generic_delta", "change_pointers", "file"}) {
+    if (job.origin == Job::Origin::kOData && table.Has(key)) {
+      return table.Problem(
+          key, fmt::format("[{}] is not for an OData service, which is read "
+                           "with its delta tokens or with [snapshot]",
+                           key));
+    }
+  }
   int methods = 0;
   if (table.Has("generic_delta")) {
     ++methods;
@@ -158,10 +172,13 @@ absl::StatusOr<GenericDelta> ReadGenericDelta(const TomlTable& table) {
 
 absl::StatusOr<Job> ReadJob(const std::string& path) {
   DQ_ASSIGN(const TomlTable table, TomlTable::Read(path));
-  DQ_TRY(table.AllowOnly(
+  std::vector<std::string_view> keys(
       {"source", "name", "from", "table", "query", "command", "timeout",
        "done_dir", "settle", "every", "snapshot_every", "file", "generic_delta",
-       "change_pointers", "snapshot", "allow_row_security"}));
+       "change_pointers", "snapshot", "allow_row_security"});
+  keys.insert(keys.end(), odata::kSettingKeys.begin(),
+              odata::kSettingKeys.end());
+  DQ_TRY(table.AllowOnly(keys));
   Job job;
   job.folder = std::filesystem::path(path).parent_path();
   DQ_ASSIGN(job.source, table.Text("source"));

@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "base/toml/toml_table.h"
 #include "client/files/file_format.h"
+#include "client/odata/settings.h"
 
 namespace deltaq::extract {
 
@@ -38,7 +39,7 @@ struct ChangePointers {
 
 // A job file. docs/extractors.md describes each key.
 struct Job {
-  enum class Origin : uint8_t { kDatabase, kFiles, kCommand };
+  enum class Origin : uint8_t { kDatabase, kFiles, kCommand, kOData };
 
   std::string source;
   std::string name;
@@ -56,6 +57,7 @@ struct Job {
   std::string done_dir;
   absl::Duration settle = absl::Seconds(2);
   files::FileSettings file;
+  odata::Settings odata;
 
   // The job's method. At most one of these three is set.
   std::optional<GenericDelta> generic_delta;

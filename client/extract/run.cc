@@ -34,8 +34,10 @@ absl::StatusOr<Run> Run::Start(const Context& context,
   const bool awaited =
       run.source_.awaits_snapshot && job.origin != Job::Origin::kFiles;
   run.report_.snapshot = requested || due || awaited;
-  // Only the revision keeps two runs from loading the same file.
-  run.may_be_concurrent_ = requested && job.origin != Job::Origin::kFiles;
+  // Only the revision keeps two runs from loading the same file. And the
+  // snapshot of a service is an init, whose token must become the pointer.
+  run.may_be_concurrent_ = requested && job.origin != Job::Origin::kFiles &&
+                           job.origin != Job::Origin::kOData;
   return run;
 }
 

@@ -79,6 +79,7 @@ class Run {
 absl::Status RunTable(Run& run);
 absl::Status RunChangePointers(Run& run);
 absl::Status RunCommand(Run& run);
+absl::Status RunOData(Run& run);
 // Makes one run for each new file, or one empty run if there is none.
 absl::Status RunFiles(const Context& context, Inbox& inbox);
 

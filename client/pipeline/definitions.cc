@@ -263,7 +263,7 @@ bool NeedsDefining(const Pipeline& pipeline, const Tables& known,
 }
 
 absl::StatusOr<std::vector<DueCopy>> DefineTables(Turn& turn,
-                                                  sql::Connection& database,
+                                                  sql::Connection* database,
                                                   const SourceReport& report) {
   const Pipeline& pipeline = turn.context().pipeline;
   DQ_TRY(RefuseObstacles(FindEscapingColumns(pipeline, turn.tables(), report)));

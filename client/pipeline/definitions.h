@@ -38,9 +38,9 @@ struct DueCopy {
 // Creates or alters the DataSource of each table that needs a copy, and notes
 // the tables that are gone. No subscription of those DataSources opens a
 // request until their copies are stored. `database` should show the moment of
-// `report`, which must outlive the result.
+// `report`, which must outlive the result. It is null as in Source::database.
 absl::StatusOr<std::vector<DueCopy>> DefineTables(Turn& turn,
-                                                  sql::Connection& database,
+                                                  sql::Connection* database,
                                                   const SourceReport& report);
 
 void MarkCopied(Table& table);

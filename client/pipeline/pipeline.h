@@ -14,6 +14,7 @@
 #include "absl/time/time.h"
 #include "client/extract/job.h"
 #include "client/load/transform/rules.h"
+#include "client/odata/settings.h"
 #include "deltaq/target_rules.h"
 
 namespace deltaq::pipeline {
@@ -42,6 +43,8 @@ enum class Method : uint8_t {
   kChangePointers,
   kGenericDelta,
   kSnapshot,
+  // What kPoll chooses for an OData service. A file cannot name it.
+  kDeltaToken,
 };
 
 // One [tables."NAME"] section.
@@ -80,6 +83,8 @@ struct Pipeline {
   absl::Duration retention = absl::Hours(7 * 24);
 
   std::string source_url;
+  // Only for a source_url that starts with "odata:".
+  odata::Settings odata;
   // Patterns, in which * is any run of characters. One without a point names
   // tables of the default schema, except that "*" names all.
   std::vector<std::string> tables;

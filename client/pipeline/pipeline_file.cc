@@ -21,7 +21,8 @@ constexpr size_t kLongestTargetName = 63;
 
 // In the order of Method.
 constexpr auto kMethodNames = std::to_array<std::string_view>(
-    {"log", "poll", "change_pointers", "generic_delta", "snapshot"});
+    {"log", "poll", "change_pointers", "generic_delta", "snapshot",
+     "delta_token"});
 
 constexpr std::string_view kDraft =
     R"(# `deltaq pipeline plan FILE` shows what this pipeline would do, and
@@ -55,7 +56,7 @@ absl::Status CheckPipelineName(std::string_view name) {
 
 absl::StatusOr<Method> ReadMethod(const TomlTable& table, Method fallback) {
   DQ_ASSIGN(const size_t index,
-            table.Choice("method", {kMethodNames.begin(), kMethodNames.end()},
+            table.Choice("method", {kMethodNames.begin(), kMethodNames.end() - 1},
                          static_cast<size_t>(fallback)));
   return static_cast<Method>(index);
 }
@@ -134,9 +135,33 @@ absl::Status OnlyForPolling(const TomlTable& table, std::string_view key) {
                        table.FullName(key)));
 }
 
+absl::Status RefuseForOData(const TomlTable& table, std::optional<Method> method) {
+  if (method == Method::kChangePointers || method == Method::kGenericDelta) {
+    return table.Problem(
+        "method", fmt::format("the method {} is not for an OData service, which "
+                              "takes \"poll\" or \"snapshot\"", MethodName(*method)));
+  }
+  return absl::OkStatus();
+}
+
+// Returns the URL as the file has it.
+absl::StatusOr<std::string> ReadSourceUrl(const TomlTable& table, Pipeline& pipeline) {
+  DQ_ASSIGN(std::string url, table.Text("url"));
+  if (!odata::IsUrl(url)) {
+    DQ_TRY(odata::RefuseSettings(table));
+    return ReadUrl(table);
+  }
+  DQ_ASSIGN(pipeline.odata, odata::ReadSettings(table, "url", pipeline.folder));
+  // Each look is a request that the service logs and keeps.
+  pipeline.every = absl::Minutes(1);
+  return url;
+}
+
 absl::Status ReadSourceSection(const TomlTable& table, Pipeline& pipeline) {
-  DQ_TRY(table.AllowOnly({"url", "tables", "exclude", "method", "every"}));
-  DQ_ASSIGN(const std::string url, ReadUrl(table));
+  std::vector<std::string_view> keys = {"url", "tables", "exclude", "method", "every"};
+  keys.insert(keys.end(), odata::kSettingKeys.begin(), odata::kSettingKeys.end());
+  DQ_TRY(table.AllowOnly(keys));
+  DQ_ASSIGN(const std::string url, ReadSourceUrl(table, pipeline));
   pipeline.source_url = ResolvedUrl(pipeline, url);
   DQ_ASSIGN(pipeline.tables, ReadNames(table, "tables"));
   if (!table.Has("tables")) {
@@ -160,6 +185,9 @@ absl::Status ReadSourceSection(const TomlTable& table, Pipeline& pipeline) {
     return table.Problem("method",
                          "source.method \"log\" needs a postgresql:// URL; any "
                          "other source takes \"poll\"");
+  }
+  if (odata::IsUrl(url)) {
+    DQ_TRY(RefuseForOData(table, pipeline.method));
   }
   if (pipeline.method == Method::kLog && table.Has("every")) {
     return OnlyForPolling(table, "every");
@@ -284,6 +312,9 @@ absl::StatusOr<TableSettings> ReadTableSection(const TomlTable& table,
     DQ_ASSIGN(settings.key_figures, ReadNames(table, "key_figures"));
   }
   DQ_TRY(ReadPollingSettings(table, pipeline, settings));
+  if (odata::IsUrl(pipeline.source_url)) {
+    DQ_TRY(RefuseForOData(table, settings.method));
+  }
   for (const char* key : {"text_columns", "key_figures", "key"}) {
     DQ_TRY(RefuseSharedColumn(table, key, "exclude_columns"));
   }
@@ -352,23 +383,32 @@ absl::StatusOr<std::string> DraftPipeline(std::string_view name,
                                           std::string_view source_url,
                                           std::string_view target_url) {
   DQ_TRY(CheckPipelineName(name));
-  DQ_TRY(sql::CheckUrl(source_url));
+  const bool is_service = odata::IsUrl(source_url);
+  DQ_TRY(is_service ? odata::Address::Parse(PublicUrl(source_url)).status() : sql::CheckUrl(source_url));
   DQ_TRY(sql::CheckUrl(target_url));
   const bool has_log = IsPostgresUrl(source_url);
+  const std::string method =
+      has_log ? R"(# method = "poll"               # if wal_level )"
+                "cannot be logical"
+              : fmt::format(R"(# every = "{}"                  # how often it )"
+                            "looks for changes", is_service ? "1m" : "1s");
   return fmt::format(
       kDraft, fmt::arg("name", TomlString(name)),
-      fmt::arg("source", TomlString(sql::RemovePasswords(source_url))),
-      fmt::arg("target", TomlString(sql::RemovePasswords(target_url))),
+      fmt::arg("source", TomlString(PublicUrl(source_url))),
+      fmt::arg("target", TomlString(PublicUrl(target_url))),
       fmt::arg("patterns", has_log ? R"(["sales.*", "md.customer"])"
                                    : R"(["order*", "customers"])"),
-      fmt::arg("method",
-               has_log ? R"(# method = "poll"               # if wal_level )"
-                         "cannot be logical"
-                       : R"(# every = "1s"                  # how often it )"
-                         "looks for changes"));
+      fmt::arg("method", method));
+}
+
+std::string PublicUrl(std::string_view url) {
+  return odata::IsUrl(url) ? odata::RemovePassword(url) : sql::RemovePasswords(url);
 }
 
 std::string_view WherePasswordBelongs(std::string_view url) {
+  if (odata::IsUrl(url)) {
+    return odata::kWherePasswordBelongs;
+  }
   return IsPostgresUrl(url)
              ? "Put it in ~/.pgpass, or in a file that PGPASSFILE names, as a "
                "line HOST:PORT:DATABASE:USER:PASSWORD. Source and target can "

@@ -20,6 +20,9 @@ absl::StatusOr<std::string> DraftPipeline(std::string_view name,
                                           std::string_view source_url,
                                           std::string_view target_url);
 
+// Returns the URL of a source or a target without its passwords.
+std::string PublicUrl(std::string_view url);
+
 // Returns a sentence that says where the URL's password belongs.
 std::string_view WherePasswordBelongs(std::string_view url);
 

@@ -125,14 +125,14 @@ class Planner {
         plan_.dropped.push_back(name);
       }
     }
-    const auto in_target = FindTargetObstacles(context_, &source->database(),
+    const auto in_target = FindTargetObstacles(context_, source->database(),
                                                known, report, sources);
     NoteError("target", in_target.status());
     Note("target", in_target.value_or(std::vector<Obstacle>()));
     return absl::OkStatus();
   }
 
-  PlannedTable PlanTable(sql::Connection& database, const SourceTable& source,
+  PlannedTable PlanTable(sql::Connection* database, const SourceTable& source,
                          const std::string& source_name) {
     const auto found = memory_.tables.find(source.name);
     Table known = found == memory_.tables.end() ? Table() : found->second;

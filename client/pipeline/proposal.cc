@@ -39,9 +39,9 @@ class TableProposer {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<TableProposal> Propose(sql::Connection& database) {
+  absl::StatusOr<TableProposal> Propose(sql::Connection* database) {
     DQ_TRY(ApplySettings());
-    DQ_ASSIGN(const auto seen, Survey(database));
+    DQ_ASSIGN(const auto seen, database != nullptr ? Survey(*database) : TakeDeclaredTypes());
     const std::vector<std::string> names =
         FieldNamesFor(columns_, predecessors_);
     DataSource& definition = proposal_.definition;
@@ -189,6 +189,17 @@ class TableProposer {
     return definitions::SurveyColumns(database, wanted);
   }
 
+  absl::StatusOr<std::vector<definitions::SeenColumn>> TakeDeclaredTypes() const {
+    std::vector<definitions::SeenColumn> seen;
+    for (const SourceColumn& column : columns_) {
+      DQ_ASSIGN(const FieldType type, FieldType::Parse(column.type));
+      seen.push_back({.title = column.name,
+                      .declared = type,
+                      .declared_key_figure = column.key_figure});
+    }
+    return seen;
+  }
+
   const Field* PresentField(const std::string& name) const {
     const std::vector<Field>& fields = known_.definition.fields;
     const auto field = std::ranges::find(fields, name, &Field::name);
@@ -313,7 +324,7 @@ absl::Status CheckSettings(const Pipeline& pipeline, const SourceTable& source,
 }
 
 absl::StatusOr<TableProposal> ProposeTable(const Pipeline& pipeline,
-                                           sql::Connection& database,
+                                           sql::Connection* database,
                                            const SourceTable& source,
                                            const Table& known) {
   return TableProposer(pipeline, source, known).Propose(database);

@@ -23,8 +23,9 @@ struct TableProposal {
 // Returns the DataSource that carries `source`. It changes nothing. `known` is
 // what the pipeline has for that table, which for a new one is only its names.
 // Values are read only where the catalog cannot be trusted to give their types.
+// `database` is null as in Source::database.
 absl::StatusOr<TableProposal> ProposeTable(const Pipeline& pipeline,
-                                           sql::Connection& database,
+                                           sql::Connection* database,
                                            const SourceTable& source,
                                            const Table& known);
 

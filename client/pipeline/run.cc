@@ -69,7 +69,7 @@ absl::StatusOr<std::unique_ptr<Source>> OpenUsableSource(
                     std::back_inserter(obstacles));
   DQ_ASSIGN(
       std::vector<Obstacle> in_target,
-      FindObstaclesToCopies(context, &source->database(), memory, report));
+      FindObstaclesToCopies(context, source->database(), memory, report));
   std::ranges::move(in_target, std::back_inserter(obstacles));
   DQ_TRY(RefuseObstacles(obstacles));
   return source;
@@ -174,6 +174,9 @@ absl::Status FollowWhileOurTurn(const Context& context, bool& has_started) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Source>> OpenSource(const Context& context) {
+  if (odata::IsUrl(context.pipeline.source_url)) {
+    return OpenODataSource(context);
+  }
   return context.pipeline.method == Method::kLog ? OpenLogSource(context)
                                                  : OpenPolledSource(context);
 }

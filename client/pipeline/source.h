@@ -54,7 +54,9 @@ class Source {
   virtual ~Source() = default;
 
   // For catalog queries and for looking at values, outside any transaction.
-  virtual sql::Connection& database() = 0;
+  // Null if the source is no database. The type of each of its columns is then
+  // that of a field.
+  virtual sql::Connection* database() = 0;
 
   // Changes nothing. `position` and `tables` are what the pipeline remembers,
   // and are empty before its first run.
@@ -83,5 +85,6 @@ class Source {
 absl::StatusOr<std::unique_ptr<Source>> OpenLogSource(const Context& context);
 absl::StatusOr<std::unique_ptr<Source>> OpenPolledSource(
     const Context& context);
+std::unique_ptr<Source> OpenODataSource(const Context& context);
 
 }  // namespace deltaq::pipeline

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,8 @@ struct SourceColumn {
   std::string name;
   std::string type;
   bool key = false;
+  // Absent unless the source says whether its values add up.
+  std::optional<bool> key_figure;
 };
 
 // A table that the source can deliver, as its catalog shows it now.

@@ -17,7 +17,7 @@ class PolledSource final : public Source {
                std::unique_ptr<sql::Connection> database)
       : context_(context), database_(std::move(database)) {}
 
-  sql::Connection& database() override { return *database_; }
+  sql::Connection* database() override { return database_.get(); }
 
   absl::StatusOr<SourceReport> Inspect(const std::string& /*position*/,
                                        const Tables& tables) override {

@@ -109,7 +109,7 @@ absl::Status Poller::Poll(Turn& turn) {
       NeedsDefining(context_.pipeline, turn.tables(), report);
   if (needs_defining) {
     turn.SetActivity("defining tables");
-    DQ_TRY(DefineTables(turn, *database_, report).status());
+    DQ_TRY(DefineTables(turn, database_.get(), report).status());
   }
   DQ_TRY(Queue(turn, selections));
   DQ_TRY(ClearNotes(selections));

@@ -43,7 +43,7 @@ class LogSource final : public Source {
         database_(std::move(database)),
         watch_(*database_, context.pipeline, name_) {}
 
-  sql::Connection& database() override { return *database_; }
+  sql::Connection* database() override { return database_.get(); }
 
   absl::StatusOr<SourceReport> Inspect(const std::string& position,
                                        const Tables& tables) override {
@@ -320,7 +320,7 @@ class LogSource final : public Source {
               ReportPublished(*snapshot, turn.tables()));
     std::vector<DueCopy> copies;
     DQ_TRY(snapshot->Unlocking([&]() -> absl::Status {
-      DQ_ASSIGN(copies, DefineTables(turn, snapshot->database(), report));
+      DQ_ASSIGN(copies, DefineTables(turn, &snapshot->database(), report));
       return absl::OkStatus();
     }));
     // Each table is stored by itself, so a kill loses only one table's work.

@@ -1,0 +1,87 @@
+// A run of a job that reads an ODP service over OData. The job's pointer is the
+// service's cursor.
+
+#include "base/try.h"
+#include "client/extract/run.h"
+#include "client/odata/service.h"
+#include "fmt/format.h"
+
+namespace deltaq::extract {
+namespace {
+
+constexpr size_t kServiceBatchBytes = size_t{1} << 20;
+
+enum class Extraction : uint8_t { kFull, kInit, kDelta };
+
+// Begins the run anew, reads, and commits.
+absl::Status Extract(Run& run, odata::Service& service, Extraction extraction) {
+  const SourceDescription& source = run.source();
+  run.report().selected = 0;
+  DQ_TRY(run.Begin());
+  RecordBatch batch(source.schema);
+  odata::RecordDecoder decoder(
+      {.set = run.job().odata.address.set,
+       .schema = source.schema,
+       .process =
+           run.snapshot() ? nullptr : FindProcess(source.definition.process),
+       .keeps_state = source.definition.keep_state,
+       .is_delta = extraction == Extraction::kDelta},
+      [&](RecordMode mode, std::span<const Value> values) {
+        batch.Add(mode, values);
+        if (batch.bytes() >= kServiceBatchBytes) {
+          DQ_TRY(run.Add(batch));
+          batch.Clear();
+        }
+        return absl::OkStatus();
+      });
+  std::optional<std::string> cursor;
+  if (extraction == Extraction::kFull) {
+    DQ_TRY(service.ReadFull(decoder));
+  } else if (extraction == Extraction::kInit) {
+    DQ_ASSIGN(cursor, service.ReadInit(decoder));
+  } else {
+    DQ_ASSIGN(cursor, service.ReadDelta(run.pointer().value_or(""), decoder));
+  }
+  DQ_TRY(run.Add(batch));
+  run.report().read = decoder.entities();
+  return run.Commit(cursor);
+}
+
+}  // namespace
+
+absl::Status RunOData(Run& run) {
+  const Job& job = run.job();
+  const DataSource& definition = run.source().definition;
+  const Process* process = FindProcess(definition.process);
+  if (process == nullptr || (run.snapshot() && !definition.keep_state)) {
+    return Error(Reason::kNeedsState,
+                 fmt::format("a snapshot of {} needs keep_state = true",
+                             definition.name));
+  }
+  odata::Service service(job.odata, run.context().options.stop);
+  if (job.snapshot || process->modes.empty()) {
+    return Extract(run, service, Extraction::kFull);
+  }
+  if (run.pointer() && !run.snapshot()) {
+    absl::Status delta = Extract(run, service, Extraction::kDelta);
+    if (!odata::NeedsNewInit(delta)) {
+      return delta;
+    }
+    if (!definition.keep_state) {
+      return Error(
+          Reason::kNeedsState,
+          fmt::format("{}. {} keeps no state, so a new init would repeat rows "
+                      "and miss deletions. Create it anew and load its targets "
+                      "again, or accept that with --set-pointer never",
+                      MessageOf(delta), definition.name));
+    }
+    run.context().options.on_notice(fmt::format(
+        "warning: {}; taking a new init as a snapshot", MessageOf(delta)));
+  }
+  if (definition.keep_state) {
+    run.MakeSnapshot(/*allow_mass_delete=*/false);
+  }
+  return Extract(run, service, Extraction::kInit);
+}
+
+}  // namespace deltaq::extract
