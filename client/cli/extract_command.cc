@@ -73,7 +73,7 @@ absl::Status ReportRun(const Invocation& call, const extract::Job& job,
 }
 
 absl::Status ManageInstallation(const Invocation& call, const extract::Job& job,
-                            extract::Extractor& extractor) {
+                                extract::Extractor& extractor) {
   if (call.Has("--install")) {
     DQ_ASSIGN(const bool changed, extractor.Install());
     return call.Report({{"changed", changed}},
@@ -147,7 +147,9 @@ Command ExtractCommand() {
             "Stay attached and run before each request, and at the job's "
             "interval if it has one"},
            {"--install", "", "Install the triggers of change pointers"},
-           {"--uninstall", "", "Remove them and their notes, or end the subscription to an OData service"},
+           {"--uninstall", "",
+            "Remove them and their notes, or end the subscription to an OData "
+            "service"},
            {"--set-pointer", "VALUE",
             "Move the pointer to a time, day or number, or to never"},
            JsonFlag()},

@@ -53,7 +53,8 @@ Command SourceInferCommand() {
       .summary = "Propose a definition from a file, a table or a query",
       .flags = WithFileFlags({
           {.name = "FILE",
-           .help = "A CSV or JSON Lines file, or the URL of a database or an OData entity set",
+           .help = "A CSV or JSON Lines file, or the URL of a database or an "
+                   "OData entity set",
            .required = true},
           {.name = "--name",
            .value = "NAME",

@@ -37,6 +37,10 @@ absl::Status Extract(Run& run, odata::Service& service, Extraction extraction) {
   std::optional<std::string> cursor;
   if (extraction == Extraction::kFull) {
     DQ_TRY(service.ReadFull(decoder));
+    // A delta from an earlier token would repeat what this snapshot has.
+    if (run.pointer()) {
+      cursor = "snapshot";
+    }
   } else if (extraction == Extraction::kInit) {
     DQ_ASSIGN(cursor, service.ReadInit(decoder));
   } else {
@@ -45,6 +49,18 @@ absl::Status Extract(Run& run, odata::Service& service, Extraction extraction) {
   DQ_TRY(run.Add(batch));
   run.report().read = decoder.entities();
   return run.Commit(cursor);
+}
+
+// A service may drop a token once another run of the job has gone on from it.
+// An init would then replace a subscription that works.
+absl::Status CheckPointerStays(const Run& run) {
+  DQ_ASSIGN(const v1::GetExtractorResponse known,
+            run.context().producer.GetExtractor(run.job().source,
+                                                run.job().name, {}));
+  return known.extractor().pointer() == run.pointer()
+             ? absl::OkStatus()
+             : Error(Reason::kPointerMoved,
+                     "another run of the job has moved its pointer");
 }
 
 }  // namespace
@@ -67,6 +83,7 @@ absl::Status RunOData(Run& run) {
     if (!odata::NeedsNewInit(delta)) {
       return delta;
     }
+    DQ_TRY(CheckPointerStays(run));
     if (!definition.keep_state) {
       return Error(
           Reason::kNeedsState,

@@ -76,18 +76,16 @@ class HttpClient::Transfer {
     }
     Set(CURLOPT_HTTPHEADER, list.get());
     Set(CURLOPT_URL, (url_start_ + target).c_str());
-    Set(CURLOPT_TIMEOUT_MS,
-        std::max<int64_t>(1,
-                          absl::ToInt64Milliseconds(deadline - absl::Now())));
+    Set(CURLOPT_TIMEOUT_MS, std::max<int64_t>(1, absl::ToInt64Milliseconds(
+                                                     deadline - absl::Now())));
     body_.clear();
     if (const CURLcode code = curl_easy_perform(handle_.get());
         code != CURLE_OK) {
       return Failure(code);
     }
-    Response response{
-        .body = std::move(body_),
-        .applied_preferences =
-            absl::AsciiStrToLower(Header("Preference-Applied"))};
+    Response response{.body = std::move(body_),
+                      .applied_preferences =
+                          absl::AsciiStrToLower(Header("Preference-Applied"))};
     curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &response.status);
     return response;
   }
@@ -164,11 +162,10 @@ class HttpClient::Transfer {
                                "smaller page_size",
                                origin, kLargestBodyMib));
     }
-    const std::string message =
-        fmt::format("cannot read from {}: {}", origin,
-                    utf8::ReplaceInvalid(error_[0] != '\0'
-                                             ? error_.data()
-                                             : curl_easy_strerror(code)));
+    const std::string message = fmt::format(
+        "cannot read from {}: {}", origin,
+        utf8::ReplaceInvalid(error_[0] != '\0' ? error_.data()
+                                               : curl_easy_strerror(code)));
     if (code == CURLE_PEER_FAILED_VERIFICATION ||
         code == CURLE_SSL_CACERT_BADFILE) {
       return Error(Reason::kExtractorFailed,

@@ -80,7 +80,7 @@ absl::StatusOr<std::string> Service::ReadDelta(std::string_view cursor,
   if (!text::Consume(target, address().Hash() + " ") ||
       !target.starts_with('/')) {
     return Error(Reason::kPurged,
-                 "the stored delta token belongs to another URL");
+                 "the stored delta token is not one of this URL");
   }
   // A service that has sent no delta link before will probably send none now.
   std::optional<std::vector<std::string>> before;
@@ -136,12 +136,12 @@ absl::StatusOr<std::string> Service::ReadPages(std::string target,
   // moves on whenever the number of pages has doubled.
   std::string earlier_target;
   for (uint64_t page = 1;; ++page) {
-    const std::string what = fmt::format(
-        "page {} of {}", page,
-        target.starts_with(address().root + "DeltaLinksOf") &&
-                request == Request::kPlain
-            ? "DeltaLinksOf" + address().set
-            : address().set);
+    const std::string what =
+        fmt::format("page {} of {}", page,
+                    target.starts_with(address().root + "DeltaLinksOf") &&
+                            request == Request::kPlain
+                        ? "DeltaLinksOf" + address().set
+                        : address().set);
     if (target == earlier_target) {
       return Error(Reason::kExtractorFailed,
                    fmt::format("{}: the link leads to an earlier page", what));
@@ -161,11 +161,10 @@ absl::StatusOr<std::string> Service::ReadPages(std::string target,
     }
     if (page == 1 && request == Request::kInit &&
         response.applied_preferences.find(kTrackChanges) == std::string::npos) {
-      return Error(
-          Reason::kUnsupported,
-          fmt::format("{} does not track changes: its answer lacks "
-                      "Preference-Applied: {}. Read it with snapshots",
-                      address().set, kTrackChanges));
+      return Error(Reason::kUnsupported,
+                   fmt::format("{} does not track changes: its answer lacks "
+                               "Preference-Applied: {}. Read it with snapshots",
+                               address().set, kTrackChanges));
     }
     absl::Status visited;
     const auto links = ParsePage(std::move(response.body), [&](Entity entity) {
@@ -182,8 +181,8 @@ absl::StatusOr<std::string> Service::ReadPages(std::string target,
     }
     // A relative path starts at the service's root, whatever was asked for.
     DQ_ASSIGN(target,
-              address().Resolve(
-                  link.starts_with('?') ? target : address().root, link));
+              address().Resolve(link.starts_with('?') ? target : address().root,
+                                link));
     if (links->next.empty()) {
       return target;
     }

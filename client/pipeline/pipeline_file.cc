@@ -55,9 +55,10 @@ absl::Status CheckPipelineName(std::string_view name) {
 }
 
 absl::StatusOr<Method> ReadMethod(const TomlTable& table, Method fallback) {
-  DQ_ASSIGN(const size_t index,
-            table.Choice("method", {kMethodNames.begin(), kMethodNames.end() - 1},
-                         static_cast<size_t>(fallback)));
+  DQ_ASSIGN(
+      const size_t index,
+      table.Choice("method", {kMethodNames.begin(), kMethodNames.end() - 1},
+                   static_cast<size_t>(fallback)));
   return static_cast<Method>(index);
 }
 
@@ -135,17 +136,21 @@ absl::Status OnlyForPolling(const TomlTable& table, std::string_view key) {
                        table.FullName(key)));
 }
 
-absl::Status RefuseForOData(const TomlTable& table, std::optional<Method> method) {
+absl::Status RefuseForOData(const TomlTable& table,
+                            std::optional<Method> method) {
   if (method == Method::kChangePointers || method == Method::kGenericDelta) {
     return table.Problem(
-        "method", fmt::format("the method {} is not for an OData service, which "
-                              "takes \"poll\" or \"snapshot\"", MethodName(*method)));
+        "method",
+        fmt::format("the method {} is not for an OData service, which "
+                    "takes \"poll\" or \"snapshot\"",
+                    MethodName(*method)));
   }
   return absl::OkStatus();
 }
 
 // Returns the URL as the file has it.
-absl::StatusOr<std::string> ReadSourceUrl(const TomlTable& table, Pipeline& pipeline) {
+absl::StatusOr<std::string> ReadSourceUrl(const TomlTable& table,
+                                          Pipeline& pipeline) {
   DQ_ASSIGN(std::string url, table.Text("url"));
   if (!odata::IsUrl(url)) {
     DQ_TRY(odata::RefuseSettings(table));
@@ -158,8 +163,10 @@ absl::StatusOr<std::string> ReadSourceUrl(const TomlTable& table, Pipeline& pipe
 }
 
 absl::Status ReadSourceSection(const TomlTable& table, Pipeline& pipeline) {
-  std::vector<std::string_view> keys = {"url", "tables", "exclude", "method", "every"};
-  keys.insert(keys.end(), odata::kSettingKeys.begin(), odata::kSettingKeys.end());
+  std::vector<std::string_view> keys = {"url", "tables", "exclude", "method",
+                                        "every"};
+  keys.insert(keys.end(), odata::kSettingKeys.begin(),
+              odata::kSettingKeys.end());
   DQ_TRY(table.AllowOnly(keys));
   DQ_ASSIGN(const std::string url, ReadSourceUrl(table, pipeline));
   pipeline.source_url = ResolvedUrl(pipeline, url);
@@ -384,14 +391,16 @@ absl::StatusOr<std::string> DraftPipeline(std::string_view name,
                                           std::string_view target_url) {
   DQ_TRY(CheckPipelineName(name));
   const bool is_service = odata::IsUrl(source_url);
-  DQ_TRY(is_service ? odata::Address::Parse(PublicUrl(source_url)).status() : sql::CheckUrl(source_url));
+  DQ_TRY(is_service ? odata::Address::Parse(PublicUrl(source_url)).status()
+                    : sql::CheckUrl(source_url));
   DQ_TRY(sql::CheckUrl(target_url));
   const bool has_log = IsPostgresUrl(source_url);
   const std::string method =
       has_log ? R"(# method = "poll"               # if wal_level )"
                 "cannot be logical"
               : fmt::format(R"(# every = "{}"                  # how often it )"
-                            "looks for changes", is_service ? "1m" : "1s");
+                            "looks for changes",
+                            is_service ? "1m" : "1s");
   return fmt::format(
       kDraft, fmt::arg("name", TomlString(name)),
       fmt::arg("source", TomlString(PublicUrl(source_url))),
@@ -402,7 +411,8 @@ absl::StatusOr<std::string> DraftPipeline(std::string_view name,
 }
 
 std::string PublicUrl(std::string_view url) {
-  return odata::IsUrl(url) ? odata::RemovePassword(url) : sql::RemovePasswords(url);
+  return odata::IsUrl(url) ? odata::RemovePassword(url)
+                           : sql::RemovePasswords(url);
 }
 
 std::string_view WherePasswordBelongs(std::string_view url) {

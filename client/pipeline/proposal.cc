@@ -41,7 +41,8 @@ class TableProposer {
 
   absl::StatusOr<TableProposal> Propose(sql::Connection* database) {
     DQ_TRY(ApplySettings());
-    DQ_ASSIGN(const auto seen, database != nullptr ? Survey(*database) : TakeDeclaredTypes());
+    DQ_ASSIGN(const auto seen,
+              database != nullptr ? Survey(*database) : TakeDeclaredTypes());
     const std::vector<std::string> names =
         FieldNamesFor(columns_, predecessors_);
     DataSource& definition = proposal_.definition;
@@ -189,7 +190,8 @@ class TableProposer {
     return definitions::SurveyColumns(database, wanted);
   }
 
-  absl::StatusOr<std::vector<definitions::SeenColumn>> TakeDeclaredTypes() const {
+  absl::StatusOr<std::vector<definitions::SeenColumn>> TakeDeclaredTypes()
+      const {
     std::vector<definitions::SeenColumn> seen;
     for (const SourceColumn& column : columns_) {
       DQ_ASSIGN(const FieldType type, FieldType::Parse(column.type));

@@ -67,9 +67,8 @@ absl::StatusOr<std::unique_ptr<Source>> OpenUsableSource(
   std::vector<Obstacle> obstacles = report.obstacles;
   std::ranges::move(FindFileObstacles(context.pipeline, memory.tables, report),
                     std::back_inserter(obstacles));
-  DQ_ASSIGN(
-      std::vector<Obstacle> in_target,
-      FindObstaclesToCopies(context, source->database(), memory, report));
+  DQ_ASSIGN(std::vector<Obstacle> in_target,
+            FindObstaclesToCopies(context, source->database(), memory, report));
   std::ranges::move(in_target, std::back_inserter(obstacles));
   DQ_TRY(RefuseObstacles(obstacles));
   return source;

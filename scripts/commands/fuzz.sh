@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# fuzz [SECONDS [FUZZER...]]  Fuzzes packages, values, selections, files and Arrow, 60 s each
+# fuzz [SECONDS [FUZZER...]]  Fuzzes packages, values, selections, files, Arrow and OData, 60 s each
 seconds=${1:-60}
 fuzzers=("${@:2}")
-((${#fuzzers[@]})) || fuzzers=(packages values selections files arrow)
+((${#fuzzers[@]})) || fuzzers=(packages values selections files arrow odata)
 
 need fuzz
 build fuzz deltaq_fuzz

@@ -19,6 +19,7 @@
 #include "model/rules/selection.h"
 #include "model/rules/view.h"
 #include "model/text/record_writer.h"
+#include "tests/fuzz/odata_fuzzer.h"
 
 namespace deltaq {
 namespace {
@@ -219,11 +220,9 @@ using Fuzzer = void (*)(std::string_view);
 
 Fuzzer ChosenFuzzer() {
   const std::map<std::string_view, Fuzzer> fuzzers = {
-      {"packages", FuzzPackages},
-      {"values", FuzzValues},
-      {"selections", FuzzSelections},
-      {"files", FuzzFiles},
-      {"arrow", FuzzArrow}};
+      {"packages", FuzzPackages}, {"values", FuzzValues},
+      {"odata", FuzzOData},       {"selections", FuzzSelections},
+      {"files", FuzzFiles},       {"arrow", FuzzArrow}};
   const char* name = std::getenv("DELTAQ_FUZZER");
   Require(name != nullptr && fuzzers.contains(name));
   return fuzzers.at(name);

@@ -190,13 +190,16 @@ class ODataSource final : public Source {
             *settings_.snapshot_every;
     if (method == Method::kDeltaToken && table.memo.copy_reason().empty() &&
         !is_due) {
-      absl::Status status = spool != nullptr ? SpoolAndQueue(turn, table, *spool)
-                                             : QueueDelta(turn, table, nullptr);
-      // A row whose key has changed is found by comparing all rows.
-      if (!odata::NeedsNewInit(status) &&
-          ReasonOf(status) != Reason::kMismatch) {
+      absl::Status status = spool != nullptr
+                                ? SpoolAndQueue(turn, table, *spool)
+                                : QueueDelta(turn, table, nullptr);
+      // A delta keeps a refused row even after the source has corrected it.
+      const bool has_refused_row = ReasonOf(status) == Reason::kMismatch ||
+                                   ReasonOf(status) == Reason::kInvalidRecord;
+      if (!odata::NeedsNewInit(status) && !has_refused_row) {
         return status;
       }
+      DQ_TRY(turn.Check());
       context_.on_notice(fmt::format(
           "warning: {}; taking a new init as a snapshot", MessageOf(status)));
       table.memo.set_copy_reason("no delta can continue from its token");
