@@ -53,7 +53,7 @@ Command SourceInferCommand() {
       .summary = "Propose a definition from a file, a table or a query",
       .flags = WithFileFlags({
           {.name = "FILE",
-           .help = "A CSV or JSON Lines file, or the URL of a database or an "
+           .help = "A CSV, JSON or .xlsx file, or the URL of a database or an "
                    "OData entity set",
            .required = true},
           {.name = "--name",

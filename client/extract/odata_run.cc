@@ -11,7 +11,13 @@ namespace {
 
 constexpr size_t kServiceBatchBytes = size_t{1} << 20;
 
-enum class Extraction : uint8_t { kFull, kInit, kDelta };
+enum class Extraction : uint8_t {
+  kFull,
+  kInit,
+  kDelta,
+  // A delta that follows another at once. It commits nothing if it is empty.
+  kSecondDelta,
+};
 
 // Begins the run anew, reads, and commits.
 absl::Status Extract(Run& run, odata::Service& service, Extraction extraction) {
@@ -25,7 +31,7 @@ absl::Status Extract(Run& run, odata::Service& service, Extraction extraction) {
        .process =
            run.snapshot() ? nullptr : FindProcess(source.definition.process),
        .keeps_state = source.definition.keep_state,
-       .is_delta = extraction == Extraction::kDelta},
+       .is_delta = extraction >= Extraction::kDelta},
       [&](RecordMode mode, std::span<const Value> values) {
         batch.Add(mode, values);
         if (batch.bytes() >= kServiceBatchBytes) {
@@ -46,6 +52,9 @@ absl::Status Extract(Run& run, odata::Service& service, Extraction extraction) {
   } else {
     DQ_ASSIGN(cursor, service.ReadDelta(run.pointer().value_or(""), decoder));
   }
+  if (extraction == Extraction::kSecondDelta && decoder.entities() == 0) {
+    return absl::OkStatus();
+  }
   DQ_TRY(run.Add(batch));
   run.report().read = decoder.entities();
   return run.Commit(cursor);
@@ -61,6 +70,20 @@ absl::Status CheckPointerStays(const Run& run) {
              ? absl::OkStatus()
              : Error(Reason::kPointerMoved,
                      "another run of the job has moved its pointer");
+}
+
+// The delta that `first` has committed may only have repeated one that an
+// earlier run failed to store.
+absl::Status ExtractRest(Run& first, odata::Service& service) {
+  if (first.report().pointer == first.pointer()) {
+    return absl::OkStatus();
+  }
+  DQ_ASSIGN(Run second, Run::Start(first.context()));
+  if (second.snapshot() || second.pointer() != first.report().pointer) {
+    return Error(Reason::kPointerMoved,
+                 "the job has changed between two deltas");
+  }
+  return Extract(second, service, Extraction::kSecondDelta);
 }
 
 }  // namespace
@@ -81,7 +104,7 @@ absl::Status RunOData(Run& run) {
   if (run.pointer() && !run.snapshot()) {
     absl::Status delta = Extract(run, service, Extraction::kDelta);
     if (!odata::NeedsNewInit(delta)) {
-      return delta;
+      return delta.ok() ? ExtractRest(run, service) : delta;
     }
     DQ_TRY(CheckPointerStays(run));
     if (!definition.keep_state) {

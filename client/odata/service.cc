@@ -1,7 +1,7 @@
 #include "client/odata/service.h"
 
 #include <algorithm>
-#include <iterator>
+#include <bit>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -69,7 +69,8 @@ absl::StatusOr<std::string> Service::ReadInit(RecordDecoder& decoder) {
   DQ_ASSIGN(std::string next,
             ReadRecords(address().SetTarget(), Request::kInit, decoder));
   if (next.empty()) {
-    DQ_ASSIGN(next, FindNewToken(before.value_or(std::vector<std::string>())));
+    DQ_ASSIGN(next,
+              FindNextToken(before.value_or(std::vector<std::string>()), ""));
   }
   return address().Hash() + " " + next;
 }
@@ -95,10 +96,7 @@ absl::StatusOr<std::string> Service::ReadDelta(std::string_view cursor,
     return std::string(cursor);
   }
   if (next.empty()) {
-    if (!before) {
-      DQ_ASSIGN(before, ListTokensThrough(target));
-    }
-    DQ_ASSIGN(next, FindNewToken(*before));
+    DQ_ASSIGN(next, FindNextToken(before, target));
   }
   if (next == target && decoder.entities() > 0) {
     return Error(Reason::kExtractorFailed,
@@ -224,29 +222,25 @@ std::string Service::TargetAfter(const std::string& token) const {
                                         EncodeLiteral(token), kChangesAfter));
 }
 
-// Stands in for the list that was not fetched before the delta from `target`.
-absl::StatusOr<std::vector<std::string>> Service::ListTokensThrough(
-    std::string_view target) {
-  DQ_ASSIGN(std::vector<std::string> tokens, ListTokens());
-  const auto is_ours = [&](const std::string& token) {
-    return target.find(EncodeLiteral(token)) != std::string_view::npos;
-  };
-  if (tokens.size() < 2 || !is_ours(tokens[tokens.size() - 2])) {
-    return Error(Reason::kPurged,
-                 fmt::format("{} has sent no delta link, and its list of "
-                             "tokens does not show where the delta has ended",
-                             address().set));
-  }
-  tokens.pop_back();
-  return tokens;
-}
-
 // Simply taking the newest token would skip the changes of another reader that
 // has come in between.
-absl::StatusOr<std::string> Service::FindNewToken(
-    const std::vector<std::string>& before) {
+absl::StatusOr<std::string> Service::FindNextToken(
+    const std::optional<std::vector<std::string>>& before,
+    std::string_view delta_target) {
   DQ_ASSIGN(std::vector<std::string> tokens, ListTokens());
-  const absl::flat_hash_set<std::string> old(before.begin(), before.end());
+  // A delta that is repeated ends at a token which was already listed.
+  if (!before || (!delta_target.empty() && tokens == *before)) {
+    if (tokens.size() < 2 ||
+        delta_target.find(EncodeLiteral(tokens[tokens.size() - 2])) ==
+            std::string_view::npos) {
+      return Error(Reason::kPurged,
+                   fmt::format("{} has sent no delta link, and its list of "
+                               "tokens does not show where the delta has ended",
+                               address().set));
+    }
+    return TargetAfter(tokens.back());
+  }
+  const absl::flat_hash_set<std::string> old(before->begin(), before->end());
   std::erase_if(tokens,
                 [&](const std::string& token) { return old.contains(token); });
   if (tokens.size() != 1) {

@@ -35,7 +35,9 @@ class Service {
   absl::Status ReadFull(RecordDecoder& decoder);
   // Subscribes, reads all rows, and returns the first cursor.
   absl::StatusOr<std::string> ReadInit(RecordDecoder& decoder);
-  // Reads the changes after `cursor`, and returns the next one.
+  // Reads the changes after `cursor`, and returns the next one. If a delta from
+  // that cursor was read before, the service may only repeat it. So if the
+  // cursor has moved, it takes one more delta to be sure of the newest changes.
   absl::StatusOr<std::string> ReadDelta(std::string_view cursor,
                                         RecordDecoder& decoder);
 
@@ -55,12 +57,12 @@ class Service {
   // Returns the service's tokens, oldest first.
   absl::StatusOr<std::vector<std::string>> ListTokens();
   std::string TargetAfter(const std::string& token) const;
-  // Returns the target for a read that has ended without a delta link. `before`
-  // has the tokens that were listed before that read.
-  absl::StatusOr<std::string> FindNewToken(
-      const std::vector<std::string>& before);
-  absl::StatusOr<std::vector<std::string>> ListTokensThrough(
-      std::string_view target);
+  // Returns the next target after a read that has ended without a delta link.
+  // `before` has the tokens that were listed before that read, if any were
+  // asked for. `delta_target` is where the read began, or empty for an init.
+  absl::StatusOr<std::string> FindNextToken(
+      const std::optional<std::vector<std::string>>& before,
+      std::string_view delta_target);
   absl::StatusOr<bool> Call(const std::string& function, std::string_view flag);
   absl::Status Refusal(const Response& response, std::string_view what) const;
 

@@ -192,7 +192,7 @@ class ODataSource final : public Source {
         !is_due) {
       absl::Status status = spool != nullptr
                                 ? SpoolAndQueue(turn, table, *spool)
-                                : QueueDelta(turn, table, nullptr);
+                                : QueueAllDeltas(turn, table);
       // A delta keeps a refused row even after the source has corrected it.
       const bool has_refused_row = ReasonOf(status) == Reason::kMismatch ||
                                    ReasonOf(status) == Reason::kInvalidRecord;
@@ -207,9 +207,17 @@ class ODataSource final : public Source {
     return QueueWhole(turn, table, method, spool);
   }
 
-  // The first delta keeps the second one small, which the spool has in memory.
-  absl::Status SpoolAndQueue(Turn& turn, Table& table, RowSpool& spool) {
+  // The first delta may only repeat one that an earlier turn failed to store.
+  absl::Status QueueAllDeltas(Turn& turn, Table& table) {
+    const std::string pointer = table.memo.pointer();
     DQ_TRY(QueueDelta(turn, table, nullptr));
+    return table.memo.pointer() == pointer ? absl::OkStatus()
+                                           : QueueDelta(turn, table, nullptr);
+  }
+
+  // Catching up first keeps the last delta small, which stays in memory.
+  absl::Status SpoolAndQueue(Turn& turn, Table& table, RowSpool& spool) {
+    DQ_TRY(QueueAllDeltas(turn, table));
     DQ_TRY(spool.StartOver(table));
     odata::RecordDecoder decoder(
         {.set = name_.table, .schema = PropertiesOf(table)},

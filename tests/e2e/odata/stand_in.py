@@ -69,6 +69,9 @@ class StandIn:
         self.sends_delta_link = True
         self.empty_delta_keeps_token = False
         self.relative_links = False
+        # A token that is presented again gives the same changes, and no later ones.
+        self.repeats_deltas = False
+        self._deltas = {}
         self.intercept = lambda request: None
         self.requests = []
         self.subscribed = False
@@ -156,10 +159,14 @@ class StandIn:
     def _delta(self, request, token):
         if token not in self._tokens:
             return error(410, "Delta token has expired")
+        if self.repeats_deltas and token in self._deltas:
+            return self._extract(request, *self._deltas[token])
         entities = [entity for change in self._changes[self._tokens[token]:]
                     for entity in self._images_of(*change)]
-        keeps = self.empty_delta_keeps_token and not entities
-        return self._extract(request, entities, token if keeps else self.new_token())
+        if self.empty_delta_keeps_token and not entities:
+            return self._extract(request, [], token)
+        self._deltas[token] = entities, self.new_token()
+        return self._extract(request, *self._deltas[token])
 
     def _whole(self, request):
         if "odata.track-changes" not in request.headers["Prefer"] or not self.tracks_changes:

@@ -101,7 +101,9 @@ def test_a_failed_page_loses_and_doubles_nothing(deltaq, service):
             change_some(service)
 
 
-def test_a_killed_reader_loses_and_doubles_nothing(deltaq, service):
+@pytest.mark.parametrize("repeats, sends_link", [(False, True), (True, True), (True, False)])
+def test_a_killed_reader_loses_and_doubles_nothing(deltaq, service, repeats, sends_link):
+    service.repeats_deltas, service.sends_delta_link = repeats, sends_link
     job = Job(deltaq, service.url, "ABR", keep_state=False)
     for is_delta in False, True:
         asked, killed = threading.Event(), threading.Event()

@@ -55,6 +55,7 @@ def test_a_running_pipeline_outlasts_errors_an_expired_token_and_a_new_property(
 
 
 def test_a_killed_pipeline_loses_nothing(deltaq, service):
+    service.repeats_deltas = True
     pipeline = Pipeline(deltaq, service.url)
     for is_delta in False, True:
         asked, killed = threading.Event(), threading.Event()
@@ -72,6 +73,7 @@ def test_a_killed_pipeline_loses_nothing(deltaq, service):
         reader.kill()
         reader.wait()
         killed.set()
+        service.put(9, "meanwhile", 9 + is_delta)
         pipeline.run()
         assert pipeline.target() == service.content()
     assert service.inits == 2
