@@ -22,6 +22,7 @@
 #include "model/rules/selection.h"
 #include "model/rules/view.h"
 #include "model/text/record_writer.h"
+#include "tests/fuzz/odata_fuzzer.h"
 
 namespace deltaq {
 namespace {
@@ -265,9 +266,13 @@ using Fuzzer = void (*)(std::string_view);
 
 Fuzzer ChosenFuzzer() {
   const std::map<std::string_view, Fuzzer> fuzzers = {
-      {"packages", FuzzPackages},     {"values", FuzzValues},
-      {"selections", FuzzSelections}, {"files", FuzzFiles},
-      {"workbooks", FuzzWorkbooks},   {"arrow", FuzzArrow}};
+      {"packages", FuzzPackages},
+      {"values", FuzzValues},
+      {"selections", FuzzSelections},
+      {"files", FuzzFiles},
+      {"workbooks", FuzzWorkbooks},
+      {"arrow", FuzzArrow},
+      {"odata", FuzzOData}};
   const char* name = std::getenv("DELTAQ_FUZZER");
   Require(name != nullptr && fuzzers.contains(name));
   return fuzzers.at(name);
