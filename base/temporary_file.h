@@ -22,4 +22,12 @@ absl::StatusOr<FileHandle> CreateTemporaryFile(std::string_view content);
 // errno value.
 absl::Status TemporaryFileError(std::string_view content, int error);
 
+// For a server, whose store may be on the same disk: from now on the process's
+// temporary files are to leave 1 GiB free, or a quarter of a small disk.
+void KeepTemporaryReserve();
+
+// Fails with kDiskFull if that reserve is kept, and is not there. Call it now
+// and then while a file grows.
+absl::Status CheckTemporaryReserve(std::string_view content);
+
 }  // namespace deltaq

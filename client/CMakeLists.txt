@@ -1,7 +1,6 @@
 add_subdirectory(sdk)
 add_subdirectory(load)
 if(DELTAQ_PROGRAMS)
-  add_subdirectory(files)
   add_subdirectory(sql)
   add_subdirectory(odata)
   add_subdirectory(extract)

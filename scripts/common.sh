@@ -39,7 +39,7 @@ find_micromamba() {
   command -v micromamba && return
   if [[ ! -x $own ]]; then
     if [[ $(uname -m) != x86_64 ]]; then
-      echo "The Python tests need micromamba. Install it, and put it on the PATH." >&2
+      echo "The tests need micromamba. Install it, and put it on the PATH." >&2
       return 1
     fi
     need python
@@ -55,19 +55,37 @@ find_micromamba() {
   echo "$PWD/$own"
 }
 
-# need_python NAME...: makes build/python/NAME from conda-forge, as scripts/python/NAME.txt lists.
+# need_conda FOLDER LIST: installs the packages of that list from conda-forge into the folder.
+need_conda() {
+  local micromamba
+  cmp -s "$2" "$1/packages.txt" && return
+  micromamba=$(find_micromamba)
+  echo "Installing $1" >&2
+  rm -rf "$1"
+  "$micromamba" create --yes --quiet --override-channels --channel conda-forge \
+    --prefix "$PWD/$1" --file "$2" >&2
+  cp "$2" "$1/packages.txt"
+}
+
+# need_python NAME...: makes build/python/NAME, as scripts/python/NAME.txt lists.
 # There are two because deltalake and pyiceberg do not install for the same version of Python.
 need_python() {
-  local name micromamba
+  local name
   for name in "$@"; do
-    cmp -s "scripts/python/$name.txt" "build/python/$name/packages.txt" && continue
-    micromamba=$(find_micromamba)
-    echo "Installing the Python environment $name" >&2
-    rm -rf "build/python/$name"
-    "$micromamba" create --yes --quiet --override-channels --channel conda-forge \
-      --prefix "$PWD/build/python/$name" --file "scripts/python/$name.txt" >&2
-    cp "scripts/python/$name.txt" "build/python/$name/packages.txt"
+    need_conda "build/python/$name" "scripts/python/$name.txt"
   done
+}
+
+# need_sap_clients: installs SAP's OData libraries, which need a newer Node.js than Debian 12 has.
+need_sap_clients() {
+  local from=tests/e2e/gateway/sap_clients to=build/sap-clients
+  need_conda build/node "$from/conda.txt"
+  cmp -s "$from/package-lock.json" "$to/installed.json" && return
+  mkdir -p "$to"
+  cp "$from/package.json" "$from/package-lock.json" "$to"
+  PATH=$PWD/build/node/bin:$PATH npm ci --prefix "$to" --ignore-scripts --no-audit --no-fund \
+    --loglevel error >&2
+  cp "$from/package-lock.json" "$to/installed.json"
 }
 
 # build_dir PRESET

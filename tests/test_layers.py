@@ -12,7 +12,7 @@ COMMITTING = [*RULES, "server/log", "server/state", "server/commit"]
 CALLS = ["server/ingest", "server/delivery", "server/upkeep", "server/admin"]
 SERVING = ["server/engine", "server/cluster", "server/access", "model", "messages", "store"]
 ADAPTER = ["server/service", "server/access", "messages"]
-CLIENT = ["client/sdk", "client/files", "client/sql", "model", "messages"]
+CLIENT = ["client/sdk", "files", "client/sql", "model", "messages"]
 JOBS = [*CLIENT, "client/odata", "client/definitions", "client/extract", "client/load",
         "client/verify"]
 
@@ -36,11 +36,11 @@ MAY_USE = {
     "server/cluster": ["server/engine", "storage", "store", "model", "messages"],
     "server/service": [*SERVING, "asio"],
     "server/grpc": [*ADAPTER, "services", "grpc"],
-    "server/http": [*ADAPTER, "model", "asio"],
+    "server/http": [*ADAPTER, "files", "model", "asio"],
     "server/daemon": [*SERVING, "server/service", "server/grpc", "server/http", "server/upkeep",
                       "storage"],
     "client/sdk": ["model", "messages", "services", "grpc"],
-    "client/files": ["model"],
+    "files": ["model"],
     "client/sql": ["model", "base/postgres"],
     "client/odata": ["model", "libcurl"],
     "client/extract": [*CLIENT, "client/odata"],
@@ -113,7 +113,7 @@ def test_every_source_file_lies_in_a_layer_and_uses_only_what_that_may():
 
 def test_no_adapter_reaches_the_engine_through_a_header_of_the_service():
     assert "server/engine" in layers_reached("server/service/handlers.h")
-    files = [*ROOT.glob("server/grpc/*.cc"), *ROOT.glob("server/http/*.cc")]
+    files = [*ROOT.glob("server/grpc/*.cc"), *ROOT.glob("server/http/**/*.cc")]
     assert len(files) > 5
     for file in files:
         assert "server/engine" not in layers_reached(str(file.relative_to(ROOT))), file

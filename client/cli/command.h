@@ -12,8 +12,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cli/json.h"
-#include "client/files/file_format.h"
 #include "deltaq/client.h"
+#include "files/file_format.h"
 
 namespace deltaq::cli {
 

@@ -10,7 +10,7 @@
 #include "base/duration.h"
 #include "client/cli/advice.h"
 #include "client/cli/terminal.h"
-#include "client/files/bad_rows.h"
+#include "files/bad_rows.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {

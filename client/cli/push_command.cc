@@ -7,9 +7,9 @@
 #include "client/cli/per_source.h"
 #include "client/cli/sifted_file.h"
 #include "client/cli/terminal.h"
-#include "client/files/bad_rows.h"
-#include "client/files/record_reader.h"
 #include "deltaq/producer.h"
+#include "files/bad_rows.h"
+#include "files/record_reader.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {

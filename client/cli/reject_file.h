@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "client/cli/pending_file.h"
-#include "client/files/input_file.h"
+#include "files/input_file.h"
 
 namespace deltaq::cli {
 

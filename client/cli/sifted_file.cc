@@ -6,7 +6,7 @@
 #include "base/try.h"
 #include "client/cli/command.h"
 #include "client/cli/terminal.h"
-#include "client/files/reject_format.h"
+#include "files/reject_format.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {

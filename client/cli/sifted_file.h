@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "client/cli/reject_file.h"
-#include "client/files/bad_rows.h"
 #include "deltaq/producer.h"
+#include "files/bad_rows.h"
 
 namespace deltaq::cli {
 

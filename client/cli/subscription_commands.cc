@@ -6,9 +6,9 @@
 #include "client/cli/per_source.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
-#include "client/files/input_file.h"
 #include "deltaq/admin.h"
 #include "deltaq/consumer.h"
+#include "files/input_file.h"
 #include "fmt/format.h"
 
 namespace deltaq::cli {

@@ -4,8 +4,8 @@
 
 #include "base/duration.h"
 #include "base/try.h"
-#include "client/files/file_format.h"
 #include "deltaq/errors.h"
+#include "files/file_format.h"
 #include "fmt/format.h"
 #include "model/text/record_writer.h"
 #include "model/text/strings.h"

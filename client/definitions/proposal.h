@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "client/definitions/column_guess.h"
-#include "client/files/file_format.h"
 #include "deltaq/data_source.h"
+#include "files/file_format.h"
 
 namespace deltaq::definitions {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/try.h"
-#include "client/files/record_reader.h"
+#include "files/record_reader.h"
 #include "fmt/format.h"
 #include "model/batch/key.h"
 #include "model/rules/luw_check.h"

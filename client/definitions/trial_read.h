@@ -4,7 +4,7 @@
 
 #include "absl/status/status.h"
 #include "client/definitions/proposal.h"
-#include "client/files/input_file.h"
+#include "files/input_file.h"
 
 namespace deltaq::definitions {
 

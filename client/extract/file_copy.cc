@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/try.h"
-#include "client/files/bad_rows.h"
-#include "client/files/record_reader.h"
+#include "files/bad_rows.h"
+#include "files/record_reader.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
 #include "model/types/type_ranges.h"

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/extract/job.h"
-#include "client/files/input_file.h"
+#include "files/input_file.h"
 
 namespace deltaq::extract {
 

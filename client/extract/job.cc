@@ -2,8 +2,8 @@
 
 #include "base/toml/toml_table.h"
 #include "base/try.h"
-#include "client/files/file_format.h"
 #include "deltaq/errors.h"
+#include "files/file_format.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
 #include "model/text/strings.h"

@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/toml/toml_table.h"
-#include "client/files/file_format.h"
 #include "client/odata/settings.h"
+#include "files/file_format.h"
 
 namespace deltaq::extract {
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/utf8.h"
 
@@ -70,6 +71,20 @@ std::optional<Integer> ToInteger(std::string_view text, int base = 10) {
     return std::nullopt;
   }
   return number;
+}
+
+// Returns the pieces between the separators, without the empty ones.
+inline std::vector<std::string_view> SplitAt(std::string_view text,
+                                             char separator) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(separator), text.size());
+    if (end != 0) {
+      pieces.push_back(text.substr(0, end));
+    }
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return pieces;
 }
 
 // Compares in any ASCII letter case.

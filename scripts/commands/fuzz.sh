@@ -2,7 +2,7 @@
 # fuzz [SECONDS [FUZZER...]]  Fuzzes each parser of untrusted input, for 60 s
 seconds=${1:-60}
 fuzzers=("${@:2}")
-((${#fuzzers[@]})) || fuzzers=(packages values selections files workbooks arrow odata)
+((${#fuzzers[@]})) || fuzzers=(packages values selections files workbooks arrow odata urls)
 
 need fuzz
 build fuzz deltaq_fuzz

@@ -27,9 +27,10 @@ END
 
 # These tests cancel calls, drop connections, stop servers and move source systems, which is where
 # an object may be used after its end. They need deltaqd alone.
-DELTAQ_BIN=build/asan/bin "$PYTHON" -m pytest -q -n "$jobs" -k "not the_cli" \
+DELTAQ_BIN=build/asan/bin "$PYTHON" -m pytest -q -n "$jobs" -k "not (the_cli or every_kind_of_body or memory or web_page)" \
   tests/e2e/test_{access,attached_extractors,cluster,open_and_read,push_streams,settle,transport}.py \
-  tests/e2e/monitor/test_{metrics,monitor_http}.py || failed=1
+  tests/e2e/monitor/test_{metrics,monitor_http}.py \
+  tests/e2e/gateway/test_{gateway_access,json_routes}.py || failed=1
 
 for report in "$reports"/*; do
   [[ -f $report ]] || continue

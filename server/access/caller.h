@@ -8,11 +8,11 @@
 
 namespace deltaq::server {
 
-enum class Role : uint8_t { kProducer, kConsumer, kMonitor, kAdmin };
+enum class Role : uint8_t { kProducer, kConsumer, kMonitor, kAdmin, kOData };
 
 // Indexed by Role.
-inline constexpr std::array<std::string_view, 4> kRoleNames = {
-    "producer", "consumer", "monitor", "admin"};
+inline constexpr std::array<std::string_view, 5> kRoleNames = {
+    "producer", "consumer", "monitor", "admin", "odata"};
 
 // The source systems, DataSources or subscriptions that a caller may use.
 struct Scope {

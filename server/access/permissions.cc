@@ -5,6 +5,7 @@
 
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "server/access/odata_subscriptions.h"
 
 namespace deltaq::server {
 namespace {
@@ -87,12 +88,35 @@ void KeepInScope(const Scope& scope,
   items.erase(std::remove_if(items.begin(), items.end(), outside), items.end());
 }
 
+// The role odata may do anything with the subscriptions that its token has
+// made. The empty name passes for the sake of RequireRoleFor.
+bool IsOwn(const Caller& caller, std::string_view subscription) {
+  return caller.Has(kOData) &&
+         (subscription.empty() || IsODataSubscriptionOf(caller, subscription));
+}
+
+AccessCheck CheckMayUse(const Caller& caller, std::initializer_list<Role> roles,
+                        std::string_view system,
+                        std::string_view subscription) {
+  if (IsOwn(caller, subscription)) {
+    return AccessCheck(caller, {kOData}).InSystem(system);
+  }
+  return AccessCheck(caller, roles).InSystem(system).Subscription(subscription);
+}
+
+template <typename Request>
+absl::Status CheckMayUse(const Caller& caller,
+                         std::initializer_list<Role> roles,
+                         const Request& request) {
+  return CheckMayUse(caller, roles, request.system(), request.subscription());
+}
+
 // A subscription gives access to its DataSources, so whoever defines it needs
 // them all.
 absl::Status CheckMayDefine(const Caller& caller, const std::string& system,
                             const v1::Subscription& subscription) {
-  AccessCheck check(caller, {kAdmin});
-  check.InSystem(system).Subscription(subscription.name());
+  AccessCheck check =
+      CheckMayUse(caller, {kAdmin}, system, subscription.name());
   for (const v1::SubscribedSource& source : subscription.sources()) {
     check.Source(source.source());
   }
@@ -186,45 +210,45 @@ absl::Status Authorize(const Caller& caller,
 
 absl::Status Authorize(const Caller& caller,
                        const v1::DescribeSubscriptionRequest& request) {
-  return AccessCheck(caller, {kConsumer, kMonitor}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer, kMonitor}, request);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::OpenRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::SettleRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::ReadRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller,
                        const v1::AcknowledgeRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::FailRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::RewindRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::ResetRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller,
                        const v1::ReportTargetRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::ReloadRequest& request) {
-  return AccessCheck(caller, {kConsumer}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer}, request);
 }
 
 absl::Status Authorize(const Caller& caller,
@@ -251,7 +275,7 @@ absl::Status Authorize(const Caller& caller,
 
 absl::Status Authorize(const Caller& caller,
                        const v1::DeleteSubscriptionRequest& request) {
-  return AccessCheck(caller, {kAdmin}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kAdmin}, request);
 }
 
 absl::Status Authorize(const Caller& caller,
@@ -294,7 +318,7 @@ absl::Status Authorize(const Caller& caller, const v1::DescribeServerRequest&) {
 
 absl::Status Authorize(const Caller& caller,
                        const v1::ListSourcesRequest& request) {
-  AccessCheck check(caller, {kMonitor});
+  AccessCheck check(caller, {caller.Has(kOData) ? kOData : kMonitor});
   return request.source().empty() ? check.InSystem(request.system())
                                   : check.SourceOf(request);
 }
@@ -313,7 +337,7 @@ absl::Status Authorize(const Caller& caller,
 
 absl::Status Authorize(const Caller& caller,
                        const v1::ListRequestsRequest& request) {
-  return AccessCheck(caller, {kConsumer, kMonitor}).SubscriptionOf(request);
+  return CheckMayUse(caller, {kConsumer, kMonitor}, request);
 }
 
 absl::Status Authorize(const Caller& caller,

@@ -41,6 +41,10 @@ const char* FindTlsProblem(const TlsSettings& tls) {
       !ReadPem(tls.client_authorities, PEM_read_bio_X509, X509_free)) {
     return "tls.client_ca must name a PEM file of certificates";
   }
+  if (!tls.peer_authorities.empty() &&
+      !ReadPem(tls.peer_authorities, PEM_read_bio_X509, X509_free)) {
+    return "tls.peer_ca must name a PEM file of certificates";
+  }
   return nullptr;
 }
 

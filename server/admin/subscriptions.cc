@@ -12,7 +12,6 @@
 #include "server/commit/view_changes.h"
 #include "server/delivery/request_plan.h"
 #include "server/delivery/transitions.h"
-#include "server/format/discards.h"
 
 namespace deltaq::server {
 namespace {
@@ -131,6 +130,11 @@ absl::Status SetWithoutData(const Subscription& subscription, bool without_data,
       });
 }
 
+void NoteTemporaryUse(const std::string& name, Transaction& transaction) {
+  transaction.subscribers.Edit(name).pointer.set_temporary_since(
+      absl::ToUnixMicros(transaction.now()));
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
@@ -141,14 +145,19 @@ absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
   v1::CreateSubscriptionResponse response;
   DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     if (const Subscriber* present = transaction.subscribers.Find(name)) {
-      return *present->subscription == subscription
-                 ? absl::OkStatus()
-                 : Error(Reason::kSubscriptionExists,
-                         fmt::format(
-                             "subscription {} exists with other DataSources, "
-                             "fields, selections or images; alter it, "
-                             "delete it first, or choose another name",
-                             name));
+      if (*present->subscription != subscription ||
+          (present->pointer.temporary_since() != 0) != request.temporary()) {
+        return Error(
+            Reason::kSubscriptionExists,
+            fmt::format("subscription {} exists with other DataSources, "
+                        "fields, selections or images; alter it, "
+                        "delete it first, or choose another name",
+                        name));
+      }
+      if (request.temporary()) {
+        NoteTemporaryUse(name, transaction);
+      }
+      return absl::OkStatus();
     }
     const Limits& limits = transaction.limits();
     if (transaction.committed().subscribers.size() >=
@@ -165,7 +174,11 @@ absl::StatusOr<v1::CreateSubscriptionResponse> CreateSubscription(
     subscriber.subscription =
         std::make_shared<const Subscription>(subscription);
     subscriber.pointer.set_id(id);
-    RestartRetention(subscriber, Position{0}, transaction);
+    if (request.temporary()) {
+      NoteTemporaryUse(name, transaction);
+    } else {
+      RestartRetention(subscriber, Position{0}, transaction);
+    }
     response.set_created(true);
     return absl::OkStatus();
   }));
@@ -202,19 +215,8 @@ absl::StatusOr<v1::AlterSubscriptionResponse> AlterSubscription(
 
 absl::StatusOr<v1::DeleteSubscriptionResponse> DeleteSubscription(
     System& system, const v1::DeleteSubscriptionRequest& request) {
-  const std::string& name = request.subscription();
-  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
-    DQ_TRY(ChangePointer(transaction, name, [](Transitions& transitions) {
-      transitions.CancelFulls();
-      transitions.Reset();
-      return absl::OkStatus();
-    }));
-    const SubscriptionId id{transaction.subscribers.Find(name)->pointer.id()};
-    storage::WriteBatch deletion;
-    Discard(keys::Histories(id), deletion);
-    transaction.Write(std::move(deletion));
-    transaction.subscribers.Erase(name);
-    return absl::OkStatus();
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) {
+    return RemoveSubscriber(request.subscription(), transaction);
   }));
   return v1::DeleteSubscriptionResponse();
 }

@@ -60,6 +60,8 @@ struct Limits {
   absl::Duration full_request_lifetime = absl::Hours(6);
   // After this, a full request that nobody reads may count as abandoned.
   absl::Duration full_request_patience = absl::Minutes(1);
+  // After this, a temporary subscription that nobody uses is deleted.
+  absl::Duration temporary_subscription_patience = absl::Minutes(15);
 
   // What one step of long work takes on, and what a package holds.
   size_t step_bytes = size_t{1} << 20;

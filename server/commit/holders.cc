@@ -40,7 +40,9 @@ void Holders::Add(const Subscriber& subscriber, const Source& source,
                   bool reads_whole_queue) {
   const stored::Pointer& pointer = subscriber.pointer;
   subscriptions.push_back(subscriber.name());
-  if (!pointer.cut_off().empty() && !pointer.has_open() && !reads_whole_queue) {
+  const bool awaits_deltas =
+      pointer.cut_off().empty() && pointer.temporary_since() == 0;
+  if (!awaits_deltas && !pointer.has_open() && !reads_whole_queue) {
     return;
   }
   const bool from_start = reads_whole_queue || pointer.init() == 0;

@@ -19,7 +19,7 @@ struct Holders {
   stored::Totals Held(const stored::Queue& queue) const;
 
   std::vector<std::string> subscriptions;
-  // Of those that are not cut off, the one that is furthest behind, if any.
+  // Of those that need records, the one that is furthest behind, if any.
   std::string slowest;
   // What all of those have confirmed.
   Confirmation confirmed{.time = absl::UnixEpoch()};

@@ -1,8 +1,7 @@
 find_package(CLI11 REQUIRED GLOBAL)
-find_package(nlohmann_json REQUIRED GLOBAL)
 
 deltaq_program(deltaqd
-  USES deltaq_grpc deltaq_http deltaq_postgres deltaq_rocksdb absl::random_random absl::synchronization
+  USES deltaq_grpc deltaq_http deltaq_gateway deltaq_postgres deltaq_rocksdb absl::random_random absl::synchronization
     CLI11::CLI11 nlohmann_json::nlohmann_json deltaq_toml)
 target_compile_definitions(deltaqd PRIVATE DELTAQ_VERSION="${PROJECT_VERSION}")
 

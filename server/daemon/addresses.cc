@@ -86,6 +86,10 @@ absl::StatusOr<ListenAddresses> ResolveAddresses(const Config& config) {
   ListenAddresses addresses;
   DQ_ASSIGN(addresses.grpc, ResolveListener(config, "--listen", config.listen));
   DQ_ASSIGN(addresses.http, ResolveListener(config, "--http", config.http));
+  if (!config.gateway.empty()) {
+    DQ_ASSIGN(addresses.gateway,
+              ResolveListener(config, "--gateway", config.gateway));
+  }
   if (!config.advertise.empty()) {
     DQ_TRY(SplitAddress("--advertise", config.advertise).status());
   } else if (!config.store.empty() && (addresses.grpc.host == "0.0.0.0" ||

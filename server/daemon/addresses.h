@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -11,6 +12,8 @@ namespace deltaq::server {
 // address only. Given several, gRPC would silently settle for those that
 // another server has left free.
 struct ListenAddress {
+  std::string ToString() const { return host + ":" + std::to_string(port); }
+
   // Numeric, and in brackets if it is IPv6.
   std::string host;
   int port = 0;
@@ -19,6 +22,7 @@ struct ListenAddress {
 struct ListenAddresses {
   ListenAddress grpc;
   ListenAddress http;
+  std::optional<ListenAddress> gateway;
 };
 
 // Refuses to listen beyond loopback unless calls are encrypted and callers

@@ -136,6 +136,8 @@ std::vector<Setting> LimitSettings(Config& config) {
       DurationKey("luw_name_window", limits.luw_name_window),
       DurationKey("full_request_lifetime", limits.full_request_lifetime),
       DurationKey("full_request_patience", limits.full_request_patience),
+      DurationKey("temporary_subscription_patience",
+                  limits.temporary_subscription_patience),
 
       CountKey("max_systems", config.max_systems),
       BytesKey("max_working_bytes", config.max_working_bytes),
@@ -158,7 +160,8 @@ absl::StatusOr<TlsSettings> ReadTls(const TomlTable& top,
   DQ_TRY(ReadSettings(
       table, {BindKey("certificate", tls.certificate_chain, ContentOfFileAt),
               BindKey("key", tls.private_key, ContentOfFileAt),
-              BindKey("client_ca", tls.client_authorities, ContentOfFileAt)}));
+              BindKey("client_ca", tls.client_authorities, ContentOfFileAt),
+              BindKey("peer_ca", tls.peer_authorities, ContentOfFileAt)}));
   if (const absl::Status usable = CheckTls(tls); !usable.ok()) {
     return top.Problem(key, MessageOf(usable));
   }
@@ -239,6 +242,7 @@ absl::StatusOr<Config> ReadConfig(const std::filesystem::path& file) {
           TextKey("store", config.store),
           TextKey("listen", config.listen),
           TextKey("http", config.http),
+          TextKey("gateway", config.gateway),
           TextKey("advertise", config.advertise),
           TextsKey("http_hosts", config.http_hosts),
           BindKey("allow_insecure", config.allow_insecure, &TomlTable::Switch),

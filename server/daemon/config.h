@@ -25,6 +25,8 @@ struct Config {
 
   std::string listen = "127.0.0.1:7407";
   std::string http = "127.0.0.1:7408";
+  // Empty if there is no gateway.
+  std::string gateway;
   std::string advertise;
   std::vector<std::string> http_hosts;
 

@@ -12,8 +12,10 @@
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "server/daemon/memory.h"
+#include "server/grpc/grpc_peers.h"
 #include "server/grpc/grpc_server.h"
-#include "server/http/routes.h"
+#include "server/http/gateway/gateway_site.h"
+#include "server/http/monitor_site.h"
 #include "server/service/attached_extractors.h"
 #include "server/upkeep/check_store.h"
 #include "spdlog/spdlog.h"
@@ -119,13 +121,13 @@ class Daemon {
                   .store_kind = store_.kind},
                  config.tokens, config.call_limits),
         grpc_(service_,
-              {.listen = fmt::format("{}:{}", addresses.grpc.host,
-                                     addresses.grpc.port),
+              {.listen = addresses.grpc.ToString(),
                .tls = config.tls,
                .max_message_bytes = config.limits.max_message_bytes,
                .max_large_message_bytes = config.limits.max_large_message_bytes,
                .max_values_of_large_message = kMaxValuesOfLargeMessage,
-               .max_received_bytes = config.call_limits.max_received_bytes}) {}
+               .max_received_bytes = config.call_limits.max_received_bytes}),
+        peers_(NewGrpcPeers(config.tls)) {}
 
   // The systems stop first, so that other servers take them over at once.
   ~Daemon() {
@@ -134,9 +136,8 @@ class Daemon {
     // Only a client that has stopped reading needs all of this time.
     service_.Stop(absl::Seconds(1));
     grpc_.Stop();
-    if (http_) {
-      http_->Stop();
-    }
+    gateway_.reset();
+    http_.reset();
     threads_.Join();
   }
 
@@ -159,8 +160,8 @@ class Daemon {
       const MemoryShares memory = MemoryOf(config_);
       spdlog::info("it may take {} MiB for states, and {} MiB for RocksDB",
                    memory.rows >> 20, memory.rocksdb >> 20);
-      std::printf("deltaqd ready grpc=%s http=%s\n", grpc.c_str(),
-                  http_->address().c_str());
+      fmt::print("deltaqd ready grpc={} http={}{}\n", grpc, http_->address(),
+                 gateway_ ? " gateway=" + gateway_->address() : "");
       std::fflush(stdout);
     });
     spdlog::info("stopping");
@@ -179,17 +180,26 @@ class Daemon {
   }
 
   absl::Status StartHttp() {
-    HttpOptions options = {.listen = fmt::format("{}:{}", addresses_.http.host,
-                                                 addresses_.http.port),
+    DQ_ASSIGN(http_, HttpServer::Start(HttpOptionsFor(addresses_.http),
+                                       MonitorSite(service_, *peers_)));
+    if (addresses_.gateway) {
+      DQ_ASSIGN(gateway_, HttpServer::Start(HttpOptionsFor(*addresses_.gateway),
+                                            GatewaySite(service_, *peers_)));
+    }
+    return absl::OkStatus();
+  }
+
+  HttpOptions HttpOptionsFor(const ListenAddress& address) const {
+    HttpOptions options = {.listen = address.ToString(),
                            .hosts = config_.http_hosts,
                            .tls = config_.tls};
-    for (const std::string& own : {config_.http, config_.advertise}) {
+    for (const std::string& own :
+         {config_.http, config_.gateway, config_.advertise}) {
       if (!own.empty()) {
         options.hosts.push_back(own.substr(0, own.rfind(':')));
       }
     }
-    DQ_ASSIGN(http_, HttpServer::Start(options, HttpRoutes(service_)));
-    return absl::OkStatus();
+    return options;
   }
 
   const Config& config_;
@@ -202,7 +212,9 @@ class Daemon {
   AttachedExtractors extractors_;
   Service service_;
   GrpcServer grpc_;
+  const std::unique_ptr<Peers> peers_;
   std::unique_ptr<HttpServer> http_;
+  std::unique_ptr<HttpServer> gateway_;
   absl::Status readiness_;
 };
 

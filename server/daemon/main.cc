@@ -9,6 +9,7 @@
 #include "CLI/Config.hpp"
 #include "CLI/Formatter.hpp"
 #include "absl/synchronization/mutex.h"
+#include "base/temporary_file.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "server/daemon/daemon.h"
@@ -28,6 +29,7 @@ struct Flags {
   std::string store;
   std::string listen;
   std::string http;
+  std::string gateway;
   std::string advertise;
   std::string log_format;
   std::string log_level;
@@ -59,6 +61,8 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
       "For gRPC; default " + defaults.listen);
   add("--http", "HOST:PORT", flags.http,
       "For the monitor and metrics; default " + defaults.http);
+  add("--gateway", "HOST:PORT", flags.gateway,
+      "For pushing and pulling over HTTP and OData; off by default");
   add("--advertise", "HOST:PORT", flags.advertise,
       "Where a cluster's clients reach this server");
   app.add_flag("--allow-insecure", flags.allow_insecure,
@@ -98,6 +102,7 @@ absl::StatusOr<Config> ConfigOf(Flags flags) {
   }
   for (const auto& [flag, setting] : {std::pair(&flags.listen, &config.listen),
                                       {&flags.http, &config.http},
+                                      {&flags.gateway, &config.gateway},
                                       {&flags.advertise, &config.advertise},
                                       {&flags.log_format, &config.log_format},
                                       {&flags.log_level, &config.log_level}}) {
@@ -120,6 +125,7 @@ absl::StatusOr<Config> ConfigOf(Flags flags) {
 void PrepareProcess() {
   // Debian's Abseil detects deadlocks by default, which slows gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  KeepTemporaryReserve();
   // A failed write is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

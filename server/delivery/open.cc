@@ -290,7 +290,10 @@ class RequestOpener : public std::enable_shared_from_this<RequestOpener> {
       return absl::OkStatus();
     }
     for (const stored::Request& full : subscriber_.pointer.fulls()) {
-      if (IsAbandoned(*system_, full, transaction.now(), /*is_needed=*/true)) {
+      const bool has_served =
+          subscriber_.pointer.temporary_since() != 0 && full.delivered();
+      if (has_served ||
+          IsAbandoned(*system_, full, transaction.now(), /*is_needed=*/true)) {
         return ChangePointer(transaction, call_.subscription(),
                              [&](Transitions& transitions) {
                                transitions.Cancel(RequestId{full.id()});

@@ -126,6 +126,12 @@ absl::StatusOr<Opening> DecideOpening(const v1::OpenRequest& call,
     }
     return Opening{.kind = Opening::Kind::kAnswered, .request = answer};
   }
+  if (pointer.temporary_since() != 0 && call.mode() != v1::REQUEST_MODE_FULL) {
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("subscription {} is temporary, and opens only "
+                             "full requests",
+                             call.subscription()));
+  }
   switch (call.mode()) {
     case v1::REQUEST_MODE_FULL:
       return Opening{.mode = Request::FULL};

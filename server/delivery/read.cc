@@ -70,6 +70,9 @@ struct Delivery::Reader {
   std::vector<Section> sections;
   // The sections include those of the request's last part.
   bool reaches_end = true;
+  bool peek = false;
+  // The first message has yet to describe the request.
+  bool describe = false;
   v1::Encoding encoding = v1::ENCODING_ROWS;
   std::vector<std::string> as_text;
   bool stamps = false;
@@ -211,6 +214,13 @@ absl::StatusOr<v1::ReadResponse> Delivery::Reader::ToResponse(
 
 absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
   DQ_ASSIGN(const bool delivered, CheckAttempt());
+  if (std::exchange(describe, false)) {
+    DQ_ASSIGN(v1::OpenResponse opened,
+              ReportOpened(*system, name(), request, RequestId{}));
+    v1::ReadResponse response;
+    response.mutable_request()->Swap(opened.mutable_request());
+    return response;
+  }
   if (section < sections.size()) {
     if (!packager) {
       DQ_TRY(BeginSection(std::exchange(place, std::nullopt)));
@@ -227,7 +237,7 @@ absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
       return v1::ReadResponse();
     }
   }
-  if (!delivered && reaches_end) {
+  if (!delivered && reaches_end && !peek) {
     DQ_TRY(system->Change([this](Transaction& transaction) {
       return ChangePointer(transaction, name(),
                            [this](Transitions& transitions) {
@@ -290,6 +300,8 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
   reader->ListSections(request);
   reader->encoding = request.encoding();
   reader->stamps = request.stamps();
+  reader->peek = request.peek();
+  reader->describe = request.describe();
   if (static_cast<size_t>(request.as_text_size()) >
       system.limits().max_fields) {
     return Error(Reason::kLimitExceeded,

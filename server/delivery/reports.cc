@@ -194,6 +194,7 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
     }
   }
   status.set_initialized(pointer.init() != 0);
+  status.set_temporary(pointer.temporary_since() != 0);
   status.set_cut_off(pointer.cut_off());
   status.set_pointer(pointer.position());
   if (pointer.has_open()) {

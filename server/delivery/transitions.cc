@@ -373,6 +373,21 @@ absl::Status ChangePointer(
   return absl::OkStatus();
 }
 
+absl::Status RemoveSubscriber(const std::string& name,
+                              Transaction& transaction) {
+  DQ_TRY(ChangePointer(transaction, name, [](Transitions& transitions) {
+    transitions.CancelFulls();
+    transitions.Reset();
+    return absl::OkStatus();
+  }));
+  const SubscriptionId id{transaction.subscribers.Find(name)->pointer.id()};
+  storage::WriteBatch deletion;
+  Discard(keys::Histories(id), deletion);
+  transaction.Write(std::move(deletion));
+  transaction.subscribers.Erase(name);
+  return absl::OkStatus();
+}
+
 void RestartRetention(const Subscriber& subscriber, Position pointer,
                       Transaction& transaction) {
   for (const std::string& source : subscriber.SourceNames()) {

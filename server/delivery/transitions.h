@@ -101,4 +101,8 @@ absl::Status ChangePointer(
 void RestartRetention(const Subscriber& subscriber, Position pointer,
                       Transaction& transaction);
 
+// Deletes a subscription with its requests.
+absl::Status RemoveSubscriber(const std::string& name,
+                              Transaction& transaction);
+
 }  // namespace deltaq::server

@@ -1,14 +1,16 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/access/tls.h"
+#include "server/http/exchange.h"
 
 namespace deltaq::server {
 
@@ -23,54 +25,36 @@ struct HttpOptions {
   std::optional<TlsSettings> tls;
 };
 
-struct HttpRequest {
-  // A HEAD request arrives as GET.
-  std::string method;
-  // The target without its query.
-  std::string path;
-  // The client's address.
-  std::string peer;
-  std::string authorization;
-  std::string body;
+// What one port serves.
+struct HttpSite {
+  // Runs on a thread of its own for each request, and may block.
+  std::function<void(HttpExchange&)> handle;
+  // Words the refusal of a request that never reaches `handle`.
+  std::function<HttpResponse(unsigned status, std::string_view message)> refuse;
+  int max_connections = 0;
+  // How long a client may keep the next piece of a body waiting, in either
+  // direction.
+  std::chrono::seconds patience{};
 };
 
-struct HttpResponse {
-  unsigned status = 200;
-  std::string body;
-  std::string content_type = "text/plain; charset=utf-8";
-  std::vector<std::pair<std::string, std::string>> headers;
-};
-
-// Sends the response to one request. Call it once, from any thread. It never
-// blocks.
-using HttpResponder = std::function<void(HttpResponse)>;
-
-// Runs on the one thread that serves all connections, and must not block.
-using HttpHandler = std::function<void(HttpRequest, HttpResponder)>;
-
-// An HTTP/1.1 server, with or without TLS. It limits the size and duration of
-// requests and the number of connections, and refuses an unknown Host. Every
-// response gets the headers that keep a browser from loading or running
-// anything from elsewhere.
+// An HTTP/1.1 server, with or without TLS. It limits the size of headers, the
+// time that clients take and the number of connections, and refuses an unknown
+// Host. Every response gets the headers that keep a browser from loading or
+// running anything from elsewhere.
 class HttpServer {
  public:
   class State;
 
   // Fails if it cannot listen, or if the TLS settings are unusable.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
-      const HttpOptions& options, HttpHandler handler);
+      const HttpOptions& options, HttpSite site);
 
   explicit HttpServer(std::unique_ptr<State> state);
-  // Closes every connection.
-  // REQUIRES: every HttpResponder has been destroyed.
+  // Closes every connection, and waits for the handlers that are running.
   ~HttpServer();
 
   // Returns HOST:PORT, with the port that was picked.
   std::string address() const;
-
-  // After this returns, the handler is not called again, and responses are
-  // dropped.
-  void Stop();
 
  private:
   std::unique_ptr<State> state_;

@@ -207,8 +207,7 @@ void Call::RecordOutcome(const absl::Status& status) const {
   }
   service_->counts_.AddCall(method_, status.code());
   if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) {
-    spdlog::warn("audit: {} by {}: {} {{{:.300}}}", method_, DescribeCaller(),
-                 ReasonName(ReasonOf(status)), MessageOf(status));
+    AuditRefusal(method_, DescribeCaller(), status);
   } else if (absl::IsDataLoss(status)) {
     spdlog::error("{} failed: {}", method_, MessageOf(status));
   }
@@ -217,6 +216,12 @@ void Call::RecordOutcome(const absl::Status& status) const {
 std::string Call::DescribeCaller() const {
   return fmt::format("{} from {}",
                      caller_ != nullptr ? caller_->name : "a stranger", peer_);
+}
+
+void AuditRefusal(std::string_view method, std::string_view caller,
+                  const absl::Status& refusal) {
+  spdlog::warn("audit: {} by {}: {} {{{:.300}}}", method, caller,
+               ReasonName(ReasonOf(refusal)), MessageOf(refusal));
 }
 
 }  // namespace deltaq::server

@@ -202,4 +202,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
 using CallPtr = std::shared_ptr<Call>;
 
+// Writes the audit line for a token that is unknown, or may not make the call.
+void AuditRefusal(std::string_view method, std::string_view caller,
+                  const absl::Status& refusal);
+
 }  // namespace deltaq::server

@@ -49,7 +49,7 @@ class ReadStream : public std::enable_shared_from_this<ReadStream> {
       // This comes first, so that the client's next Open finds no reader.
       delivery_.reset();
       call_->Finish(package.status());
-    } else if ((*package)->has_records()) {
+    } else if ((*package)->has_records() || (*package)->has_request()) {
       call_->Send(**package, [self = shared_from_this()] { self->PostNext(); });
     } else {
       PostNext();

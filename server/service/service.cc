@@ -84,6 +84,27 @@ absl::Status Service::readiness() const {
   return CheckSpareDescriptors();
 }
 
+absl::StatusOr<const Caller*> Service::AuthenticateClient(
+    std::string_view authorization, std::string_view peer) {
+  auto caller = tokens_.Authenticate(authorization);
+  if (!caller.ok()) {
+    constexpr std::string_view kMethod = "Gateway";
+    counts_.AddCall(kMethod, caller.status().code());
+    AuditRefusal(kMethod, fmt::format("a stranger from {}", peer),
+                 caller.status());
+  }
+  return caller;
+}
+
+absl::StatusOr<ByteBudget::Lease> Service::ReserveForTransport(Quota quota,
+                                                               size_t bytes) {
+  auto lease = quotas_.ReserveHeld(quota, bytes);
+  if (!lease.ok()) {
+    DropStalledCalls(quota, 0);
+  }
+  return lease;
+}
+
 absl::StatusOr<const Caller*> Service::AuthenticateMonitor(
     std::string_view authorization) const {
   DQ_ASSIGN(const Caller* caller, tokens_.Authenticate(authorization));

@@ -65,6 +65,16 @@ class Service {
   // Returns OK if the server is ready for calls, and otherwise the cause.
   absl::Status readiness() const;
 
+  // For the gateway, which needs the caller before it makes any call. A refusal
+  // is logged and counted as that of a call is.
+  absl::StatusOr<const Caller*> AuthenticateClient(
+      std::string_view authorization, std::string_view peer);
+
+  // Counts memory that a transport holds for a read or an upload, beside what
+  // the call itself holds. If there is no room, a stalled call has to give way.
+  absl::StatusOr<ByteBudget::Lease> ReserveForTransport(Quota quota,
+                                                        size_t bytes);
+
   // Returns the caller behind an Authorization header, provided that it has the
   // monitor role.
   absl::StatusOr<const Caller*> AuthenticateMonitor(

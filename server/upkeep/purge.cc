@@ -112,9 +112,13 @@ class CleanUp {
       if (drop_copy) {
         transitions.ExpireLastConfirmed();
       }
+      // The reader of a temporary subscription may pause between its pages.
+      const bool may_pause =
+          subscriber.pointer.temporary_since() != 0 && !system_.SpaceIsLow();
       for (const stored::Request& full : subscriber.pointer.fulls()) {
         if (idle_for(full, system_.limits().full_request_lifetime) ||
-            IsAbandoned(system_, full, now, system_.SpaceIsLow())) {
+            (!may_pause &&
+             IsAbandoned(system_, full, now, system_.SpaceIsLow()))) {
           transitions.Cancel(RequestId{full.id()});
         }
       }
@@ -207,6 +211,11 @@ absl::StatusOr<v1::PurgeResponse> Purge(System& system,
           return request.force() ? clean_up.RemoveAll(name, entry.second)
                                  : clean_up.RemoveConfirmed(name, entry.second);
         }));
+      }
+    }
+    for (const auto& [name, subscriber] : catalog.subscribers) {
+      if (IsUnusedTemporary(system, subscriber.pointer, transaction.now())) {
+        failure.Update(RemoveSubscriber(name, transaction));
       }
     }
     response = clean_up.Finish();

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "client/files/input_file.h"
-#include "client/files/record_reader.h"
+#include "files/input_file.h"
+#include "files/record_reader.h"
 #include "fmt/format.h"
 #include "model/arrow/importer.h"
 #include "model/arrow/stream_reader.h"
@@ -23,6 +23,7 @@
 #include "model/rules/view.h"
 #include "model/text/record_writer.h"
 #include "tests/fuzz/odata_fuzzer.h"
+#include "tests/fuzz/url_fuzzer.h"
 
 namespace deltaq {
 namespace {
@@ -266,13 +267,10 @@ using Fuzzer = void (*)(std::string_view);
 
 Fuzzer ChosenFuzzer() {
   const std::map<std::string_view, Fuzzer> fuzzers = {
-      {"packages", FuzzPackages},
-      {"values", FuzzValues},
-      {"selections", FuzzSelections},
-      {"files", FuzzFiles},
-      {"workbooks", FuzzWorkbooks},
-      {"arrow", FuzzArrow},
-      {"odata", FuzzOData}};
+      {"packages", FuzzPackages},     {"values", FuzzValues},
+      {"selections", FuzzSelections}, {"files", FuzzFiles},
+      {"workbooks", FuzzWorkbooks},   {"arrow", FuzzArrow},
+      {"odata", FuzzOData},           {"urls", FuzzUrls}};
   const char* name = std::getenv("DELTAQ_FUZZER");
   Require(name != nullptr && fuzzers.contains(name));
   return fuzzers.at(name);

@@ -13,19 +13,6 @@
 namespace deltaq {
 namespace {
 
-// A field of each type, named after it. The first is the key.
-SchemaPtr SchemaOfAllTypes() {
-  std::vector<Field> fields;
-  for (const std::string_view type :
-       {"int", "text(3)", "numc(4)", "decimal(38,9)", "float", "bool", "date",
-        "time(3)", "timestamp", "datetime(0)", "bytes"}) {
-    fields.push_back({.name = std::string(type.substr(0, type.find('('))),
-                      .type = FieldType::Parse(type).value(),
-                      .key = fields.empty()});
-  }
-  return std::make_shared<const Schema>(std::move(fields));
-}
-
 void FuzzODataPage(std::string_view input, const Process* process) {
   static const SchemaPtr schema = SchemaOfAllTypes();
   odata::RecordDecoder decoder(
@@ -59,6 +46,18 @@ void FuzzODataLink(std::string_view input) {
 }
 
 }  // namespace
+
+SchemaPtr SchemaOfAllTypes() {
+  std::vector<Field> fields;
+  for (const std::string_view type :
+       {"int", "text(3)", "numc(4)", "decimal(38,9)", "float", "bool", "date",
+        "time(3)", "timestamp", "datetime(0)", "bytes"}) {
+    fields.push_back({.name = std::string(type.substr(0, type.find('('))),
+                      .type = FieldType::Parse(type).value(),
+                      .key = fields.empty()});
+  }
+  return std::make_shared<const Schema>(std::move(fields));
+}
 
 void FuzzOData(std::string_view input) {
   FuzzODataLink(input);

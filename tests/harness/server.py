@@ -15,11 +15,12 @@ class Server:
     """Keeps its ports, data and log across restarts.
 
     `store` is a PostgreSQL URL; without it, the data is in `data`. `config` is TOML text, and
-    `wrapper` a command to run the server under. A start uses the attributes as they are by then.
+    `wrapper` a command to run the server under. With `gateway`, the attribute of that name is
+    the gateway's HOST:PORT. A start uses the attributes as they are by then.
     """
 
     def __init__(self, folder, *, flags=(), config=None, data=None, store=None, env=None,
-                 wrapper=()):
+                 wrapper=(), gateway=False):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.flags = list(flags)
@@ -30,6 +31,7 @@ class Server:
         self.wrapper = list(wrapper)
         self.address = f"127.0.0.1:{free_port()}"
         self.http_address = f"127.0.0.1:{free_port()}"
+        self.gateway = f"127.0.0.1:{free_port()}" if gateway else None
         self.process = None
         self._stubs = None
 
@@ -68,6 +70,8 @@ class Server:
         for flag, address in ("--listen", self.address), ("--http", self.http_address):
             if flag not in self.flags:
                 command += [flag, address]
+        if self.gateway:
+            command += ["--gateway", self.gateway]
         if self.config is not None:
             (self.folder / "deltaqd.toml").write_text(self.config)
             command += ["--config", self.folder / "deltaqd.toml"]

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from browser import Browser
+from harness.browser import Browser
 from harness.stubs import pb
 from harness.waiting import wait_until
 from harness.wire import Wire
