@@ -30,7 +30,7 @@ MAY_USE = {
     "server/ingest": COMMITTING,
     "server/delivery": COMMITTING,
     "server/upkeep": [*COMMITTING, "server/ingest", "server/delivery"],
-    "server/admin": [*COMMITTING, "server/delivery"],
+    "server/admin": [*COMMITTING, "server/ingest", "server/delivery"],
     "server/engine": [*CALLS, "server/commit", "messages"],
     "server/access": ["model", "messages"],
     "server/cluster": ["server/engine", "storage", "store", "model", "messages"],

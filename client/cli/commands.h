@@ -37,6 +37,7 @@ Command VerifyCommand();
 
 Command StatusCommand();
 Command CheckCommand();
+Command JobRemoveCommand();
 Command RequestsCommand();
 Command LuwsCommand();
 Command PeekCommand();

@@ -2,6 +2,7 @@
 
 #include "base/try.h"
 #include "client/cli/commands.h"
+#include "client/cli/job_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/terminal.h"
 #include "client/extract/extractor.h"
@@ -19,7 +20,8 @@ absl::Status CheckExtractFlags(const Invocation& call) {
       given.emplace_back(flag);
     }
   }
-  for (const char* flag : {"--as-of", "--snapshot", "--allow-mass-delete"}) {
+  for (const char* flag :
+       {"--as-of", "--snapshot", "--allow-mass-delete", "--expect-every"}) {
     if (call.Has(flag) && !given.empty()) {
       return UsageError(
           fmt::format("{} is for a single run, and does not go "
@@ -92,6 +94,19 @@ absl::Status ManageInstallation(const Invocation& call, const extract::Job& job,
                              : "there were no triggers");
 }
 
+absl::StatusOr<JobOptions> ReportedJob(const Invocation& call,
+                                       const extract::Job& job) {
+  JobOptions options = {
+      .kind = v1::Job::KIND_EXTRACTOR, .name = job.name, .source = job.source};
+  // Each request needs an attached extractor, whatever its own interval is.
+  if (call.Has("--serve")) {
+    options.interval = absl::ZeroDuration();
+  } else if (call.Has("--follow")) {
+    options.interval = job.every.value_or(extract::kUsualInterval);
+  }
+  return WithInvocation(std::move(options), ExtractCommand(), call);
+}
+
 absl::Status RunExtract(const Invocation& call) {
   DQ_TRY(CheckExtractFlags(call));
   DQ_ASSIGN(const extract::Job job, extract::ReadJob(call.Text("JOB")));
@@ -112,6 +127,10 @@ absl::Status RunExtract(const Invocation& call) {
   const std::stop_token stop = lasting ? StopOnSignal() : std::stop_token();
   options.stop = stop;
   DQ_ASSIGN(const Client client, call.Connect(lasting));
+  std::optional<JobReporter> reporter;
+  options.on_outcome = [&](const absl::Status& outcome) {
+    reporter->NoteOutcome(outcome);
+  };
   extract::Extractor extractor(client, job, std::move(options));
   if (call.Has("--install") || call.Has("--uninstall")) {
     return ManageInstallation(call, job, extractor);
@@ -123,9 +142,13 @@ absl::Status RunExtract(const Invocation& call) {
                        pointer ? "the pointer is now " + *pointer
                                : "the next run is a first run");
   }
-  DQ_TRY(call.Has("--serve")    ? extractor.Serve(stop)
-         : call.Has("--follow") ? extractor.Follow(stop)
-                                : extractor.RunOnce());
+  DQ_ASSIGN(JobOptions reported, ReportedJob(call, job));
+  reporter.emplace(client, std::move(reported));
+  DQ_TRY(EndJob(*reporter,
+                call.Has("--serve")    ? extractor.Serve(stop)
+                : call.Has("--follow") ? extractor.Follow(stop)
+                                       : extractor.RunOnce(),
+                stop));
   return printed;
 }
 
@@ -146,6 +169,7 @@ Command ExtractCommand() {
            {"--serve", "",
             "Stay attached and run before each request, and at the job's "
             "interval if it has one"},
+           ExpectEveryFlag(),
            {"--install", "", "Install the triggers of change pointers"},
            {"--uninstall", "",
             "Remove them and their notes, or end the subscription to an OData "

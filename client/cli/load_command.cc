@@ -1,5 +1,6 @@
 #include "base/try.h"
 #include "client/cli/commands.h"
+#include "client/cli/job_flags.h"
 #include "client/cli/json.h"
 #include "client/cli/target_flags.h"
 #include "client/cli/terminal.h"
@@ -8,9 +9,8 @@
 namespace deltaq::cli {
 namespace {
 
-absl::Status RunLoad(const Invocation& call) {
-  // The loader does its own waiting, and holds no lock in the target meanwhile.
-  DQ_ASSIGN(const Client client, call.Connect());
+absl::Status Load(const Invocation& call, const Client& client,
+                  JobReporter& reporter, const std::stop_token& stop) {
   const Consumer consumer(client, call.Text("NAME"));
   DQ_ASSIGN(const auto target, TargetOf(call, consumer));
   if (call.Has("--mode")) {
@@ -34,10 +34,11 @@ absl::Status RunLoad(const Invocation& call) {
     ++requests;
     records += count;
   };
+  options.on_outcome = [&](const absl::Status& outcome) {
+    reporter.NoteOutcome(outcome);
+  };
+  options.stop = stop;
   const bool follow = call.Has("--follow");
-  if (follow) {
-    options.stop = StopOnSignal();
-  }
   Loader loader(client, consumer.subscription(), *target, std::move(options));
   DQ_TRY(follow ? loader.Follow() : loader.Load());
 
@@ -48,6 +49,23 @@ absl::Status RunLoad(const Invocation& call) {
                                      {"requests", requests},
                                      {"records", records}})
                             : absl::OkStatus();
+}
+
+absl::Status RunLoad(const Invocation& call) {
+  // The loader does its own waiting, and holds no lock in the target meanwhile.
+  DQ_ASSIGN(const Client client, call.Connect());
+  JobOptions job = {.kind = v1::Job::KIND_LOADER, .name = call.Text("NAME")};
+  std::stop_token stop;
+  if (call.Has("--follow")) {
+    job.interval = absl::ZeroDuration();
+    stop = StopOnSignal();
+  }
+  DQ_ASSIGN(job, WithInvocation(std::move(job), LoadCommand(), call));
+  JobReporter reporter(client, std::move(job));
+  absl::Status outcome = Load(call, client, reporter, stop);
+  // A mistyped flag says nothing about the job.
+  return IsUsageError(outcome) ? outcome
+                               : EndJob(reporter, std::move(outcome), stop);
 }
 
 }  // namespace
@@ -63,6 +81,7 @@ Command LoadCommand() {
                     "table that another server has loaded",
             .choices = {"init", "init-no-data"}},
            {.name = "--follow", .help = "Keep loading each push as it comes"},
+           ExpectEveryFlag(),
            JsonFlag()}),
       .examples = {"deltaq load dwh --into sqlite:dwh.db --as dso",
                    "deltaq load dwh --into postgresql://etl@db/dwh "

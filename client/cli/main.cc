@@ -58,6 +58,9 @@ std::vector<Section> Sections() {
            PeekCommand(),
            HistoryCommand(),
        }},
+      {"Jobs",
+       {JobRemoveCommand()},
+       "Retire a loader, an extractor or a pipeline"},
       {"Operating",
        {
            PurgeCommand(),

@@ -4,8 +4,10 @@
 
 #include "base/try.h"
 #include "client/cli/commands.h"
+#include "client/cli/job_flags.h"
 #include "client/cli/pipeline_context.h"
 #include "client/cli/terminal.h"
+#include "client/pipeline/bookmark.h"
 #include "client/pipeline/pipeline_file.h"
 #include "client/pipeline/remove.h"
 #include "client/pipeline/run.h"
@@ -31,12 +33,9 @@ absl::Status RunPipelineInit(const Invocation& call) {
   return Print(*draft);
 }
 
-absl::Status RunPipelineRun(const Invocation& call) {
-  const bool once = call.Has("--once");
-  DQ_ASSIGN(pipeline::Context context,
-            PipelineContextOf(call, /*awaits_start=*/!once));
-  const StopWithDeadline stop(context, once ? EXIT_FAILURE : EXIT_SUCCESS);
-  if (once) {
+absl::Status RunOnceOrFollow(const Invocation& call,
+                             const pipeline::Context& context) {
+  if (call.Has("--once")) {
     DQ_ASSIGN(const auto gone, pipeline::RunOnce(context));
     Say(gone.empty() ? "the target is up to date"
                      : fmt::format("the target is up to date, except for {}",
@@ -48,6 +47,23 @@ absl::Status RunPipelineRun(const Invocation& call) {
   return pipeline::Follow(context, [&]() -> absl::StatusOr<pipeline::Pipeline> {
     return path == "-" ? context.pipeline : pipeline::ReadPipeline(path);
   });
+}
+
+absl::Status RunPipelineRun(const Invocation& call) {
+  const bool once = call.Has("--once");
+  DQ_ASSIGN(pipeline::Context context,
+            PipelineContextOf(call, /*awaits_start=*/!once));
+  const StopWithDeadline stop(context, once ? EXIT_FAILURE : EXIT_SUCCESS);
+  JobOptions job = {.kind = v1::Job::KIND_PIPELINE,
+                    .name = context.pipeline.name,
+                    .source = pipeline::HomeSource(context.pipeline)};
+  if (!once) {
+    job.interval = absl::ZeroDuration();
+  }
+  DQ_ASSIGN(job, WithInvocation(std::move(job), PipelineRunCommand(), call));
+  JobReporter& reporter =
+      context.vital_signs->StartReporting(context.client, std::move(job));
+  return EndJob(reporter, RunOnceOrFollow(call, context), context.stop);
 }
 
 absl::Status RunPipelineRemove(const Invocation& call) {
@@ -95,7 +111,8 @@ Command PipelineRunCommand() {
           .flags = {PipelineArgument(),
                     {.name = "--once",
                      .help = "End when all that was committed at the start is "
-                             "loaded"}},
+                             "loaded"},
+                    ExpectEveryFlag()},
           .examples = {"deltaq pipeline run erp.toml",
                        "deltaq pipeline run erp.toml --once"},
           .run = RunPipelineRun};

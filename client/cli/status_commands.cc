@@ -1,8 +1,10 @@
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/try.h"
 #include "client/cli/commands.h"
+#include "client/cli/job_spelling.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
 #include "deltaq/admin.h"
@@ -32,6 +34,8 @@ std::string DescribeSetAside(const v1::SubscriptionStatus& status) {
 struct Overview {
   std::vector<v1::SubscriptionStatus> subscriptions;
   std::vector<v1::ExtractorStatus> extractors;
+  std::vector<v1::JobStatus> jobs;
+  v1::ListProblemsResponse problems;
   v1::DescribeServerResponse server;
 };
 
@@ -40,7 +44,24 @@ absl::StatusOr<Overview> FetchOverview(const Admin& admin) {
   DQ_ASSIGN(overview.subscriptions, admin.ListSubscriptions());
   DQ_ASSIGN(overview.extractors, admin.ListExtractors());
   DQ_ASSIGN(overview.server, admin.DescribeServer());
+  auto jobs = admin.ListJobs();
+  // A server of the first release has neither list.
+  if (!absl::IsUnimplemented(jobs.status())) {
+    DQ_ASSIGN(overview.jobs, std::move(jobs));
+    DQ_ASSIGN(overview.problems, admin.ListProblems());
+  }
   return overview;
+}
+
+// Returns what the server holds against a job, in a word or two, or nothing.
+std::string VerdictOn(const Overview& all, const std::string& name,
+                      const std::string& source) {
+  for (const v1::Problem& problem : all.problems.problems()) {
+    if (problem.job().name() == name && problem.source() == source) {
+      return absl::AsciiStrToLower(problem.label());
+    }
+  }
+  return "";
 }
 
 Json RangeJson(const v1::Range& range) {
@@ -136,14 +157,19 @@ std::string ConditionOf(const v1::SubscriptionStatus& status) {
     return fmt::format("change waiting: {}",
                        fmt::join(status.changed_sources(), ", "));
   }
+  if (!status.awaits_collection_of().empty()) {
+    return "awaits a collective run of " + status.awaits_collection_of();
+  }
   return (status.pending().luws() == 0 ? "up to date" : "delta waiting") +
          (SetAsideRows(status) == 0 ? "" : ", " + DescribeSetAside(status));
 }
 
-Table SubscriptionsTable(const std::vector<v1::SubscriptionStatus>& all) {
+Table SubscriptionsTable(const Overview& all) {
   Table table({"SUBSCRIPTION", "SOURCES", ">POINTER", ">PENDING LUWS",
                ">RECORDS", ">SIZE", ">AGE", "STATUS"});
-  for (const v1::SubscriptionStatus& status : all) {
+  for (const v1::SubscriptionStatus& status : all.subscriptions) {
+    const std::string verdict =
+        VerdictOn(all, status.subscription().name(), "");
     std::vector<std::string> sources;
     for (const auto& subscribed : status.subscription().sources()) {
       sources.push_back(subscribed.source());
@@ -152,16 +178,21 @@ Table SubscriptionsTable(const std::vector<v1::SubscriptionStatus>& all) {
         {status.subscription().name(), absl::StrJoin(sources, ","),
          std::to_string(status.pointer()), Grouped(status.pending().luws()),
          Grouped(status.pending().records()), Size(status.pending().bytes()),
-         AgeCell(status.oldest_pending_time()), ConditionOf(status)});
+         AgeCell(status.oldest_pending_time()),
+         ConditionOf(status) +
+             (verdict.empty() ? "" : "; its job: " + verdict)});
   }
   return table;
 }
 
-Table ExtractorsTable(const std::vector<v1::ExtractorStatus>& all) {
+Table ExtractorsTable(const Overview& all) {
   Table table({"EXTRACTOR OF", "JOB", "POINTER", "STATUS", "LAST SUCCESS",
                "LAST ERROR"});
-  for (const v1::ExtractorStatus& status : all) {
-    std::string condition = status.failing() ? "failing" : "ok";
+  for (const v1::ExtractorStatus& status : all.extractors) {
+    const std::string verdict = VerdictOn(all, status.job(), status.source());
+    std::string condition = status.failing()  ? "failing"
+                            : verdict.empty() ? "ok"
+                                              : verdict;
     if (status.has_retained_log_bytes()) {
       condition +=
           fmt::format(", retains {} of log", Size(status.retained_log_bytes()));
@@ -201,6 +232,8 @@ absl::Status RunStatus(const Invocation& call) {
         {{"sources", SourcesJson(sources)},
          {"subscriptions", Json::Array(all.subscriptions, SubscriptionJson)},
          {"extractors", Json::Array(all.extractors, ExtractorJson)},
+         {"jobs", Json::Array(all.jobs, JobJson)},
+         {"problems", Json::Array(all.problems.problems(), ProblemJson)},
          {"servers", Json::Array(all.server.servers(), ServerJson)},
          {"store", StoreJson(all.server)},
          {"version", all.server.version()}});
@@ -210,111 +243,27 @@ absl::Status RunStatus(const Invocation& call) {
   }
   std::vector<std::string> tables;
   for (const Table& table :
-       {SourcesTable(sources), SubscriptionsTable(all.subscriptions),
-        ExtractorsTable(all.extractors), ServersTable(all.server)}) {
+       {SourcesTable(sources), SubscriptionsTable(all), ExtractorsTable(all),
+        JobsTable(all.jobs), ServersTable(all.server)}) {
     if (!table.empty()) {
       tables.push_back(table.ToString());
     }
   }
+  if (!all.problems.problems().empty()) {
+    tables.push_back(ProblemsText(all.problems, /*names_systems=*/false,
+                                  /*with_advice=*/true));
+  }
   return Print(absl::StrJoin(tables, "\n"));
-}
-
-struct Problem {
-  std::string kind;
-  std::string name;
-  std::string message;
-};
-
-Json ProblemJson(const Problem& problem) {
-  return Json::Object({{"kind", problem.kind},
-                       {"name", TextOrNull(problem.name)},
-                       {"message", problem.message}});
-}
-
-std::vector<Problem> ProblemsIn(const Overview& all, absl::Duration max_age) {
-  const auto too_old = [&](const google::protobuf::Timestamp& time) {
-    return time.seconds() != 0 && absl::Now() - FromWire(time) > max_age;
-  };
-  std::vector<Problem> problems;
-  if (all.server.full()) {
-    problems.push_back(
-        {"store_full", "", "the store is full, and pushes are refused"});
-  }
-  for (const v1::SubscriptionStatus& status : all.subscriptions) {
-    const std::string& name = status.subscription().name();
-    const auto add = [&](const char* kind, std::string_view what) {
-      problems.push_back(
-          {kind, name, fmt::format("subscription {}: {}", name, what)});
-    };
-    if (!status.cut_off().empty()) {
-      add("cut_off", ConditionOf(status));
-    } else if (status.open_request().state() == v1::REQUEST_STATE_FAILED) {
-      add("request_failed", ConditionOf(status));
-    }
-    if (SetAsideRows(status) != 0) {
-      add("set_aside", DescribeSetAside(status));
-    }
-    if (too_old(status.oldest_pending_time())) {
-      add("old_backlog",
-          fmt::format("its backlog of {} is {} old", Amount(status.pending()),
-                      AgeCell(status.oldest_pending_time())));
-    }
-  }
-  for (const v1::ExtractorStatus& status : all.extractors) {
-    const auto add = [&](const char* kind, std::string_view what) {
-      problems.push_back({kind, status.source(),
-                          fmt::format("extractor {} of {}: {}", status.job(),
-                                      status.source(), what)});
-    };
-    if (status.failing()) {
-      add("extractor_failed", "failed: " + status.error());
-    }
-    if (too_old(status.success_time())) {
-      add("extractor_silent", fmt::format("its last success was {} ago",
-                                          AgeCell(status.success_time())));
-    }
-  }
-  return problems;
-}
-
-absl::Status RunCheck(const Invocation& call) {
-  DQ_ASSIGN(const Client client, call.Connect());
-  DQ_ASSIGN(const Overview all, FetchOverview(Admin(client)));
-  const std::vector<Problem> problems = ProblemsIn(
-      all, call.Duration("--max-age").value_or(absl::InfiniteDuration()));
-  if (call.Has("--json")) {
-    DQ_TRY(Print({{"ok", problems.empty()},
-                  {"problems", Json::Array(problems, ProblemJson)}}));
-  } else {
-    // Silent when all is well, as cron likes it.
-    for (const Problem& problem : problems) {
-      DQ_TRY(Print(Printable(problem.message) + "\n"));
-    }
-  }
-  return problems.empty() ? absl::OkStatus()
-                          : absl::FailedPreconditionError(
-                                "found " + Count(problems.size(), "problem"));
 }
 
 }  // namespace
 
 Command StatusCommand() {
   return {.name = "status",
-          .summary = "Show queues, backlogs, extractors and servers",
+          .summary = "Show queues, backlogs, jobs, servers and problems",
           .flags = {JsonFlag()},
           .examples = {"deltaq status", "deltaq status --system erp --json"},
           .run = RunStatus};
-}
-
-Command CheckCommand() {
-  return {.name = "check",
-          .summary = "Exit with 1 if a request or an extractor has failed",
-          .flags = {{"--max-age", "DURATION",
-                     "Also if a backlog or a last extraction is older",
-                     Flag::Type::kDuration},
-                    JsonFlag()},
-          .examples = {"deltaq check --max-age 26h"},
-          .run = RunCheck};
 }
 
 }  // namespace deltaq::cli

@@ -30,6 +30,10 @@ void Repeat(absl::Duration interval, const std::stop_token& stop,
 }
 
 absl::Status ReportFailure(const Context& context, absl::Status status) {
+  // A run that has lost to another has not failed.
+  if (ReasonOf(status) != Reason::kPointerMoved) {
+    context.options.on_outcome(status);
+  }
   if (!status.ok() && !absl::IsCancelled(status)) {
     context.options.on_notice(
         fmt::format("the run failed: {}", MessageOf(status)));
@@ -116,7 +120,7 @@ absl::Status Extractor::TryRun(bool after_conflict) {
 
 absl::Status Extractor::Follow(const std::stop_token& stop) {
   DQ_TRY(context_.producer.Describe(context_.job.source).status());
-  Repeat(context_.job.every.value_or(absl::Minutes(1)), stop,
+  Repeat(context_.job.every.value_or(kUsualInterval), stop,
          [this] { ReportFailure(context_, RunOnce()).IgnoreError(); });
   return absl::OkStatus();
 }

@@ -17,6 +17,9 @@
 
 namespace deltaq::extract {
 
+// How often Follow runs a job that has no interval of its own.
+inline constexpr absl::Duration kUsualInterval = absl::Minutes(1);
+
 // What one run read and queued.
 struct RunReport {
   // Returns the line that `deltaq status` shows for the run.
@@ -50,6 +53,9 @@ struct ExtractorOptions {
   // Ends a run that waits for an OData service.
   std::stop_token stop;
   std::function<void(const RunReport&)> on_commit = [](const RunReport&) {};
+  // Is called at the end of each run of Follow and Serve.
+  std::function<void(const absl::Status&)> on_outcome =
+      [](const absl::Status&) {};
   // Receives warnings, and the errors after which Follow and Serve go on.
   std::function<void(std::string_view)> on_notice = [](std::string_view) {};
 };

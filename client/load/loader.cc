@@ -225,6 +225,9 @@ absl::Status Loader::Retry(bool for_ever,
     if (!for_ever && absl::Now() >= deadline) {
       return status;
     }
+    if (target_.IsTransient(status)) {
+      NoteOutcome(status);
+    }
     if (transient && last_message != MessageOf(status)) {
       last_message = MessageOf(status);
       Notice(last_message + "; trying again");
@@ -327,6 +330,12 @@ absl::Status Loader::LoadRequests(bool follow) {
                        !settled.status().has_open_request()))) {
     DQ_TRY(Prepare(settled.sources(), init_is_due));
     DQ_TRY(init_is_due ? absl::OkStatus() : ReportSetAside());
+  }
+  // With records to load, only their commit shows that the target works.
+  if (!init_is_due && settled.status().changed_sources().empty() &&
+      (settled.status().pending().luws() == 0 ||
+       !settled.status().awaits_collection_of().empty())) {
+    NoteOutcome(absl::OkStatus());
   }
 
   OpenOptions open{.max_luws = options_.max_luws,
@@ -498,6 +507,7 @@ absl::Status Loader::ReportOutcome(const v1::Request& request,
   }
   checkpoint_ = request.end();
   ++commits_;
+  NoteOutcome(absl::OkStatus());
   if (options_.on_commit) {
     options_.on_commit(request, *committed);
   }
@@ -568,6 +578,12 @@ absl::Status Loader::LoadUpToFullRequest(const Inspector& inspect,
     return records;
   };
   return ReportOutcome(delta, transact());
+}
+
+void Loader::NoteOutcome(const absl::Status& outcome) const {
+  if (options_.on_outcome) {
+    options_.on_outcome(outcome);
+  }
 }
 
 void Loader::Notice(std::string_view sentence) const {

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
 
 #include "client/pipeline/pipeline.h"
+#include "client/pipeline/vital_signs.h"
 #include "deltaq/client.h"
 
 namespace deltaq::pipeline {
@@ -30,6 +32,8 @@ struct Context {
   // is called from several threads.
   std::function<void(std::string_view)> on_notice = [](std::string_view) {};
   mutable std::set<std::string> given_notices;
+  // Never null. Copies of a context share it.
+  std::shared_ptr<VitalSigns> vital_signs = std::make_shared<VitalSigns>();
 };
 
 }  // namespace deltaq::pipeline

@@ -14,6 +14,7 @@ constexpr absl::Duration kNoticeInterval = absl::Seconds(3);
 CopyMeter::CopyMeter(Turn& turn, const Table& table, uint64_t estimated_rows,
                      size_t number, size_t count)
     : turn_(turn),
+      table_(table),
       label_(count == 1 ? table.name().ToString()
                         : fmt::format("{} (table {} of {})",
                                       table.name().ToString(), number, count)),
@@ -36,6 +37,7 @@ void CopyMeter::Report(bool also_to_user) {
                         estimated_rows_, 100 * rows_ / estimated_rows_)
           : fmt::format("copying {}: {} rows", label_, rows_);
   turn_.SetActivity(progress);
+  turn_.context().vital_signs->NoteCopy(table_, rows_, estimated_rows_);
   if (also_to_user) {
     turn_.context().on_notice(progress);
     next_notice_ = absl::Now() + kNoticeInterval;
@@ -43,6 +45,7 @@ void CopyMeter::Report(bool also_to_user) {
 }
 
 void CopyMeter::Finish() {
+  turn_.context().vital_signs->NoteCopy(table_, rows_, rows_);
   turn_.SetActivity(fmt::format("storing the copy of {}", label_));
   turn_.context().on_notice(fmt::format("{}: read {} {}, because {}", label_,
                                         rows_, rows_ == 1 ? "row" : "rows",

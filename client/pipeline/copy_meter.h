@@ -9,7 +9,7 @@
 
 namespace deltaq::pipeline {
 
-// Tells the user and `deltaq status` how the copy of one table is going.
+// Tells the user and the server how the copy of one table is going.
 class CopyMeter {
  public:
   // The table is the `number`th of `count` that are being copied.
@@ -24,6 +24,7 @@ class CopyMeter {
   void Report(bool also_to_user);
 
   Turn& turn_;
+  const Table& table_;
   // Such as "sales.orders (table 3 of 25)".
   const std::string label_;
   const std::string reason_;

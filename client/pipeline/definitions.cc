@@ -347,16 +347,23 @@ std::string ReportTables(Turn& turn, const SourceReport& report) {
                     why.remedy.empty() ? "" : ". To admit it: ", why.remedy));
   }
   std::vector<std::string> dropped;
+  std::map<const Table*, std::string> frozen;
   for (const auto& [name, table] : turn.tables()) {
+    if (const auto why = report.left_out.find(name);
+        why != report.left_out.end()) {
+      frozen[&table] = why->second.problem;
+    }
     if (!table.is_followed() && context.pipeline.Includes(name) &&
         !report.left_out.contains(name)) {
       dropped.push_back(name.ToString());
+      frozen[&table] = "it was dropped or renamed there";
       context.NoticeOnce(
           fmt::format("warning: {} was dropped or renamed in the source. Its "
                       "rows stay in the target",
                       dropped.back()));
     }
   }
+  context.vital_signs->SetFrozen(frozen);
   std::string counts =
       fmt::format("{} {}", report.tables.size(),
                   report.tables.size() == 1 ? "table" : "tables");

@@ -77,7 +77,10 @@ absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
                 {.replace_unknown_history = !HasPsa(layout),
                  .stop = stop,
                  .on_notice = context.on_notice,
-                 .max_records = kMostRecordsInDelta});
+                 .max_records = kMostRecordsInDelta,
+                 .on_outcome = [&context](const absl::Status& outcome) {
+                   context.vital_signs->NoteTargetOutcome(outcome);
+                 }});
   absl::Status status = std::invoke(load, loader);
   if (mending == Mending::kRefused) {
     return status;
@@ -209,6 +212,7 @@ void Delivery::Run(const std::stop_token& done) {
       Pause(absl::Milliseconds(50), stop);
       continue;
     }
+    context_.vital_signs->NoteTargetOutcome(status);
     if (std::exchange(last_message, MessageOf(status)) != MessageOf(status)) {
       context_.on_notice(
           fmt::format("the load failed: {}; trying again", last_message));

@@ -122,6 +122,7 @@ struct Attempt {
 void ReportFailure(const Context& context, const absl::Status& error) {
   if (!IsUnreachable(error) && !absl::IsCancelled(error) &&
       ReasonOf(error) != Reason::kPointerMoved) {
+    context.vital_signs->NoteSourceError(error);
     Producer(context.client)
         .FailExtractor(HomeSource(context.pipeline), kJob, MessageOf(error))
         .IgnoreError();
@@ -234,6 +235,7 @@ absl::Status Follow(
       return absl::OkStatus();
     }
     context.on_notice("another process has taken over; standing by");
+    context.vital_signs->NoteStandingBy();
     absl::Status free = Turn::StandBy(context, Tenure::kUntilStopped);
     while (IsRetryable(free) && Pause(kLongestRunPause, context.stop)) {
       free = Turn::StandBy(context, Tenure::kUntilStopped);

@@ -177,6 +177,23 @@ absl::Status Admin::Backup(std::string_view directory) const {
   return Call(*pool_, &AdminStub::Backup, request, CallLength::kLong).status();
 }
 
+absl::Status Admin::RemoveJob(const v1::Job& job) const {
+  v1::RemoveJobRequest request;
+  *request.mutable_job() = job;
+  return Call(*pool_, &AdminStub::RemoveJob, request).status();
+}
+
+absl::StatusOr<v1::ListProblemsResponse> Admin::ListProblems(
+    v1::ListProblemsRequest request) const {
+  return Call(*pool_, &AdminStub::ListProblems, request);
+}
+
+absl::StatusOr<std::vector<v1::JobStatus>> Admin::ListJobs() const {
+  v1::ListJobsRequest request;
+  return ListAll(*pool_, &AdminStub::ListJobs, request,
+                 &v1::ListJobsResponse::jobs);
+}
+
 absl::StatusOr<v1::DescribeServerResponse> Admin::DescribeServer() const {
   v1::DescribeServerRequest request;
   return Call(*pool_, &AdminStub::DescribeServer, request);

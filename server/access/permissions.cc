@@ -312,6 +312,42 @@ absl::Status Authorize(const Caller& caller, const v1::BackupRequest&) {
       .AllSubscriptions();
 }
 
+absl::Status Authorize(const Caller& caller,
+                       const v1::ReportJobRequest& request) {
+  const v1::Job& job = request.job();
+  if (job.kind() == v1::Job::KIND_UNSPECIFIED) {
+    return RequireRole(caller, {kProducer, kConsumer});
+  }
+  if (job.kind() == v1::Job::KIND_EXTRACTOR) {
+    return AccessCheck(caller, {kProducer})
+        .InSystem(request.system())
+        .Source(job.source());
+  }
+  AccessCheck check(caller, {kConsumer});
+  check.InSystem(request.system()).Subscription(job.name());
+  return job.source().empty() ? check : check.Source(job.source());
+}
+
+absl::Status Authorize(const Caller& caller,
+                       const v1::RemoveJobRequest& request) {
+  const v1::Job& job = request.job();
+  AccessCheck check(caller, {kAdmin});
+  check.InSystem(request.system());
+  return job.kind() == v1::Job::KIND_EXTRACTOR ? check.Source(job.source())
+                                               : check.Subscription(job.name());
+}
+
+absl::Status Authorize(const Caller& caller,
+                       const v1::ListJobsRequest& request) {
+  return AccessCheck(caller, {kMonitor}).InSystem(request.system());
+}
+
+absl::Status Authorize(const Caller& caller,
+                       const v1::ListProblemsRequest& request) {
+  AccessCheck check(caller, {kMonitor});
+  return request.all_systems() ? check : check.InSystem(request.system());
+}
+
 absl::Status Authorize(const Caller& caller, const v1::DescribeServerRequest&) {
   return AccessCheck(caller, {kMonitor});
 }
@@ -352,6 +388,10 @@ absl::Status Authorize(const Caller& caller,
 
 void RemoveOutOfScope(const Caller& caller,
                       v1::DescribeServerResponse& response) {
+  // The cause may name a source system.
+  if (!response.not_ready().empty() && !caller.systems.CoversAll()) {
+    response.set_not_ready("a token for all source systems can see the cause");
+  }
   for (auto& server : *response.mutable_servers()) {
     KeepInScope(caller.systems, *server.mutable_systems());
   }
@@ -381,6 +421,17 @@ void RemoveOutOfScope(const Caller& caller,
                       v1::ListExtractorsResponse& response) {
   KeepInScope(caller.sources, *response.mutable_extractors(),
               &v1::ExtractorStatus::source);
+}
+
+void RemoveOutOfScope(const Caller& caller, v1::ListJobsResponse& response) {
+  const auto outside = [&](const v1::JobStatus& status) {
+    const v1::Job& job = status.job();
+    return job.kind() == v1::Job::KIND_EXTRACTOR
+               ? !caller.sources.Covers(job.source())
+               : !caller.subscriptions.Covers(job.name());
+  };
+  auto& jobs = *response.mutable_jobs();
+  jobs.erase(std::remove_if(jobs.begin(), jobs.end(), outside), jobs.end());
 }
 
 void RemoveOutOfScope(const Caller& caller, v1::ListRecordsResponse& response) {

@@ -49,6 +49,11 @@ absl::Status Authorize(const Caller&, const v1::PurgeRequest&);
 absl::Status Authorize(const Caller&, const v1::SetExtractorPointerRequest&);
 absl::Status Authorize(const Caller&, const v1::BackupRequest&);
 
+absl::Status Authorize(const Caller&, const v1::ReportJobRequest&);
+absl::Status Authorize(const Caller&, const v1::RemoveJobRequest&);
+absl::Status Authorize(const Caller&, const v1::ListJobsRequest&);
+absl::Status Authorize(const Caller&, const v1::ListProblemsRequest&);
+
 absl::Status Authorize(const Caller&, const v1::DescribeServerRequest&);
 absl::Status Authorize(const Caller&, const v1::ListSourcesRequest&);
 absl::Status Authorize(const Caller&, const v1::ListSubscriptionsRequest&);
@@ -69,6 +74,7 @@ void RemoveOutOfScope(const Caller&, v1::DescribeServerResponse&);
 void RemoveOutOfScope(const Caller&, v1::ListSourcesResponse&);
 void RemoveOutOfScope(const Caller&, v1::ListSubscriptionsResponse&);
 void RemoveOutOfScope(const Caller&, v1::ListExtractorsResponse&);
+void RemoveOutOfScope(const Caller&, v1::ListJobsResponse&);
 void RemoveOutOfScope(const Caller&, v1::ListRecordsResponse&);
 
 }  // namespace deltaq::server

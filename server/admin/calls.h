@@ -36,6 +36,14 @@ absl::StatusOr<v1::ListSubscriptionsResponse> ListSubscriptions(
 absl::StatusOr<v1::ListRequestsResponse> ListRequests(
     System& system, const v1::ListRequestsRequest& request);
 
+// jobs.cc
+absl::StatusOr<v1::ReportJobResponse> ReportJob(
+    System& system, const v1::ReportJobRequest& request);
+absl::StatusOr<v1::RemoveJobResponse> RemoveJob(
+    System& system, const v1::RemoveJobRequest& request);
+absl::StatusOr<v1::ListJobsResponse> ListJobs(
+    System& system, const v1::ListJobsRequest& request);
+
 // browse.cc
 absl::StatusOr<v1::ListLuwsResponse> ListLuws(
     System& system, const v1::ListLuwsRequest& request);

@@ -357,6 +357,11 @@ absl::StatusOr<v1::DeleteSourceResponse> DeleteSource(
         transaction.extractors.Erase(job);
       }
     }
+    for (const auto& [key, job] : transaction.committed().jobs) {
+      if (job.source() == name) {
+        transaction.jobs.Erase(key);
+      }
+    }
     transaction.sources.Erase(name);
     return absl::OkStatus();
   }));

@@ -135,14 +135,16 @@ absl::StatusOr<v1::ListSubscriptionsResponse> ListSubscriptions(
         });
   }));
   v1::ListSubscriptionsResponse response;
-  DQ_TRY(
-      ListByName(subscribers, request, response,
-                 [&](const std::string&,
-                     const SubscriberWithSources& subscriber) -> absl::Status {
-                   DQ_ASSIGN(*response.add_subscriptions(),
-                             ReportSubscription(system, subscriber));
-                   return absl::OkStatus();
-                 }));
+  DQ_TRY(ListByName(
+      subscribers, request, response,
+      [&](const std::string&,
+          const SubscriberWithSources& subscriber) -> absl::Status {
+        DQ_ASSIGN(*response.add_subscriptions(),
+                  ReportSubscription(
+                      system, subscriber,
+                      /*with_backlogs=*/!request.subscription().empty()));
+        return absl::OkStatus();
+      }));
   return response;
 }
 

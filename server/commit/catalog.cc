@@ -145,6 +145,7 @@ absl::StatusOr<Catalog> Catalog::Load(storage::ClaimedStore& store,
   DQ_ASSIGN(auto pointers, LoadAll<stored::Pointer>(store, keys::kPointers));
   DQ_ASSIGN(catalog.confirmations,
             LoadAll<stored::Confirmations>(store, keys::kConfirmations));
+  DQ_ASSIGN(catalog.jobs, LoadAll<stored::Job>(store, keys::kJobs));
   DQ_ASSIGN(catalog.extractors,
             LoadAll<stored::Extractor>(store, keys::kExtractors));
   catalog.system = system[""];

@@ -98,6 +98,7 @@ struct Catalog {
   ByName<Subscriber> subscribers;
   // The names are those of keys::JobName.
   ByName<stored::Extractor> extractors;
+  ByName<stored::Job> jobs;
 };
 
 absl::Status UnknownSource(const std::string& name);

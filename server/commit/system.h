@@ -27,6 +27,7 @@ class System : public std::enable_shared_from_this<System> {
   const Environment& environment() const { return environment_; }
   const Limits& limits() const { return environment_.limits; }
   const stored::Epochs& epochs() const { return epochs_; }
+  absl::Time load_time() const { return load_time_; }
   storage::ClaimedStore& store() { return *store_; }
   RowStore& rows() { return rows_; }
   GroupCommit& group_commit() { return group_commit_; }
@@ -95,6 +96,7 @@ class System : public std::enable_shared_from_this<System> {
   void DeleteDiscarded();
 
   const Environment environment_;
+  const absl::Time load_time_ = environment_.now();
   const std::unique_ptr<storage::ClaimedStore> store_;
   const stored::Epochs epochs_;
   RowStore rows_;

@@ -72,6 +72,7 @@ Transaction::Transaction(const Catalog& catalog, const Environment& environment,
       confirmations(catalog.confirmations, undo_),
       subscribers(catalog.subscribers, undo_),
       extractors(catalog.extractors, undo_),
+      jobs(catalog.jobs, undo_),
       catalog_(catalog),
       limits_(environment.limits),
       now_(environment.now()),
@@ -298,6 +299,7 @@ void Transaction::SealCatalog() {
   }
   WriteChanges(confirmations, keys::kConfirmations, std::identity(), batch_);
   WriteChanges(extractors, keys::kExtractors, std::identity(), batch_);
+  WriteChanges(jobs, keys::kJobs, std::identity(), batch_);
 }
 
 void Transaction::MoveInto(Catalog& catalog) {
@@ -308,6 +310,7 @@ void Transaction::MoveInto(Catalog& catalog) {
   confirmations.MoveInto(catalog.confirmations);
   subscribers.MoveInto(catalog.subscribers);
   extractors.MoveInto(catalog.extractors);
+  jobs.MoveInto(catalog.jobs);
 }
 
 }  // namespace deltaq::server

@@ -138,6 +138,7 @@ class Transaction {
   Overlay<stored::Confirmations> confirmations;
   Overlay<Subscriber> subscribers;
   Overlay<stored::Extractor> extractors;
+  Overlay<stored::Job> jobs;
 
   absl::StatusOr<const Source*> FindSource(const std::string& name) const;
   // Refuses a DataSource that was deleted or emptied since, whatever has its

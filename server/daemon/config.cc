@@ -143,6 +143,8 @@ std::vector<Setting> LimitSettings(Config& config) {
       BytesKey("max_working_bytes", config.max_working_bytes),
       DurationKey("extractor_time_limit", config.extractor_time_limit),
 
+      DurationKey("max_age", config.max_age),
+
       CountKey("max_streams", calls.max_streams),
       CountKey("max_reads", calls.max_reads),
       CountKey("max_calls", calls.max_calls),

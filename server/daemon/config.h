@@ -46,6 +46,8 @@ struct Config {
   std::optional<uint64_t> rocksdb_memory_bytes;
   size_t max_working_bytes = size_t{256} << 20;
   absl::Duration extractor_time_limit = absl::Minutes(10);
+  // A daily load may be two hours late.
+  absl::Duration max_age = absl::Hours(26);
 };
 
 // Reads a TOML file, and the keys and secrets that it names. An error names the

@@ -111,12 +111,15 @@ class Daemon {
                           threads_),
             {.leases = store_.leases.get(), .max_systems = config.max_systems}),
         extractors_(threads_, config.extractor_time_limit),
+        peers_(NewGrpcPeers(config.tls)),
         service_({.systems = &systems_,
                   .threads = &threads_,
                   .extractors = &extractors_,
+                  .peers = peers_.get(),
                   .store = store_.store.get(),
                   .working_bytes = &budget_,
                   .backup = store_.backup,
+                  .max_age = config.max_age,
                   .version = DELTAQ_VERSION,
                   .store_kind = store_.kind},
                  config.tokens, config.call_limits),
@@ -126,8 +129,7 @@ class Daemon {
                .max_message_bytes = config.limits.max_message_bytes,
                .max_large_message_bytes = config.limits.max_large_message_bytes,
                .max_values_of_large_message = kMaxValuesOfLargeMessage,
-               .max_received_bytes = config.call_limits.max_received_bytes}),
-        peers_(NewGrpcPeers(config.tls)) {}
+               .max_received_bytes = config.call_limits.max_received_bytes}) {}
 
   // The systems stop first, so that other servers take them over at once.
   ~Daemon() {
@@ -210,9 +212,9 @@ class Daemon {
   Threads threads_;
   Systems systems_;
   AttachedExtractors extractors_;
+  const std::unique_ptr<Peers> peers_;
   Service service_;
   GrpcServer grpc_;
-  const std::unique_ptr<Peers> peers_;
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<HttpServer> gateway_;
   absl::Status readiness_;

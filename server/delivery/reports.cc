@@ -180,7 +180,8 @@ absl::StatusOr<v1::OpenResponse> ReportOpened(System& system,
 }
 
 absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
-    System& system, const SubscriberWithSources& subscriber) {
+    System& system, const SubscriberWithSources& subscriber,
+    bool with_backlogs) {
   const Subscription& subscription = *subscriber.subscription;
   const stored::Pointer& pointer = subscriber.pointer;
   v1::SubscriptionStatus status;
@@ -211,21 +212,39 @@ absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
   std::ranges::sort(names);
   stored::Totals pending;
   absl::Time oldest = absl::InfiniteFuture();
+  const Source* uncollected = nullptr;
   for (const std::string& name : names) {
     const Source& source = subscriber.sources.at(name);
     if (source.queue.rereading()) {
       status.add_awaited_sources(name);
     }
     const auto* view = FindConfirmedView(subscriber, *source.definition);
-    AddBetween(view != nullptr ? view->totals() : source.queue.purged(),
-               source.queue.queued(), pending, names);
+    const stored::Totals& start =
+        view != nullptr ? view->totals() : source.queue.purged();
+    AddBetween(start, source.queue.queued(), pending, names);
+    if (source.queue.first_waiting() != 0 &&
+        (uncollected == nullptr ||
+         source.queue.first_waiting() < uncollected->queue.first_waiting())) {
+      uncollected = &source;
+    }
     const Position after{
         std::max(pointer.position(), source.queue.purged_through())};
     if (source.queue.head() > Number(after)) {
       DQ_ASSIGN(const auto time,
                 system.TimeOfLuwAfter(source.definition->id, after));
       oldest = std::min(oldest, time.value_or(oldest));
+      if (with_backlogs && time) {
+        auto& backlog = (*status.mutable_backlogs())[name];
+        *backlog.mutable_pending() =
+            ReportBetween(start, source.queue.queued());
+        *backlog.mutable_oldest_time() = ToWire(*time);
+      }
     }
+  }
+  // An init collects by itself, and a delta takes what came before.
+  if (uncollected != nullptr && status.initialized() &&
+      oldest >= absl::FromUnixMicros(uncollected->queue.first_waiting_time())) {
+    status.set_awaits_collection_of(uncollected->definition->name());
   }
   *status.mutable_pending() = ReportTotals(pending);
   if (oldest != absl::InfiniteFuture()) {

@@ -31,6 +31,7 @@ absl::StatusOr<v1::OpenResponse> ReportOpened(System& system,
                                               RequestId known = {});
 
 absl::StatusOr<v1::SubscriptionStatus> ReportSubscription(
-    System& system, const SubscriberWithSources& subscriber);
+    System& system, const SubscriberWithSources& subscriber,
+    bool with_backlogs = false);
 
 }  // namespace deltaq::server

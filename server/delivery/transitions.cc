@@ -384,6 +384,11 @@ absl::Status RemoveSubscriber(const std::string& name,
   storage::WriteBatch deletion;
   Discard(keys::Histories(id), deletion);
   transaction.Write(std::move(deletion));
+  for (const auto& [key, job] : transaction.committed().jobs) {
+    if (job.source().empty() && job.name() == name) {
+      transaction.jobs.Erase(key);
+    }
+  }
   transaction.subscribers.Erase(name);
   return absl::OkStatus();
 }

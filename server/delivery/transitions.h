@@ -101,7 +101,7 @@ absl::Status ChangePointer(
 void RestartRetention(const Subscriber& subscriber, Position pointer,
                       Transaction& transaction);
 
-// Deletes a subscription with its requests.
+// Deletes a subscription with its requests, and what its loader has reported.
 absl::Status RemoveSubscriber(const std::string& name,
                               Transaction& transaction);
 

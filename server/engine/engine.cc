@@ -178,6 +178,21 @@ absl::StatusOr<v1::SetExtractorPointerResponse> Engine::SetExtractorPointer(
   return server::SetExtractorPointer(*system_, request);
 }
 
+absl::StatusOr<v1::ReportJobResponse> Engine::ReportJob(
+    const v1::ReportJobRequest& request) {
+  return server::ReportJob(*system_, request);
+}
+
+absl::StatusOr<v1::RemoveJobResponse> Engine::RemoveJob(
+    const v1::RemoveJobRequest& request) {
+  return server::RemoveJob(*system_, request);
+}
+
+absl::StatusOr<v1::ListJobsResponse> Engine::ListJobs(
+    const v1::ListJobsRequest& request) {
+  return server::ListJobs(*system_, request);
+}
+
 absl::StatusOr<v1::ListSourcesResponse> Engine::ListSources(
     const v1::ListSourcesRequest& request) {
   return server::ListSources(*system_, request);

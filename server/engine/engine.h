@@ -111,6 +111,13 @@ class Engine {
   absl::StatusOr<v1::SetExtractorPointerResponse> SetExtractorPointer(
       const v1::SetExtractorPointerRequest& request);
 
+  absl::StatusOr<v1::ReportJobResponse> ReportJob(
+      const v1::ReportJobRequest& request);
+  absl::StatusOr<v1::RemoveJobResponse> RemoveJob(
+      const v1::RemoveJobRequest& request);
+
+  absl::StatusOr<v1::ListJobsResponse> ListJobs(
+      const v1::ListJobsRequest& request);
   absl::StatusOr<v1::ListSourcesResponse> ListSources(
       const v1::ListSourcesRequest& request);
   absl::StatusOr<v1::ListSubscriptionsResponse> ListSubscriptions(

@@ -31,6 +31,7 @@ inline constexpr std::string_view kSubscriptions = "cs";  // + its name
 inline constexpr std::string_view kPointers = "cp";       // + its name
 inline constexpr std::string_view kViews = "cw";          // see ConfirmedViews
 inline constexpr std::string_view kExtractors = "cx";     // + JobName
+inline constexpr std::string_view kJobs = "co";           // see admin/jobs.cc
 inline constexpr std::string_view kProducers = "cr";      // + producer id
 inline constexpr std::string_view kUnapplied = "ca";      // + staging id
 inline constexpr std::string_view kUnpublished = "cu";    // + staging id

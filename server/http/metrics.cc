@@ -7,7 +7,6 @@
 #include <ctime>
 #include <fstream>
 #include <map>
-#include <variant>
 #include <vector>
 
 #include "absl/time/clock.h"
@@ -108,9 +107,9 @@ void AddCalls(Scrape& scrape, const CallCounts::Totals& counts) {
   }
 }
 
-void AddPage(Scrape& scrape, const std::string& system,
-             const v1::ListSourcesResponse& page) {
-  for (const v1::SourceStatus& status : page.sources()) {
+void AddSources(Scrape& scrape, const std::string& system,
+                const std::vector<v1::SourceStatus>& all) {
+  for (const v1::SourceStatus& status : all) {
     const Labels labels = {{"source", status.source().name()},
                            {"system", system}};
     scrape.Add("deltaq_queued_luws_total", labels, status.queued().luws(),
@@ -139,10 +138,10 @@ double SecondsSince(absl::Time earlier, absl::Time later) {
   return std::max(0.0, absl::ToDoubleSeconds(later - earlier));
 }
 
-void AddPage(Scrape& scrape, const std::string& system,
-             const v1::ListSubscriptionsResponse& page) {
+void AddSubscriptions(Scrape& scrape, const std::string& system,
+                      const std::vector<v1::SubscriptionStatus>& all) {
   const absl::Time now = absl::Now();
-  for (const v1::SubscriptionStatus& status : page.subscriptions()) {
+  for (const v1::SubscriptionStatus& status : all) {
     const Labels labels = {{"subscription", status.subscription().name()},
                            {"system", system}};
     scrape.Add("deltaq_pending_luws", labels, status.pending().luws(),
@@ -174,9 +173,9 @@ void AddPage(Scrape& scrape, const std::string& system,
   }
 }
 
-void AddPage(Scrape& scrape, const std::string& system,
-             const v1::ListExtractorsResponse& page) {
-  for (const v1::ExtractorStatus& status : page.extractors()) {
+void AddExtractors(Scrape& scrape, const std::string& system,
+                   const std::vector<v1::ExtractorStatus>& all) {
+  for (const v1::ExtractorStatus& status : all) {
     // Prometheus keeps the label "job" for itself.
     const Labels labels = {{"extractor", status.job()},
                            {"source", status.source()},
@@ -197,6 +196,41 @@ void AddPage(Scrape& scrape, const std::string& system,
   }
 }
 
+// Problems that differ only in their messages are one series.
+void AddProblems(Scrape& scrape, const std::vector<v1::Problem>& problems) {
+  std::map<Labels, int> counts;
+  for (const v1::Problem& problem : problems) {
+    Labels labels = {
+        {"extractor", problem.source().empty() ? "" : problem.job().name()},
+        {"kind", problem.kind()},
+        {"severity", problem.critical() ? "critical" : "warning"},
+        {"source", problem.source()},
+        {"subscription", problem.subscription()},
+        {"system", problem.system()}};
+    std::erase_if(labels,
+                  [](const auto& label) { return label.value.empty(); });
+    ++counts[labels];
+  }
+  for (const auto& [labels, count] : counts) {
+    scrape.Add(
+        "deltaq_problem", labels, count,
+        "Problems that an operator should act on, as deltaq check lists them.");
+  }
+}
+
+void AddJobs(Scrape& scrape, const std::string& system,
+             const std::vector<v1::JobStatus>& all) {
+  for (const v1::JobStatus& status : all) {
+    if (status.report().has_source_lag()) {
+      scrape.Add("deltaq_pipeline_source_lag_seconds",
+                 {{"subscription", status.job().name()}, {"system", system}},
+                 absl::ToDoubleSeconds(FromWire(status.report().source_lag())) +
+                     SecondsSince(FromWire(status.report_time()), absl::Now()),
+                 "For how long the queue may lack the source's changes.");
+    }
+  }
+}
+
 }  // namespace
 
 std::string RenderMetrics(const Service& service, const Caller& caller) {
@@ -205,13 +239,15 @@ std::string RenderMetrics(const Service& service, const Caller& caller) {
   AddProcess(scrape);
   AddServer(scrape, figures, service.readiness().ok());
   AddCalls(scrape, figures.counts);
+  AddProblems(scrape, figures.problems);
   for (const std::string& system : service.ListLoadedSystems(caller)) {
-    const absl::Status read = service.ReadStatus(
-        caller, system, [&](const Service::StatusPage& any_page) {
-          std::visit([&](const auto& page) { AddPage(scrape, system, page); },
-                     any_page);
-        });
-    scrape.Add("deltaq_system_up", {{"system", system}}, read.ok(),
+    const SystemStatus status = service.ReadStatus(caller, system);
+    AddSources(scrape, system, status.sources);
+    AddSubscriptions(scrape, system, status.subscriptions);
+    AddExtractors(scrape, system, status.extractors);
+    AddJobs(scrape, system, status.jobs);
+    AddProblems(scrape, status.problems);
+    scrape.Add("deltaq_system_up", {{"system", system}}, status.read.ok(),
                "Whether all figures of the source system could be read.");
   }
   return scrape.Text();

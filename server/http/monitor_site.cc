@@ -21,7 +21,7 @@ constexpr std::string_view kCallPrefix = "/api/";
 // The methods that the web monitor may call. None of them changes anything.
 constexpr auto kMonitorMethods = std::to_array<std::string_view>(
     {"DescribeServer", "ListSources", "ListSubscriptions", "ListExtractors",
-     "ListRequests", "ListLuws", "ListRecords"});
+     "ListRequests", "ListLuws", "ListRecords", "ListJobs", "ListProblems"});
 
 constexpr size_t kMaxCallBytes = 64 << 10;
 

@@ -41,6 +41,7 @@ stored::Extractor& EditJob(const std::string& source, const std::string& job,
       transaction.extractors.Edit(keys::JobName(source, job));
   extractor.set_source(source);
   extractor.set_job(job);
+  extractor.set_retired(false);
   return extractor;
 }
 
@@ -65,6 +66,16 @@ v1::ExtractorStatus ReportExtractor(const stored::Extractor& extractor) {
 }
 
 }  // namespace
+
+absl::Status ListAsExtractor(const std::string& source, const std::string& job,
+                             Transaction& transaction) {
+  DQ_TRY(CheckJob(source, job, "", transaction));
+  const auto* listed = transaction.extractors.Find(keys::JobName(source, job));
+  if (listed == nullptr || listed->retired()) {
+    EditJob(source, job, transaction);
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CheckRun(const v1::ExtractorRun& run,
                       const Transaction& transaction) {
@@ -184,7 +195,9 @@ absl::StatusOr<v1::ListExtractorsResponse> ListExtractors(
     return ListByName(
         catalog.extractors, request, response,
         [&](const std::string&, const stored::Extractor& extractor) {
-          *response.add_extractors() = ReportExtractor(extractor);
+          if (!extractor.retired()) {
+            *response.add_extractors() = ReportExtractor(extractor);
+          }
           return absl::OkStatus();
         });
   }));

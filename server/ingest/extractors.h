@@ -15,4 +15,8 @@ absl::Status CheckRun(const v1::ExtractorRun& run,
 void RecordRun(const v1::ExtractorRun& run, bool snapshot,
                Transaction& transaction);
 
+// Makes a job show in ListExtractors, also before its first run has ended.
+absl::Status ListAsExtractor(const std::string& source, const std::string& job,
+                             Transaction& transaction);
+
 }  // namespace deltaq::server

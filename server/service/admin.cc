@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "base/descriptors.h"
 #include "base/try.h"
 #include "fmt/format.h"
 #include "server/service/handlers.h"
@@ -26,11 +27,22 @@ absl::StatusOr<v1::BackupResponse> Backup(const Backend& backend,
   return v1::BackupResponse();
 }
 
+absl::Status CheckReady(const Backend& backend) {
+  if (backend.store->space().level == storage::Space::Level::kFull) {
+    return Error(Reason::kDiskFull,
+                 "the disk is full, so pushes are refused; loads and purges go "
+                 "on, and make room");
+  }
+  DQ_TRY(backend.systems->readiness());
+  return CheckSpareDescriptors();
+}
+
 absl::StatusOr<v1::DescribeServerResponse> DescribeServer(
     const Backend& backend, const v1::DescribeServerRequest&) {
   v1::DescribeServerResponse response;
   response.set_version(backend.version);
   response.set_store(backend.store_kind);
+  response.set_not_ready(std::string(MessageOf(CheckReady(backend))));
   for (const Systems::Server& server : backend.systems->servers()) {
     auto& entry = *response.add_servers();
     entry.set_address(server.address);

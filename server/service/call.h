@@ -50,6 +50,8 @@ class Call : public std::enable_shared_from_this<Call> {
   // REQUIRES: the service has admitted the call, as it has before any handler
   // runs.
   const Caller& caller() const { return *caller_; }
+  // For passing the call on to another server.
+  const std::string& authorization() const { return authorization_; }
   bool finished() const { return finished_; }
   // The server has ended it to make room, and its client may come again.
   bool dropped() const { return dropped_; }
@@ -176,6 +178,7 @@ class Call : public std::enable_shared_from_this<Call> {
   // Service::Start sets these before any other thread can reach the call.
   Service* service_ = nullptr;
   std::string_view method_;
+  std::string authorization_;
   // Null if the token was refused.
   const Caller* caller_ = nullptr;
   Quota quota_ = Quota::kCalls;

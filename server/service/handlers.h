@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "deltaq/errors.h"
 #include "server/access/permissions.h"
@@ -39,6 +40,14 @@ void HandleServeExtractor(const Backend& backend, const CallPtr& call);
 void HandleOpen(const Backend& backend, const CallPtr& call);
 void HandleSettle(const Backend& backend, const CallPtr& call);
 void HandleRead(const Backend& backend, const CallPtr& call);
+void HandleListProblems(const Backend& backend, const CallPtr& call);
+
+// Returns OK if the server can take every call, and otherwise the cause.
+absl::Status CheckReady(const Backend& backend);
+
+// Returns the problems of this server and its store, in list_problems.cc.
+std::vector<v1::Problem> FindOwnProblems(const Backend& backend,
+                                         const Caller& caller);
 
 // The methods that concern the whole server, in admin.cc. DescribeServer never
 // fails or blocks.

@@ -136,6 +136,11 @@ std::vector<Route> ListRoutes() {
       {"SetExtractorPointer",  Audited(&Engine::SetExtractorPointer)},
       {"Backup",               Audited(Backup)},
 
+      {"ReportJob",            Unary(kChange, &Engine::ReportJob)},
+      {"RemoveJob",            Audited(&Engine::RemoveJob)},
+      {"ListJobs",             Unary(kStatus, &Engine::ListJobs)},
+      {"ListProblems",         HandleListProblems},
+
       {"DescribeServer",       Unary(kStatus, DescribeServer)},
       {"ListSources",          Unary(kStatus, &Engine::ListSources)},
       {"ListSubscriptions",    Unary(kStatus, &Engine::ListSubscriptions)},

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <utility>
 
-#include "base/descriptors.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "server/service/handlers.h"
@@ -14,21 +13,6 @@ namespace {
 
 absl::Status StoppingError() {
   return Error(Reason::kUnavailable, "the server is stopping; try again");
-}
-
-template <typename Request, typename Response>
-absl::Status VisitPages(
-    Engine& engine, absl::StatusOr<Response> (Engine::*list)(const Request&),
-    Request request, const Caller& caller,
-    const std::function<void(const Service::StatusPage&)>& visit) {
-  request.set_page_size(1000);
-  do {
-    DQ_ASSIGN(Response page, std::invoke(list, engine, request));
-    RemoveOutOfScope(caller, page);
-    request.set_page_token(page.next_page_token());
-    visit(std::move(page));
-  } while (!request.page_token().empty());
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -45,6 +29,7 @@ void Service::Start(const CallPtr& call, std::string_view method,
   const Route& route = RouteOf(method);
   call->service_ = this;
   call->method_ = route.method;
+  call->authorization_ = authorization;
   const absl::Status admitted = Admit(*call, route.quota, authorization);
   if (call->ContinueIfOk(Add(call)) && call->ContinueIfOk(admitted)) {
     route.handler(backend_, call);
@@ -74,15 +59,7 @@ void Service::Tick() {
   }
 }
 
-absl::Status Service::readiness() const {
-  if (backend_.store->space().level == storage::Space::Level::kFull) {
-    return Error(Reason::kDiskFull,
-                 "the disk is full, so pushes are refused; loads and purges go "
-                 "on, and make room");
-  }
-  DQ_TRY(backend_.systems->readiness());
-  return CheckSpareDescriptors();
-}
+absl::Status Service::readiness() const { return CheckReady(backend_); }
 
 absl::StatusOr<const Caller*> Service::AuthenticateClient(
     std::string_view authorization, std::string_view peer) {
@@ -117,7 +94,8 @@ Service::Figures Service::ReadFigures(const Caller& caller) const {
                      .space_is_low = backend_.store->space().level !=
                                      storage::Space::Level::kAmple,
                      .working_bytes = backend_.working_bytes->used(),
-                     .counts = counts_.totals()};
+                     .counts = counts_.totals(),
+                     .problems = FindOwnProblems(backend_, caller)};
   RemoveOutOfScope(caller, figures.server);
   return figures;
 }
@@ -131,17 +109,9 @@ std::vector<std::string> Service::ListLoadedSystems(
   return systems;
 }
 
-absl::Status Service::ReadStatus(
-    const Caller& caller, const std::string& system,
-    const std::function<void(const StatusPage&)>& visit) const {
-  v1::ListSourcesRequest sources;
-  sources.set_system(system);
-  sources.set_omit_fields(true);
-  DQ_TRY(Authorize(caller, sources));
-  DQ_ASSIGN(const auto engine, backend_.systems->Find(system));
-  DQ_TRY(VisitPages(*engine, &Engine::ListSources, sources, caller, visit));
-  DQ_TRY(VisitPages(*engine, &Engine::ListSubscriptions, {}, caller, visit));
-  return VisitPages(*engine, &Engine::ListExtractors, {}, caller, visit);
+SystemStatus Service::ReadStatus(const Caller& caller,
+                                 const std::string& system) const {
+  return ReadSystemStatus(backend_, caller, system, /*max_age=*/std::nullopt);
 }
 
 absl::Status Service::Admit(Call& call, Quota quota,

@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,6 +18,7 @@
 #include "server/service/call.h"
 #include "server/service/call_counts.h"
 #include "server/service/quotas.h"
+#include "server/service/system_status.h"
 
 namespace deltaq::server {
 
@@ -35,11 +35,9 @@ class Service {
     bool space_is_low = false;
     size_t working_bytes = 0;
     CallCounts::Totals counts;
+    // Those that concern no one source system.
+    std::vector<v1::Problem> problems;
   };
-
-  using StatusPage =
-      std::variant<v1::ListSourcesResponse, v1::ListSubscriptionsResponse,
-                   v1::ListExtractorsResponse>;
 
   // REQUIRES: `tokens` outlives the service, and the service outlives its
   // transports and the tasks of its calls.
@@ -85,11 +83,9 @@ class Service {
   Figures ReadFigures(const Caller& caller) const;
   // Returns the loaded source systems that are in the caller's scope.
   std::vector<std::string> ListLoadedSystems(const Caller& caller) const;
-  // Passes the status of all DataSources, subscriptions and extractor jobs in
-  // the caller's scope to `visit`, a page at a time. Blocks.
-  absl::Status ReadStatus(
-      const Caller& caller, const std::string& system,
-      const std::function<void(const StatusPage&)>& visit) const;
+  // Blocks.
+  SystemStatus ReadStatus(const Caller& caller,
+                          const std::string& system) const;
 
   Threads& threads() const { return *backend_.threads; }
 

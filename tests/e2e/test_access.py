@@ -16,14 +16,14 @@ ROLES = ["producer", "consumer", "monitor", "admin"]
 RPCS = {method.name: method for service in SERVICES for method in service.methods}
 CLIENT_STREAMS = {"PushBatches", "Upload", "ServeExtractor"}
 LISTINGS = {"DescribeServer", "ListSources", "ListSubscriptions", "ListExtractors", "ListRequests",
-            "ListLuws", "ListRecords"}
+            "ListLuws", "ListRecords", "ListJobs", "ListProblems"}
 
 # An RPC that is named nowhere here is expected to be for admins alone.
 ALLOWED = {
     "producer": {"DescribeSource", "Push", "GetExtractor", "FailExtractor", "ListMemos",
-                 "FindKeys"} | CLIENT_STREAMS,
+                 "FindKeys", "ReportJob"} | CLIENT_STREAMS,
     "consumer": {"DescribeSubscription", "Open", "Read", "Acknowledge", "Fail", "Rewind", "Reset",
-                 "Settle", "Reload", "ReportTarget", "ListRequests"},
+                 "Settle", "Reload", "ReportTarget", "ListRequests", "ReportJob"},
     "monitor": {"DescribeSource", "GetExtractor", "ListMemos", "DescribeSubscription"} | LISTINGS,
     "admin": set(RPCS),
 }

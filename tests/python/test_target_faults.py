@@ -309,3 +309,19 @@ def test_a_datasource_that_is_added_without_data_needs_the_same_word_from_the_lo
     Loader(client, "dwh", into=lake.url, kinds="psa", mode="init-no-data").load()
     books[1].change(1, keys=10**9)
     assert Loader(client, "dwh", into=lake.url, kinds="psa").load().records == 1
+
+
+def test_a_loader_reports_its_runs_and_a_missed_one_is_a_problem(client, new_lake):
+    Books(client).change()
+    client.subscribe("dwh", "orders", images="full")
+    loaded, other = (Loader(client, "dwh", into=new_lake(name).url, kinds="cube")
+                     for name in ("parquet", "duckdb"))
+    loaded.load()
+    assert client.status().problems == ()
+    with pytest.raises(deltaq.Error) as refused:
+        other.load()
+    assert client.status().problems == (f"loader dwh: failed: {refused.value}",)
+    loaded.load(expect_every=0.001)
+    assert not any("failed" in problem for problem in client.status().problems)
+    [problem] = wait_until(lambda: client.status().problems)
+    assert problem.startswith("loader dwh: it has not reported")

@@ -79,7 +79,9 @@ class ODataSource final : public Source {
 
   absl::Status Follow(Turn& turn) override {
     do {
+      const absl::Time start = absl::Now();
       DQ_TRY(Poll(turn, nullptr));
+      context_.vital_signs->NoteCaughtUp(start);
     } while (Pause(context_.pipeline.every, turn.stop()));
     return turn.Check();
   }

@@ -67,8 +67,10 @@ Poller::Poller(const Context& context, sql::Connection& writer,
       catalog_(Catalog::Of(*database_, context.pipeline)) {}
 
 absl::Status Poller::Run(Turn& turn) {
+  const absl::Time start = absl::Now();
   absl::Status status = Poll(turn);
   if (status.ok()) {
+    context_.vital_signs->NoteCaughtUp(start);
     return status;
   }
   moment_.reset();

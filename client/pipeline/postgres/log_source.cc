@@ -252,6 +252,8 @@ class LogSource final : public Source {
     absl::Duration linger = kShortestLinger;
     while (!goal || reader->position().lsn < *goal) {
       DQ_ASSIGN(PendingLuw luw, PendingLuw::Begin(turn));
+      const absl::Time start = absl::Now();
+      const absl::Time commit_before = reader->last_commit_time();
       DQ_TRY(reader->ReadSome(luw, linger, goal));
       DQ_TRY(CheckLogContinues(turn, *reader));
       if (!reader->stale_tables().empty()) {
@@ -280,6 +282,10 @@ class LogSource final : public Source {
                    .status());
       }
       DQ_TRY(reader->Confirm());
+      // A log that has brought no transaction has none waiting.
+      const absl::Time commit = reader->last_commit_time();
+      context_.vital_signs->NoteCaughtUp(commit == commit_before ? start
+                                                                 : commit);
     }
     return absl::OkStatus();
   }

@@ -3,6 +3,8 @@
 import argparse
 import json
 import logging
+import os
+import shlex
 import signal
 import sys
 import threading
@@ -71,6 +73,8 @@ def _parser() -> argparse.ArgumentParser:
     load.add_argument("--mode", choices=["init", "init-no-data"], help="how to load an init that "
                       "is due; lets it take over tables that another server has loaded")
     load.add_argument("--follow", action="store_true", help="keep loading, until a signal")
+    load.add_argument("--expect-every", type=_argument(parse_duration), metavar="DURATION",
+                      help="for a run from cron: it is a problem if the next runs do not come")
     load.add_argument("--gather", type=_argument(parse_duration), metavar="DURATION",
                       help="with --follow, the least time between loads (60s; for DuckDB, 1s)")
 
@@ -81,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
                         help="if they differ, replace the rows by a new init")
     verify.add_argument("--limit", type=_argument(_count), default=100, metavar="N",
                         help="list N differing keys of each DataSource (100)")
-    verify.set_defaults(mode=None, follow=False, gather=None)
+    verify.set_defaults(mode=None, follow=False, gather=None, expect_every=None)
     return parser
 
 
@@ -94,9 +98,20 @@ def _by_source(flag: str, texts: list[str]) -> dict[str, str]:
     return values
 
 
+def _command_line(client: deltaq.Client) -> str:
+    """Returns nothing if it may hold a secret, since every operator can read it."""
+    words = [sys.executable, "-m", "deltaq", *sys.argv[1:], "--system", client._connection.system]
+    if any(word.split("=")[0] == "--token" or "@" in word or "?" in word for word in words):
+        return ""
+    line = f"cd {shlex.quote(os.getcwd())} && {shlex.join(words)}"
+    return line if line.isprintable() else ""
+
+
 def _loader(flags: argparse.Namespace) -> Loader:
     if flags.gather is not None and not flags.follow:
         raise ValueError("--gather needs --follow")
+    if flags.expect_every is not None and (flags.follow or flags.expect_every <= 0):
+        raise ValueError("--expect-every is for a single run, and must be above 0")
     client = deltaq.connect(
         flags.server, system=flags.system, token=flags.token, token_file=flags.token_file,
         tls=flags.tls, tls_ca=flags.tls_ca, tls_cert=flags.tls_cert, tls_key=flags.tls_key,
@@ -104,7 +119,7 @@ def _loader(flags: argparse.Namespace) -> Loader:
     return Loader(client, flags.subscription, into=flags.into,
                   kinds=_by_source("--as", flags.kinds), tables=_by_source("--table", flags.tables),
                   as_text=flags.as_text, mode=flags.mode, max_records=flags.max_records,
-                  max_luws=flags.max_luws)
+                  max_luws=flags.max_luws, command=_command_line(client))
 
 
 def _stop_on_signal() -> threading.Event:
@@ -122,7 +137,8 @@ def _stop_on_signal() -> threading.Event:
 
 
 def _load(loader: Loader, flags: argparse.Namespace) -> None:
-    loaded = loader.follow(_stop_on_signal(), flags.gather) if flags.follow else loader.load()
+    loaded = (loader.follow(_stop_on_signal(), flags.gather) if flags.follow
+              else loader.load(flags.expect_every))
     if not loaded.requests and not flags.follow:
         log.info("the target is up to date")
     if flags.json:

@@ -65,8 +65,8 @@ class Endpoint:
         self._methods: dict[str, Any] = {}
         weakref.finalize(self, channel.close)
 
-    def call(self, rpc: str, request: Message) -> Message:
-        return self._method("unary_unary", rpc)(request, timeout=_TIMEOUT_SECONDS)
+    def call(self, rpc: str, request: Message, timeout: float = _TIMEOUT_SECONDS) -> Message:
+        return self._method("unary_unary", rpc)(request, timeout=timeout)
 
     def call_and_wait(self, rpc: str, request: Message, stop: threading.Event | None) -> Message:
         """Makes a call that may take any time."""

@@ -29,6 +29,7 @@ class SubscriptionStatus:
         open_request: The id of the unconfirmed request, or None.
         failure: That request's message, if it has failed.
         cut_off: Why the subscription needs a reset, or None.
+        set_aside_rows: The rows that wait in the target's errors tables.
     """
 
     initialized: bool
@@ -39,14 +40,16 @@ class SubscriptionStatus:
     open_request: int | None
     failure: str | None
     cut_off: str | None
+    set_aside_rows: int
 
 
 @dataclass(frozen=True)
 class Status:
-    """Both are by name."""
+    """The first two are by name. `problems` has the lines that `deltaq check` prints."""
 
     sources: Mapping[str, SourceStatus]
     subscriptions: Mapping[str, SubscriptionStatus]
+    problems: tuple[str, ...]
 
 
 def read_status(connection: Connection) -> Status:
@@ -70,8 +73,9 @@ def read_status(connection: Connection) -> Status:
             time_of(each, "oldest_pending_time"), time_of(each, "confirm_time"),
             each.open_request.id or None,
             each.open_request.message if word_of(each.open_request, "state") == "failed" else None,
-            each.cut_off or None)
+            each.cut_off or None, sum(each.set_aside_rows.values()))
         for each in listing("Admin/ListSubscriptions", pb.ListSubscriptionsRequest(),
                             "subscriptions")
     }
-    return Status(sources, subscriptions)
+    problems = connection.call("Admin/ListProblems", pb.ListProblemsRequest()).problems
+    return Status(sources, subscriptions, tuple(problem.message for problem in problems))

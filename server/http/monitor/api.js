@@ -25,13 +25,13 @@ export const signOut = () => sessionStorage.removeItem(TOKEN);
 /** The server's time, so that a wrong clock in the browser falsifies no age. */
 export const now = () => Date.now() + clockOffsetMs;
 
-async function post(method, request) {
+async function post(method, request, timeLimitMs) {
   try {
     const response = await fetch(`api/${method}`, {
       method: "POST",
       headers: hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {},
       body: JSON.stringify(request),
-      signal: AbortSignal.timeout(TIME_LIMIT_MS),
+      signal: AbortSignal.timeout(timeLimitMs),
     });
     return [response, await response.text()];
   } catch (error) {
@@ -39,8 +39,8 @@ async function post(method, request) {
   }
 }
 
-export async function call(method, request = {}) {
-  const [{ ok, status, headers }, text] = await post(method, request);
+export async function call(method, request = {}, timeLimitMs = TIME_LIMIT_MS) {
+  const [{ ok, status, headers }, text] = await post(method, request, timeLimitMs);
   const reason = headers.get("Deltaq-Reason");
   // A proxy answers in place of a server that is gone.
   if (status >= 500 && reason === null) throw new Silence(`HTTP ${status}`);

@@ -2,13 +2,15 @@
 
 import { h } from "./dom.js";
 import { secondsSince, size } from "./format.js";
-import { extractorHealth, severity } from "./health.js";
+import { severity } from "./health.js";
+import { errorText, jobColumns } from "./jobs.js";
 import { ago, badge, code, command, empty, heading, listing, none, sourceLink } from "./parts.js";
+import { problemList } from "./problems.js";
 
 const columns = [
   { title: "DataSource", cell: (job) => sourceLink(job.source) },
   { title: "Job", cell: (job) => job.job },
-  { title: "Status", cell: (job) => badge(extractorHealth(job)), sort: (job) => severity(extractorHealth(job)) },
+  { title: "Status", cell: (job) => badge(job.health), sort: (job) => severity(job.health) },
   { title: "Pointer", cell: (job) => (job.pointer ? code(job.pointer) : none()) },
   {
     title: "Last success",
@@ -23,15 +25,14 @@ const columns = [
     sort: (job) => Number(job.retainedLogBytes ?? 0),
   },
   { title: "Summary", cell: (job) => (job.summary ? h("span", { class: "message" }, job.summary) : none()) },
-  {
-    title: "Last error",
-    cell: (job) => (job.error ? h("span", { class: "message" }, ago(job.errorTime), ": ", job.error) : none()),
-  },
+  ...jobColumns((job) => job.reports),
+  { title: "Last error", cell: (job) => errorText(job.errorTime, job.error) },
 ];
 
 export const extractorsPage = ({ system: { extractors } }) => [
   heading("Extractors"),
+  problemList(extractors.flatMap((job) => job.problems)),
   extractors.length
-    ? listing("Extractors", columns, extractors.map((job) => ({ ...job, name: `${job.source} ${job.job}` })))
+    ? listing("Extractors", columns, extractors)
     : empty("No extractor has run", "A job appears here after its first ", command("extract JOB.toml"), "."),
 ];

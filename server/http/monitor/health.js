@@ -1,28 +1,37 @@
-// The traffic lights. Each is { light, label }, and has `problem` if an operator should act.
-
-import { duration, secondsSince } from "./format.js";
-
-// As in the alert rules: a daily load may be two hours late.
-const OVERDUE_SECONDS = 26 * 3600;
+// The traffic lights, each as { light, label }. The server decides what is a problem; the other lights
+// only describe a state.
 
 const green = (label) => ({ light: "green", label });
-const yellow = (label, problem) => ({ light: "yellow", label, problem });
-const red = (label, problem) => ({ light: "red", label, problem });
+const yellow = (label) => ({ light: "yellow", label });
+const red = (label) => ({ light: "red", label });
+const grey = (label) => ({ light: "grey", label });
 
-export function subscriptionHealth(status) {
-  const request = status.openRequest;
-  const lag = secondsSince(status.oldestPendingTime);
-  if (status.cutOff) return red("Cut off", status.cutOff);
-  if (request?.state === "REQUEST_STATE_FAILED") {
-    return red("Failed", request.message || "The consumer gave no reason.");
-  }
-  if (lag > OVERDUE_SECONDS) return red("Stuck", `Records have waited for ${duration(lag)}.`);
-  if (request) return yellow("Request open");
+export const problemHealth = ({ critical, label }) => (critical ? red : yellow)(label);
+
+/** The server lists the worst problem first. */
+const worst = (problems) => problems.length > 0 && problemHealth(problems[0]);
+
+const stopped = (job) => job?.report.state === "STATE_STOPPED" && grey("Stopped");
+
+function subscriptionState(status) {
+  if (status.temporary) return grey("Temporary");
+  if (status.openRequest) return yellow("Request open");
   if (status.awaitedSources?.length) return yellow("Awaits snapshot");
   if (!status.initialized) return yellow("Needs init");
   if (status.changedSources?.length) return yellow("Change waiting");
+  if (status.awaitsCollectionOf) return yellow("Awaits collection");
   return green(status.pending?.luws ? "Delta waiting" : "Up to date");
 }
+
+/** `job` is the status of its loader or pipeline, if that has reported. */
+export const subscriptionHealth = (status, job, problems) =>
+  worst(problems) || stopped(job) || subscriptionState(status);
+
+export const extractorHealth = (status, job, problems) =>
+  worst(problems) || stopped(job) || (status.successTime ? green("Succeeded") : yellow("Never run"));
+
+export const pipelineHealth = (job, problems) =>
+  worst(problems) || stopped(job) || green(job.report.state === "STATE_RUNNING" ? "Running" : "Ended");
 
 export function requestHealth({ state }) {
   return {
@@ -30,19 +39,12 @@ export function requestHealth({ state }) {
     REQUEST_STATE_OPEN: yellow("Open"),
     REQUEST_STATE_CONFIRMED: green("Confirmed"),
     REQUEST_STATE_FAILED: red("Failed"),
-    REQUEST_STATE_CANCELLED: { light: "grey", label: "Cancelled" },
+    REQUEST_STATE_CANCELLED: grey("Cancelled"),
   }[state];
 }
 
-export function extractorHealth(status) {
-  const silence = secondsSince(status.successTime);
-  if (status.failing) return red("Failed", status.error || "The extractor gave no reason.");
-  if (silence > OVERDUE_SECONDS) return yellow("Silent", `No success for ${duration(silence)}.`);
-  return status.successTime ? green("Succeeded") : yellow("Never run");
-}
+/** `good` is the label for when there are no problems. */
+export const healthOf = (problems, good) => worst(problems) || green(good);
 
-export const storeHealth = (server) =>
-  server.full ? red("Full", "Pushes are refused until space is freed.") : green("Taking pushes");
-
-/** Orders red before yellow before green. */
-export const severity = ({ light }) => ["green", "yellow", "red"].indexOf(light);
+/** Orders red before yellow before the others. */
+export const severity = ({ light }) => ["yellow", "red"].indexOf(light);

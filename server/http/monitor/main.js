@@ -1,21 +1,25 @@
 // Reads the server's figures every few seconds, and draws the page that the address names.
 
-import { Silence, call, hasToken, signIn, signOut } from "./api.js";
+import { Refusal, Silence, call, hasToken, signIn, signOut } from "./api.js";
 import { h, update } from "./dom.js";
 import { extractorsPage } from "./extractors.js";
 import { overviewPage } from "./overview.js";
 import { empty, heading, link, tabs } from "./parts.js";
-import { currentRoute, to } from "./route.js";
+import { pipelinePage, pipelinesPage } from "./pipelines.js";
+import { currentRoute, setSystemNames, shownSystem, to } from "./route.js";
 import { serversPage } from "./servers.js";
 import { sourcePage, sourcesPage } from "./sources.js";
 import { subscriptionPage, subscriptionsPage } from "./subscriptions.js";
 import { SourceSystem } from "./system.js";
 
 const REFRESH_MS = 2000;
+// A server that takes longer over the simplest call counts as not answering.
+const PULSE_LIMIT_MS = 4000;
 
-// A page takes { server, system, route, once } and returns its elements, or a promise of them.
+// A page takes { server, problems, systems, system, route, once } and returns its elements, or a promise of them.
 const SECTIONS = new Map([
   ["", { title: "Overview", page: overviewPage }],
+  ["pipelines", { title: "Pipelines", page: pipelinesPage, detail: pipelinePage }],
   ["sources", { title: "Queues", page: sourcesPage, detail: sourcePage }],
   ["subscriptions", { title: "Subscriptions", page: subscriptionsPage, detail: subscriptionPage }],
   ["extractors", { title: "Extractors", page: extractorsPage }],
@@ -23,11 +27,11 @@ const SECTIONS = new Map([
 ]);
 
 const ADVICE = {
-  NOT_OWNER: "Each server shows the source systems that it owns. Open the owner's monitor.",
   FORBIDDEN: "Sign out to use another token.",
 };
 
-let server;
+// What concerns all source systems: { server, problems, systems }.
+let cluster;
 let system;
 let timer;
 // Set from a call that went unanswered until all figures have been read again.
@@ -40,32 +44,53 @@ let remembered = new Map();
 let arrival = { isNewPage: false };
 
 const byId = (id) => document.getElementById(id);
-const systemNames = () => (server?.servers ?? []).flatMap((each) => each.systems ?? []).sort();
-
-function wantedSystem() {
-  const names = systemNames();
-  const usual = names.includes("default") ? "default" : names[0] ?? "default";
-  return currentRoute().parameters.get("system") ?? usual;
-}
+const systemNames = () => (cluster?.systems ?? []).map((each) => each.name);
 
 // Two draws can overlap, and the answer to the earlier one must not replace that to the later one.
-async function refreshServer() {
+async function refreshCluster() {
   const turn = draws;
-  const described = await call("DescribeServer");
-  if (turn === draws || !server) server = described;
+  const [server, { problems = [], systems = [] }] =
+    await Promise.all([call("DescribeServer"), call("ListProblems", { allSystems: true })]);
+  if (turn === draws || !cluster) cluster = { server, problems, systems };
+  setSystemNames(systemNames());
 }
 
 async function readPage(route, fresh) {
-  if (fresh || !server) await refreshServer();
-  if (system?.name !== wantedSystem()) system = new SourceSystem(wantedSystem());
+  if (fresh || !cluster) await refreshCluster();
+  if (system?.name !== shownSystem()) system = new SourceSystem(shownSystem());
   const section = SECTIONS.get(route.section);
   if (!section) return [heading("No such page"), empty("This address leads nowhere", link(to(""), "Overview"))];
 
   const results = remembered;
   const once = async (key, read) => results.get(key) ?? results.set(key, await read()).get(key);
-  const context = { server, system, route, once };
-  if (section.page !== serversPage && (fresh || !system.loaded)) await system.refresh();
+  const context = { ...cluster, system, route, once };
+  if (section.page !== serversPage && (fresh || !system.loaded)) {
+    await system.refresh(cluster.problems).catch((error) => {
+      // The overview is needed most while a source system is down.
+      if (section.page !== overviewPage || !(error instanceof Refusal)) throw error;
+      context.systemFailure = error;
+    });
+  }
   return ((route.name && section.detail) || section.page)(context);
+}
+
+function showConnection(failure) {
+  update(byId("top"), topBar(currentRoute(), failure));
+  update(byId("connection"), silent
+    ? [h("p", {}, "The server does not answer. What you see is not current. Trying again…")]
+    : []);
+}
+
+/** A page's own calls may take long, so a frozen server is found by a call of its own. */
+async function takePulse() {
+  if (cluster && !document.hidden) {
+    await call("DescribeServer", {}, PULSE_LIMIT_MS).catch((error) => {
+      if (!(error instanceof Silence)) return;
+      silent = true;
+      showConnection(error);
+    });
+  }
+  setTimeout(takePulse, REFRESH_MS);
 }
 
 async function draw({ fresh }) {
@@ -79,10 +104,7 @@ async function draw({ fresh }) {
   if (fresh || failure) silent = failure instanceof Silence;
 
   document.title = `${route.name || (SECTIONS.get(route.section)?.title ?? "Monitor")} · deltaq`;
-  update(byId("top"), topBar(route, failure));
-  update(byId("connection"), silent
-    ? [h("p", {}, "The server does not answer. What you see is not current. Trying again…")]
-    : []);
+  showConnection(failure);
   if (content) show(content);
   if (failure?.reason === "UNAUTHENTICATED") byId("token").focus();
   else pollLater();
@@ -162,3 +184,4 @@ addEventListener("keydown", (event) => {
 });
 
 draw({ fresh: true });
+takePulse();

@@ -3,8 +3,9 @@
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { big, count, duration, plural, secondsSince } from "./format.js";
-import { extractorHealth, severity, storeHealth } from "./health.js";
-import { badge, card, heading, largestFirst, link, table, tiles } from "./parts.js";
+import { healthOf, problemHealth } from "./health.js";
+import { badge, card, empty, heading, largestFirst, link, table, tiles } from "./parts.js";
+import { problemList } from "./problems.js";
 import { to } from "./route.js";
 import { spaceText } from "./servers.js";
 import { backlogOf, noSources, sourceColumns } from "./sources.js";
@@ -12,25 +13,18 @@ import { noSubscriptions, subscriptionColumns } from "./subscriptions.js";
 
 const ROWS = 8;
 
-function problemsOf(server, system) {
-  const candidates = [
-    { health: storeHealth(server), subject: "The store", href: to("servers") },
-    ...system.subscriptions.map(({ health, name }) => (
-      { health, subject: name, href: to("subscriptions", name) })),
-    ...system.extractors.map((job) => ({
-      health: extractorHealth(job),
-      subject: `Extractor of ${job.source}`,
-      href: to("extractors", "", { filter: job.source }),
-    })),
-  ];
-  return largestFirst(candidates.filter(({ health }) => health.problem), ({ health }) => severity(health));
+function systemsCard(systems, problems) {
+  const healthOfSystem = ({ name }) => healthOf(problems.filter(({ system }) => system === name), "No problems");
+  const lagText = ({ oldestPendingTime }) => (oldestPendingTime ? duration(secondsSince(oldestPendingTime)) : "–");
+  return card("Source systems", null, table("Source systems", [
+    { title: "Source system", cell: ({ name }) => link(to("", "", { system: name }), name) },
+    { title: "Status", cell: (each) => badge(healthOfSystem(each)) },
+    { title: "Queues", number: true, cell: (each) => count(each.sources) },
+    { title: "Subscriptions", number: true, cell: (each) => count(each.subscriptions) },
+    { title: "Pending records", number: true, cell: (each) => count(each.pendingRecords) },
+    { title: "Longest lag", number: true, cell: lagText },
+  ], systems));
 }
-
-const problemList = (problems) =>
-  h("ul", { class: "problem", "aria-label": "Needs attention" },
-    problems.slice(0, ROWS).map(({ health, subject, href }) =>
-      h("li", {}, badge(health), link(href, subject), h("span", { class: "message" }, health.problem))),
-    problems.length > ROWS && h("li", {}, `and ${count(problems.length - ROWS)} more`));
 
 /** The rows with the largest figure, in the order of their names, so that they seldom move. */
 function busiest(title, section, columns, rows, figure) {
@@ -39,17 +33,25 @@ function busiest(title, section, columns, rows, figure) {
     table(title, columns, rows.filter((row) => chosen.has(row))));
 }
 
-export function overviewPage({ server, system }) {
+/** The problems and the table of source systems cover them all. The figures below are of one. */
+export function overviewPage({ server, problems, systems, system, systemFailure }) {
+  const isOneOfSeveral = systems.length > 1;
+  return [
+    heading("Overview", badge(problems.length
+      ? { ...problemHealth(problems[0]), label: plural(problems.length, "problem") }
+      : { light: "green", label: "No problems" })),
+    problemList(problems, { most: ROWS, namesSystems: isOneOfSeveral }),
+    ...isOneOfSeveral ? [systemsCard(systems, problems), h("h2", {}, `Source system ${system.name}`)] : [],
+    ...systemFailure ? [empty("Its figures cannot be read", systemFailure.message)] : figuresOf(server, system),
+  ];
+}
+
+function figuresOf(server, system) {
   const { sources, subscriptions } = system;
-  const problems = problemsOf(server, system);
   const lag = (status) => secondsSince(status.oldestPendingTime);
   const [slowest] = largestFirst(subscriptions.filter((status) => status.oldestPendingTime), lag);
   const retained = sources.reduce((total, source) => total + big(source.retained?.records), 0n);
   return [
-    heading("Overview", badge(problems.length
-      ? { light: problems[0].health.light, label: plural(problems.length, "problem") }
-      : { light: "green", label: "No problems" })),
-    problemList(problems),
     tiles(
       ["Pending records", count(system.pending), `in ${plural(subscriptions.length, "subscription")}`],
       ["Longest lag", slowest ? duration(lag(slowest)) : "–", slowest?.name ?? "nothing is waiting"],
@@ -61,6 +63,6 @@ export function overviewPage({ server, system }) {
     sources.length ? busiest("Queues", "sources", sourceColumns(system), sources, backlogOf) : noSources(),
     subscriptions.length
       ? busiest("Subscriptions", "subscriptions", subscriptionColumns, subscriptions, lag)
-      : noSubscriptions(),
+      : noSubscriptions(system),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { h, svg } from "./dom.js";
 import { count, duration, secondsSince, utc } from "./format.js";
-import { currentRoute, here, to } from "./route.js";
+import { currentRoute, here, shownSystem, to } from "./route.js";
 
 const ROWS_A_PAGE = 50;
 
@@ -34,7 +34,7 @@ export const ago = (time) => time
 
 /** A command line for the source system on screen. */
 export function command(words) {
-  const system = currentRoute().parameters.get("system") ?? "default";
+  const system = shownSystem();
   return code(`deltaq ${system === "default" ? "" : `--system ${system} `}${words}`);
 }
 

@@ -7,6 +7,15 @@ export function currentRoute() {
   return { section, name: name.join("/"), parameters: new URLSearchParams(query) };
 }
 
+let usualSystem = "default";
+
+/** Chooses, of the source systems that the token may see, the one for an address that names none. */
+export function setSystemNames(names) {
+  usualSystem = names.includes("default") ? "default" : names[0] ?? "default";
+}
+
+export const shownSystem = () => currentRoute().parameters.get("system") ?? usualSystem;
+
 function address(path, parameters, changes) {
   for (const [key, value] of Object.entries(changes)) {
     parameters.delete(key);

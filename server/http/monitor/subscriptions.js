@@ -4,11 +4,13 @@ import { call } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { big, count, duration, enumName, plural, rangeText, secondsSince, size } from "./format.js";
-import { requestHealth, severity, subscriptionHealth } from "./health.js";
+import { requestHealth, severity } from "./health.js";
+import { jobCard } from "./jobs.js";
 import {
   ago, badge, button, card, command, commas, empty, heading, link, listing, none, sourceLink,
   subscriptionLink, table, tiles,
 } from "./parts.js";
+import { problemList } from "./problems.js";
 import { here, to } from "./route.js";
 
 const REQUESTS_A_PAGE = 25;
@@ -37,28 +39,27 @@ export const subscriptionColumns = [
   { title: "Last confirmed", number: true, cell: (status) => ago(status.confirmTime) },
 ];
 
-export const noSubscriptions = () =>
-  empty("No subscriptions yet", "Create one with ", command("subscribe NAME SOURCE"), ".");
+export const noSubscriptions = ({ sources }) => (sources.some((source) => source.subscriptionsOutOfScope)
+  ? empty("The subscriptions are outside this token's scope", "Sign out to use another token.")
+  : empty("No subscriptions yet", "Create one with ", command("subscribe NAME SOURCE"), "."));
 
-export const subscriptionsPage = ({ system: { subscriptions } }) => [
+export const subscriptionsPage = ({ system }) => [
   heading("Subscriptions"),
-  subscriptions.length ? listing("Subscriptions", subscriptionColumns, subscriptions) : noSubscriptions(),
+  system.subscriptions.length
+    ? listing("Subscriptions", subscriptionColumns, system.subscriptions)
+    : noSubscriptions(system),
 ];
 
 export async function subscriptionPage({ system, route: { name, parameters } }) {
   const request = { system: system.name, subscription: name };
   const pageToken = parameters.get("cursor") ?? "";
   const page = await call("ListRequests", { ...request, pageSize: REQUESTS_A_PAGE, pageToken });
-  const status = system.subscriptions.find((each) => each.name === name)
-    ?? (await call("ListSubscriptions", request)).subscriptions[0];
-  const health = subscriptionHealth(status);
+  const status = system.subscriptions.find((each) => each.name === name);
+  if (!status) return [heading(name), empty("It has just been created", "Its figures follow in a moment.")];
   const held = system.sources.filter((source) => source.heldBy === name);
   return [
-    heading(name, badge(health)),
-    h("div", { class: "problem" }, health.problem && [
-      h("p", { class: "message" }, health.problem),
-      h("p", {}, wayOut(name, status)),
-    ]),
+    heading(name, badge(status.health)),
+    problemList(status.problems),
     tiles(
       ["Pending", count(status.pending?.records),
         `records in ${plural(status.pending?.luws, "LUW")}, ${size(status.pending?.bytes)}`],
@@ -66,6 +67,7 @@ export async function subscriptionPage({ system, route: { name, parameters } }) 
       ["Pointer", pointerText(status),
         status.confirmTime ? ["confirmed ", ago(status.confirmTime)] : "no init confirmed"],
       ["Holds up clean-up of", plural(held.length, "queue"), commas(held.map((each) => sourceLink(each.name)))]),
+    status.job && jobCard(status.job.job.kind === "KIND_PIPELINE" ? "Pipeline" : "Loader", status.job),
     h("div", { class: "charts" }, chart("Backlog", "records", system.backlog({ name })), deliveries(status)),
     card("Requests", null,
       page.requests
@@ -74,17 +76,7 @@ export async function subscriptionPage({ system, route: { name, parameters } }) 
       h("footer", {},
         pageToken !== "" && button("first", here({ cursor: null }), "Newest"),
         page.nextPageToken && button("next", here({ cursor: page.nextPageToken }), "Older"))),
-  ];
-}
-
-function wayOut(name, status) {
-  if (status.cutOff) return ["It needs a new init: run ", command(`reset ${name}`), ", then load again."];
-  return [
-    status.openRequest
-      ? "Nothing is lost. Remove the cause and run the consumer again: it repeats the open request. "
-      : "Nothing is lost. Start the consumer again. ",
-    "If it is gone for good, ", command(`unsubscribe ${name}`), " frees its records.",
-  ];
+  ].filter(Boolean);
 }
 
 function deliveries({ subscription, pointer }) {

@@ -2,7 +2,7 @@
 
 import { listAll } from "./api.js";
 import { big } from "./format.js";
-import { subscriptionHealth } from "./health.js";
+import { extractorHealth, pipelineHealth, subscriptionHealth } from "./health.js";
 
 const HISTORY_MS = 5 * 60_000;
 
@@ -13,6 +13,7 @@ export class SourceSystem {
   sources = [];
   subscriptions = [];
   extractors = [];
+  pipelines = [];
   pending = 0n;
   #samples = new Map();
 
@@ -20,17 +21,40 @@ export class SourceSystem {
     this.name = name;
   }
 
-  async refresh() {
+  /** Takes the problems of all source systems. */
+  async refresh(allProblems) {
     const system = this.name;
-    const [sources, subscriptions, extractors] = await Promise.all([
+    const [sources, subscriptions, extractors, jobs] = await Promise.all([
       listAll("ListSources", "sources", { system, omitFields: true }),
       listAll("ListSubscriptions", "subscriptions", { system }),
       listAll("ListExtractors", "extractors", { system }),
+      listAll("ListJobs", "jobs", { system }),
     ]);
-    this.subscriptions = subscriptions.map((status) => (
-      { ...status, name: status.subscription.name, health: subscriptionHealth(status) }));
+    const problems = allProblems.filter((problem) => problem.system === system);
+    const problemsOf = (name) => problems.filter((problem) => problem.subscription === name);
+    const jobsByName = new Map(jobs.map((status) => [jobKey(status.job), status]));
+
     this.sources = sources.map((status) => ({ ...status, name: status.source.name }));
-    this.extractors = extractors;
+    this.subscriptions = subscriptions.map((status) => {
+      const { name } = status.subscription;
+      const [job, own] = [jobsByName.get(name), problemsOf(name)];
+      return { ...status, name, job, problems: own, health: subscriptionHealth(status, job, own) };
+    });
+    this.pipelines = jobs.filter(({ job }) => job.kind === "KIND_PIPELINE").map((status) => {
+      const { name } = status.job;
+      const subscription = this.subscriptions.find((each) => each.name === name);
+      const own = problemsOf(name);
+      return { ...status, name, subscription, problems: own, health: pipelineHealth(status, own) };
+    });
+    this.extractors = extractors.map((status) => {
+      const name = `${status.source} ${status.job}`;
+      // A pipeline keeps its position as an extractor.
+      const pipeline = this.pipelines.find(({ job }) => job.source === status.source);
+      const reports = pipeline ?? jobsByName.get(name);
+      const own = problems.filter(({ source, job }) => source && jobKey(job) === name);
+      const health = pipeline && !own.length ? pipeline.health : extractorHealth(status, reports, own);
+      return { ...status, name, reports, problems: own, health };
+    });
     this.pending = sum(this.subscriptions, (each) => each.pending?.records);
     this.loaded = true;
     this.#sample();
@@ -65,3 +89,4 @@ export class SourceSystem {
 }
 
 const keyOf = (item) => (item ? `${item.source ? "source" : "subscription"} ${item.name}` : "");
+const jobKey = ({ kind, name, source }) => (kind === "KIND_EXTRACTOR" ? `${source} ${name}` : name);

@@ -1,29 +1,14 @@
 """The monitor as an operator uses it, in a browser."""
 
-import contextlib
-
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from harness.browser import Browser
 from harness.stubs import pb
 from harness.waiting import wait_until
 from harness.wire import Wire
 from web_client import metrics
 
 MARKUP = "<script>document.title = 'ran'</script><img src=x>"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with contextlib.closing(Browser()) as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    assert chromium.leave() == []
 
 
 @pytest.fixture
@@ -53,11 +38,6 @@ def test_a_stuck_subscription_is_found_with_its_failed_requests_message(browser,
 
     wire.pull("lake")
     browser.expect("Up to date", ".heading")
-    for hours, label in (25, "Delta waiting"), (27, "Stuck"):
-        assert browser.evaluate("health.js", f"""m.subscriptionHealth({{
-            initialized: true, pending: {{ luws: "1" }},
-            oldestPendingTime: new Date(Date.now() - {hours} * 3600e3).toISOString(),
-        }}).label""") == label
 
 
 def test_a_record_that_holds_markup_is_shown_as_plain_text(browser, server, wire):

@@ -45,6 +45,10 @@ struct LoadOptions {
   // Each delta carries only the net change of each key. Without this, only a
   // long backlog does, and only if the target ends the same either way.
   bool net = false;
+
+  // Is called with each error of the target after which the loader tries again,
+  // and with OK whenever the target is seen to work. It suits a JobReporter.
+  std::function<void(const absl::Status&)> on_outcome;
 };
 
 // Keeps a target equal to a subscription's DataSources, whatever fails: it
@@ -132,6 +136,7 @@ class Loader {
   absl::Status FailOnError(const std::optional<v1::Request>& full,
                            const absl::Status& error) const;
   void Notice(std::string_view sentence) const;
+  void NoteOutcome(const absl::Status& outcome) const;
 
   Consumer consumer_;
   Target& target_;

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from deltaq._connection import Stopped, back_off
 from deltaq._consumer import Consumer
+from deltaq._reporter import JobReporter
 from deltaq._wire import Message, pb
 from deltaq.client import Client
 from deltaq.definitions import listed
@@ -68,12 +69,14 @@ class Loader:
         mode: "init" lets the first init overwrite tables that another server has loaded.
             "init-no-data" also lets an init that is due carry no rows.
         max_records: A delta ends with the LUW that reaches this, or `max_luws`.
+        command: What an operator types to start this loader again. The monitor shows it.
     """
 
     def __init__(self, client: Client, subscription: str, *, into: str,
                  kinds: str | Mapping[str, str], tables: Mapping[str, str] | None = None,
                  as_text: str | Sequence[str] = (), mode: str | None = None,
-                 max_records: int | None = None, max_luws: int | None = None) -> None:
+                 max_records: int | None = None, max_luws: int | None = None,
+                 command: str = "") -> None:
         if mode not in (None, "init", "init-no-data"):
             raise ValueError(f"mode must be init or init-no-data, not {mode!r}")
         self._consumer = Consumer(client._connection, subscription)
@@ -81,6 +84,8 @@ class Loader:
                               {OTHERS: kinds} if isinstance(kinds, str) else kinds, tables or {},
                               listed(as_text))
         self._mode = mode
+        self._command = command
+        self._reporter: JobReporter | None = None
         self._limits = {"max_records": max_records, "max_luws": max_luws}
         self._loaded = Loaded()
         self._stop = threading.Event()
@@ -88,10 +93,15 @@ class Loader:
         # The status does not list the DataSources of an open request, and some may have left since.
         self._last_opened: Request | None = None
 
-    def load(self) -> Loaded:
-        """Loads what is in the queue now, and returns."""
+    def load(self, expect_every: float | None = None) -> Loaded:
+        """Loads what is in the queue now, and returns.
+
+        Args:
+            expect_every: The seconds between scheduled runs. If none comes, that is a problem.
+        """
         self._loaded = Loaded()
-        self._retry(self._catch_up)
+        with self._reporting(expect_every, follows=False):
+            self._retry(self._catch_up)
         return self._loaded
 
     def follow(self, stop: threading.Event | None = None, gather: float | None = None) -> Loaded:
@@ -105,7 +115,7 @@ class Loader:
         self._stop = stop or threading.Event()
         pause = self._target.store.gather_seconds if gather is None else gather
         try:
-            with contextlib.suppress(Stopped):
+            with self._reporting(pause, follows=True), contextlib.suppress(Stopped):
                 self._retry(self._catch_up, for_ever=True)
                 while not self._stop.wait(pause if self._loaded.requests else 0):
                     self._retry(lambda: self._catch_up(wait=math.inf), for_ever=True)
@@ -139,6 +149,15 @@ class Loader:
             self._mode = mode
         return Verification(found.position, found.verdicts, repaired=True)
 
+    def _reporting(self, interval: float | None, follows: bool) -> JobReporter:
+        self._reporter = JobReporter(self._consumer.connection, self._consumer.subscription,
+                                     interval=interval, follows=follows, command=self._command)
+        return self._reporter
+
+    def _note(self, error: Error | None) -> None:
+        if self._reporter:
+            self._reporter.note(error)
+
     def _compare(self, limit: int) -> Verification:
         self._catch_up()
         full = self._consumer.open(pb.OpenRequest(mode=pb.REQUEST_MODE_FULL))
@@ -163,8 +182,12 @@ class Loader:
         failures, progress, deadline, said = 0, -1, 0.0, ""
         while True:
             try:
-                return work()
+                result = work()
+                self._note(None)
+                return result
             except Error as error:
+                if isinstance(error, TransientError):
+                    self._note(error)
                 # A server or a target that has never answered is more likely wrong than down.
                 is_patient = for_ever and self._has_checked_options
                 is_outage = isinstance(error, TransientError) or is_patient and (
@@ -190,6 +213,9 @@ class Loader:
             survey = self._survey()
             backlog = survey.status.pending.records if backlog is None else backlog
             standing = standing_of(survey.checkpoints, survey.status)
+            # The next step may wait for long, and the target has just answered.
+            if wait and not backlog:
+                self._note(None)
             try:
                 message = self._load_next(survey, standing, wait, through)
             except _UnsurveyedSources:

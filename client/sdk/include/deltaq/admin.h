@@ -58,6 +58,12 @@ class Admin {
   // `directory` is an absolute path on the server's machine.
   absl::Status Backup(std::string_view directory) const;
 
+  absl::Status RemoveJob(const v1::Job& job) const;
+
+  // The SDK sets the request's system.
+  absl::StatusOr<v1::ListProblemsResponse> ListProblems(
+      v1::ListProblemsRequest request = {}) const;
+  absl::StatusOr<std::vector<v1::JobStatus>> ListJobs() const;
   absl::StatusOr<v1::DescribeServerResponse> DescribeServer() const;
   absl::StatusOr<v1::SourceStatus> GetSource(std::string_view source) const;
   // The definitions come without their fields.

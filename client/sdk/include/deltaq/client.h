@@ -49,6 +49,7 @@ class Client {
  private:
   friend class Admin;
   friend class Consumer;
+  friend class JobReporter;
   friend class Producer;
 
   explicit Client(std::shared_ptr<ServerPool> pool);
