@@ -47,7 +47,7 @@ absl::Status CheckReport(const v1::ReportJobRequest& request,
   DQ_TRY(transaction.FindSource(job.source()).status());
   const Limits& limits = transaction.limits();
   const size_t most = limits.max_sources + 2 * limits.max_subscriptions;
-  if (transaction.committed().jobs.size() >= most &&
+  if (transaction.committed_jobs() >= most &&
       transaction.jobs.Find(KeyOf(job)) == nullptr) {
     return Error(Reason::kLimitExceeded,
                  fmt::format("a source system may have at most {} jobs", most));
@@ -185,7 +185,7 @@ absl::StatusOr<v1::ReportJobResponse> ReportJob(
 absl::StatusOr<v1::RemoveJobResponse> RemoveJob(
     System& system, const v1::RemoveJobRequest& request) {
   const v1::Job& job = request.job();
-  DQ_TRY(system.Change([&](Transaction& transaction) -> absl::Status {
+  DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     const stored::Job* reported = transaction.jobs.Find(KeyOf(job));
     // A pipeline keeps its position as an extractor, under a name of its own.
     std::vector<std::string> extractors;

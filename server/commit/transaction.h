@@ -123,8 +123,9 @@ class Transaction {
   // The catalog without this transaction's changes.
   // REQUIRES: the operation runs alone.
   const Catalog& committed() const;
-  // Counts the extractor jobs that were there before this group.
+  // These count what was there before this group.
   size_t committed_extractors() const { return catalog_.extractors.size(); }
+  size_t committed_jobs() const { return catalog_.jobs.size(); }
 
   const stored::System& system() const {
     return system_ ? *system_ : catalog_.system;

@@ -1,9 +1,10 @@
 """Waiting for conditions, so that no test depends on the machine's speed."""
 
+import os
 import time
 
 # Seconds. Only a failing test ever waits this long.
-PATIENCE = 90
+PATIENCE = int(os.environ.get("DELTAQ_PATIENCE", 90))
 
 
 def wait_until(condition, what=None, timeout=PATIENCE):

@@ -58,8 +58,9 @@ def test_promtool_accepts_them_and_the_rules_and_the_manual_name_them(server, wi
     in_rules, in_manual = (set(re.findall(r"deltaq_\w+", (ROOT / file).read_text()))
                            for file in ("deploy/prometheus/alerts.yml", "docs/monitor.md"))
     assert served <= in_manual
-    # PostgreSQL cannot tell its space.
-    assert in_rules <= in_manual <= served | {"deltaq_store_free_bytes", "deltaq_store_used_bytes"}
+    # PostgreSQL cannot tell its space, and no pipeline runs here.
+    assert in_rules <= in_manual <= served | {
+        "deltaq_store_free_bytes", "deltaq_store_used_bytes", "deltaq_pipeline_source_lag_seconds"}
 
 
 def test_each_source_system_has_its_own_figures(server, wire):

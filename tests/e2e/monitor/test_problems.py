@@ -60,7 +60,7 @@ def extractor_job(deltaq, tmp_path, every="1s"):
     sql("INSERT INTO orders VALUES (1, '1000', '5.00')")
     (tmp_path / "job.toml").write_text(
         f'source = "orders"\nname = "erp"\nfrom = "sqlite:erp.db"\ntable = "orders"\n'
-        f'snapshot = true\nevery = "{every}"\n')
+        f'every = "{every}"\n[snapshot]\n')
     return sql
 
 
