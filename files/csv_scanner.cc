@@ -165,8 +165,8 @@ class CsvScanner final : public RowScanner {
                                    : text::SheetSum::kNone;
     if (sum == text::SheetSum::kBesideValues && !total_rows_) {
       return UndecidedTotal(
-          "has values like a record, and a formula that adds up the rows "
-          "above");
+          "has values like a record, and a formula that adds up other "
+          "rows");
     }
     return sum != text::SheetSum::kNone && total_rows_ != TotalRows::kKeep;
   }

@@ -276,10 +276,11 @@ class TextRecords : public RecordSource {
     return typed && 2 * filled > cells.size();
   }
 
-  // Whether a sheet's cell has no value, or is a number that may have lost its
-  // last digits.
+  // Whether a sheet's cell has no value, stands in several rows, or is a number
+  // that may have lost its last digits.
   static bool IsDoubtful(const text::TextCell& cell) {
     return cell.kind == text::TextCell::Kind::kUnreadable ||
+           cell.kind == text::TextCell::Kind::kRepeated ||
            (cell.kind == text::TextCell::Kind::kNumber &&
             cell.text.find('E') != std::string_view::npos);
   }
@@ -390,6 +391,12 @@ class TextRecords : public RecordSource {
 
   absl::Status CheckDoubtfulCell(size_t column, const Field& field) const {
     const text::TextCell& cell = rows_->cells()[column];
+    if (cell.kind == text::TextCell::Kind::kRepeated) {
+      return field.key_figure
+                 ? FieldError(Reason::kInvalidRecord, rows_->line(), field.name,
+                              WhyNotRepeated(column, rows_->line(), cell.text))
+                 : absl::OkStatus();
+    }
     const bool is_number = cell.kind == text::TextCell::Kind::kNumber;
     if (is_number && text::IsNumeric(field.type)) {
       return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -137,9 +138,18 @@ struct SheetDecimal {
 // 0.0999999999999943. The General format shows at most nine places.
 SheetDecimal WithoutNoise(SheetDecimal result) {
   const SheetDecimal clean = result.RoundedTo(6);
-  return clean.digits != 0 && clean.digits == result.RoundedTo(9).digits
-             ? clean
-             : result;
+  const bool is_close =
+      std::abs(clean.digits - result.digits) <= result.digits / 10'000'000;
+  return is_close && clean.digits == result.RoundedTo(9).digits ? clean
+                                                                : result;
+}
+
+// Whether 15 digits would cut a typed number within its first four places, as
+// they do 12345678901234.56. What lies further on is noise.
+bool LosesPlaces(double value) {
+  return std::abs(value) >= 1e11 &&
+         std::strtod(fmt::format("{:.{}g}", value, kSheetDigits).c_str(),
+                     nullptr) != value;
 }
 
 // A number of over 15 digits may have lost some when it was typed. It gets the
@@ -162,13 +172,21 @@ SpelledCell SpellAsNumber(double value, StoredNumber stored,
     cell.text = SpellLongNumber(value, stored.text);
     return cell;
   }
+  if (!stored.is_formula_result && LosesPlaces(value)) {
+    cell.text = fmt::format("{}", value);
+    return cell;
+  }
   const SheetDecimal exact = SheetDecimal::Of(std::abs(value));
-  SheetDecimal decimal = stored.is_formula_result && style.most_places <= 9
-                             ? WithoutNoise(exact)
-                             : exact;
+  SheetDecimal decimal =
+      round_as_shown && stored.is_formula_result && style.most_places <= 9
+          ? WithoutNoise(exact)
+          : exact;
+  // More than this may be part of the result, so the user hears of it.
+  cell.is_rounded =
+      std::abs(decimal.digits - exact.digits) > exact.digits / 10'000'000'000;
   if (style.kind == StyleKind::kFixed && round_as_shown) {
     const SheetDecimal shown = exact.RoundedTo(style.most_places);
-    cell.is_rounded = shown.digits != decimal.digits;
+    cell.is_rounded |= shown.digits != decimal.digits;
     decimal = shown;
   }
   const std::string digits = std::to_string(decimal.digits);

@@ -55,22 +55,46 @@ std::optional<CellRange> ConsumeCellRange(std::string_view& text) {
   return first && last ? std::optional(CellRange{*first, *last}) : std::nullopt;
 }
 
-// Whether the formula is a SUM or a SUBTOTAL of the cells above it, or the
-// total of a table's column.
-bool AddsUpRowsAbove(std::string_view formula, CellPlace place) {
-  if (text::Consume(formula, "SUBTOTAL(")) {
-    text::ConsumeDigits(formula);
-    text::Consume(formula, ",");
-    if (formula.ends_with("])") &&
-        formula.find_first_of("#@,:(") == std::string_view::npos) {
-      return true;
-    }
-  } else if (!text::Consume(formula, "SUM(")) {
+// Takes a column of a table, as in Sales[AMOUNT], from the front of `formula`.
+bool ConsumeTableColumn(std::string_view& formula) {
+  const size_t open = formula.find_first_of("[(),+-*/!");
+  const size_t close = formula.find(']');
+  if (open == std::string_view::npos || formula[open] != '[' ||
+      close == std::string_view::npos ||
+      formula.substr(open + 1, close - open).find_first_of("[#@") !=
+          std::string_view::npos) {
     return false;
   }
-  const std::optional<CellRange> range = ConsumeCellRange(formula);
-  return range && formula == ")" && range->first.column == place.column &&
-         range->last.column == place.column && range->last.row < place.row;
+  formula.remove_prefix(close + 1);
+  return true;
+}
+
+// Whether the formula adds up several other cells of its own column, and uses
+// no further cell: SUM(B2:B9), ROUND(SUM(B4,B7),2), B2+B3 or
+// SUM(Sales[AMOUNT]).
+bool AddsUpOwnColumn(std::string_view formula, CellPlace place) {
+  int cells = 0;
+  while (!formula.empty()) {
+    std::string_view rest = formula;
+    if (text::Consume(formula, "SUM(") || text::Consume(formula, "SUBTOTAL(")) {
+      ++cells;
+    } else if (const std::optional<CellPlace> cell = ConsumeCellName(rest)) {
+      if (cell->column != place.column || cell->row == place.row) {
+        return false;
+      }
+      ++cells;
+      formula = rest;
+    } else if (std::string_view("+,:() .0123456789").find(formula[0]) !=
+               std::string_view::npos) {
+      formula.remove_prefix(1);
+    } else if (!text::Consume(formula, "ROUND(")) {
+      if (!ConsumeTableColumn(formula)) {
+        return false;
+      }
+      ++cells;
+    }
+  }
+  return cells > 1;
 }
 
 // Turns the XML of a sheet into lines, one row at a time.
@@ -255,7 +279,7 @@ class SheetConverter {
   }
 
   absl::Status EndCell() {
-    has_sum_ |= formula_ && AddsUpRowsAbove(*formula_, {column_, row_});
+    has_sum_ |= formula_ && AddsUpOwnColumn(*formula_, {column_, row_});
     DQ_ASSIGN(SpelledCell cell, ReadCell());
     if (cell.text.empty()) {
       return absl::OkStatus();
@@ -302,6 +326,8 @@ class SheetConverter {
         if (cell.kind == SheetCellKind::kNumber) {
           cell = {SheetCellKind::kUnreadable,
                   std::string(kMergedPrefix) + cell.text};
+        } else if (cell.kind == SheetCellKind::kBare) {
+          cell.kind = SheetCellKind::kRepeated;
         }
         merged_values_[first.column] = {last.row, std::move(cell)};
       }
@@ -397,6 +423,15 @@ std::string CellName(size_t column, uint64_t row) {
   return name;
 }
 
+std::string WhyNotRepeated(size_t column, uint64_t row,
+                           std::string_view amount) {
+  return fmt::format(
+      "cell {} is merged with the number {} above it, which may count once or "
+      "in "
+      "each row; unmerge the cells",
+      CellName(column, row), amount);
+}
+
 std::string WhyUnreadable(size_t column, uint64_t row, std::string_view text) {
   const std::string cell = "cell " + CellName(column, row);
   if (text.starts_with('=')) {
@@ -405,10 +440,7 @@ std::string WhyUnreadable(size_t column, uint64_t row, std::string_view text) {
            "spreadsheet program, recalculate it and save it";
   }
   if (text::Consume(text, kMergedPrefix)) {
-    return fmt::format(
-        "{} is merged with the number {} above it, which may count once or in "
-        "each row; unmerge the cells",
-        cell, text);
+    return WhyNotRepeated(column, row, text);
   }
   if (text::Consume(text, "day ")) {
     return fmt::format("{} is formatted as a date or a time, but {} is none",

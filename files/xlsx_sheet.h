@@ -24,4 +24,8 @@ std::string CellName(size_t column, uint64_t row);
 // Returns why a cell of the kind kUnreadable has no value, given its text.
 std::string WhyUnreadable(size_t column, uint64_t row, std::string_view text);
 
+// Says why a key figure takes no cell of the kind kRepeated.
+std::string WhyNotRepeated(size_t column, uint64_t row,
+                           std::string_view amount);
+
 }  // namespace deltaq::files

@@ -110,12 +110,15 @@ absl::StatusOr<std::string> Service::ReadDelta(std::string_view cursor,
 absl::StatusOr<bool> Service::Terminate() {
   DQ_ASSIGN(const bool is_subscribed,
             Call("SubscribedTo" + address().set, "SubscribedFlag"));
+  const absl::StatusOr<bool> has_ended =
+      Call("TerminateDeltasFor" + address().set, "ResultFlag");
+  // An init that has broken off may not count as a subscription, and still hold
+  // records back.
   if (!is_subscribed) {
     return false;
   }
-  DQ_ASSIGN(const bool has_ended,
-            Call("TerminateDeltasFor" + address().set, "ResultFlag"));
-  if (!has_ended) {
+  DQ_TRY(has_ended.status());
+  if (!*has_ended) {
     return Error(Reason::kExtractorFailed,
                  fmt::format("the service has not ended the subscription to {}",
                              address().set));

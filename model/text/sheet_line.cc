@@ -10,6 +10,7 @@ constexpr std::string_view kSumBesideValuesMark = "?";
 constexpr char kBareMark = '\'';
 constexpr char kNumberMark = '#';
 constexpr char kUnreadableMark = '!';
+constexpr char kRepeatedMark = '^';
 
 // A backslash and the letter stand for the character at the same index.
 constexpr std::string_view kEscapedCharacters = "\\;\n\r";
@@ -45,6 +46,7 @@ void AppendSheetLine(std::span<const TextCell> cells, SheetSum sum,
     }
     out += cell.kind == TextCell::Kind::kNumber       ? kNumberMark
            : cell.kind == TextCell::Kind::kUnreadable ? kUnreadableMark
+           : cell.kind == TextCell::Kind::kRepeated   ? kRepeatedMark
                                                       : kBareMark;
     for (const char c : cell.text) {
       if (c == '\\' || c == kSheetSeparator || c == '\n' || c == '\r') {
@@ -77,6 +79,7 @@ void SplitSheetLine(std::string_view line, size_t columns, std::string& storage,
         {UnescapeSheetCell(cell.substr(cell.empty() ? 0 : 1), storage),
          cell.starts_with(kNumberMark)       ? TextCell::Kind::kNumber
          : cell.starts_with(kUnreadableMark) ? TextCell::Kind::kUnreadable
+         : cell.starts_with(kRepeatedMark)   ? TextCell::Kind::kRepeated
                                              : TextCell::Kind::kBare});
   }
   cells.resize(std::max(columns, cells.size()), {{}, TextCell::Kind::kBare});

@@ -17,7 +17,7 @@ namespace deltaq::text {
 
 inline constexpr char kSheetSeparator = ';';
 
-// Whether one of a row's formulas adds up the cells above it.
+// Whether one of a row's formulas adds up cells of its own column.
 enum class SheetSum : uint8_t {
   kNone,
   // The rest of the row could be a record.
@@ -25,7 +25,8 @@ enum class SheetSum : uint8_t {
   kWholeRow,
 };
 
-// Appends a row without its line end. Cells are bare, numbers or unreadable.
+// Appends a row without its line end. Cells are bare, numbers, unreadable or
+// repeated.
 void AppendSheetLine(std::span<const TextCell> cells, SheetSum sum,
                      std::string& out);
 

@@ -25,6 +25,8 @@ struct TextCell {
     kNested,
     // A workbook's cell without a usable value, such as #N/A.
     kUnreadable,
+    // The text of a workbook's cell that is merged down into this row.
+    kRepeated,
   };
 
   std::string_view text;

@@ -125,6 +125,15 @@ absl::Status CheckMayDefine(const Caller& caller, const std::string& system,
 
 }  // namespace
 
+absl::Status CheckMayReceive(const Caller& caller,
+                             std::string_view subscription,
+                             std::string_view source) {
+  if (caller.Has(kConsumer) && caller.subscriptions.Covers(subscription)) {
+    return absl::OkStatus();
+  }
+  return AccessCheck(caller, {kOData}).Source(source);
+}
+
 absl::Status RequireRole(const Caller& caller,
                          std::initializer_list<Role> roles) {
   if (std::ranges::any_of(roles, [&](Role role) { return caller.Has(role); })) {
@@ -365,6 +374,12 @@ void RemoveOutOfScope(const Caller& caller, v1::ListSourcesResponse& response) {
     KeepInScope(caller.subscriptions, *status.mutable_subscriptions());
     if (!caller.subscriptions.Covers(status.held_by())) {
       status.clear_held_by();
+    }
+    auto& fields = *status.mutable_source()->mutable_fields();
+    if (!caller.Has(kMonitor)) {
+      fields.erase(std::remove_if(fields.begin(), fields.end(),
+                                  std::mem_fn(&v1::Field::hidden)),
+                   fields.end());
     }
   }
 }

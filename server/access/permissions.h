@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "deltaq/v1/admin.pb.h"
@@ -56,6 +57,12 @@ absl::Status Authorize(const Caller&, const v1::ListExtractorsRequest&);
 absl::Status Authorize(const Caller&, const v1::ListRequestsRequest&);
 absl::Status Authorize(const Caller&, const v1::ListLuwsRequest&);
 absl::Status Authorize(const Caller&, const v1::ListRecordsRequest&);
+
+// The role odata keeps its subscriptions when a DataSource leaves its scope, so
+// whatever delivers records also checks this.
+absl::Status CheckMayReceive(const Caller& caller,
+                             std::string_view subscription,
+                             std::string_view source);
 
 // Checks only the role, which is known before the request has been read.
 template <typename Request>

@@ -9,6 +9,7 @@
 #include "server/admin/calls.h"
 #include "server/commit/holders.h"
 #include "server/delivery/request_plan.h"
+#include "server/delivery/transitions.h"
 #include "server/format/discards.h"
 #include "server/log/entries.h"
 #include "server/state/partial_snapshots.h"
@@ -342,7 +343,16 @@ absl::StatusOr<v1::DeleteSourceResponse> DeleteSource(
   DQ_TRY(system.ChangeAlone([&](Transaction& transaction) -> absl::Status {
     DQ_ASSIGN(const Source* source, transaction.FindSource(name));
     DQ_TRY(system.CheckUnlocked(name));
-    const Holders holders = FindHolders(transaction.committed())[name];
+    Holders holders = FindHolders(transaction.committed())[name];
+    for (const std::string& subscription :
+         std::exchange(holders.subscriptions, {})) {
+      if (transaction.subscribers.Find(subscription)
+              ->pointer.temporary_since() != 0) {
+        DQ_TRY(RemoveSubscriber(subscription, transaction));
+      } else {
+        holders.subscriptions.push_back(subscription);
+      }
+    }
     if (!holders.subscriptions.empty()) {
       return Error(
           Reason::kSourceInUse,

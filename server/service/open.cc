@@ -124,7 +124,9 @@ class LongPoll : public std::enable_shared_from_this<LongPoll> {
       WaitForRecords();
     } else if (result.ok()) {
       NoteIfCallerHasLeft(result->request());
-      opened_(*std::move(result));
+      if (call_->ContinueIfOk(CheckMayHave(result->request()))) {
+        opened_(*std::move(result));
+      }
     } else if (ReasonOf(result.status()) == Reason::kReaderActive &&
                request_.mode() == v1::REQUEST_MODE_UNSPECIFIED &&
                reader_retries_++ < kMaxReaderRetries) {
@@ -134,6 +136,14 @@ class LongPoll : public std::enable_shared_from_this<LongPoll> {
     } else {
       call_->Finish(result.status());
     }
+  }
+
+  absl::Status CheckMayHave(const v1::Request& opened) const {
+    for (const v1::Records& records : opened.packages().records()) {
+      DQ_TRY(CheckMayReceive(call_->caller(), request_.subscription(),
+                             records.source()));
+    }
+    return absl::OkStatus();
   }
 
   void NoteIfCallerHasLeft(const v1::Request& opened) const {

@@ -21,6 +21,7 @@ class ReadStream : public std::enable_shared_from_this<ReadStream> {
 
   absl::Status Start(const v1::ReadRequest& request) {
     DQ_ASSIGN(const auto engine, backend_.systems->Find(request.system()));
+    subscription_ = request.subscription();
     DQ_ASSIGN(delivery_, engine->Read(request));
     SendNext();
     return absl::OkStatus();
@@ -31,6 +32,10 @@ class ReadStream : public std::enable_shared_from_this<ReadStream> {
     DQ_ASSIGN(std::optional<v1::ReadResponse> package, delivery_->Next());
     if (!package) {
       return package;
+    }
+    if (package->has_records()) {
+      DQ_TRY(CheckMayReceive(call_->caller(), subscription_,
+                             package->records().source()));
     }
     const size_t bytes = package->ByteSizeLong();
     if (package->has_records() && call_->IsMemoryScarce()) {
@@ -63,6 +68,7 @@ class ReadStream : public std::enable_shared_from_this<ReadStream> {
 
   const Backend& backend_;
   const CallPtr call_;
+  std::string subscription_;
   std::unique_ptr<Delivery> delivery_;
 };
 

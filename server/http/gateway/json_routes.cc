@@ -53,6 +53,15 @@ bool HasPath(const JsonRoute& route, const std::vector<std::string>& path) {
       });
 }
 
+// Options in a body would go unheeded. Some clients send {} for no body.
+absl::Status CheckHasNoBody(HttpExchange& exchange) {
+  const absl::StatusOr<std::string> body = ReadWholeBody(exchange, 2);
+  return body.ok() && (body->empty() || *body == "{}")
+             ? absl::OkStatus()
+             : Error(Reason::kInvalidArgument,
+                     "this route takes no body; give its options in the query");
+}
+
 }  // namespace
 
 absl::Status ServeJsonRoute(const GatewayRequest& call) {
@@ -62,6 +71,9 @@ absl::Status ServeJsonRoute(const GatewayRequest& call) {
       continue;
     }
     if (route.method == call.exchange.request().method) {
+      DQ_TRY(route.method == "PUT" || route.serve == PostRecords
+                 ? absl::OkStatus()
+                 : CheckHasNoBody(call.exchange));
       return route.serve(call);
     }
     methods.push_back(route.method);

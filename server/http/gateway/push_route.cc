@@ -114,6 +114,11 @@ absl::StatusOr<files::InputFile> ReceiveBody(HttpExchange& exchange) {
   DQ_ASSIGN(auto file, files::InputFile::Temporary("the body"));
   for (;;) {
     DQ_ASSIGN(const std::string_view piece, exchange.ReadBody());
+    if (piece.empty() && file.size() == 0) {
+      return BadPush(
+          "the body is empty, as after a failed export; to push no "
+          "records, send [] or only a header");
+    }
     if (piece.empty()) {
       return file;
     }

@@ -68,7 +68,10 @@ absl::StatusOr<std::vector<std::string>> SelectedFields(
     if (property == "*") {
       return std::vector<std::string>();
     }
-    if (property != kChangeMode && property != kEntityCounter) {
+    if (property == kChangeMode || property == kEntityCounter) {
+      // Every record has these, but the list must not be empty for them.
+      fields.emplace_back();
+    } else {
       DQ_ASSIGN(const size_t field, FindProperty(property, *service.schema));
       fields.push_back((*service.schema)[field].name);
     }
@@ -144,7 +147,9 @@ absl::Status OpenFull(const DataService& service, Page& page) {
   }
   const auto opened = service.call.client.Ask<v1::OpenResponse>("Open", open);
   if (ReasonOf(opened.status()) == Reason::kLimitExceeded) {
-    return Error(Reason::kOverloaded, MessageOf(opened.status()));
+    return Error(Reason::kOverloaded,
+                 "this user has too many unfinished full extractions of the "
+                 "DataSource; try again in a minute");
   }
   DQ_TRY(opened.status());
   page.start.request = opened->request().id();
@@ -154,6 +159,13 @@ absl::Status OpenFull(const DataService& service, Page& page) {
 // Frees the copy of a full extraction for which no client holds a link. If that
 // fails, the copy expires.
 void EndFull(const DataService& service, const Page& page) {
+  auto confirm =
+      service.NewRequest<v1::AcknowledgeRequest>(service.full_subscription);
+  confirm.set_request(page.start.request);
+  if (service.call.client.Ask<v1::AcknowledgeResponse>("Acknowledge", confirm)
+          .ok()) {
+    return;
+  }
   auto end = service.NewRequest<v1::FailRequest>(service.full_subscription);
   end.set_request(page.start.request);
   end.set_message("the OData client needs no further page");
@@ -169,15 +181,14 @@ absl::Status ServeFull(const DataService& service, Page& page) {
   return has_next.status();
 }
 
-// Changes are of no use without their key.
+// Changes are of no use without their key. Without a $select, the list stays
+// empty: $metadata will list later fields, so the deltas must carry them.
 std::vector<std::string> FieldsToFreeze(
     const Schema& schema, const std::vector<std::string>& selected) {
-  const auto is_selected = [&](const Field& field) {
-    return selected.empty() || std::ranges::count(selected, field.name) != 0;
-  };
   std::vector<std::string> fields;
   for (const Field& field : schema.fields()) {
-    if (!field.hidden && (field.key || is_selected(field))) {
+    if (!selected.empty() && !field.hidden &&
+        (field.key || std::ranges::count(selected, field.name) != 0)) {
       fields.push_back(field.name);
     }
   }
@@ -203,7 +214,8 @@ absl::Status CheckIsAsFrozen(const DataService& service, const Page& page) {
   }
   DQ_ASSIGN(const SubscribedSource frozen, FindFrozen(service));
   const auto is_frozen = [&](const std::string& field) {
-    return std::ranges::count(frozen.fields, field) != 0;
+    return field.empty() || frozen.fields.empty() ||
+           std::ranges::count(frozen.fields, field) != 0;
   };
   if ((!page.filter.empty() && page.filter != frozen.selections) ||
       !std::ranges::all_of(page.fields, is_frozen)) {
@@ -256,9 +268,13 @@ absl::Status ServeEntitySet(const DataService& service,
         "with Prefer: odata.maxpagesize");
   }
   if (link) {
-    // The first page has applied these.
+    // The first page has applied the skip. A full extraction's filter is
+    // applied again, since the link does not say which part of it the queue
+    // has.
     page.skip = 0;
-    TakeSelections(service, page.filter);
+    if (start->is_tracked) {
+      page.filter.clear();
+    }
     return SendPage(service, page).status();
   }
   if (delta_token) {

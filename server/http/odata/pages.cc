@@ -33,6 +33,27 @@ absl::StatusOr<SchemaPtr> SchemaOfRequest(const v1::Request& request) {
   return SchemaOf(request.sources(0).fields());
 }
 
+// A refill discards a request's records, and its read then just ends. Only a
+// change of the key, a type or the process can cause one.
+absl::Status CheckNotRefilled(const DataService& service,
+                              const v1::SourceView& view,
+                              const Schema& schema) {
+  const auto is_unchanged = [&](const Field& field) {
+    const std::optional<size_t> now = service.schema->Find(field.name);
+    return now && (*service.schema)[*now].type == field.type &&
+           (*service.schema)[*now].key == field.key;
+  };
+  if (view.process() == service.source().process() &&
+      (!view.whole_key() ||
+       schema.keys().size() >= service.schema->keys().size()) &&
+      !(service.status.awaits_snapshot() && service.status.unfilled()) &&
+      std::ranges::all_of(schema.fields(), is_unchanged)) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kSubscriptionChanged,
+               "the DataSource's definition has changed");
+}
+
 HttpResponse HeadOf(const Page& page) {
   HttpResponse head = {.content_type = kJsonType,
                        .headers = {{"DataServiceVersion", "2.0"}}};
@@ -85,6 +106,7 @@ class PageWriter {
     DQ_ASSIGN(const SchemaPtr schema, SchemaOfRequest(reader.request()));
     DQ_ASSIGN(const Selection filter,
               Selection::Compile(*schema, page_.filter));
+    DQ_TRY(CheckNotRefilled(service_, reader.request().sources(0), *schema));
     ChooseMembers(*schema);
     for (;;) {
       DQ_ASSIGN(const bool more, reader.Next());

@@ -217,6 +217,31 @@ def test_a_total_is_never_loaded_as_a_record(sales, texts):
     assert texts.values(with_rows(running), "--total-rows", "keep") == ["5", "5", "5"]
 
 
+def test_each_usual_formula_for_a_total_is_known_and_a_counter_is_none(texts):
+    def sheet(formula):
+        return with_rows("<row><c><v>1</v></c><c><v>1</v></c></row>"
+                         f'<row><c r="B3"><f>{formula}</f><v>3</v></c></row>'
+                         "<row><c><v>2</v></c><c><v>2</v></c></row>")
+    for total in ("SUM(Table1[V])", "+SUM(B2:B2)", "B2+B4", "ROUND(SUM($B$2,B4),2)",
+                  "SUBTOTAL(9,B4:B9)"):
+        assert texts.values(sheet(total)) == ["1", "2"], total
+    for other in "B2+1", "MAX(B2:B2)+1", "SUM(1,2)", "Other!B2+Other!B4", "SUM(T[[#This Row],[A]])":
+        assert texts.values(sheet(other)) == ["1", "3", "2"], other
+
+
+def test_only_noise_is_taken_from_a_number(texts):
+    def sheet(*cells):
+        return with_rows("".join(f"<row><c><v>{id}</v></c><c>{cell}</c></row>"
+                                 for id, cell in enumerate(cells)))
+    assert texts.values(sheet("<f>1/999600</f><v>1.00040016006403E-06</v>",
+                              "<v>12345678901234.56</v>", "<f>1</f><v>0.0999999999999943</v>")) \
+        == ["0.00000100040016006403", "12345678901234.56", "0.1"]
+    assert texts.warnings == ""
+    almost = sheet("<f>1</f><v>1.0000000004</v>")
+    assert texts.values(almost) == ["1"] and "1 for 1.0000000004" in texts.warnings
+    assert texts.values(almost, "--cell-values", "stored") == ["1.0000000004"]
+
+
 def test_a_merged_cell_repeats_its_text_but_not_its_number(sales):
     book = workbook(Data=[TITLES, FIRST, [4712, None, None, 1], [4713, None, None, 2]])
     book["Data"].merge_cells("B2:B3")
@@ -225,6 +250,8 @@ def test_a_merged_cell_repeats_its_text_but_not_its_number(sales):
                                            "N,004713,,2026-03-01,2.00"]
     book["Data"].merge_cells("D3:D4")
     assert "cell D4 is merged with the number 1 above it" in sales.refusal(saved(book))
+    book["Data"]["D3"] = "10.50"
+    assert "cell D4 is merged with the number 10.50 above it" in sales.refusal(saved(book))
 
 
 def test_rejected_rows_go_to_a_csv_file_that_can_be_mended(sales, tmp_path):

@@ -74,6 +74,10 @@ def test_the_role_odata_reaches_only_its_sources_and_its_own_subscriptions(guard
     assert Odp(holder(guarded, "bi-2", user="glue")).tokens() == []
     assert Odp(holder(guarded, "bi", user="other")).tokens() == []
     assert len(Odp(bi).tokens()) == 1
+    guarded.config = TOKENS.replace('["odata"]\nsources = ["orders"]', '["odata"]\nsources = []')
+    guarded.restart()
+    path = "/v1/subscriptions/odata-bi-glue-orders/requests"
+    bi.fetch("GET", f"{path}/{bi.fetch('POST', path).json['request']['id']}/records", status=403)
 
 
 def test_a_web_page_can_neither_push_nor_confirm_nor_terminate(gateway):
@@ -123,7 +127,7 @@ def test_any_server_of_a_cluster_serves_over_tls_with_the_callers_rights(
     assert "audit: ApplySource by admin" in owner.log and ": OK {" not in other.log
     holder(other, "shop", tls=tls).push([order(id) for id in range(50_000)])
     holder(other, "dwh", tls=tls).push([order(1)], status=403)
-    assert admin.push("ID,PLANT,AMOUNT,RECORDMODE\n1,1,1,X", "text/csv", status=400)["error"]["line"]
+    assert admin.push([order(1, mode="X")], status=400)["error"]["line"] == 1
     assert len(holder(other, "dwh", tls=tls).pull()["orders"]) == 50_000
     rows, link = Odp(holder(other, "bi", user="glue", tls=tls)).init()
     assert ids(rows) == list(range(50_000)) and link.startswith(f"https://{other.gateway}/")

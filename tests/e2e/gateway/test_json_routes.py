@@ -46,7 +46,8 @@ def test_the_commands_of_the_manual_work_with_curl(server, tmp_path):
     script = "".join(f"{command}\n" for command, _ in steps)
     done = subprocess.run(["bash", "-e"], input=script.replace("127.0.0.1:7409", server.gateway),
                           cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
-    assert (done.returncode, done.stdout) == (0, "".join(output for _, output in steps)), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == "".join(output for _, output in steps)
 
 
 @pytest.mark.parametrize("type, body, options", [
@@ -92,6 +93,8 @@ def test_an_error_has_its_reason_and_place_and_nothing_is_stored(gateway):
     assert "ends early" in gateway.push(json.dumps([order(1)])[:-1], status=400)["error"]["message"]
     assert "--data-binary" in gateway.push(
         "ID", "application/x-www-form-urlencoded", status=415)["error"]["message"]
+    assert "empty" in gateway.push("", status=400)["error"]["message"]
+    gateway.fetch("POST", "/v1/subscriptions/dwh/reset", '{"source": "orders"}', status=400)
     assert "snapshto" in gateway.push([], snapshto="true", status=400)["error"]["message"]
     assert gateway.push([], source="absent", status=404)["error"]["reason"] == "UNKNOWN_SOURCE"
     assert gateway.fetch("GET", "/v1/sources/%ff", status=400).json["error"]["reason"]

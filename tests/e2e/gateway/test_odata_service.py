@@ -149,6 +149,30 @@ def test_an_init_freezes_the_fields_and_the_selection(gateway, odp):
     assert len(odp.read(link)[0]) == 2
 
 
+def test_an_init_of_all_fields_gets_later_ones_too(gateway, odp):
+    _, link = odp.init()
+    gateway.define(fields=[*FIELDS, {"name": "NOTE", "type": "text"}])
+    gateway.push([order(9) | {"NOTE": "new"}])
+    assert [row["NOTE"] for row in odp.read(link)[0]] == ["new"]
+
+
+def test_a_change_between_two_pages_gives_no_wrong_page(server, deltaq):
+    fields = [FIELDS[0], {"name": "V", "type": "text"}]
+    gateway = Gateway(server).define(fields=fields)
+    gateway.push([{"ID": id, "V": "ab"[id % 2]} for id in range(9)])
+    odp = Odp(gateway)
+    link = odp.get(odp.set, paged(2, tracked=False), filter="V eq 'a'").json["d"]["__next"]
+    gateway.define(fields=[FIELDS[0], fields[1] | {"selection": True}])
+    assert ids(odp.read(link)[0]) == [4, 6, 8]
+    deltaq("source", "delete", "orders", "--yes")
+
+    gateway.define(fields=fields, keep_state=False).push([{"ID": id, "V": "a"} for id in range(9)])
+    link = odp.get(odp.set, paged(2)).json["d"]["__next"]
+    deltaq("source", "apply", "-", "--refill", stdin='name = "orders"\nprocess = "AIMD"\n'
+           'fields = [{name = "ID", type = "int", key = true}, {name = "V", type = "int"}]')
+    odp.refusal(link, 410)
+
+
 def test_a_full_extraction_is_one_moment_and_takes_the_usual_options(gateway, odp):
     first = odp.get(odp.set, paged(1, tracked=False), inlinecount="allpages").json["d"]
     gateway.push([order(3, mode="D"), order(5, 5, "10")])
@@ -158,6 +182,7 @@ def test_a_full_extraction_is_one_moment_and_takes_the_usual_options(gateway, od
                           filter="(AMOUNT gt 1M and PLANT ne '99')")
     assert (ids(rows), link) == ([4, 5], None) and "AMOUNT" not in rows[0]
     assert odp.read(odp.set, top=0)[0] == []
+    assert len(odp.read(odp.set, select="ODQ_CHANGEMODE")[0][0]) == 2
     assert odp.get(odp.set + "/$count").text == "4"
     assert odp.get(odp.set + "/$count", filter="AMOUNT lt 3M").text == "2"
     for _ in range(10):
@@ -201,7 +226,8 @@ def test_refusals_name_their_cause_without_the_words_that_make_a_client_reload(o
         (odp.set, {"filter": "(" * 300 + "ID eq 1" + ")" * 300}, "nests"),
     ]:
         message = odp.refusal(path, 400, **options)
-        assert cause in message and "token" not in message.lower() and "delta" not in message.lower()
+        assert cause in message
+        assert "token" not in message.lower() and "delta" not in message.lower()
     odp.refusal(odp.root + "EntityOfother", 404)
     odp.refusal("/sap/opu/odata/sap/absent_SRV/", 404)
 
