@@ -65,6 +65,7 @@ class HttpServer::State {
     thread_ = std::thread([this] { shared_.io.run(); });
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if memory has run out.
   ~State() {
     AwaitHandlers();
     shared_.io.stop();

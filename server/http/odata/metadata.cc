@@ -19,9 +19,9 @@ using Attributes = std::vector<std::pair<const char*, std::string>>;
 
 // Leaves out the attributes without a value.
 pugi::xml_node AddElement(pugi::xml_node parent, const char* name,
-                          Attributes attributes = {}) {
+                          const Attributes& attributes = {}) {
   pugi::xml_node element = parent.append_child(name);
-  for (auto& [attribute, value] : attributes) {
+  for (auto [attribute, value] : attributes) {
     // XML 1.0 has no way to write most of them.
     std::ranges::replace_if(value, absl::ascii_iscntrl, ' ');
     if (!value.empty()) {
