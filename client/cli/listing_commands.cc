@@ -1,6 +1,7 @@
 // The commands that list requests, LUWs and records. None moves a pointer.
 
 #include <algorithm>
+#include <type_traits>
 
 #include "absl/strings/str_join.h"
 #include "base/try.h"
@@ -9,6 +10,7 @@
 #include "client/cli/per_source.h"
 #include "client/cli/spelling.h"
 #include "client/cli/terminal.h"
+#include "client/cli/time_flags.h"
 #include "deltaq/admin.h"
 #include "fmt/format.h"
 #include "model/wire/wire.h"
@@ -30,14 +32,93 @@ Flag AfterFlag() {
   return {"--after", "POSITION", "Start after this LUW", Flag::Type::kNumber};
 }
 
+Flag NetEffectFlag() {
+  return {.name = "--net-effect",
+          .help = "Show by how much each changes the key figures' totals"};
+}
+
+std::string NetEffectCell(const v1::NetEffect& effect, bool with_sources) {
+  std::vector<std::string> parts;
+  for (const v1::NetEffect::Total& total : effect.totals()) {
+    parts.push_back(fmt::format(
+        "{}{} {}{}{}", with_sources ? total.source() + "." : "", total.field(),
+        total.amount(), total.unit().empty() ? "" : " ", total.unit()));
+  }
+  if (!effect.unknown().empty()) {
+    parts.push_back(fmt::format("unknown ({})", effect.unknown()));
+  }
+  return parts.empty() ? "none" : absl::StrJoin(parts, ", ");
+}
+
+Json NetEffectJson(const v1::NetEffect& effect) {
+  const auto total_json = [](const v1::NetEffect::Total& total) {
+    return Json::Object({{"source", total.source()},
+                         {"field", total.field()},
+                         {"unit", TextOrNull(total.unit())},
+                         {"amount", total.amount()}});
+  };
+  return Json::Object({{"totals", Json::Array(effect.totals(), total_json)},
+                       {"unknown", TextOrNull(effect.unknown())}});
+}
+
+// A list of requests or of LUWs, which has their net effects on demand.
+class EffectListing {
+ public:
+  EffectListing(const Invocation& call, const std::string& member,
+                std::vector<std::string> titles)
+      : call_(call), listing_(call, member, kListLimit) {
+    if (call.Has("--net-effect")) {
+      titles.emplace_back("NET EFFECT");
+    }
+    listing_.SetTitles(std::move(titles));
+  }
+
+  // Puts the flags into a request for such a list.
+  template <typename Request>
+  absl::Status Prepare(Request& request) const {
+    DQ_ASSIGN(*request.mutable_time(), TimeRangeOf(call_));
+    request.set_net_effects(call_.Has("--net-effect"));
+    // The server then adds up little more than is shown.
+    if (const uint64_t limit = call_.Number("--limit").value_or(0);
+        limit != 0 && limit < kListLimit) {
+      request.set_page_size(limit + 1);
+    }
+    return absl::OkStatus();
+  }
+
+  template <typename Item>
+  bool Add(const Item& item, std::vector<std::string> cells,
+           Json::Members members) {
+    if (call_.Has("--net-effect")) {
+      v1::NetEffect effect = item.net_effect();
+      if (!item.has_net_effect()) {
+        effect.set_unknown("this server is too old to add up records");
+      }
+      cells.push_back(NetEffectCell(effect, std::is_same_v<Item, v1::Request>));
+      members.emplace_back("net_effect", NetEffectJson(effect));
+    }
+    return listing_.Add(std::move(cells), Json::Object(members));
+  }
+
+  absl::Status Finish() { return listing_.Finish(); }
+
+ private:
+  const Invocation& call_;
+  Listing listing_;
+};
+
 absl::Status RunRequests(const Invocation& call) {
+  EffectListing listing(call, "requests",
+                        {"REQUEST", "MODE", "STATE", ">ATTEMPT", ">AFTER",
+                         ">THROUGH", ">RECORDS", "OPENED", "MESSAGE"});
+  v1::ListRequestsRequest wanted;
+  wanted.set_subscription(call.Text("NAME"));
+  DQ_TRY(listing.Prepare(wanted));
   DQ_ASSIGN(const Client client, call.Connect());
-  Listing listing(call, "requests", kListLimit);
-  listing.SetTitles({"REQUEST", "MODE", "STATE", ">ATTEMPT", ">AFTER",
-                     ">THROUGH", ">RECORDS", "OPENED", "MESSAGE"});
   DQ_TRY(Admin(client).ListRequests(
-      call.Text("NAME"), [&](const v1::Request& request) {
+      std::move(wanted), [&](const v1::Request& request) {
         return listing.Add(
+            request,
             {std::to_string(request.id()), NameOf(request.mode()),
              NameOf(request.state()), std::to_string(request.attempt()),
              request.has_start() ? std::to_string(request.start().position())
@@ -45,7 +126,7 @@ absl::Status RunRequests(const Invocation& call) {
              std::to_string(request.end().position()),
              Grouped(request.totals().records()), TimeCell(request.open_time()),
              request.message()},
-            RequestJson(request));
+            MembersOf(request));
       }));
   return listing.Finish();
 }
@@ -65,24 +146,27 @@ std::string NoteOn(const v1::LuwStatus& luw) {
 }
 
 absl::Status RunLuws(const Invocation& call) {
+  EffectListing listing(
+      call, "luws", {">POSITION", "NAME", "TIME", ">RECORDS", ">SIZE", "NOTE"});
+  v1::ListLuwsRequest wanted;
+  wanted.set_source(call.Text("SOURCE"));
+  wanted.set_after(call.Number("--after").value_or(0));
+  DQ_TRY(listing.Prepare(wanted));
   DQ_ASSIGN(const Client client, call.Connect());
-  Listing listing(call, "luws", kListLimit);
-  listing.SetTitles({">POSITION", "NAME", "TIME", ">RECORDS", ">SIZE", "NOTE"});
-  DQ_TRY(Admin(client).ListLuws(
-      call.Text("SOURCE"), Position{call.Number("--after").value_or(0)},
-      [&](const v1::LuwStatus& luw) {
+  DQ_TRY(
+      Admin(client).ListLuws(std::move(wanted), [&](const v1::LuwStatus& luw) {
         return listing.Add(
+            luw,
             {std::to_string(luw.position()), luw.name(), TimeCell(luw.time()),
              Grouped(luw.records()), Size(luw.bytes()), NoteOn(luw)},
-            Json::Object({{"position", luw.position()},
-                          {"name", TextOrNull(luw.name())},
-                          {"time", TimeJson(luw.time())},
-                          {"records", luw.records()},
-                          {"bytes", luw.bytes()},
-                          {"snapshot", luw.snapshot()},
-                          {"reverses",
-                           luw.reverses() == 0 ? Json() : Json(luw.reverses())},
-                          {"waiting", luw.waiting()}}));
+            {{"position", luw.position()},
+             {"name", TextOrNull(luw.name())},
+             {"time", TimeJson(luw.time())},
+             {"records", luw.records()},
+             {"bytes", luw.bytes()},
+             {"snapshot", luw.snapshot()},
+             {"reverses", luw.reverses() == 0 ? Json() : Json(luw.reverses())},
+             {"waiting", luw.waiting()}});
       }));
   return listing.Finish();
 }
@@ -152,6 +236,7 @@ absl::Status ShowRecords(const Invocation& call, v1::ListRecordsRequest request,
   const bool history = !request.key().empty();
   request.set_source(call.Text("SOURCE"));
   request.set_after(call.Number("--after").value_or(0));
+  DQ_ASSIGN(*request.mutable_time(), TimeRangeOf(call));
   DQ_ASSIGN(const Client client, call.Connect());
   Listing listing(call, "records", default_limit);
   std::vector<std::string> titles;
@@ -199,27 +284,33 @@ absl::Status RunHistory(const Invocation& call) {
 Command RequestsCommand() {
   return {.name = "requests",
           .summary = "List a subscription's latest requests, newest first",
-          .flags = {SubscriptionArgument(), LimitFlag(kListLimit), JsonFlag()},
-          .examples = {"deltaq requests dwh --limit 10"},
+          .flags = {SubscriptionArgument(), SinceFlag(), UntilFlag(),
+                    NetEffectFlag(), LimitFlag(kListLimit), JsonFlag()},
+          .examples = {"deltaq requests dwh --limit 10",
+                       "deltaq requests dwh --since yesterday --net-effect"},
           .run = RunRequests};
 }
 
 Command LuwsCommand() {
-  return {.name = "luws",
-          .summary = "List a DataSource's retained LUWs, oldest first",
-          .flags = {SourceArgument(), AfterFlag(), LimitFlag(kListLimit),
-                    JsonFlag()},
-          .examples = {"deltaq luws orders --after 100"},
-          .run = RunLuws};
+  return {
+      .name = "luws",
+      .summary = "List a DataSource's retained LUWs, oldest first",
+      .flags = {SourceArgument(), AfterFlag(), SinceFlag(), UntilFlag(),
+                NetEffectFlag(), LimitFlag(kListLimit), JsonFlag()},
+      .examples =
+          {"deltaq luws orders --after 100",
+           "deltaq luws orders --since yesterday --until today --net-effect"},
+      .run = RunLuws};
 }
 
 Command PeekCommand() {
-  return {.name = "peek",
-          .summary = "Show a queue's records, oldest first",
-          .flags = {SourceArgument(), WhereFlag("Only these rows"), AfterFlag(),
-                    LimitFlag(kPeekLimit), JsonFlag()},
-          .examples = {"deltaq peek orders --after 41 --where 'NETWR>1000'"},
-          .run = RunPeek};
+  return {
+      .name = "peek",
+      .summary = "Show a queue's records, oldest first",
+      .flags = {SourceArgument(), WhereFlag("Only these rows"), AfterFlag(),
+                SinceFlag(), UntilFlag(), LimitFlag(kPeekLimit), JsonFlag()},
+      .examples = {"deltaq peek orders --after 41 --where 'NETWR>1000'"},
+      .run = RunPeek};
 }
 
 Command HistoryCommand() {
@@ -232,6 +323,8 @@ Command HistoryCommand() {
                  .required = true,
                  .repeated = true},
                 AfterFlag(),
+                SinceFlag(),
+                UntilFlag(),
                 LimitFlag(kListLimit),
                 JsonFlag()},
       .examples = {"deltaq history items 4711 10"},

@@ -1,5 +1,7 @@
 #include "client/cli/spelling.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/terminal.h"
@@ -32,6 +34,22 @@ std::string StateCell(const v1::SourceStatus& status) {
     return "awaits snapshot";
   }
   return status.unfilled() ? "awaits setup" : Count(status.state_rows(), "row");
+}
+
+std::string HoldersCell(const v1::SourceStatus& status) {
+  constexpr int kMostNames = 5;
+  const auto& holders = status.holders();
+  std::vector<std::string> names(
+      holders.begin(), holders.begin() + std::min(holders.size(), kMostNames));
+  if (holders.size() > kMostNames) {
+    names.push_back(fmt::format("and {} more", holders.size() - kMostNames));
+  }
+  if (status.held_by().empty() && status.pending().luws() != 0) {
+    names.emplace_back("outside this token's scope");
+  }
+  // An earlier server names only one.
+  return names.empty() ? status.held_by()
+                       : fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -94,8 +112,8 @@ Json::Members MembersOf(const v1::Totals& totals) {
           {"bytes", totals.bytes()}};
 }
 
-Json RequestJson(const v1::Request& request) {
-  return Json::Object({
+Json::Members MembersOf(const v1::Request& request) {
+  return {
       {"id", request.id()},
       {"mode", NameOf(request.mode())},
       {"state", NameOf(request.state())},
@@ -110,7 +128,11 @@ Json RequestJson(const v1::Request& request) {
       {"message", TextOrNull(request.message())},
       {"open_time", TimeJson(request.open_time())},
       {"update_time", TimeJson(request.update_time())},
-  });
+  };
+}
+
+Json RequestJson(const v1::Request& request) {
+  return Json::Object(MembersOf(request));
 }
 
 Json::Members MembersOf(const v1::SourceStatus& status) {
@@ -134,6 +156,8 @@ Json::Members MembersOf(const v1::SourceStatus& status) {
       {"corrected_mismatches", status.corrected_mismatches()},
       {"subscriptions", Json::ArrayOf(status.subscriptions())},
       {"held_by", TextOrNull(status.held_by())},
+      {"holders", Json::ArrayOf(status.holders())},
+      {"subscriptions_out_of_scope", status.subscriptions_out_of_scope()},
   };
 }
 
@@ -153,7 +177,7 @@ Table SourcesTable(const std::vector<v1::SourceStatus>& sources) {
                Grouped(status.retained().records()),
                Size(status.retained().bytes()),
                waiting == 0 ? "" : Count(waiting, "LUW"), StateCell(status),
-               status.held_by()});
+               HoldersCell(status)});
   }
   return table;
 }

@@ -35,6 +35,7 @@ Json TextOrNull(const std::string& text);
 std::string Amount(const v1::Totals& totals);
 Json::Members MembersOf(const v1::Totals& totals);
 
+Json::Members MembersOf(const v1::Request& request);
 Json RequestJson(const v1::Request& request);
 Json::Members MembersOf(const v1::SourceStatus& status);
 Json SourcesJson(const std::vector<v1::SourceStatus>& sources);

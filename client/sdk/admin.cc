@@ -224,6 +224,11 @@ absl::Status Admin::ListRequests(std::string_view subscription,
                                  const Visitor<v1::Request>& visit) const {
   v1::ListRequestsRequest request;
   request.set_subscription(std::string(subscription));
+  return ListRequests(std::move(request), visit);
+}
+
+absl::Status Admin::ListRequests(v1::ListRequestsRequest request,
+                                 const Visitor<v1::Request>& visit) const {
   return ForEachPage(*pool_, &AdminStub::ListRequests, request,
                      [&](const v1::ListRequestsResponse& page) {
                        return std::ranges::all_of(page.requests(), visit);
@@ -235,6 +240,11 @@ absl::Status Admin::ListLuws(std::string_view source, Position after,
   v1::ListLuwsRequest request;
   request.set_source(std::string(source));
   request.set_after(Number(after));
+  return ListLuws(std::move(request), visit);
+}
+
+absl::Status Admin::ListLuws(v1::ListLuwsRequest request,
+                             const Visitor<v1::LuwStatus>& visit) const {
   return ForEachPage(*pool_, &AdminStub::ListLuws, request,
                      [&](const v1::ListLuwsResponse& page) {
                        return std::ranges::all_of(page.luws(), visit);

@@ -12,7 +12,7 @@
 
 #include "client/load/tables/sql_target.h"
 #include "client/verify/scratch.h"
-#include "client/verify/total.h"
+#include "model/types/total.h"
 
 namespace deltaq::verify {
 

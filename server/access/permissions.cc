@@ -362,7 +362,10 @@ void RemoveOutOfScope(const Caller& caller, v1::ListSourcesResponse& response) {
       caller.sources, *response.mutable_sources(),
       [](const v1::SourceStatus& status) { return status.source().name(); });
   for (v1::SourceStatus& status : *response.mutable_sources()) {
+    const int all = status.subscriptions_size();
     KeepInScope(caller.subscriptions, *status.mutable_subscriptions());
+    status.set_subscriptions_out_of_scope(all - status.subscriptions_size());
+    KeepInScope(caller.subscriptions, *status.mutable_holders());
     if (!caller.subscriptions.Covers(status.held_by())) {
       status.clear_held_by();
     }

@@ -6,31 +6,45 @@
 
 #include "base/utf8.h"
 #include "fmt/format.h"
+#include "model/rules/images.h"
 #include "model/wire/wire.h"
 #include "server/admin/calls.h"
-#include "server/commit/holders.h"
-#include "server/commit/view_changes.h"
+#include "server/admin/net_effects.h"
+#include "server/admin/recipients.h"
 #include "server/format/paging.h"
+#include "server/format/period.h"
 #include "server/format/reports.h"
 #include "server/log/pieces.h"
 
 namespace deltaq::server {
 namespace {
 
-// There is no index, so a page ends, however empty, after this many steps'
-// reading.
-constexpr size_t kStepsPerPage = 32;
+// Each of these is tried on each record, whereas a range table is searched.
+constexpr size_t kMaxSeparateSelections = 100;
+
+absl::StatusOr<Selection> CompileEach(const Schema& schema,
+                                      const std::vector<Range>& ranges) {
+  Selection all;
+  for (const Range& range : ranges) {
+    DQ_ASSIGN(Selection one, Selection::Compile(schema, {&range, 1}));
+    all.Narrow(std::move(one));
+  }
+  return all;
+}
 
 absl::StatusOr<Selection> BrowseSelection(const v1::ListRecordsRequest& request,
                                           const Schema& schema,
                                           const Limits& limits) {
-  if (std::cmp_greater(request.selections_size(), limits.max_selections)) {
+  const size_t most =
+      request.all_selections() ? kMaxSeparateSelections : limits.max_selections;
+  if (std::cmp_greater(request.selections_size(), most)) {
     return Error(Reason::kLimitExceeded,
-                 fmt::format("a call may have at most {} selections",
-                             limits.max_selections));
+                 fmt::format("a call may have at most {} selections", most));
   }
   DQ_ASSIGN(const std::vector<Range> ranges, FromWire(request.selections()));
-  DQ_ASSIGN(Selection selection, Selection::Compile(schema, ranges));
+  DQ_ASSIGN(Selection selection, request.all_selections()
+                                     ? CompileEach(schema, ranges)
+                                     : Selection::Compile(schema, ranges));
   if (request.key().empty()) {
     return selection;
   }
@@ -70,24 +84,27 @@ void Abbreviate(v1::Row& row, size_t max_value_bytes) {
 
 class RecordPage {
  public:
-  RecordPage(Selection selection, ByName<Position> pointers,
+  RecordPage(Selection selection, Recipients recipients,
              const v1::ListRecordsRequest& request)
       : selection_(std::move(selection)),
-        pointers_(std::move(pointers)),
+        recipients_(std::move(recipients)),
+        unnegated_(request.select_unnegated()),
         size_(PageSize(request.page_size())),
         max_value_bytes_(request.max_value_bytes()) {}
 
   // Adds the records from `first` on. If the page fills, returns the next
   // record.
-  std::optional<size_t> Add(const Piece& piece, const RecordBatch& records,
-                            size_t first) {
+  absl::StatusOr<std::optional<size_t>> Add(const Piece& piece,
+                                            const RecordBatch& records,
+                                            size_t first) {
+    recipients_.BeginPiece(piece);
     int luw = piece.first_luw;
     size_t luw_end = piece.entry->luws(luw).records();
     for (size_t i = first; i < records.size(); ++i) {
       while (i >= luw_end && luw + 1 < piece.end_luw) {
         luw_end += piece.entry->luws(++luw).records();
       }
-      if (!selection_.Matches(records, i)) {
+      if (!Matches(records, i)) {
         continue;
       }
       if (response.records_size() == size_ || bytes_ >= kPageBytes) {
@@ -106,11 +123,9 @@ class RecordPage {
       record.set_luw_name(piece.entry->luws(luw).name());
       record.set_allocated_time(ReportTime(piece.entry->time()));
       *record.mutable_row() = std::move(row);
-      for (const auto& [subscription, pointer] : pointers_) {
-        if (Number(pointer) >= record.position()) {
-          record.add_confirmed_by(subscription);
-        }
-      }
+      DQ_ASSIGN(const std::vector<std::string> names,
+                recipients_.Of(records, i, Position{record.position()}));
+      record.mutable_confirmed_by()->Assign(names.begin(), names.end());
       bytes_ += record.ByteSizeLong();
     }
     return std::nullopt;
@@ -119,8 +134,26 @@ class RecordPage {
   v1::ListRecordsResponse response;
 
  private:
+  bool Matches(const RecordBatch& records, size_t record) {
+    const RecordMode mode = records.mode(record);
+    if (!unnegated_ || !(IsBeforeImage(mode) || IsDeletion(mode))) {
+      return selection_.Matches(records, record);
+    }
+    values_.clear();
+    for (const Field& field : records.schema().fields()) {
+      const Value value = records.value(record, values_.size());
+      // With inversion, the producer has sent it as the source held it.
+      const bool is_negated =
+          field.key_figure && !field.inversion && !IsNull(value);
+      values_.push_back(is_negated ? Value(-std::get<Int128>(value)) : value);
+    }
+    return selection_.Matches(values_);
+  }
+
   Selection selection_;
-  ByName<Position> pointers_;
+  Recipients recipients_;
+  bool unnegated_;
+  std::vector<Value> values_;
   int size_;
   size_t max_value_bytes_;
   size_t bytes_ = 0;
@@ -141,81 +174,119 @@ absl::StatusOr<v1::ListRecordsResponse> IfCallerTakes(
                            page.ByteSizeLong()));
 }
 
-}  // namespace
+// Where a listing's first page begins.
+template <typename Request>
+absl::StatusOr<uint64_t> FirstAfter(System& system, const Source& source,
+                                    const Request& request) {
+  const Position after{
+      std::max(request.after(), source.queue.purged_through())};
+  if (!request.page_token().empty()) {
+    return Number(after);
+  }
+  DQ_ASSIGN(const Position found,
+            PositionBefore(system.store(), source.definition->id,
+                           Period(request.time()).since, after,
+                           Position{source.queue.head()}));
+  return Number(found);
+}
 
-absl::StatusOr<v1::ListLuwsResponse> ListLuws(
-    System& system, const v1::ListLuwsRequest& request) {
-  DQ_ASSIGN(const Source source, system.FindSource(request.source()));
-  DQ_ASSIGN(const auto token,
-            ParseToken<1>(request.page_token(), {request.after()}));
+v1::LuwStatus ReportLuw(const stored::Luw& luw, const stored::Entry& entry,
+                        const stored::Queue& queue) {
+  v1::LuwStatus status;
+  status.set_position(luw.position());
+  status.set_name(luw.name());
+  status.set_allocated_time(ReportTime(entry.time()));
+  status.set_records(luw.records());
+  status.set_bytes(luw.bytes());
+  status.set_snapshot(luw.snapshot());
+  status.set_reverses(luw.reverses());
+  status.set_waiting(queue.first_waiting() != 0 &&
+                     luw.position() >= queue.first_waiting());
+  return status;
+}
+
+// The page without net effects, but short enough for them if they are wanted.
+absl::StatusOr<v1::ListLuwsResponse> PageOfLuws(
+    System& system, const Source& source, const v1::ListLuwsRequest& request) {
+  DQ_ASSIGN(const uint64_t first, FirstAfter(system, source, request));
+  DQ_ASSIGN(const auto token, ParseToken<1>(request.page_token(), {first}));
   Position after{std::max(token[0], source.queue.purged_through())};
+  const size_t step_bytes = system.limits().step_bytes;
   EntryCursor entries(system.store(), source.definition->id, after,
-                      system.limits().step_bytes / 4);
+                      step_bytes / 4);
+  const Period period(request.time());
   v1::ListLuwsResponse response;
+  uint64_t bytes_to_sum = 0;
   while (Number(after) < source.queue.head()) {
     DQ_ASSIGN(const auto entry, entries.Next());
-    if (!entry) {
+    if (!entry || period.HasEndedAt(entry->time())) {
       break;
     }
     for (int i = LuwAfter(*entry, after); i < entry->luws_size(); ++i) {
-      if (response.luws_size() == PageSize(request.page_size())) {
+      if (response.luws_size() == PageSize(request.page_size()) ||
+          bytes_to_sum >= kStepsPerPage * step_bytes) {
         response.set_next_page_token(FormatToken<1>({Number(after)}));
         return response;
       }
       const stored::Luw& luw = entry->luws(i);
-      v1::LuwStatus& status = *response.add_luws();
-      status.set_position(luw.position());
-      status.set_name(luw.name());
-      status.set_allocated_time(ReportTime(entry->time()));
-      status.set_records(luw.records());
-      status.set_bytes(luw.bytes());
-      status.set_snapshot(luw.snapshot());
-      status.set_reverses(luw.reverses());
-      status.set_waiting(source.queue.first_waiting() != 0 &&
-                         luw.position() >= source.queue.first_waiting());
+      *response.add_luws() = ReportLuw(luw, *entry, source.queue);
+      bytes_to_sum += request.net_effects() ? luw.bytes() : 0;
       after = Position{luw.position()};
     }
   }
   return response;
 }
 
+}  // namespace
+
+absl::StatusOr<v1::ListLuwsResponse> ListLuws(
+    System& system, const v1::ListLuwsRequest& request) {
+  DQ_ASSIGN(const Source source, system.FindSource(request.source()));
+  DQ_ASSIGN(v1::ListLuwsResponse page, PageOfLuws(system, source, request));
+  if (!request.net_effects()) {
+    return page;
+  }
+  auto& luws = *page.mutable_luws();
+  DQ_ASSIGN(const int count, AddNetEffects(system, *source.definition, luws));
+  if (count < luws.size()) {
+    luws.DeleteSubrange(count, luws.size() - count);
+    page.set_next_page_token(FormatToken<1>({luws.rbegin()->position()}));
+  }
+  return page;
+}
+
 absl::StatusOr<v1::ListRecordsResponse> ListRecords(
     System& system, const v1::ListRecordsRequest& request) {
   Source source;
-  ByName<Position> pointers;
+  std::optional<Recipients> recipients;
   DQ_TRY(system.ReadCatalog([&](const Catalog& catalog) -> absl::Status {
     DQ_ASSIGN(const Source* found, catalog.FindSource(request.source()));
     source = *found;
-    const Holders holders = FindHolders(catalog)[request.source()];
-    for (const std::string& name : holders.subscriptions) {
-      const Subscriber& subscriber = catalog.subscribers.at(name);
-      if (FindConfirmedView(subscriber, *source.definition) != nullptr) {
-        pointers[name] = Position{subscriber.pointer.position()};
-      }
-    }
+    recipients.emplace(catalog, source.definition);
     return absl::OkStatus();
   }));
   const Definition& definition = *source.definition;
   const Limits& limits = system.limits();
   DQ_ASSIGN(Selection selection,
             BrowseSelection(request, *definition.schema(), limits));
-  RecordPage page(std::move(selection), std::move(pointers), request);
+  RecordPage page(std::move(selection), *std::move(recipients), request);
   for (const Field& field : definition.schema()->fields()) {
     *page.response.add_fields() = ToWire(field);
   }
 
+  DQ_ASSIGN(const uint64_t first, FirstAfter(system, source, request));
   // A LogPlace, and a record of the piece there.
-  DQ_ASSIGN(Token<3> token,
-            ParseToken<3>(request.page_token(), {request.after()}));
+  DQ_ASSIGN(Token<3> token, ParseToken<3>(request.page_token(), {first}));
   if (token[0] < source.queue.purged_through()) {
     token = {source.queue.purged_through()};
   }
   PieceReader pieces(system.store(), definition.id,
                      {Position{token[0]}, static_cast<uint32_t>(token[1])},
                      Position{source.queue.head()}, limits.step_bytes / 4);
+  const Period period(request.time());
   for (size_t read_bytes = 0;; token[2] = 0) {
     DQ_ASSIGN(const auto piece, pieces.Next());
-    if (!piece) {
+    if (!piece || period.HasEndedAt(piece->entry->time())) {
       return IfCallerTakes(std::move(page.response), request);
     }
     std::optional<size_t> stop = 0;
@@ -224,7 +295,7 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(
       DQ_ASSIGN(const RecordBatch records,
                 piece->Decode(definition, definition.version()));
       read_bytes += records.bytes();
-      stop = page.Add(*piece, records, token[2]);
+      DQ_ASSIGN(stop, page.Add(*piece, records, token[2]));
     }
     if (stop) {
       page.response.set_next_page_token(FormatToken<3>(

@@ -3,11 +3,13 @@
 
 #include "model/wire/wire.h"
 #include "server/admin/calls.h"
+#include "server/admin/net_effects.h"
 #include "server/commit/holders.h"
 #include "server/delivery/checkpoints.h"
 #include "server/delivery/reports.h"
 #include "server/format/paging.h"
 #include "server/format/parse.h"
+#include "server/format/period.h"
 #include "server/format/reports.h"
 
 namespace deltaq::server {
@@ -40,6 +42,9 @@ v1::SourceStatus ReportSource(const Source& source, const Holders& holders,
       holders.slowest.empty() ? stored::Totals() : holders.Held(queue));
   if (status.pending().luws() != 0) {
     status.set_held_by(holders.slowest);
+    for (std::string& name : holders.FurthestBehind(queue)) {
+      status.add_holders(std::move(name));
+    }
   }
   return status;
 }
@@ -157,19 +162,32 @@ absl::StatusOr<v1::ListRequestsResponse> ListRequests(
   storage::RangeCursor history(
       system.store(), {keys::History(id, first[0]), keys::Histories(id).end},
       1 << 16);
+  const Period period(request.time());
   v1::ListRequestsResponse response;
+  uint64_t read_bytes = 0;
+  size_t effect_bytes = 0;
   for (;; history.Pop()) {
     DQ_ASSIGN(const auto* item, history.Peek());
     if (item == nullptr) {
       return response;
     }
     DQ_ASSIGN(const auto stored, Parse<stored::Request>(item->second));
-    if (response.requests_size() == PageSize(request.page_size())) {
+    if (!period.Contains(stored.open_time())) {
+      continue;
+    }
+    if (response.requests_size() == PageSize(request.page_size()) ||
+        read_bytes >= kStepsPerPage * system.limits().step_bytes ||
+        effect_bytes >= kPageBytes) {
       response.set_next_page_token(FormatToken<1>({stored.number()}));
       return response;
     }
-    *response.add_requests() =
-        ReportRequest(stored, request.subscription(), system.epochs());
+    v1::Request& report = *response.add_requests();
+    report = ReportRequest(stored, request.subscription(), system.epochs());
+    if (request.net_effects()) {
+      DQ_ASSIGN(*report.mutable_net_effect(),
+                NetEffectOf(system, stored, read_bytes));
+      effect_bytes += report.net_effect().ByteSizeLong();
+    }
   }
 }
 

@@ -47,12 +47,13 @@ void Holders::Add(const Subscriber& subscriber, const Source& source,
   }
   const bool from_start = reads_whole_queue || pointer.init() == 0;
   const Position position{from_start ? 0 : pointer.position()};
+  const stored::ConfirmedView* view =
+      from_start ? nullptr : FindConfirmedView(subscriber, *source.definition);
+  passed_luws.emplace_back(subscriber.name(),
+                           view == nullptr ? 0 : view->totals().luws());
   if (slowest.empty() || position < confirmed.position) {
     slowest = subscriber.name();
     confirmed.position = position;
-    const stored::ConfirmedView* view =
-        from_start ? nullptr
-                   : FindConfirmedView(subscriber, *source.definition);
     totals = view == nullptr ? stored::Totals() : view->totals();
   }
   confirmed.time =
@@ -64,6 +65,18 @@ stored::Totals Holders::Held(const stored::Queue& queue) const {
   AddBetween(totals.luws() > queue.purged().luws() ? totals : queue.purged(),
              queue.queued(), held);
   return held;
+}
+
+std::vector<std::string> Holders::FurthestBehind(
+    const stored::Queue& queue) const {
+  std::vector<std::string> names = {slowest};
+  for (const auto& [name, luws] : passed_luws) {
+    if (name != slowest &&
+        luws <= std::max(totals.luws(), queue.purged().luws())) {
+      names.push_back(name);
+    }
+  }
+  return names;
 }
 
 ByName<Holders> FindHolders(const Catalog& catalog) {

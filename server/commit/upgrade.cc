@@ -69,6 +69,7 @@ bool UpgradePointer(const Catalog& catalog, Subscriber& subscriber) {
                                   ? last.parts(i).schema_version()
                                   : definition.version());
       *view.mutable_totals() = pointer.format_1_totals(i);
+      view.set_missed_through(pointer.init_position());
     }
   }
   pointer.clear_format_1_totals();

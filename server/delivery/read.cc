@@ -15,31 +15,6 @@
 
 namespace deltaq::server {
 
-namespace {
-
-// The view for one section of a part. With an adjustment, the queue's records
-// come as the consumer's old view would have had them. The images of the copy
-// are already selected, and some of them lie outside the new selection.
-absl::StatusOr<View> ViewOfSection(const Definition& definition,
-                                   stored::Request::Part part, bool is_copy) {
-  if (!part.change().has_adjustment()) {
-    return ViewOf(definition, part);
-  }
-  const stored::ViewChange::Adjustment& adjustment = part.change().adjustment();
-  *part.mutable_subscribed()->mutable_selections() =
-      is_copy ? StoredRanges() : adjustment.old_selections();
-  DQ_ASSIGN(View view, ViewOf(definition, part));
-  for (size_t i = 0; !is_copy && i < view.origins().size(); ++i) {
-    if (std::ranges::count(adjustment.resent_fields(),
-                           (*view.schema())[i].name) != 0) {
-      view.Withhold(view.origins()[i]);
-    }
-  }
-  return view;
-}
-
-}  // namespace
-
 struct Delivery::Reader {
   // A stretch of the request that comes from one queue or from one copy.
   struct Section {

@@ -107,6 +107,24 @@ absl::StatusOr<View> ViewOf(const Definition& definition,
                     *definition.process, FromStored(part.selections()));
 }
 
+absl::StatusOr<View> ViewOfSection(const Definition& definition,
+                                   stored::Request::Part part, bool is_copy) {
+  if (!part.change().has_adjustment()) {
+    return ViewOf(definition, part);
+  }
+  const stored::ViewChange::Adjustment& adjustment = part.change().adjustment();
+  *part.mutable_subscribed()->mutable_selections() =
+      is_copy ? StoredRanges() : adjustment.old_selections();
+  DQ_ASSIGN(View view, ViewOf(definition, part));
+  for (size_t i = 0; !is_copy && i < view.origins().size(); ++i) {
+    if (std::ranges::count(adjustment.resent_fields(),
+                           (*view.schema())[i].name) != 0) {
+      view.Withhold(view.origins()[i]);
+    }
+  }
+  return view;
+}
+
 absl::StatusOr<google::protobuf::RepeatedPtrField<v1::SourceView>>
 ReportPresentViews(const SubscriberWithSources& subscriber) {
   google::protobuf::RepeatedPtrField<v1::SourceView> views;

@@ -14,6 +14,12 @@ namespace deltaq::server {
 absl::StatusOr<View> ViewOf(const Definition& definition,
                             const stored::Request::Part& part);
 
+// The view for one section of a part. With an adjustment, the queue's records
+// come as the consumer's old view would have had them. The images of the copy
+// are already selected, and some of them lie outside the new selection.
+absl::StatusOr<View> ViewOfSection(const Definition& definition,
+                                   stored::Request::Part part, bool is_copy);
+
 // What a request that opened now would deliver of each DataSource.
 absl::StatusOr<google::protobuf::RepeatedPtrField<v1::SourceView>>
 ReportPresentViews(const SubscriberWithSources& subscriber);

@@ -1,6 +1,7 @@
 #include "server/delivery/transitions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
 #include "base/try.h"
@@ -22,6 +23,56 @@ namespace {
 bool BeginsInit(const Request& request) {
   return request.mode() == Request::INIT ||
          request.mode() == Request::INIT_NO_DATA || request.start_init() != 0;
+}
+
+// Whether a part selects the rows that an earlier view did.
+bool KeepsSelections(const stored::ConfirmedView& earlier,
+                     const Request::Part& part) {
+  std::vector<Range> ranges = FromStored(part.subscribed().selections());
+  const auto& old_names = part.change().renamed_fields();
+  for (Range& range : ranges) {
+    if (const auto old = old_names.find(range.field); old != old_names.end()) {
+      range.field = old->second;
+    }
+  }
+  return ranges == FromStored(earlier.subscribed().selections());
+}
+
+// ConfirmedView.missed_through, once the request is confirmed. `earlier` is the
+// view that the consumer had of the part's DataSource, or null.
+uint64_t MissedThrough(const Request& request, const Request::Part& part,
+                       const stored::ConfirmedView* earlier) {
+  if (request.mode() == Request::INIT || part.change().replaces_rows()) {
+    return part.has_copy() ? request.end() : 0;
+  }
+  const bool goes_on = request.mode() == Request::DELTA && earlier != nullptr &&
+                       earlier->source_id() == part.source_id() &&
+                       KeepsSelections(*earlier, part);
+  return goes_on ? earlier->missed_through() : request.end();
+}
+
+// What the history keeps of a request. Its parts serve only its net effect.
+Request HistoryEntry(const Request& request) {
+  constexpr size_t kMaxEntryBytes = size_t{64} << 10;
+  Request entry = request;
+  entry.clear_call_id();
+  auto& parts = *entry.mutable_parts();
+  const auto has_no_effect = [](const Request::Part& part) {
+    return part.start().luws() == part.end().luws() &&
+           part.copy().chunks() == 0 && !part.has_change();
+  };
+  parts.erase(std::remove_if(parts.begin(), parts.end(), has_no_effect),
+              parts.end());
+  for (Request::Part& part : parts) {
+    part.mutable_subscribed()->clear_hash_key();
+    part.mutable_start()->clear_shared();
+    part.mutable_end()->clear_shared();
+  }
+  if (entry.ByteSizeLong() > kMaxEntryBytes) {
+    entry.clear_parts();
+    entry.set_omits_parts(true);
+  }
+  return entry;
 }
 
 }  // namespace
@@ -189,9 +240,11 @@ void Transitions::ConfirmViews(const Request& request) {
     }
     return;
   }
-  subscriber_.views.clear();
+  auto earlier = std::exchange(subscriber_.views, {});
   for (const Request::Part& part : request.parts()) {
     const auto view = std::make_shared<stored::ConfirmedView>();
+    view->set_missed_through(MissedThrough(
+        request, part, earlier[part.subscribed().source()].get()));
     subscriber_.views[part.subscribed().source()] = view;
     *view->mutable_subscribed() = part.subscribed();
     view->set_source_id(part.source_id());
@@ -317,11 +370,8 @@ void Transitions::SetState(Request& request, Request::State state) {
   request.set_update_time(now_);
   changed_ = true;
   if (request.number() + history_length_ > pointer_.requests()) {
-    Request summary = request;
-    summary.clear_parts();
-    summary.clear_call_id();
     writes_.Put(keys::History(SubscriptionId{pointer_.id()}, request.number()),
-                summary.SerializeAsString());
+                HistoryEntry(request).SerializeAsString());
   }
 }
 

@@ -20,6 +20,10 @@ namespace deltaq::server {
 // A page stops growing here, well below what a stock client takes.
 inline constexpr size_t kPageBytes = size_t{1} << 20;
 
+// There is no index, so a page that reads records ends, however empty, after
+// this many steps' reading.
+inline constexpr size_t kStepsPerPage = 32;
+
 inline int PageSize(uint32_t asked) {
   return asked == 0 ? 100 : static_cast<int>(std::min(asked, 1000U));
 }

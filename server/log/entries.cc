@@ -35,6 +35,23 @@ absl::StatusOr<std::optional<stored::Entry>> EntryAfter(
   return EntryCursor(store, source, after, 1).Next();
 }
 
+absl::StatusOr<Position> PositionBefore(storage::ClaimedStore& store,
+                                        SourceId source, absl::Time time,
+                                        Position after, Position head) {
+  uint64_t low = Number(after);
+  uint64_t high = time == absl::InfinitePast() ? low : Number(head);
+  while (low < high) {
+    const uint64_t middle = low + (high - low) / 2;
+    DQ_ASSIGN(const auto entry, EntryAfter(store, source, Position{middle}));
+    if (entry && absl::FromUnixMicros(entry->time()) < time) {
+      low = entry->luws().rbegin()->position();
+    } else {
+      high = entry ? std::min(middle, entry->previous()) : middle;
+    }
+  }
+  return Position{low};
+}
+
 int LuwAfter(const stored::Entry& entry, Position after) {
   const auto& luws = entry.luws();
   return std::partition_point(luws.begin(), luws.end(),

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "absl/time/time.h"
 #include "server/format/definition.h"
 #include "storage/claimed_store.h"
 
@@ -23,6 +24,12 @@ class EntryCursor {
 
 absl::StatusOr<std::optional<stored::Entry>> EntryAfter(
     storage::ClaimedStore& store, SourceId source, Position after);
+
+// Returns the position, from `after` on, that the first LUW stored at or after
+// a time follows. It bisects the queue, and so takes the times to rise.
+absl::StatusOr<Position> PositionBefore(storage::ClaimedStore& store,
+                                        SourceId source, absl::Time time,
+                                        Position after, Position head);
 
 // The index of the entry's first LUW after a position, or the number of its
 // LUWs.

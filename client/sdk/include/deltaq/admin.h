@@ -73,6 +73,12 @@ class Admin {
   // Visits the LUWs after a position, oldest first.
   absl::Status ListLuws(std::string_view source, Position after,
                         const Visitor<v1::LuwStatus>& visit) const;
+  // These two take the whole request, for its time range and its net effects.
+  // The SDK sets its system and page token.
+  absl::Status ListRequests(v1::ListRequestsRequest request,
+                            const Visitor<v1::Request>& visit) const;
+  absl::Status ListLuws(v1::ListLuwsRequest request,
+                        const Visitor<v1::LuwStatus>& visit) const;
   // Visits the records page by page, oldest first. The SDK sets the request's
   // system and page token.
   absl::Status ListRecords(v1::ListRecordsRequest request,

@@ -5,7 +5,7 @@
 
 #include "deltaq/value.h"
 
-namespace deltaq::verify {
+namespace deltaq {
 
 // An exact sum of key figures, which may outgrow even 128 bits.
 class Total {
@@ -22,4 +22,4 @@ class Total {
   Int128 low_ = 0;
 };
 
-}  // namespace deltaq::verify
+}  // namespace deltaq

@@ -1,16 +1,18 @@
-#include "client/verify/total.h"
+#include "model/types/total.h"
 
 #include <algorithm>
 
 #include "fmt/format.h"
 
-namespace deltaq::verify {
+namespace deltaq {
 
 void Total::Add(Int128 units) {
   constexpr Int128 kBase = 1'000'000'000'000'000'000;
   low_ += units;
-  high_ += low_ / kBase;
-  low_ %= kBase;
+  if (low_ >= kBase || low_ <= -kBase) {
+    high_ += low_ / kBase;
+    low_ %= kBase;
+  }
   if (high_ > 0 && low_ < 0) {
     --high_;
     low_ += kBase;
@@ -31,4 +33,4 @@ std::string Total::ToString(uint8_t scale) const {
   return sign < 0 ? "-" + digits : digits;
 }
 
-}  // namespace deltaq::verify
+}  // namespace deltaq
