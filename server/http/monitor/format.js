@@ -2,13 +2,24 @@
 
 import { now } from "./api.js";
 
-const grouped = new Intl.NumberFormat("en");
+const SHORT_TEXT = 40;
+
+const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 export const big = (value) => BigInt(value ?? 0);
-export const count = (value) => grouped.format(big(value));
+export const count = (value) => whole.format(big(value));
 export const roughly = (value) => compact.format(value);
 export const plural = (value, noun) => `${count(value)} ${noun}${big(value) === 1n ? "" : "s"}`;
+
+/** An exact number such as "+1234.50", with its thousands set apart. */
+export const grouped = (figure) => figure.replace(/\d+/, count);
+
+/** The beginning of a long text, on one line. */
+export function shortened(text) {
+  const characters = [...text.slice(0, 2 * SHORT_TEXT + 1).replace(/\r\n|[\r\n]/g, "↵")];
+  return characters.slice(0, SHORT_TEXT).join("") + (characters.length > SHORT_TEXT ? "…" : "");
+}
 
 export function size(bytes = 0) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];

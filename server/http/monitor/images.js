@@ -38,9 +38,11 @@ export function difference(before, after) {
   return `${to < from ? "-" : "+"}${figure}`;
 }
 
-/** One { record, kind, values } for each record. */
-export const asImages = (records) =>
-  records.map((record) => ({ record, kind: KINDS[modeOf(record)], values: valuesOf(record) }));
+const entryOf = (record, values) =>
+  ({ record, kind: KINDS[modeOf(record)], values, confirmedBy: record.confirmedBy ?? [] });
+
+/** One { record, kind, values, confirmedBy } for each record. */
+export const asImages = (records) => records.map((record) => entryOf(record, valuesOf(record)));
 
 /** As asImages, but a before image and its after image make one entry, which has `before`. */
 export function asChanges(fields, records) {
@@ -48,11 +50,13 @@ export function asChanges(fields, records) {
   const awaitingAfter = new Map();
   for (const record of records) {
     const place = JSON.stringify([record.position, keyOf(fields, record)]);
-    const change = { record, kind: KINDS[modeOf(record)], values: rowOf(fields, record) };
+    const change = entryOf(record, rowOf(fields, record));
     const first = awaitingAfter.get(place);
     awaitingAfter.delete(place);
     if (first && change.kind === "After") {
-      Object.assign(first, { ...change, kind: "Changed", before: first.values });
+      // A row that enters or leaves a selection reaches that subscription as one of the two images.
+      const confirmedBy = [...new Set([...first.confirmedBy, ...change.confirmedBy])].sort();
+      Object.assign(first, { ...change, kind: "Changed", before: first.values, confirmedBy });
       continue;
     }
     if (isBeforeImage(record)) awaitingAfter.set(place, change);

@@ -5,6 +5,7 @@ import { count, duration, secondsSince, utc } from "./format.js";
 import { currentRoute, here, to } from "./route.js";
 
 const ROWS_A_PAGE = 50;
+const NAMES_IN_VIEW = 5;
 
 // Each light has a shape of its own, and a label, so that colour is never the only sign.
 const SHAPES = {
@@ -27,6 +28,14 @@ export const link = (href, content, attributes) => h("a", { href, ...attributes 
 export const sourceLink = (name) => link(to("sources", name), name);
 export const subscriptionLink = (name) => link(to("subscriptions", name), name);
 export const commas = (items) => items.flatMap((item, index) => (index ? [", ", item] : [item]));
+
+/** Links to the first few of some subscriptions. With `hasHidden`, there are others that the token may not see. */
+export const subscriptionLinks = (names, hasHidden) => commas([
+  ...names.slice(0, NAMES_IN_VIEW).map(subscriptionLink),
+  names.length > NAMES_IN_VIEW && h("details", {}, h("summary", {}, `${count(names.length - NAMES_IN_VIEW)} more`),
+    commas(names.slice(NAMES_IN_VIEW).map(subscriptionLink))),
+  hasHidden && muted(`${names.length ? "others " : ""}outside this token's scope`),
+].filter(Boolean));
 
 export const ago = (time) => time
   ? h("time", { datetime: time, title: `${utc(time)} UTC` }, `${duration(secondsSince(time))} ago`)
@@ -65,7 +74,8 @@ export function table(label, columns, rows, title = (column) => column.title) {
       h("thead", {}, h("tr", {}, columns.map((column) =>
         h("th", { scope: "col", ...kind(column) }, title(column))))),
       h("tbody", {}, rows.map((row) =>
-        h("tr", {}, columns.map((column) => h("td", kind(column), column.cell(row))))))));
+        h("tr", {}, columns.map((column) =>
+          h("td", { ...kind(column), "data-title": [column.title].flat()[0] }, column.cell(row))))))));
 }
 
 export const largestFirst = (rows, figure) =>
@@ -98,6 +108,15 @@ export function listing(label, columns, rows) {
 }
 
 export const button = (id, href, text) => link(href, text, { id, class: "button" });
+
+/** A form that leads to this page with the parameters that `changesOf` makes of its values. */
+export const form = (changesOf, ...content) =>
+  h("form", {
+    onsubmit(event) {
+      event.preventDefault();
+      location.hash = here({ ...changesOf(Object.fromEntries(new FormData(event.target))), cursor: null });
+    },
+  }, content);
 
 const filterBox = (value) =>
   h("input", {

@@ -1,16 +1,22 @@
-// The record browser, a key's history, and the list of LUWs. None of them refreshes by itself.
+// The record browser, a key's history, and the list of LUWs.
 
 import { Refusal, call } from "./api.js";
 import { h } from "./dom.js";
-import { OPERATORS, big, count, plural, rangeText, size, utc } from "./format.js";
-import { asChanges, asImages, difference, isBeforeImage, keyOf, modeOf } from "./images.js";
-import { button, commas, empty, link, muted, none, subscriptionLink, table, tabs, tag } from "./parts.js";
+import { netEffectColumn, withNetEffects } from "./effects.js";
+import { OPERATORS, big, count, duration, plural, rangeText, shortened, size, utc } from "./format.js";
+import { asChanges, asImages, isBeforeImage, keyOf, modeOf } from "./images.js";
+import { button, empty, form, link, muted, none, subscriptionLinks, table, tabs, tag } from "./parts.js";
+import { hasPeriod, periodForm, timeRange } from "./period.js";
 import { currentRoute, here, to } from "./route.js";
+import { changeCell, keyText, valueCell } from "./values.js";
 
 const PAGE_SIZE = 100;
 // A search for rare records stops after this many short pages, and offers to go on.
 const CALLS_A_PAGE = 20;
-const LONG_VALUE = 120;
+// A search is repeated only after this many times as long as it took, so that an open page cannot tire the server.
+const REST_FACTOR = 10;
+const LONGEST_SEARCH_MS = 6000;
+const OLD_SEARCH_MS = 2000;
 // The server cuts longer values, and adds their size and checksum, so changes still show.
 const MAX_VALUE_BYTES = 64 * 1024;
 
@@ -35,25 +41,43 @@ async function readRecords(request) {
   return found;
 }
 
-export async function recordBrowser({ system, route: { parameters }, once }, source, fields) {
+/** The latest result of a search, with its age. */
+async function search({ once }, request) {
+  const last = await once("records", () => ({ repeatTime: 0 }));
+  const start = performance.now();
+  if (start >= last.repeatTime) {
+    last.found = await readRecords(request).catch((error) => {
+      if (error instanceof Refusal) return { refusal: error };
+      throw error;
+    });
+    last.time = performance.now();
+    last.repeatTime = last.time + REST_FACTOR * Math.min(last.time - start, LONGEST_SEARCH_MS);
+  }
+  return { ...last.found, ageMs: performance.now() - last.time };
+}
+
+export async function recordBrowser(context, source) {
+  const { system, route: { parameters } } = context;
+  const raw = parameters.get("view") === "images";
   const request = {
     ...pageRequest(system, source),
     maxValueBytes: MAX_VALUE_BYTES,
     key: parameters.getAll("key"),
     selections: parameters.getAll("where").map(rangeOf),
+    allSelections: true,
+    selectUnnegated: !raw,
   };
-  const found = await once("records", () => readRecords(request)).catch((error) => {
-    if (error instanceof Refusal) return { refusal: error };
-    throw error;
-  });
-  const raw = parameters.get("view") === "images";
+  const found = await search(context, request);
   return h("section", { class: "card" },
-    h("header", {}, filterForm(fields), positionForm(source), tabs("view", [
+    h("header", {}, filterForm(source.source.fields), tabs("view", [
       ["Differences", here({ view: null }), !raw],
       ["Images", here({ view: "images" }), raw],
     ])),
-    chips(request),
-    found.records?.length ? recordTable(source, found, raw) : noRecords(source, request, found),
+    h("header", {}, periodForm(), positionForm(source)),
+    chips(request, found),
+    found.records?.length
+      ? recordTable(source, found, { raw, isHistory: request.key.length > 0 })
+      : noRecords(source, request, found),
     pager(found));
 }
 
@@ -64,6 +88,7 @@ function pageRequest(system, source) {
     system: system.name,
     source: source.name,
     after: String(from > 0n ? from - 1n : 0n),
+    time: timeRange(),
     pageToken: parameters.get("cursor") ?? "",
   };
 }
@@ -71,8 +96,8 @@ function pageRequest(system, source) {
 function noRecords(source, request, { refusal, nextPageToken }) {
   if (refusal) return empty("The server refused this search", refusal.message);
   if (nextPageToken) return empty("Nothing so far", "Next searches further in the queue.");
-  if (request.key.length || request.selections.length || request.after !== "0") {
-    return empty("No retained record matches", "Remove a filter, or start at an earlier position.");
+  if (request.key.length || request.selections.length || request.after !== "0" || hasPeriod()) {
+    return empty("No retained record matches", "Remove a filter, or choose an earlier time or position.");
   }
   return source.purgedThrough
     ? empty("The queue is empty", `Records up to position ${source.purgedThrough} are cleaned up.`)
@@ -85,15 +110,6 @@ function pager({ nextPageToken }) {
     later && button("first", here({ cursor: null }), "First"),
     nextPageToken && button("next", here({ cursor: nextPageToken }), "Next"));
 }
-
-/** A form that leads to this page with the parameters that `changesOf` makes of its values. */
-const form = (changesOf, ...content) =>
-  h("form", {
-    onsubmit(event) {
-      event.preventDefault();
-      location.hash = here({ ...changesOf(Object.fromEntries(new FormData(event.target))), cursor: null });
-    },
-  }, content);
 
 function filterForm(fields) {
   const add = ({ field, option, low, high }) => {
@@ -117,42 +133,34 @@ const positionForm = (source) =>
     }),
     source.head && button("latest", here({ from: source.head, cursor: null }), "Latest"));
 
-function chips({ key, selections }) {
+function chips({ key, selections }, { ageMs }) {
   const filters = currentRoute().parameters.getAll("where");
   const chip = (text, changes) =>
     link(here({ ...changes, cursor: null }), `${text} ×`, { class: "chip", "aria-label": `Remove ${text}` });
   return h("div", { class: "chips" },
-    key.length > 0 && chip(`History of key ${key.join(" / ")}`, { key: null }),
+    key.length > 0 && chip(`History of key ${key.map(shortened).join(" / ")}`, { key: null }),
     selections.map((range, index) =>
-      chip(rangeText(range), { where: filters.filter((_, other) => other !== index) })));
+      chip(rangeText(range), { where: filters.filter((_, other) => other !== index) })),
+    ageMs > OLD_SEARCH_MS && muted(`This search is slow, and was last run ${duration(ageMs / 1000)} ago.`));
 }
 
-function valueText(value) {
-  if (value === null) return h("i", { class: "muted" }, "null");
-  const text = (content) => h("bdi", { class: "value" }, content);
-  return value.length > LONG_VALUE
-    ? h("details", {}, h("summary", {}, text(`${value.slice(0, LONG_VALUE / 3)}…`)), text(value))
-    : text(value);
-}
-
-function valueCell(field, before, value) {
-  if (before === undefined || before === value) return valueText(value);
-  return h("span", { class: "difference" },
-    h("del", {}, valueText(before)), " → ", h("ins", {}, valueText(value)),
-    field.keyFigure && h("small", {}, difference(before, value)));
-}
-
-function recordTable(source, { fields, records }, raw) {
-  const fieldColumns = fields.map((field, index) => ({
+function fieldColumns(source, fields) {
+  return fields.map((field, index) => ({
     title: [field.name, field.key && tag("key"), field.hidden && tag("hidden")],
     number: /^(int|decimal|float)/.test(field.type),
-    cell({ record, before, values }) {
-      const content = valueCell(field, before?.[index], values[index]);
-      if (!field.key) return content;
-      const history = to("sources", source.name, { key: keyOf(fields, record) });
-      return link(history, content, { title: "History of this key" });
-    },
+    cell: ({ record, before, values }) => (field.key
+      ? link(to("sources", source.name, { key: keyOf(fields, record) }), keyText(values[index]),
+        { title: "History of this key" })
+      : valueCell(field, before?.[index], values[index])),
   }));
+}
+
+function confirmedByCell(source, { confirmedBy }) {
+  if (confirmedBy.length) return h("div", { class: "names" }, subscriptionLinks(confirmedBy));
+  return source.subscriptionsOutOfScope && !source.subscriptions ? subscriptionLinks([], true) : none();
+}
+
+function recordTable(source, { fields, records }, { raw, isHistory }) {
   return table("Records", [
     { title: "Position", number: true, cell: ({ record }) => record.position },
     {
@@ -160,26 +168,35 @@ function recordTable(source, { fields, records }, raw) {
       cell: ({ record, kind }) =>
         h("span", { class: `tag ${kind.toLowerCase()}` }, raw ? `${modeOf(record)} ${kind}` : kind),
     },
-    ...fieldColumns,
+    ...(isHistory && !raw
+      ? [{ title: "Values", cell: (change) => changeCell(fields, change) }]
+      : fieldColumns(source, fields)),
     { title: "Pushed (UTC)", cell: ({ record }) => muted(utc(record.time)) },
-    { title: "LUW name", cell: ({ record }) => record.luwName ?? none() },
-    {
-      title: "Confirmed by",
-      cell: ({ record }) => (record.confirmedBy ? commas(record.confirmedBy.map(subscriptionLink)) : none()),
-    },
+    { title: "LUW name", cell: ({ record }) => luwName(record.luwName) },
+    { title: "Confirmed by", cell: (entry) => confirmedByCell(source, entry) },
   ], raw ? asImages(records) : asChanges(fields, records));
 }
 
-export async function luwList({ system, once }, source) {
-  const page = await once("luws", () =>
-    call("ListLuws", { ...pageRequest(system, source), pageSize: PAGE_SIZE }));
+const luwName = (name) => (name ? valueCell({}, undefined, name) : none());
+
+export async function luwList(context, source) {
+  const request = pageRequest(context.system, source);
+  const page = await call("ListLuws", { ...request, pageSize: PAGE_SIZE });
+  const fields = JSON.stringify(source.source.fields.filter(({ keyFigure }) => keyFigure));
+  const luws = await withNetEffects(context, page.luws ?? [], (luw) => luw.position + fields, async (missing) => {
+    const after = String(big(missing[0].position) - 1n);
+    const summed = await call("ListLuws",
+      { ...request, after, pageToken: "", pageSize: missing.length, netEffects: true });
+    return summed.luws ?? [];
+  });
   const recordsFrom = (from) => link(to("sources", source.name, { from }), from);
   const columns = [
     { title: "Position", number: true, cell: (luw) => recordsFrom(luw.position) },
-    { title: "Name", cell: (luw) => luw.name ?? none() },
+    { title: "Name", cell: (luw) => luwName(luw.name) },
     { title: "Pushed (UTC)", cell: (luw) => utc(luw.time) },
     { title: "Records", number: true, cell: (luw) => count(luw.records) },
     { title: "Size", number: true, cell: (luw) => size(luw.bytes) },
+    netEffectColumn({ withSources: false }),
     {
       title: "Notes",
       cell: (luw) => [
@@ -190,7 +207,7 @@ export async function luwList({ system, once }, source) {
     },
   ];
   return h("section", { class: "card" },
-    h("header", {}, positionForm(source), muted(`${plural(source.retained?.luws, "LUW")} retained`)),
-    page.luws ? table("LUWs", columns, page.luws) : empty("No LUWs here", "None is retained from this position on."),
+    h("header", {}, periodForm(), positionForm(source), muted(`${plural(source.retained?.luws, "LUW")} retained`)),
+    luws.length ? table("LUWs", columns, luws) : empty("No LUWs here", "None is retained for this time or position."),
     pager(page));
 }

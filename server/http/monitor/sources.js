@@ -5,9 +5,10 @@ import { chart, sparkline } from "./chart.js";
 import { h } from "./dom.js";
 import { big, count, duration, plural, size } from "./format.js";
 import {
-  ago, card, command, commas, empty, heading, listing, muted, none, sourceLink, subscriptionLink,
+  ago, card, command, empty, heading, listing, muted, none, sourceLink, subscriptionLinks,
   table, tabs, tag, tiles,
 } from "./parts.js";
+import { period } from "./period.js";
 import { luwList, recordBrowser } from "./records.js";
 import { to } from "./route.js";
 
@@ -25,9 +26,11 @@ const traits = ({ source, unfilled, awaitsSnapshot, waiting }) => [
   source.updateMode === "UPDATE_MODE_QUEUED" && tag(`${count(waiting?.records)} to collect`),
 ];
 
+const holderLinks = ({ holders = [], heldBy }) => subscriptionLinks(holders, !heldBy);
+
 function holderText(source) {
-  if (source.heldBy) return subscriptionLink(source.heldBy);
-  return source.subscriptions ? none() : muted("no subscription");
+  if (source.pending?.luws) return h("div", { class: "names" }, holderLinks(source));
+  return source.subscriptions || source.subscriptionsOutOfScope ? none() : muted("no subscription");
 }
 
 export const sourceColumns = (system) => [
@@ -60,14 +63,13 @@ export const sourcesPage = ({ system }) => [
 ];
 
 export async function sourcePage(context) {
-  const { system, route: { name, parameters }, once } = context;
-  const definition = await once("fields", () => call("ListSources", { system: system.name, source: name }));
-  const source = system.sources.find((each) => each.name === name) ?? { ...definition.sources[0], name };
-  const { fields } = definition.sources[0].source;
+  const { system, route: { name, parameters } } = context;
+  const { sources: [status] } = await call("ListSources", { system: system.name, source: name });
+  const source = { ...status, name };
   const views = {
-    Records: () => recordBrowser(context, source, fields),
+    Records: () => recordBrowser(context, source),
     LUWs: () => luwList(context, source),
-    Fields: () => fieldList(fields),
+    Fields: () => fieldList(source.source.fields),
   };
   const shown = Object.keys(views).find((title) => title === parameters.get("tab")) ?? "Records";
   return [
@@ -76,22 +78,24 @@ export async function sourcePage(context) {
     h("div", { class: "charts" },
       chart("Backlog", "records", system.backlog(source)),
       chart("Queued", "records/s", system.inflow(source))),
-    tabs("contents", Object.keys(views).map((tab) => [tab, to("sources", name, { tab }), tab === shown])),
+    tabs("contents", Object.keys(views).map((tab) =>
+      [tab, to("sources", name, { tab, ...period() }), tab === shown])),
     await views[shown](),
   ];
 }
 
 function sourceTiles(source) {
-  const { retained, subscriptions = [], source: { keepState, retention } } = source;
+  const { retained, subscriptions = [], subscriptionsOutOfScope = 0, source: { keepState, retention } } = source;
   return tiles(
     ["Backlog", backlogText(source),
-      source.heldBy ? ["clean-up waits for ", subscriptionLink(source.heldBy)] : "records"],
+      source.pending?.luws ? ["clean-up waits for ", holderLinks(source)] : "records"],
     ["Retained", count(retained?.records),
       [size(retained?.bytes), retention && `, retention ${duration(parseFloat(retention))}`]],
     ["Head", source.head ?? "0", source.headTime ? ["pushed ", ago(source.headTime)] : "nothing pushed"],
     ["State", keepState ? count(source.stateRows) : "–",
       keepState ? `rows, ${plural(source.correctedMismatches, "correction")}` : "not kept"],
-    ["Subscriptions", count(subscriptions.length), commas(subscriptions.map(subscriptionLink))]);
+    ["Subscriptions", count(subscriptions.length + subscriptionsOutOfScope),
+      subscriptionLinks(subscriptions, subscriptionsOutOfScope > 0)]);
 }
 
 function fieldList(fields) {
@@ -103,6 +107,9 @@ function fieldList(fields) {
     { title: "Type", cell: (field) => field.type },
     { title: "Flags", cell: (field) => Object.entries(flags).map(([flag, text]) => field[flag] && tag(text)) },
     { title: "Unit", cell: (field) => field.unit ?? none() },
-    { title: "Description", cell: (field) => field.description ?? none() },
+    {
+      title: "Description",
+      cell: ({ description }) => (description ? h("span", { class: "message" }, description) : none()),
+    },
   ], fields));
 }

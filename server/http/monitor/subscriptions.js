@@ -4,14 +4,13 @@ import { call } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { big, count, duration, enumName, plural, rangeText, secondsSince, size } from "./format.js";
-import { requestHealth, severity, subscriptionHealth } from "./health.js";
+import { severity, subscriptionHealth } from "./health.js";
 import {
-  ago, badge, button, card, command, commas, empty, heading, link, listing, none, sourceLink,
+  ago, badge, card, command, commas, empty, heading, link, listing, none, sourceLink,
   subscriptionLink, table, tiles,
 } from "./parts.js";
-import { here, to } from "./route.js";
-
-const REQUESTS_A_PAGE = 25;
+import { requestList } from "./requests.js";
+import { to } from "./route.js";
 
 const lagOf = (status) => secondsSince(status.oldestPendingTime);
 const lagText = (status) => (status.oldestPendingTime ? duration(lagOf(status)) : "–");
@@ -45,14 +44,14 @@ export const subscriptionsPage = ({ system: { subscriptions } }) => [
   subscriptions.length ? listing("Subscriptions", subscriptionColumns, subscriptions) : noSubscriptions(),
 ];
 
-export async function subscriptionPage({ system, route: { name, parameters } }) {
+export async function subscriptionPage(context) {
+  const { system, route: { name } } = context;
   const request = { system: system.name, subscription: name };
-  const pageToken = parameters.get("cursor") ?? "";
-  const page = await call("ListRequests", { ...request, pageSize: REQUESTS_A_PAGE, pageToken });
+  const requests = await requestList(context);
   const status = system.subscriptions.find((each) => each.name === name)
     ?? (await call("ListSubscriptions", request)).subscriptions[0];
   const health = subscriptionHealth(status);
-  const held = system.sources.filter((source) => source.heldBy === name);
+  const held = system.sources.filter((source) => source.holders?.includes(name));
   return [
     heading(name, badge(health)),
     h("div", { class: "problem" }, health.problem && [
@@ -67,13 +66,7 @@ export async function subscriptionPage({ system, route: { name, parameters } }) 
         status.confirmTime ? ["confirmed ", ago(status.confirmTime)] : "no init confirmed"],
       ["Holds up clean-up of", plural(held.length, "queue"), commas(held.map((each) => sourceLink(each.name)))]),
     h("div", { class: "charts" }, chart("Backlog", "records", system.backlog({ name })), deliveries(status)),
-    card("Requests", null,
-      page.requests
-        ? table("Requests", requestColumns, page.requests)
-        : empty("No requests yet", command(`load ${name} …`), " or ", command(`pull ${name}`), " opens the init."),
-      h("footer", {},
-        pageToken !== "" && button("first", here({ cursor: null }), "Newest"),
-        page.nextPageToken && button("next", here({ cursor: page.nextPageToken }), "Older"))),
+    requests,
   ];
 }
 
@@ -97,20 +90,3 @@ function deliveries({ subscription, pointer }) {
     { title: "Pending", cell: (subscribed) => link(pending(subscribed), "Browse") },
   ], subscription.sources));
 }
-
-function positionsOf({ start, end }) {
-  const [first, last] = [big(start?.position) + 1n, big(end?.position)];
-  if (!start) return `up to ${last}`;
-  return first < last ? `${first} – ${last}` : String(last);
-}
-
-const requestColumns = [
-  { title: "Request", cell: (request) => request.id },
-  { title: "Status", cell: (request) => badge(requestHealth(request)) },
-  { title: "Mode", cell: (request) => enumName(request.mode) },
-  { title: "Positions", number: true, cell: positionsOf },
-  { title: "Records", number: true, cell: (request) => count(request.totals?.records) },
-  { title: "Attempt", number: true, cell: (request) => count(request.attempt) },
-  { title: "Opened", number: true, cell: (request) => ago(request.openTime) },
-  { title: "Message", cell: ({ message }) => (message ? h("span", { class: "message" }, message) : none()) },
-];

@@ -1,29 +1,14 @@
 """The monitor as an operator uses it, in a browser."""
 
-import contextlib
-
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from harness.browser import Browser
 from harness.stubs import pb
 from harness.waiting import wait_until
 from harness.wire import Wire
 from web_client import metrics
 
 MARKUP = "<script>document.title = 'ran'</script><img src=x>"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with contextlib.closing(Browser()) as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    assert chromium.leave() == []
 
 
 @pytest.fixture
@@ -76,7 +61,7 @@ def test_a_source_in_a_namespace_has_its_page(browser, server, wire):
     browser.click("7")
     browser.expect("History of key 7")
     assert browser.texts("h1") == ["/BIC/ORDERS"]
-    assert [row[2] for row in browser.rows("Records")] == ["7"]
+    assert [row[2] for row in browser.rows("Records")] == ["ID 7NOTE AMOUNT 1"]
 
 
 def test_images_are_shown_as_exact_differences_by_key_and_by_filter(browser, server, wire):
