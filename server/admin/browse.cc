@@ -135,8 +135,9 @@ class RecordPage {
 
  private:
   bool Matches(const RecordBatch& records, size_t record) {
-    const RecordMode mode = records.mode(record);
-    if (!unnegated_ || !(IsBeforeImage(mode) || IsDeletion(mode))) {
+    const RecordMode mode = DeliveredMode(records.mode(record));
+    if (!unnegated_ ||
+        (mode != RecordMode::kBefore && mode != RecordMode::kReverse)) {
       return selection_.Matches(records, record);
     }
     values_.clear();
