@@ -56,7 +56,7 @@ def test_a_source_in_a_namespace_has_its_page(browser, server, wire):
     browser.click("7")
     browser.expect("History of key 7")
     assert browser.texts("h1") == ["/BIC/ORDERS"]
-    assert [row[2] for row in browser.rows("Records")] == ["7"]
+    assert [row[2] for row in browser.rows("Records")] == ["ID 7NOTE AMOUNT 1"]
 
 
 def test_images_are_shown_as_exact_differences_by_key_and_by_filter(browser, server, wire):
