@@ -1,6 +1,5 @@
 // The subscriptions, and one of them with its requests.
 
-import { call } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { big, count, duration, enumName, plural, rangeText, secondsSince, size } from "./format.js";
@@ -51,7 +50,6 @@ export const subscriptionsPage = ({ system }) => [
 
 export async function subscriptionPage(context) {
   const { system, route: { name } } = context;
-  const request = { system: system.name, subscription: name };
   const requests = await requestList(context);
   const status = system.subscriptions.find((each) => each.name === name);
   if (!status) return [heading(name), empty("It has just been created", "Its figures follow in a moment.")];
