@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <memory>
+#include <system_error>
 #include <utility>
 
 namespace deltaq {
@@ -22,6 +23,7 @@ void WorkerPool::Post(std::function<void()> task) {
     }
     tasks_.push_back(std::move(task));
     if (sleeping_.empty()) {
+      StartExtraThread();
       return;
     }
     latest = sleeping_.back();
@@ -37,6 +39,48 @@ void WorkerPool::RunBoth(absl::FunctionRef<void()> first,
   Post([task] { (*task)(); });
   second();
   done.get();
+}
+
+void WorkerPool::AllowExtraThreads(size_t most) {
+  const MutexLock lock(mutex_);
+  max_extra_threads_ = most;
+  for (size_t waiting = tasks_.size(); waiting > 0 && StartExtraThread();) {
+    --waiting;
+  }
+}
+
+bool WorkerPool::StartExtraThread() {
+  if (extra_threads_ >= max_extra_threads_) {
+    return false;
+  }
+  try {
+    std::thread(&WorkerPool::WorkUntilIdle, this).detach();
+  } catch (const std::system_error&) {
+    return false;
+  }
+  ++extra_threads_;
+  ++running_tasks_;
+  return true;
+}
+
+void WorkerPool::WorkUntilIdle() {
+  while (true) {
+    std::function<void()> task;
+    {
+      const MutexLock lock(mutex_);
+      if (tasks_.empty() || max_extra_threads_ == 0) {
+        --extra_threads_;
+        --running_tasks_;
+        if (joining_) {
+          WakeAll();
+        }
+        return;
+      }
+      task = std::move(tasks_.front());
+      tasks_.pop_front();
+    }
+    task();
+  }
 }
 
 void WorkerPool::Join() {

@@ -14,6 +14,8 @@ namespace asio = boost::asio;
 
 struct Threads::State {
   static constexpr size_t kMonitorThreads = 4;
+  // For each pool.
+  static constexpr size_t kMaxExtraThreads = 512;
 
   explicit State(size_t threads)
       : spare(threads),
@@ -38,6 +40,14 @@ void Threads::Post(Pool pool, Task task) {
 
 void Threads::RunBoth(const Task& first, const Task& second) {
   state_->spare.RunBoth(first, second);
+}
+
+void Threads::AllowExtraThreads(bool allow) {
+  const size_t most = allow ? State::kMaxExtraThreads : 0;
+  state_->spare.AllowExtraThreads(most);
+  for (WorkerPool& pool : state_->pools) {
+    pool.AllowExtraThreads(most);
+  }
 }
 
 std::shared_ptr<void> Threads::After(absl::Duration delay, Task task) {

@@ -43,6 +43,10 @@ class Threads {
   // task.
   void RunBoth(const Task& first, const Task& second);
 
+  // While this is on, a task that finds its pool busy gets a further thread, up
+  // to a limit. So calls that hang on one database do not hold up the others'.
+  void AllowExtraThreads(bool allow);
+
   // Runs `task` after `delay`, on the thread that is in RunUntilSignal.
   // Destroying the result cancels the task, unless it is already due.
   // REQUIRES: `task` does not block.

@@ -23,6 +23,24 @@ TEST(WorkerPoolTest, JoinWaitsForTasksThatTasksPostAndWaitFor) {
   EXPECT_EQ(finished, 1000);
 }
 
+TEST(WorkerPoolTest, ExtraThreadsTakeWaitingTasksAndLaterOnes) {
+  WorkerPool pool(1);
+  std::atomic<int> begun = 0;
+  std::atomic<int> finished = 0;
+  const auto meet = [&] {
+    for (++begun; begun < 3;) {
+      std::this_thread::yield();
+    }
+    ++finished;
+  };
+  pool.Post(meet);
+  pool.Post(meet);
+  pool.AllowExtraThreads(2);
+  pool.Post(meet);
+  pool.Join();
+  EXPECT_EQ(finished, 3);
+}
+
 TEST(WorkerPoolTest, RunBothRunsThemAtTheSameTime) {
   WorkerPool pool(1);
   std::atomic<int> begun = 0;
