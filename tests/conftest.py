@@ -27,6 +27,14 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
+def two_postgres():
+    """Two more, by the names of a cluster's databases. Without syncs, they recover quickly."""
+    with contextlib.ExitStack() as instances:
+        yield {name: instances.enter_context(contextlib.closing(Postgres(["fsync = off"])))
+               for name in ("main", "second")}
+
+
+@pytest.fixture(scope="session")
 def mariadb():
     with contextlib.closing(Mariadb()) as instance:
         yield instance.start()

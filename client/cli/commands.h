@@ -44,5 +44,8 @@ Command HistoryCommand();
 
 Command PurgeCommand();
 Command BackupCommand();
+Command DatabaseAddCommand();
+Command DatabaseListCommand();
+Command DatabaseMoveCommand();
 
 }  // namespace deltaq::cli

@@ -62,7 +62,11 @@ std::vector<Section> Sections() {
        {
            PurgeCommand(),
            BackupCommand(),
-       }},
+           DatabaseAddCommand(),
+           DatabaseListCommand(),
+           DatabaseMoveCommand(),
+       },
+       "Spread a cluster over several PostgreSQL databases"},
   };
 }
 

@@ -158,4 +158,22 @@ Table SourcesTable(const std::vector<v1::SourceStatus>& sources) {
   return table;
 }
 
+Json DatabasesJson(const v1::DescribeServerResponse& server) {
+  return Json::Array(server.databases(), [](const auto& database) {
+    return Json::Object({{"name", database.name()},
+                         {"systems", Json::ArrayOf(database.systems())},
+                         {"trouble", TextOrNull(database.trouble())}});
+  });
+}
+
+Table DatabasesTable(const v1::DescribeServerResponse& server) {
+  Table table({"DATABASE", "HOLDS", "STATUS"});
+  for (const auto& database : server.databases()) {
+    table.Add({database.name(),
+               fmt::format("{}", fmt::join(database.systems(), ",")),
+               database.trouble().empty() ? "ok" : database.trouble()});
+  }
+  return table;
+}
+
 }  // namespace deltaq::cli

@@ -39,5 +39,7 @@ Json RequestJson(const v1::Request& request);
 Json::Members MembersOf(const v1::SourceStatus& status);
 Json SourcesJson(const std::vector<v1::SourceStatus>& sources);
 Table SourcesTable(const std::vector<v1::SourceStatus>& sources);
+Json DatabasesJson(const v1::DescribeServerResponse& server);
+Table DatabasesTable(const v1::DescribeServerResponse& server);
 
 }  // namespace deltaq::cli

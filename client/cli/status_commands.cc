@@ -202,6 +202,7 @@ absl::Status RunStatus(const Invocation& call) {
          {"subscriptions", Json::Array(all.subscriptions, SubscriptionJson)},
          {"extractors", Json::Array(all.extractors, ExtractorJson)},
          {"servers", Json::Array(all.server.servers(), ServerJson)},
+         {"databases", DatabasesJson(all.server)},
          {"store", StoreJson(all.server)},
          {"version", all.server.version()}});
   }
@@ -211,7 +212,8 @@ absl::Status RunStatus(const Invocation& call) {
   std::vector<std::string> tables;
   for (const Table& table :
        {SourcesTable(sources), SubscriptionsTable(all.subscriptions),
-        ExtractorsTable(all.extractors), ServersTable(all.server)}) {
+        ExtractorsTable(all.extractors), ServersTable(all.server),
+        DatabasesTable(all.server)}) {
     if (!table.empty()) {
       tables.push_back(table.ToString());
     }

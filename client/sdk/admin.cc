@@ -177,6 +177,21 @@ absl::Status Admin::Backup(std::string_view directory) const {
   return Call(*pool_, &AdminStub::Backup, request, CallLength::kLong).status();
 }
 
+absl::StatusOr<v1::AddDatabaseResponse> Admin::AddDatabase(
+    std::string_view name, std::string_view url) const {
+  v1::AddDatabaseRequest request;
+  request.set_name(std::string(name));
+  request.set_url(std::string(url));
+  return Call(*pool_, &AdminStub::AddDatabase, request);
+}
+
+absl::StatusOr<v1::MoveSystemResponse> Admin::MoveSystem(
+    std::string_view database) const {
+  v1::MoveSystemRequest request;
+  request.set_database(std::string(database));
+  return Call(*pool_, &AdminStub::MoveSystem, request, CallLength::kLong);
+}
+
 absl::StatusOr<v1::DescribeServerResponse> Admin::DescribeServer() const {
   v1::DescribeServerRequest request;
   return Call(*pool_, &AdminStub::DescribeServer, request);

@@ -30,6 +30,7 @@ simulate() {
 }
 
 # The store and the state each get half of the cuts, and the snapshots a third of the kills.
+# The moves, a tenth as many, come on top.
 export DELTAQ_POWER_CUTS=$((cuts / 2))
 took "Power cuts under the store" "$tests/deltaq_storage_test" --gtest_filter='PowerLoss.*'
 took "Power cuts under the state" "$tests/deltaq_engine_test" --gtest_filter='PowerCutTest.*'
@@ -37,6 +38,8 @@ took "Kills" env DELTAQ_KILLS=$((kills - kills / 3)) \
   "$PYTHON" -m pytest -q -s -o timeout=0 tests/e2e/history/test_history.py -k one_server
 took "Kills among snapshots" env DELTAQ_KILLS=$((kills / 3)) \
   "$PYTHON" -m pytest -q -s -o timeout=0 tests/e2e/history/test_snapshots_under_kills.py
+took "Kills among moves" env DELTAQ_KILLS=$((kills / 10)) \
+  "$PYTHON" -m pytest -q -s -o timeout=0 tests/e2e/history/test_history.py -k two_databases
 took "Simulation" simulate
 took "A full disk" "$PYTHON" -m pytest -q tests/e2e/storage/small_disk.py
 echo "Nothing was lost or doubled."

@@ -123,6 +123,13 @@ absl::Status CheckMayDefine(const Caller& caller, const std::string& system,
   return check;
 }
 
+absl::Status CheckAdminOfEverything(const Caller& caller) {
+  return AccessCheck(caller, {kAdmin})
+      .AllSystems()
+      .AllSources()
+      .AllSubscriptions();
+}
+
 }  // namespace
 
 absl::Status RequireRole(const Caller& caller,
@@ -306,10 +313,15 @@ absl::Status Authorize(const Caller& caller,
 }
 
 absl::Status Authorize(const Caller& caller, const v1::BackupRequest&) {
-  return AccessCheck(caller, {kAdmin})
-      .AllSystems()
-      .AllSources()
-      .AllSubscriptions();
+  return CheckAdminOfEverything(caller);
+}
+
+absl::Status Authorize(const Caller& caller, const v1::AddDatabaseRequest&) {
+  return CheckAdminOfEverything(caller);
+}
+
+absl::Status Authorize(const Caller& caller, const v1::MoveSystemRequest&) {
+  return CheckAdminOfEverything(caller);
 }
 
 absl::Status Authorize(const Caller& caller, const v1::DescribeServerRequest&) {
@@ -354,6 +366,9 @@ void RemoveOutOfScope(const Caller& caller,
                       v1::DescribeServerResponse& response) {
   for (auto& server : *response.mutable_servers()) {
     KeepInScope(caller.systems, *server.mutable_systems());
+  }
+  for (auto& database : *response.mutable_databases()) {
+    KeepInScope(caller.systems, *database.mutable_systems());
   }
 }
 

@@ -48,6 +48,8 @@ absl::Status Authorize(const Caller&, const v1::ReverseRequest&);
 absl::Status Authorize(const Caller&, const v1::PurgeRequest&);
 absl::Status Authorize(const Caller&, const v1::SetExtractorPointerRequest&);
 absl::Status Authorize(const Caller&, const v1::BackupRequest&);
+absl::Status Authorize(const Caller&, const v1::AddDatabaseRequest&);
+absl::Status Authorize(const Caller&, const v1::MoveSystemRequest&);
 
 absl::Status Authorize(const Caller&, const v1::DescribeServerRequest&);
 absl::Status Authorize(const Caller&, const v1::ListSourcesRequest&);

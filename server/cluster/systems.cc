@@ -1,16 +1,20 @@
 #include "server/cluster/systems.h"
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "base/mutex.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "model/rules/definition_rules.h"
+#include "model/wire/wire.h"
+#include "server/cluster/databases.h"
 #include "server/cluster/hosted_system.h"
-#include "server/cluster/membership.h"
+#include "server/cluster/system_move.h"
 #include "spdlog/spdlog.h"
 
 namespace deltaq::server {
@@ -26,21 +30,19 @@ std::string_view OrDefault(std::string_view system) {
 }  // namespace
 
 // A single server hosts every source system that exists. A server of a cluster
-// hosts those that its Membership says it owns.
+// hosts those that it owns in the databases that hold them.
 class Systems::State {
  public:
   State(Environment environment, SystemsOptions options)
       : environment_(std::move(environment)),
-        max_systems_(options.max_systems) {
-    if (options.leases != nullptr) {
-      membership_.emplace(*options.leases, max_systems_);
-    }
-  }
+        max_systems_(options.max_systems),
+        databases_(options.databases),
+        check_(std::move(options.check)) {}
 
   absl::Status Start(const std::string& address) {
     HostedSystems systems;
-    if (membership_) {
-      DQ_TRY(membership_->Join(address));
+    if (databases_ != nullptr) {
+      DQ_TRY(databases_->Join(address));
     } else {
       DQ_ASSIGN(systems, LoadAll());
     }
@@ -59,12 +61,15 @@ class Systems::State {
       const MutexLock lock(mutex_);
       phase_ = Phase::kStopped;
       systems.swap(hosted_);
+      if (move_ != nullptr) {
+        move_->Cancel();
+      }
     }
     for (const auto& [system, hosted] : systems) {
       hosted->Close();
     }
-    if (membership_) {
-      membership_->Leave();
+    if (databases_ != nullptr) {
+      databases_->Leave();
     }
   }
 
@@ -72,7 +77,7 @@ class Systems::State {
                                                bool create) {
     DQ_TRY(CheckName("source system", system));
     DQ_TRY(CheckServing());
-    if (!TermOf(system)) {
+    if (!MayClaim(system)) {
       DQ_TRY(AskCluster(system, create));
     }
     DQ_ASSIGN(const auto hosted, Host(system, create));
@@ -93,9 +98,17 @@ class Systems::State {
     return hosted_;
   }
 
+  // Returns the databases once Start has succeeded, and until then none.
+  std::vector<Database*> databases() const {
+    const MutexLock lock(mutex_);
+    return databases_ == nullptr || address_.empty() ? std::vector<Database*>()
+                                                     : databases_->all();
+  }
+
+  // Returns the live servers and the owners, of all databases together.
   storage::Roster roster() const {
-    if (membership_) {
-      return membership_->roster();
+    if (databases_ != nullptr) {
+      return MergeRosters();
     }
     const MutexLock lock(mutex_);
     storage::Roster roster{.servers = {address_}};
@@ -105,29 +118,98 @@ class Systems::State {
     return roster;
   }
 
+  std::vector<DatabaseStatus> DescribeDatabases() const {
+    const std::vector<Database*> all = databases();
+    std::map<std::string, std::set<std::string>> held;
+    for (Database* database : all) {
+      const auto roster = database->membership().roster();
+      for (const auto& [system, place] : roster->places) {
+        held[databases_->Locate(system).name()].insert(system);
+      }
+    }
+    std::vector<DatabaseStatus> described;
+    for (const Database* database : all) {
+      const std::set<std::string>& systems = held[database->name()];
+      described.push_back({database->name(),
+                           {systems.begin(), systems.end()},
+                           database->trouble()});
+    }
+    return described;
+  }
+
+  // One database's outage must not take every server out of its load balancer.
   absl::Status readiness() const {
     DQ_TRY(CheckServing());
-    if (membership_) {
-      DQ_TRY(membership_->lease_status());
+    const std::vector<Database*> all = databases();
+    std::set<const Database*> ignored;
+    for (const Database* database : all) {
+      if (!database->trouble().ok()) {
+        ignored.insert(database);
+      }
+    }
+    if (!all.empty() && ignored.size() == all.size()) {
+      DQ_TRY(all.front()->membership().lease_status());
+      ignored.clear();
     }
     for (const auto& [system, hosted] : hosted_systems()) {
-      DQ_TRY(hosted->CheckTrouble());
+      if (ignored.empty() || !ignored.contains(&databases_->Locate(system))) {
+        DQ_TRY(hosted->CheckTrouble());
+      }
     }
     return absl::OkStatus();
   }
 
-  void FollowRoster() {
-    if (!membership_) {
+  void FollowRosters() {
+    if (databases_ == nullptr) {
       return;
     }
     for (const auto& [system, hosted] : hosted_systems()) {
       CloseIfTermEnded(system);
     }
-    for (const auto& [system, owner] : membership_->roster().owners) {
+    for (const auto& [system, owner] : roster().owners) {
       if (TermOf(system)) {
         Host(system, /*create=*/false).IgnoreError();
       }
     }
+  }
+
+  // A server that has been held up must not take back what it may have lost.
+  bool MayClaim(std::string_view system) const {
+    return databases_ == nullptr ||
+           (TermOf(system) &&
+            databases_->Locate(system).membership().holds_lease());
+  }
+
+  absl::StatusOr<bool> AddDatabase(const std::string& name,
+                                   const std::string& url) {
+    DQ_TRY(CheckCluster());
+    return databases_->Add(name, url);
+  }
+
+  absl::StatusOr<v1::MoveSystemResponse> Move(const std::string& system,
+                                              const std::string& database) {
+    DQ_TRY(CheckCluster());
+    DQ_ASSIGN(Database * target, FindDatabase(database));
+    DQ_ASSIGN(const auto engine, Find(system, /*create=*/false));
+    Database& source = databases_->Locate(system);
+    v1::MoveSystemResponse response;
+    if (&source == target) {
+      return response;
+    }
+    DQ_ASSIGN(SystemMove * move, BeginMove(system, source, *target, *engine));
+    const absl::StatusOr<SystemMove::Moved> moved = move->Run();
+    {
+      const MutexLock lock(mutex_);
+      move_.reset();
+    }
+    DQ_TRY(moved.status());
+    // The move stands even if this fails.
+    Find(system, /*create=*/false).IgnoreError();
+    response.set_moved(true);
+    response.set_copied_bytes(moved->copied_bytes);
+    *response.mutable_pause() = ToWire(
+        absl::FromChrono(std::chrono::steady_clock::now() - moved->paused_at));
+    return response;
   }
 
  private:
@@ -140,6 +222,76 @@ class Systems::State {
     return Error(Reason::kUnavailable, phase_ == Phase::kStarting
                                            ? "the server is starting"
                                            : "the server is stopping");
+  }
+
+  absl::Status CheckCluster() const {
+    DQ_TRY(CheckServing());
+    return databases_ != nullptr
+               ? absl::OkStatus()
+               : Error(Reason::kUnsupported,
+                       "this server keeps its data in its own folder; only a "
+                       "cluster on PostgreSQL has databases");
+  }
+
+  absl::StatusOr<Database*> FindDatabase(const std::string& name) const {
+    DQ_TRY(CheckName("database", name));
+    // Another server may have added it just now.
+    if (databases_->Named(name) == nullptr) {
+      DQ_TRY(databases_->Named(storage::kFirstDatabase)
+                 ->membership()
+                 .RefreshRoster());
+    }
+    if (Database* database = databases_->Named(name)) {
+      return database;
+    }
+    return Error(Reason::kInvalidArgument,
+                 fmt::format("the cluster has no database {}; check the name, "
+                             "or add it with deltaq database add",
+                             name));
+  }
+
+  absl::StatusOr<SystemMove*> BeginMove(const std::string& system,
+                                        Database& source, Database& target,
+                                        Engine& engine) {
+    const MutexLock lock(mutex_);
+    DQ_TRY(CheckServing());
+    if (move_ != nullptr) {
+      return Error(Reason::kOverloaded,
+                   "this server is still making another move; try again when "
+                   "that has ended");
+    }
+    move_ = std::make_unique<SystemMove>(
+        *databases_, source, target, engine,
+        SystemMove::Options{.system = system,
+                            .owner = address_,
+                            .id = storage::MoveId{environment_.random()},
+                            .check = check_});
+    return move_.get();
+  }
+
+  // A database that is down still shows the servers that it last had, so it
+  // counts only if all are down.
+  storage::Roster MergeRosters() const {
+    const auto is_down = [](Database* database) {
+      return !database->membership().lease_status().ok();
+    };
+    std::vector<Database*> counted = databases();
+    if (!std::ranges::all_of(counted, is_down)) {
+      std::erase_if(counted, is_down);
+    }
+    storage::Roster merged;
+    std::set<std::string> servers;
+    for (Database* database : counted) {
+      const auto roster = database->membership().roster();
+      servers.insert(roster->servers.begin(), roster->servers.end());
+      for (const auto& [system, owner] : roster->owners) {
+        if (&databases_->Locate(system) == database) {
+          merged.owners[system] = owner;
+        }
+      }
+    }
+    merged.servers.assign(servers.begin(), servers.end());
+    return merged;
   }
 
   absl::StatusOr<HostedSystems> LoadAll() const {
@@ -160,19 +312,31 @@ class Systems::State {
 
   // Returns OK if a new roster gives the system to this server.
   absl::Status AskCluster(std::string_view system, bool create) {
-    DQ_TRY(membership_->RefreshRoster(system, create));
+    // Each new roster may tell of a later move.
+    Database* holder = &databases_->Locate(system);
+    for (const Database* asked = nullptr; asked != holder;) {
+      DQ_TRY(holder->membership().RefreshRoster(create ? system : ""));
+      asked = std::exchange(holder, &databases_->Locate(system));
+    }
     if (TermOf(system)) {
       return absl::OkStatus();
     }
-    const storage::Roster roster = membership_->roster();
-    const auto found = roster.owners.find(system);
-    if (found != roster.owners.end()) {
+    const auto roster = holder->membership().roster();
+    if (const auto found = roster->owners.find(system);
+        found != roster->owners.end()) {
       const MutexLock lock(mutex_);
       return NotOwnerError(system,
                            found->second == address_ ? "" : found->second);
     }
+    if (roster->places.contains(system) ||
+        holder->name() != storage::kFirstDatabase) {
+      return Error(Reason::kUnavailable,
+                   fmt::format("source system {} is on its way to another "
+                               "database; try again",
+                               system));
+    }
     // A later heartbeat may have lost a new system that had no owner yet.
-    return create && roster.owners.size() < max_systems_
+    return create && roster->places.size() < max_systems_
                ? NotOwnerError(system, "")
                : NoSuchSystemError(system, create);
   }
@@ -192,7 +356,9 @@ class Systems::State {
 
   // A single server owns everything, in one endless term.
   std::optional<OwnershipTerm> TermOf(std::string_view system) const {
-    return membership_ ? membership_->TermOf(system) : OwnershipTerm{};
+    return databases_ == nullptr
+               ? OwnershipTerm{}
+               : databases_->Locate(system).membership().TermOf(system);
   }
 
   // Returns the HostedSystem of the present term, and creates it if necessary.
@@ -201,7 +367,14 @@ class Systems::State {
     CloseIfTermEnded(system);
     const MutexLock lock(mutex_);
     DQ_TRY(CheckServing());
-    const std::optional<OwnershipTerm> term = TermOf(system);
+    Environment environment = environment_;
+    std::optional<OwnershipTerm> term = OwnershipTerm{};
+    if (databases_ != nullptr) {
+      Database& database = databases_->Locate(system);
+      term = database.membership().TermOf(system);
+      environment.store = &database.store();
+      environment.large_steps = &database.large_steps();
+    }
     const auto found = hosted_.find(system);
     if (found != hosted_.end() && found->second->term() == term) {
       return found->second;
@@ -209,12 +382,12 @@ class Systems::State {
     if (found != hosted_.end() || !term) {
       return NotOwnerError(system, "");
     }
-    if (!membership_ && (!create || hosted_.size() >= max_systems_)) {
+    if (databases_ == nullptr && (!create || hosted_.size() >= max_systems_)) {
       return NoSuchSystemError(system, create);
     }
     const std::string name(system);
-    return hosted_[name] =
-               std::make_shared<HostedSystem>(environment_, name, *term);
+    return hosted_[name] = std::make_shared<HostedSystem>(
+               std::move(environment), name, *term);
   }
 
   void CloseIfTermEnded(std::string_view system) {
@@ -233,17 +406,21 @@ class Systems::State {
 
   const Environment environment_;
   const size_t max_systems_;
-  std::optional<Membership> membership_;
+  Databases* const databases_;
+  const storage::SystemCheck check_;
 
   mutable Mutex mutex_;
   // It changes only while the mutex is held.
   std::atomic<Phase> phase_ = Phase::kStarting;
   std::string address_ ABSL_GUARDED_BY(mutex_);
   HostedSystems hosted_ ABSL_GUARDED_BY(mutex_);
+  // Null unless a move is running.
+  std::unique_ptr<SystemMove> move_ ABSL_GUARDED_BY(mutex_);
 };
 
 Systems::Systems(Environment environment, SystemsOptions options)
-    : state_(std::make_unique<State>(std::move(environment), options)) {}
+    : state_(std::make_unique<State>(std::move(environment),
+                                     std::move(options))) {}
 
 Systems::~Systems() { Stop(); }
 
@@ -295,12 +472,33 @@ std::vector<Systems::Server> Systems::servers() const {
   return servers;
 }
 
+std::vector<Systems::DatabaseStatus> Systems::databases() const {
+  return state_->DescribeDatabases();
+}
+
+bool Systems::has_slow_database() const {
+  const std::vector<Database*> all = state_->databases();
+  return all.size() > 1 && std::ranges::any_of(all, &Database::is_slow);
+}
+
+absl::StatusOr<bool> Systems::AddDatabase(const std::string& name,
+                                          const std::string& url) {
+  return state_->AddDatabase(name, url);
+}
+
+absl::StatusOr<v1::MoveSystemResponse> Systems::Move(
+    std::string_view system, const std::string& database) {
+  return state_->Move(std::string(OrDefault(system)), database);
+}
+
 absl::Status Systems::readiness() const { return state_->readiness(); }
 
 void Systems::Tick() {
-  state_->FollowRoster();
+  state_->FollowRosters();
   for (const auto& [system, hosted] : state_->hosted_systems()) {
-    hosted->Tick();
+    if (hosted->engine() != nullptr || state_->MayClaim(system)) {
+      hosted->Tick();
+    }
   }
 }
 

@@ -19,7 +19,8 @@ namespace deltaq::server {
 
 // Everything that deltaqd can be told. docs/configuration.md describes it.
 struct Config {
-  // The store is in `rocksdb.directory` or at the PostgreSQL URL `store`.
+  // The store is in `rocksdb.directory`, or at the PostgreSQL URLs in `store`,
+  // which have spaces between them.
   storage::RocksDbOptions rocksdb;
   std::string store;
 

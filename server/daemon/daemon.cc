@@ -11,6 +11,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "server/cluster/databases.h"
 #include "server/daemon/memory.h"
 #include "server/grpc/grpc_peers.h"
 #include "server/grpc/grpc_server.h"
@@ -24,10 +25,16 @@ namespace deltaq::server {
 namespace {
 
 struct OpenedStore {
+  // In a cluster this only reports the space, which is the same for each
+  // database. An engine gets the store of the database that holds its system.
+  storage::Store& store() const {
+    return embedded ? *embedded : databases->all().front()->store();
+  }
+
   std::string kind;
-  std::unique_ptr<storage::Store> store;
-  // Null for a single server.
-  std::unique_ptr<storage::Leases> leases;
+  // A single server has the first of these two, and a cluster the second.
+  std::unique_ptr<storage::Store> embedded;
+  std::unique_ptr<Databases> databases;
   std::function<absl::Status(const std::string&)> backup;
 };
 
@@ -47,14 +54,13 @@ absl::StatusOr<OpenedStore> OpenStore(const Config& config) {
     };
     return OpenedStore{"rocksdb", std::move(store), nullptr, backup};
   }
-  DQ_ASSIGN(storage::Postgres postgres, storage::OpenPostgres(config.store));
+  DQ_ASSIGN(auto databases, Databases::Open(config.store, config.max_systems));
   const auto backup = [](const std::string&) {
     return Error(Reason::kUnsupported,
                  "this server keeps its data in PostgreSQL; back it up with "
                  "pg_dump or pg_basebackup");
   };
-  return OpenedStore{"postgresql", std::move(postgres.store),
-                     std::move(postgres.leases), backup};
+  return OpenedStore{"postgresql", nullptr, std::move(databases), backup};
 }
 
 Environment EnvironmentOf(const Config& config, storage::Store& store,
@@ -106,15 +112,16 @@ class Daemon {
         budget_(config.max_working_bytes),
         row_memory_(MemoryOf(config).rows),
         threads_(config.threads),
-        systems_(
-            EnvironmentOf(config, *store_.store, budget_, row_memory_,
-                          threads_),
-            {.leases = store_.leases.get(), .max_systems = config.max_systems}),
+        systems_(EnvironmentOf(config, store_.store(), budget_, row_memory_,
+                               threads_),
+                 {.databases = store_.databases.get(),
+                  .max_systems = config.max_systems,
+                  .check = CheckStore}),
         extractors_(threads_, config.extractor_time_limit),
         service_({.systems = &systems_,
                   .threads = &threads_,
                   .extractors = &extractors_,
-                  .store = store_.store.get(),
+                  .store = &store_.store(),
                   .working_bytes = &budget_,
                   .backup = store_.backup,
                   .version = DELTAQ_VERSION,
@@ -154,6 +161,11 @@ class Daemon {
       grpc_.UpdateHealth();
       LogChangeOfReadiness();
     });
+    if (store_.databases) {
+      threads_.Every(absl::Milliseconds(100), [this] {
+        threads_.AllowExtraThreads(systems_.has_slow_database());
+      });
+    }
     threads_.RunUntilSignal([&] {
       spdlog::info("deltaqd {} serves its {} store on {}", DELTAQ_VERSION,
                    store_.kind, grpc);

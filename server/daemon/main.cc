@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "CLI/App.hpp"
 #include "CLI/Config.hpp"
 #include "CLI/Formatter.hpp"
+#include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "base/temporary_file.h"
 #include "base/try.h"
@@ -26,7 +28,7 @@ constexpr int kExitUsage = 2;
 struct Flags {
   std::string config;
   std::string data;
-  std::string store;
+  std::vector<std::string> stores;
   std::string listen;
   std::string http;
   std::string gateway;
@@ -52,8 +54,11 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
   CLI::Option* data =
       add("--data", "DIR", flags.data,
           "Keep the data in this folder, creating it if need be");
-  add("--store", "URL", flags.store,
-      "Keep it in PostgreSQL instead; also DELTAQ_STORE")
+  app.add_option("--store", flags.stores,
+                 "Keep it in PostgreSQL instead; repeat it for each database; "
+                 "also DELTAQ_STORE")
+      ->type_name("URL")
+      ->allow_extra_args(false)
       ->excludes(data);
   add("--config", "FILE", flags.config,
       "TOML file with TLS, tokens and limits; flags override it");
@@ -93,12 +98,13 @@ absl::StatusOr<Config> ConfigOf(Flags flags) {
   DQ_ASSIGN(Config config,
             flags.config.empty() ? Config() : ReadConfig(flags.config));
   const char* store_variable = std::getenv("DELTAQ_STORE");
-  if (flags.data.empty() && flags.store.empty() && store_variable != nullptr) {
-    flags.store = store_variable;
+  std::string store = absl::StrJoin(flags.stores, " ");
+  if (flags.data.empty() && store.empty() && store_variable != nullptr) {
+    store = store_variable;
   }
-  if (!flags.data.empty() || !flags.store.empty()) {
+  if (!flags.data.empty() || !store.empty()) {
     config.rocksdb.directory = flags.data;
-    config.store = flags.store;
+    config.store = store;
   }
   for (const auto& [flag, setting] : {std::pair(&flags.listen, &config.listen),
                                       {&flags.http, &config.http},

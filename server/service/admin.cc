@@ -26,6 +26,20 @@ absl::StatusOr<v1::BackupResponse> Backup(const Backend& backend,
   return v1::BackupResponse();
 }
 
+absl::StatusOr<v1::AddDatabaseResponse> AddDatabase(
+    const Backend& backend, const v1::AddDatabaseRequest& request) {
+  DQ_ASSIGN(const bool added,
+            backend.systems->AddDatabase(request.name(), request.url()));
+  v1::AddDatabaseResponse response;
+  response.set_added(added);
+  return response;
+}
+
+absl::StatusOr<v1::MoveSystemResponse> MoveSystem(
+    const Backend& backend, const v1::MoveSystemRequest& request) {
+  return backend.systems->Move(request.system(), request.database());
+}
+
 absl::StatusOr<v1::DescribeServerResponse> DescribeServer(
     const Backend& backend, const v1::DescribeServerRequest&) {
   v1::DescribeServerResponse response;
@@ -35,6 +49,13 @@ absl::StatusOr<v1::DescribeServerResponse> DescribeServer(
     auto& entry = *response.add_servers();
     entry.set_address(server.address);
     entry.mutable_systems()->Add(server.systems.begin(), server.systems.end());
+  }
+  for (const Systems::DatabaseStatus& database : backend.systems->databases()) {
+    auto& entry = *response.add_databases();
+    entry.set_name(database.name);
+    entry.mutable_systems()->Add(database.systems.begin(),
+                                 database.systems.end());
+    entry.set_trouble(std::string(MessageOf(database.trouble)));
   }
   const storage::Space space = backend.store->space();
   if (space.used_bytes) {

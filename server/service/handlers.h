@@ -46,6 +46,10 @@ absl::StatusOr<v1::ApplySourceResponse> ApplySource(
     const Backend& backend, const v1::ApplySourceRequest& request);
 absl::StatusOr<v1::BackupResponse> Backup(const Backend& backend,
                                           const v1::BackupRequest& request);
+absl::StatusOr<v1::AddDatabaseResponse> AddDatabase(
+    const Backend& backend, const v1::AddDatabaseRequest& request);
+absl::StatusOr<v1::MoveSystemResponse> MoveSystem(
+    const Backend& backend, const v1::MoveSystemRequest& request);
 absl::StatusOr<v1::DescribeServerResponse> DescribeServer(
     const Backend& backend, const v1::DescribeServerRequest& request);
 

@@ -58,13 +58,17 @@ void AnswerWithinScope(Call& call, absl::StatusOr<Response> result) {
   call.Answer(result);
 }
 
-// The request as the audit log shows it, which is without hash keys.
+// The request as the audit log shows it, which is without hash keys, and
+// without a URL, since even a refused one may hold a password.
 template <typename Request>
 std::string AuditText(Request request) {
   if constexpr (requires { request.mutable_subscription()->sources(); }) {
     for (auto& source : *request.mutable_subscription()->mutable_sources()) {
       source.clear_hash_key();
     }
+  }
+  if constexpr (requires { request.clear_url(); }) {
+    request.clear_url();
   }
   return request.ShortDebugString();
 }
@@ -135,6 +139,8 @@ std::vector<Route> ListRoutes() {
       {"Purge",                Audited(&Engine::Purge)},
       {"SetExtractorPointer",  Audited(&Engine::SetExtractorPointer)},
       {"Backup",               Audited(Backup)},
+      {"AddDatabase",          Audited(AddDatabase)},
+      {"MoveSystem",           Audited(MoveSystem)},
 
       {"DescribeServer",       Unary(kStatus, DescribeServer)},
       {"ListSources",          Unary(kStatus, &Engine::ListSources)},

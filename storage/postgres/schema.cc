@@ -73,34 +73,6 @@ constexpr std::string_view kFunctions = R"sql(
     PERFORM deltaq.claimed($1, $2);
   END $$;
 
-  -- The token is random, because a counter could repeat after a restore.
-  CREATE FUNCTION deltaq.claim(text) RETURNS bigint
-  LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
-  DECLARE
-    new_token bigint := random() * 9e18;
-  BEGIN
-    LOOP
-      BEGIN
-        PERFORM pg_advisory_xact_lock(7407, hashtext($1));
-        EXIT;
-      EXCEPTION WHEN lock_not_available THEN
-        -- The last owner is stuck in the middle of a commit.
-        PERFORM pg_stat_clear_snapshot();
-        PERFORM pg_terminate_backend(pid)
-        FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE locktype = 'advisory' AND granted AND datname = current_database()
-          AND classid = 7407 AND objid = hashtext($1)::oid AND objsubid = 2
-          AND wait_event IS DISTINCT FROM 'SyncRep';
-      END;
-    END LOOP;
-    INSERT INTO deltaq.systems (name)
-      SELECT $1 WHERE NOT EXISTS (SELECT FROM deltaq.systems WHERE name = $1);
-    UPDATE deltaq.systems
-      SET token = new_token, granted_by = pg_postmaster_start_time()
-      WHERE name = $1;
-    RETURN new_token;
-  END $$;
-
   -- A loop, because no LIMIT counts bytes.
   CREATE FUNCTION deltaq.scan(
     area text, system integer, low bytea, high bytea, max_bytes bigint)
@@ -115,6 +87,72 @@ constexpr std::string_view kFunctions = R"sql(
       max_bytes := max_bytes - length(key) - length(value);
       EXIT WHEN max_bytes <= 0;
     END LOOP;
+  END $$;
+)sql";
+
+// What a cluster of several databases needs. A new store gets it in the same
+// way as one that lacks it, which becomes the first database of its cluster.
+constexpr std::string_view kDirectory = R"sql(
+  -- One row. A cluster is known by the id of its first database.
+  CREATE TABLE deltaq.identity (name text NOT NULL, id bigint NOT NULL, cluster bigint NOT NULL);
+  INSERT INTO deltaq.identity
+    SELECT 'main', id, id FROM (SELECT (1 + random() * 9e18)::bigint) AS drawn (id);
+  CREATE TABLE deltaq.databases (name text PRIMARY KEY, id bigint NOT NULL, url text NOT NULL);
+
+  -- Unless a system is here, it was in the database `other` after so many moves.
+  ALTER TABLE deltaq.systems
+    ADD state text NOT NULL DEFAULT 'here' CHECK (state IN ('here', 'arriving', 'away')),
+    ADD moves bigint NOT NULL DEFAULT 0,
+    ADD other text,
+    ADD move_id bigint,
+    ADD CHECK ((state = 'here') = (other IS NULL)),
+    ADD CHECK (state <> 'away' OR token IS NULL);
+  -- The ids of systems whose keys are yet to be deleted.
+  CREATE TABLE deltaq.leftovers (id integer PRIMARY KEY);
+
+  -- A slow server keeps its connection, and a killed one does not.
+  ALTER TABLE deltaq.servers ADD backend integer, ADD lease_end_without_backend timestamptz;
+  CREATE VIEW deltaq.live_servers AS
+    SELECT address FROM deltaq.servers
+    WHERE lease_end >= now() AND (lease_end_without_backend >= now()
+      OR EXISTS (SELECT FROM pg_stat_get_activity(backend)));
+
+  -- Waits for the commits under way, and keeps out others until the transaction ends.
+  CREATE OR REPLACE FUNCTION deltaq.lock_system(text) RETURNS void
+  LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
+  BEGIN
+    LOOP
+      BEGIN
+        PERFORM pg_advisory_xact_lock(7407, hashtext($1));
+        RETURN;
+      EXCEPTION WHEN lock_not_available THEN
+        -- The last owner is stuck in the middle of a commit.
+        PERFORM pg_stat_clear_snapshot();
+        PERFORM pg_terminate_backend(pid)
+        FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE locktype = 'advisory' AND granted AND datname = current_database()
+          AND classid = 7407 AND objid = hashtext($1)::oid AND objsubid = 2
+          AND wait_event IS DISTINCT FROM 'SyncRep';
+      END;
+    END LOOP;
+  END $$;
+
+  -- The token is random, because a counter could repeat after a restore.
+  CREATE OR REPLACE FUNCTION deltaq.claim(text) RETURNS bigint
+  LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
+  DECLARE
+    new_token bigint := random() * 9e18;
+  BEGIN
+    PERFORM deltaq.lock_system($1);
+    INSERT INTO deltaq.systems (name)
+      SELECT $1 WHERE NOT EXISTS (SELECT FROM deltaq.systems WHERE name = $1);
+    UPDATE deltaq.systems
+      SET token = new_token, granted_by = pg_postmaster_start_time(), move_id = NULL
+      WHERE name = $1 AND state = 'here';
+    IF NOT FOUND THEN
+      RAISE 'the source system is in another database' USING ERRCODE = 'DQ001', DETAIL = $1;
+    END IF;
+    RETURN new_token;
   END $$;
 )sql";
 
@@ -149,10 +187,14 @@ constexpr std::string_view kUpgrade = R"sql(
       -- Of two servers that come here together, the second updates no row.
       UPDATE deltaq.format SET version = 2 WHERE version = 1;
       IF FOUND THEN
-        {}
+        {0}
         UPDATE deltaq.systems SET token = NULL;
         DELETE FROM deltaq.servers;
       END IF;
+    END IF;
+    IF NOT {1} THEN
+      PERFORM FROM deltaq.format FOR UPDATE;
+      IF NOT {1} THEN {2} END IF;
     END IF;
   END $do$)sql";
 static_assert(kFormatVersion == 2, "a new format needs its step in kUpgrade");
@@ -160,6 +202,22 @@ static_assert(kFormatVersion == 2, "a new format needs its step in kUpgrade");
 constexpr std::string_view kStoreExists =
     "EXISTS (SELECT FROM pg_tables"
     " WHERE schemaname = 'deltaq' AND tablename = 'format')";
+
+constexpr std::string_view kDirectoryExists =
+    "EXISTS (SELECT FROM pg_tables"
+    " WHERE schemaname = 'deltaq' AND tablename = 'identity')";
+
+std::string CreationSql(bool copying) {
+  return fmt::format("{} {} {} {} INSERT INTO deltaq.format VALUES ({}, {});",
+                     kTables, kFunctions, kDirectory, kFormatTriggers,
+                     kFormatVersion, copying);
+}
+
+absl::StatusOr<bool> IsTrue(StoreSession& session, std::string_view condition) {
+  DQ_ASSIGN(const pq::Result result,
+            session.Query({fmt::format("SELECT WHERE {}", condition)}));
+  return result.rows() != 0;
+}
 
 // The one row of deltaq.format.
 struct Format {
@@ -175,12 +233,9 @@ absl::StatusOr<Format> EnsureSchema(StoreSession& session, bool copying,
       {kLockCreation},
       {fmt::format("DO $do$ BEGIN"
                    " IF {0} THEN {1} END IF;"
-                   " IF NOT {0} THEN"
-                   "  {2} {3} {4} INSERT INTO deltaq.format VALUES ({5}, {6});"
-                   " END IF; "
+                   " IF NOT {0} THEN {2} END IF; "
                    "END $do$",
-                   kStoreExists, if_present, kTables, kFunctions,
-                   kFormatTriggers, kFormatVersion, copying)},
+                   kStoreExists, if_present, CreationSql(copying))},
       {"SELECT version, copying::integer::bigint FROM deltaq.format"}};
   const TransactionResult transaction = session.Run(statements);
   DQ_TRY(transaction.status);
@@ -213,7 +268,54 @@ absl::Status OpenSchema(StoreSession& session) {
 }
 
 Statement UpgradeStatement() {
-  return {fmt::format(kUpgrade, kFormatTriggers)};
+  return {fmt::format(kUpgrade, kFormatTriggers, kDirectoryExists, kDirectory)};
+}
+
+absl::StatusOr<bool> HoldsStore(StoreSession& session) {
+  return IsTrue(session, kStoreExists);
+}
+
+absl::StatusOr<Identity> ReadIdentity(StoreSession& session) {
+  DQ_ASSIGN(const bool exists, IsTrue(session, kDirectoryExists));
+  if (!exists) {
+    return Identity();
+  }
+  DQ_ASSIGN(const pq::Result row,
+            session.Query({"SELECT name, id, cluster FROM deltaq.identity"}));
+  if (row.rows() != 1) {
+    return Error(Reason::kDamaged,
+                 "the table deltaq.identity must have one row; restore the "
+                 "database from a backup");
+  }
+  return Identity{std::string(row.Value(0, 0)), BigintAt(row, 0, 1),
+                  BigintAt(row, 0, 2)};
+}
+
+absl::Status CheckIdentity(StoreSession& session, uint64_t id) {
+  if (id == 0) {
+    return session.Query(UpgradeStatement()).status();
+  }
+  DQ_ASSIGN(const Identity found, ReadIdentity(session));
+  return found.id == id
+             ? absl::OkStatus()
+             : Error(Reason::kUnavailable,
+                     "its URL leads to another database than the one that the "
+                     "cluster knows; give the right URL with --store");
+}
+
+absl::Status CreateInCluster(StoreSession& session, const std::string& name,
+                             uint64_t cluster) {
+  // Unlike kLockCreation, this holds the lock until the session ends.
+  DQ_TRY(session.Query({"SELECT pg_advisory_lock(7408, 1)"}).status());
+  DQ_ASSIGN(const bool exists, HoldsStore(session));
+  if (exists) {
+    return absl::OkStatus();
+  }
+  const std::vector<Statement> statements = {
+      {fmt::format("DO $do$ BEGIN {} END $do$", CreationSql(false))},
+      {"UPDATE deltaq.identity SET name = $1::text, cluster = $2::bigint",
+       {name, Bigint(cluster)}}};
+  return session.Run(statements).status;
 }
 
 absl::Status BeginCopy(StoreSession& session) {

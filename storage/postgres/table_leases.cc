@@ -7,6 +7,7 @@
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "storage/postgres/schema.h"
 
 namespace deltaq::storage::postgres {
 namespace {
@@ -21,29 +22,27 @@ constexpr const char* kDropStaleLeases =
 
 constexpr const char* kRenew = R"sql(
   INSERT INTO deltaq.servers
-  VALUES ($1::text, $2::bigint, now() + $3::bigint * interval '1 millisecond')
+  SELECT $1::text, $2::bigint, now() + term, pg_backend_pid(), now() + term / 2
+  FROM (SELECT $3::bigint * interval '1 millisecond') AS lease (term)
   ON CONFLICT (address) DO UPDATE
-    SET process = excluded.process, lease_end = excluded.lease_end
+    SET process = excluded.process, lease_end = excluded.lease_end,
+      backend = excluded.backend, lease_end_without_backend = excluded.lease_end_without_backend
     WHERE servers.process = excluded.process OR servers.lease_end < now()
   RETURNING true)sql";
 
-// Returns (address, NULL) for each live server, and (owner, name) for each
-// source system.
-constexpr const char* kRoster = R"sql(
-  WITH live AS (SELECT address FROM deltaq.servers WHERE lease_end >= now())
-  SELECT address, NULL FROM live
-  UNION ALL
-  SELECT (SELECT address FROM deltaq.owners JOIN live USING (address)
-          WHERE system = name), name
-  FROM (SELECT name FROM deltaq.systems
-        UNION SELECT system FROM deltaq.owners) AS known)sql";
+// A new source system has an owner before its first claim gives it a row.
+constexpr const char* kSystems = R"sql(
+  SELECT name, coalesce(state, 'here'),
+    (SELECT address FROM deltaq.owners WHERE system = name),
+    coalesce(other, (SELECT identity.name FROM deltaq.identity)), coalesce(moves, 0), move_id
+  FROM (SELECT name FROM deltaq.systems UNION SELECT system FROM deltaq.owners) AS known
+    LEFT JOIN deltaq.systems USING (name))sql";
 
 constexpr const char* kAssign = R"sql(
   INSERT INTO deltaq.owners VALUES ($1::text, $2::text)
   ON CONFLICT (system) DO UPDATE SET address = excluded.address
     WHERE owners.address = $3::text OR NOT EXISTS (
-      SELECT FROM deltaq.servers
-      WHERE servers.address = owners.address AND lease_end >= now()))sql";
+      SELECT FROM deltaq.live_servers WHERE live_servers.address = owners.address))sql";
 
 constexpr const char* kLeave =
     "DELETE FROM deltaq.servers"
@@ -62,10 +61,29 @@ constexpr const char* kRisks = R"sql(
   ) AS risks (name, setting, risk)
   WHERE current_setting(name) = setting)sql";
 
+// REQUIRES: `rows` are those of kSystems, and the roster has its servers.
+void AddSystems(const pq::Result& rows, Roster& roster) {
+  for (int row = 0; row < rows.rows(); ++row) {
+    const std::string system(rows.Value(row, 0));
+    const std::string_view state = rows.Value(row, 1);
+    const std::string owner(rows.Value(row, 2));
+    roster.places[system] = {std::string(rows.Value(row, 3)),
+                             BigintAt(rows, row, 4)};
+    if (state == "here") {
+      roster.owners[system] =
+          std::ranges::binary_search(roster.servers, owner) ? owner : "";
+    }
+    if (state != "away" && !rows.IsNull(row, 5)) {
+      (state == "here" ? roster.departures : roster.arrivals)[system] =
+          MoveId{BigintAt(rows, row, 5)};
+    }
+  }
+}
+
 class TableLeases : public Leases {
  public:
-  explicit TableLeases(std::shared_ptr<SessionPool> pool)
-      : pool_(std::move(pool)) {}
+  TableLeases(std::shared_ptr<SessionPool> pool, uint64_t database_id)
+      : pool_(std::move(pool)), database_id_(database_id) {}
 
   absl::Status Join(const std::string& address,
                     std::chrono::milliseconds term) override {
@@ -76,25 +94,32 @@ class TableLeases : public Leases {
   }
 
   absl::StatusOr<Roster> Renew() override {
-    DQ_ASSIGN(
-        const pq::Result renewed,
-        Query({kRenew, {address_, Bigint(process_), Bigint(term_.count())}}));
-    if (renewed.rows() == 0) {
+    DQ_TRY(Connect());
+    const std::vector<Statement> statements = {
+        {kRenew, {address_, Bigint(process_), Bigint(term_.count())}},
+        {"SELECT address FROM deltaq.live_servers"},
+        {kSystems},
+        {"SELECT FROM deltaq.leftovers LIMIT 1"},
+        {"SELECT name, id, url FROM deltaq.databases"}};
+    const TransactionResult transaction = session_->Run(statements);
+    DQ_TRY(transaction.status);
+    const std::vector<pq::Result>& results = transaction.results;
+    if (results[0].rows() == 0) {
       return Error(Reason::kUnavailable,
                    fmt::format("another server has joined the cluster as {}; "
                                "give each its own address with --advertise",
                                address_));
     }
-    DQ_ASSIGN(const pq::Result rows, Query({kRoster}));
-    Roster roster;
-    for (int row = 0; row < rows.rows(); ++row) {
-      if (rows.IsNull(row, 1)) {
-        roster.servers.emplace_back(rows.Value(row, 0));
-      } else {
-        roster.owners[std::string(rows.Value(row, 1))] = rows.Value(row, 0);
-      }
-    }
+    Roster roster{.servers = FirstColumn(results[1]),
+                  .has_leftovers = results[3].rows() != 0};
     std::ranges::sort(roster.servers);
+    AddSystems(results[2], roster);
+    const pq::Result& databases = results[4];
+    for (int row = 0; row < databases.rows(); ++row) {
+      roster.databases.push_back({std::string(databases.Value(row, 0)),
+                                  BigintAt(databases, row, 1),
+                                  std::string(databases.Value(row, 2))});
+    }
     return roster;
   }
 
@@ -104,7 +129,6 @@ class TableLeases : public Leases {
   }
 
   absl::Status Leave() override {
-    pool_->BeginShutdown();
     return Query({kLeave, {address_, Bigint(process_)}}).status();
   }
 
@@ -114,15 +138,24 @@ class TableLeases : public Leases {
   }
 
  private:
-  absl::StatusOr<pq::Result> Query(const Statement& statement) {
-    if (session_ == nullptr || !session_->usable()) {
-      DQ_ASSIGN(session_, pool_->Connect());
-      DQ_TRY(session_->Query({kLeaseSettings}).status());
+  absl::Status Connect() {
+    if (session_ != nullptr && session_->usable()) {
+      return absl::OkStatus();
     }
+    DQ_ASSIGN(auto session, pool_->Connect());
+    DQ_TRY(session->Query({kLeaseSettings}).status());
+    DQ_TRY(CheckIdentity(*session, database_id_));
+    session_ = std::move(session);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<pq::Result> Query(const Statement& statement) {
+    DQ_TRY(Connect());
     return session_->Query(statement);
   }
 
   const std::shared_ptr<SessionPool> pool_;
+  const uint64_t database_id_;
   // Tells this process from others that have the same address.
   const uint64_t process_ = std::random_device()();
   std::string address_;
@@ -133,8 +166,9 @@ class TableLeases : public Leases {
 
 }  // namespace
 
-std::unique_ptr<Leases> NewTableLeases(std::shared_ptr<SessionPool> pool) {
-  return std::make_unique<TableLeases>(std::move(pool));
+std::unique_ptr<Leases> NewTableLeases(std::shared_ptr<SessionPool> pool,
+                                       uint64_t database_id) {
+  return std::make_unique<TableLeases>(std::move(pool), database_id);
 }
 
 }  // namespace deltaq::storage::postgres

@@ -122,8 +122,9 @@ class TableStore : public Store {
       : pool_(std::move(pool)) {}
 
   absl::StatusOr<std::vector<std::string>> ListSystems() override {
-    DQ_ASSIGN(const pq::Result names,
-              pool_->Query({"SELECT name FROM deltaq.systems"}));
+    DQ_ASSIGN(
+        const pq::Result names,
+        pool_->Query({"SELECT name FROM deltaq.systems WHERE state = 'here'"}));
     return FirstColumn(names);
   }
 

@@ -98,6 +98,16 @@ def test_an_upgrade_survives_kills(store, request, tmp_path, new_server, new_cli
     test_state_names_and_a_target_go_on(new_cli(server.start()), tmp_path)
 
 
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_recorded_cluster_gets_a_second_database(number, request, tmp_path, postgres,
+                                                   new_server, new_cli):
+    deltaq = new_cli(server_on(number, "postgresql", request, tmp_path, new_server).start())
+    assert [each["name"] for each in deltaq.json("database", "list")["databases"]] == ["main"]
+    deltaq("database", "add", "second", postgres.create_database().url)
+    assert deltaq.json("database", "move", "--to", "second")["moved"]
+    test_state_names_and_a_target_go_on(deltaq, tmp_path)
+
+
 def test_every_type_reads_as_it_did(deltaq, tmp_path):
     pulled = (tmp_path / "types.pulled.csv").read_text()
     assert len(pulled.splitlines()) == 42

@@ -1,11 +1,13 @@
 """Ownership among several servers on PostgreSQL."""
 
+import os
 import subprocess
+import time
 
 import grpc
 import pytest
 
-from harness.cluster import owner_among, placement, without
+from harness.cluster import owner_among, patiently, placement, without
 from harness.stubs import reason_of, refusal
 from harness.waiting import PATIENCE, wait_until
 from harness.wire import Wire, ids_in
@@ -17,16 +19,6 @@ def servers(new_server, database):
     started = [new_server(store=database.url).start() for _ in range(2)]
     Wire(started[0].stubs).set_up()
     return started
-
-
-def patiently(call, *args, **kwargs):
-    """Repeats a call for as long as it is UNAVAILABLE."""
-    def attempt():
-        try:
-            return [call(*args, **kwargs)]
-        except grpc.RpcError as error:
-            assert error.code() == grpc.StatusCode.UNAVAILABLE, error
-    return wait_until(attempt, "service")[0]
 
 
 def named_owner(server, system=""):
@@ -90,6 +82,28 @@ def test_a_deposed_owner_neither_commits_nor_answers_that_nothing_is_new(servers
         assert call.exception().code() == grpc.StatusCode.UNAVAILABLE
     assert patiently(Wire(second.stubs).pull) == [1]
     wait_until(lambda: placement(first).get(second.address) == ["default"])
+
+
+def test_nothing_changes_hands_while_the_machine_is_busy_or_stands_still(servers):
+    first, second = servers
+    waiting = Wire(first.stubs).start_waiting()
+    burners = [subprocess.Popen(["timeout", "4", "sha256sum", "/dev/zero"])
+               for _ in range(4 * len(os.sched_getaffinity(0)))]
+    for burner in burners:
+        burner.wait()
+
+    # Both leases run out, and the other server is the first to notice.
+    for server in servers:
+        server.pause()
+    time.sleep(2.2)
+    second.resume()
+    assert named_owner(second) in ("", first.address)
+    first.resume()
+    wait_until(lambda: named_owner(second) == first.address)
+
+    Wire(first.stubs).push([1])
+    assert waiting.result().HasField("request")
+    assert "serving source system" not in second.log
 
 
 def test_an_owner_whose_claim_is_void_reloads_though_its_lease_runs(servers, database):

@@ -1,5 +1,7 @@
 """Several servers on one store."""
 
+import grpc
+
 from harness.stubs import Stubs
 from harness.waiting import wait_until
 from harness.wire import Wire
@@ -19,6 +21,16 @@ def owner_among(servers, system="default"):
         return next((each for each in servers if system in placement(each).get(each.address, ())),
                     None)
     return wait_until(claimant, f"an owner of {system}")
+
+
+def patiently(call, *args, **kwargs):
+    """Repeats a call for as long as it is UNAVAILABLE."""
+    def attempt():
+        try:
+            return [call(*args, **kwargs)]
+        except grpc.RpcError as error:
+            assert error.code() == grpc.StatusCode.UNAVAILABLE, error
+    return wait_until(attempt, "service")[0]
 
 
 def without(servers, server):

@@ -1,8 +1,11 @@
 """What happens to the servers of a run."""
 
+import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from harness.cluster import placement
+from harness.moves import Gate, settled_holder
 from harness.wire import Wire
 
 
@@ -68,3 +71,31 @@ def stop_owner(run):
     with run.outage("owners stopped"):
         owner.stop()
     owner.start()
+
+
+def move_and_kill(run, databases, instances, step, victim):
+    """Kills "old", "new", "servers" or "nothing" at a step of a move, which is then retried."""
+    old = settled_holder(databases)
+    new, = set(databases) - {old}
+    route = run.new_route()
+    with ThreadPoolExecutor(1) as mover:
+        with contextlib.closing(Gate(step, databases[old], databases[new])) as gate:
+            moving = mover.submit(route.call, "MoveSystem", database=new)
+            run.wait_until(gate.waiting, f"the move's {step}")
+            if victim in ("old", "new"):
+                instances[old if victim == "old" else new].stop("immediate")
+            elif victim == "servers":
+                for server in run.servers:
+                    server.kill()
+                if run.random.random() < 0.5:
+                    gate.roll_back()
+        for instance in instances.values():
+            instance.start()
+        for server in run.servers:
+            if not server.running:
+                server.start()
+        moving.result()
+    assert settled_holder(databases) == new
+    run.count("moves")
+    run.count(f"moves with a kill of {victim}")
+    run.await_progress(10)

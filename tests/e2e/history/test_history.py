@@ -1,8 +1,10 @@
 """Nothing is lost, doubled, reordered or halved while servers fail. `-s` shows the counts."""
 
+import itertools
 import os
 import time
 
+from harness.moves import STEPS, install_gates
 from history import faults
 from history.run import Run
 
@@ -31,3 +33,18 @@ def test_three_servers_whose_owner_is_killed_paused_and_stopped(new_server, data
             faults.pause_owner(run)
             faults.stop_owner(run)
         faults.settled_owner(run)
+
+
+def test_two_databases_with_moves_and_kills(new_server, two_postgres, tmp_path):
+    databases = {name: postgres.create_database() for name, postgres in two_postgres.items()}
+    with Run([new_server(store=databases["main"].url) for _ in range(2)], tmp_path) as run:
+        run.new_route().call("AddDatabase", name="second", url=databases["second"].url)
+        for database in databases.values():
+            install_gates(database)
+        first = [("copy", "nothing"), ("handover", "servers"), ("admission", "old"),
+                 ("copy", "new")]
+        every = list(itertools.product(STEPS, ["nothing", "servers", "old", "new"]))
+        run.random.shuffle(every)
+        for step, victim in itertools.islice(itertools.chain(first, itertools.cycle(every)),
+                                             kills(len(first))):
+            faults.move_and_kill(run, databases, two_postgres, step, victim)

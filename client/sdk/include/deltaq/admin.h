@@ -57,6 +57,11 @@ class Admin {
       const std::optional<std::string>& pointer) const;
   // `directory` is an absolute path on the server's machine.
   absl::Status Backup(std::string_view directory) const;
+  absl::StatusOr<v1::AddDatabaseResponse> AddDatabase(
+      std::string_view name, std::string_view url) const;
+  // Moves the client's source system.
+  absl::StatusOr<v1::MoveSystemResponse> MoveSystem(
+      std::string_view database) const;
 
   absl::StatusOr<v1::DescribeServerResponse> DescribeServer() const;
   absl::StatusOr<v1::SourceStatus> GetSource(std::string_view source) const;

@@ -1,0 +1,1 @@
+deltaq_test(deltaq_cluster_test USES deltaq_cluster)
