@@ -235,6 +235,7 @@ absl::Status RunStatus(const Invocation& call) {
          {"jobs", Json::Array(all.jobs, JobJson)},
          {"problems", Json::Array(all.problems.problems(), ProblemJson)},
          {"servers", Json::Array(all.server.servers(), ServerJson)},
+         {"databases", DatabasesJson(all.server)},
          {"store", StoreJson(all.server)},
          {"version", all.server.version()}});
   }
@@ -244,7 +245,7 @@ absl::Status RunStatus(const Invocation& call) {
   std::vector<std::string> tables;
   for (const Table& table :
        {SourcesTable(sources), SubscriptionsTable(all), ExtractorsTable(all),
-        JobsTable(all.jobs), ServersTable(all.server)}) {
+        JobsTable(all.jobs), ServersTable(all.server), DatabasesTable(all.server)}) {
     if (!table.empty()) {
       tables.push_back(table.ToString());
     }
