@@ -381,7 +381,7 @@ def test_the_compiled_messages_are_those_of_the_proto_files():
         return [file for file in files if file.package == "deltaq.v1"]
 
     assert ours(compiled) == ours((ROOT / "client/python/deltaq/v1.binpb").read_bytes()), \
-        "run ./dev proto-baseline"
+        "run ./dev baseline"
 
 
 def test_a_program_with_its_own_stubs_works_beside_the_package(server, new_cli):

@@ -1,13 +1,6 @@
-"""Holds the proto files to what earlier releases promised.
+"""What clients of the gRPC API depend on: every RPC, field and enum value."""
 
-The contract is a list of facts, one a line, about everything that a client's code or bytes depend
-on. A change is compatible if every fact of the baseline still holds. A fact that is missing from
-the baseline fails the check too, because nothing would guard it after its release.
-"""
-
-import argparse
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -46,7 +39,7 @@ def rpc_facts(package: str, service: Any) -> Iterator[str]:
         yield f"rpc {package}.{service.name}.{rpc.name}({takes}) returns ({gives})"
 
 
-def contract(root: Path) -> list[str]:
+def proto_facts(root: Path) -> list[str]:
     compiled = subprocess.run(
         ["protoc", "-I", root, "--descriptor_set_out=/dev/stdout", *sorted(root.rglob("*.proto"))],
         check=True, stdout=subprocess.PIPE)
@@ -56,32 +49,3 @@ def contract(root: Path) -> list[str]:
             facts += rpc_facts(file.package, service)
         facts += type_facts(file.package, file.name, file.message_type, file.enum_type)
     return facts
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path, help="the folder of baseline.txt and the proto files")
-    parser.add_argument("--record", action="store_true", help="add what is new to the baseline")
-    parser.add_argument("--break", dest="breaking", action="store_true",
-                        help="accept an incompatible change")
-    arguments = parser.parse_args()
-
-    baseline = arguments.root / "baseline.txt"
-    facts = contract(arguments.root)
-    promised = set(baseline.read_text().splitlines())
-    broken = sorted(promised - set(facts))
-    if broken and not arguments.breaking:
-        print("Incompatible change to the proto files. Clients rely on:", *broken, sep="\n  ",
-              file=sys.stderr)
-        return 1
-    if arguments.record:
-        baseline.write_text("".join(f"{fact}\n" for fact in facts))
-    elif added := [fact for fact in facts if fact not in promised]:
-        print("The baseline lacks these additions. Record them with ./dev proto-baseline:", *added,
-              sep="\n  ", file=sys.stderr)
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
