@@ -245,7 +245,8 @@ absl::Status RunStatus(const Invocation& call) {
   std::vector<std::string> tables;
   for (const Table& table :
        {SourcesTable(sources), SubscriptionsTable(all), ExtractorsTable(all),
-        JobsTable(all.jobs), ServersTable(all.server), DatabasesTable(all.server)}) {
+        JobsTable(all.jobs), ServersTable(all.server),
+        DatabasesTable(all.server)}) {
     if (!table.empty()) {
       tables.push_back(table.ToString());
     }

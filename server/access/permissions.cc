@@ -337,7 +337,8 @@ absl::Status Authorize(const Caller& caller,
                        const v1::ReportJobRequest& request) {
   const v1::Job& job = request.job();
   if (job.kind() == v1::Job::KIND_UNSPECIFIED) {
-    return RequireRole(caller, {kProducer, kConsumer});
+    return AccessCheck(caller, {kProducer, kConsumer})
+        .InSystem(request.system());
   }
   if (job.kind() == v1::Job::KIND_EXTRACTOR) {
     return AccessCheck(caller, {kProducer})

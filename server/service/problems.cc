@@ -130,10 +130,7 @@ class Inspection {
       add({"request_failed",
            kCritical,
            "Failed",
-           fmt::format("{} {} failed: {}",
-                       request.has_start() ? "delta" : "init", request.id(),
-                       request.message().empty() ? "the consumer gave no reason"
-                                                 : request.message()),
+           FailureOf(request, job),
            "Nothing is lost. Remove the cause. " + HowToRetry(job),
            {StartCommand(job)}});
     }
@@ -143,6 +140,19 @@ class Inspection {
     if (IsTooOld(status.oldest_pending_time(), job)) {
       add(OldBacklog(status, job));
     }
+  }
+
+  // A retry may fail for another cause, before it has repeated the request.
+  static std::string FailureOf(const v1::Request& request,
+                               const v1::JobStatus& job) {
+    const std::string& latest = job.report().error();
+    const bool has_new_cause =
+        !latest.empty() && latest.find(request.message()) == std::string::npos;
+    return fmt::format("{} {} failed: {}{}",
+                       request.has_start() ? "delta" : "init", request.id(),
+                       request.message().empty() ? "the consumer gave no reason"
+                                                 : request.message(),
+                       has_new_cause ? "; its job now says: " + latest : "");
   }
 
   static Finding SetAsideRows(const v1::SubscriptionStatus& status) {

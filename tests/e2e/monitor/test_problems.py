@@ -72,14 +72,21 @@ def test_a_loader_is_red_while_its_database_is_down_and_says_when_it_was_stopped
     new_postgres.stop()
     watch = Watch(browser, deltaq, server)
     watch.expect()
-    loader = deltaq.spawn("load", "dwh", "--into", url, "--as", "cube", "--follow")
+    follow = "load", "dwh", "--into", url, "--as", "cube", "--follow"
+    deltaq(*follow, status=None)
     [problem] = watch.expect("loader_failed")
     assert "refused" in problem["message"] and problem["name"] == "dwh"
     assert deltaq.json("status")["subscriptions"][0]["open_request"] is None
     assert "its job: failed" in deltaq("status").stdout
-
     new_postgres.start()
+    loader = deltaq.spawn(*follow)
+    watch.expect()
+
+    new_postgres.stop()
     orders.push("N,1,1000,5.00")
+    wait_until(lambda: "refused" in deltaq("check", status=None).stdout)
+    wait_until(lambda: browser.texts(".heading .badge.red"))
+    new_postgres.start()
     watch.expect()
     loader.terminate()
     assert loader.wait(PATIENCE) == 0
