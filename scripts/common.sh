@@ -14,6 +14,10 @@ export CCACHE_DEPEND=1
 export GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 
+is_debian_12() {
+  grep -qsx VERSION_CODENAME=bookworm /etc/os-release
+}
+
 # need LIST...: installs what is missing of the lists in scripts/packages.
 need() {
   local list package missing=() as_root=()
@@ -24,6 +28,15 @@ need() {
     done <"scripts/packages/$list.txt"
   done
   ((${#missing[@]})) || return 0
+  if ! is_debian_12; then
+    cat >&2 <<END
+./dev installs packages only on Debian 12. This command needs what Debian 12 calls:
+  ${missing[*]}
+Use a Debian 12 container. Or install your system's packages for scripts/packages/build.txt, and run:
+  cmake -B build -G Ninja -DDELTAQ_TESTS=OFF && cmake --build build
+END
+    return 1
+  fi
   echo "Installing ${missing[*]}" >&2
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq >&2

@@ -57,3 +57,14 @@ def test_a_unit_is_valid_and_hardened(tmp_path, unit):
 
 def test_the_alert_rules_pass_their_own_tests():
     run("promtool", "test", "rules", DEPLOY / "prometheus/alerts_test.yml")
+
+
+def test_on_another_system_dev_says_what_it_needs_and_installs_nothing(tmp_path):
+    (tmp_path / "scripts/packages").mkdir(parents=True)
+    (tmp_path / "scripts/packages/build.txt").write_text("bash\nlibnot-packaged-dev\n")
+    script = f"""source {ROOT}/scripts/common.sh
+        is_debian_12() {{ false; }}; sudo() {{ echo installs; }}; apt-get() {{ sudo; }}
+        env() {{ sudo; }}; need build"""
+    done = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stdout == ""
+    assert "\n  libnot-packaged-dev\n" in done.stderr and "cmake -B build" in done.stderr
