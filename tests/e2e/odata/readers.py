@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import threading
 from decimal import Decimal
 
 import pytest
 
 from harness.sqlite import sqlite_runner
+from harness.waiting import PATIENCE
 from stand_in import PASSWORD, SET, StandIn
 
 FIELDS = """fields = [
@@ -32,6 +34,23 @@ def change_some(service):
     service.put(6, "new", "-6.00")
     service.put(3, "twice", "1.00")
     service.put(3, "twice", "2.00")
+
+
+def kill_between_pages(deltaq, service, command):
+    """Starts a reader, and kills it while it waits for its second page."""
+    asked, killed = threading.Event(), threading.Event()
+
+    def hold(request):
+        if "$skiptoken" in request.target and not asked.is_set():
+            asked.set()
+            killed.wait(PATIENCE)
+
+    service.intercept = hold
+    reader = deltaq.spawn(*command)
+    assert asked.wait(PATIENCE)
+    reader.kill()
+    reader.wait()
+    killed.set()
 
 
 def toml(**keys):

@@ -9,7 +9,7 @@ import pytest
 
 from harness.certificates import Authority
 from harness.waiting import PATIENCE
-from readers import FIELDS, Job, change_some, service_fixture  # noqa: F401
+from readers import FIELDS, Job, change_some, kill_between_pages, service_fixture  # noqa: F401
 from stand_in import PASSWORD, ROOT, SET, USER, Reply, StandIn, error
 
 
@@ -106,21 +106,9 @@ def test_a_killed_reader_loses_and_doubles_nothing(deltaq, service, repeats, sen
     service.repeats_deltas, service.sends_delta_link = repeats, sends_link
     job = Job(deltaq, service.url, "ABR", keep_state=False)
     for is_delta in False, True:
-        asked, killed = threading.Event(), threading.Event()
-
-        def hold(request):
-            if "$skiptoken" in request.target and not asked.is_set():
-                asked.set()
-                killed.wait(PATIENCE)
-
-        service.intercept = hold
         if is_delta:
             change_some(service)
-        reader = deltaq.spawn(*job.command)
-        assert asked.wait(PATIENCE)
-        reader.kill()
-        reader.wait()
-        killed.set()
+        kill_between_pages(deltaq, service, job.command)
         service.put(9, "meanwhile", 9 + is_delta)
         job.run()
         assert job.sums() == amounts(service)

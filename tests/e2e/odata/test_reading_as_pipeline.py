@@ -2,11 +2,10 @@
 
 import contextlib
 import sqlite3
-import threading
 
 from harness.sqlite import sqlite_runner
 from harness.waiting import PATIENCE, wait_until
-from readers import Pipeline, change_some, service_fixture  # noqa: F401
+from readers import Pipeline, change_some, kill_between_pages, service_fixture  # noqa: F401
 from stand_in import PASSWORD, SET, error
 
 
@@ -58,21 +57,9 @@ def test_a_killed_pipeline_loses_nothing(deltaq, service):
     service.repeats_deltas = True
     pipeline = Pipeline(deltaq, service.url)
     for is_delta in False, True:
-        asked, killed = threading.Event(), threading.Event()
-
-        def hold(request):
-            if "$skiptoken" in request.target and not asked.is_set():
-                asked.set()
-                killed.wait(PATIENCE)
-
-        service.intercept = hold
         if is_delta:
             change_some(service)
-        reader = deltaq.spawn(*pipeline.command)
-        assert asked.wait(PATIENCE)
-        reader.kill()
-        reader.wait()
-        killed.set()
+        kill_between_pages(deltaq, service, pipeline.command)
         service.put(9, "meanwhile", 9 + is_delta)
         pipeline.run()
         assert pipeline.target() == service.content()
