@@ -6,9 +6,9 @@ from types import TracebackType
 
 import grpc
 
-from deltaq._connection import Connection, error_of
+from deltaq._connection import Connection, NotOwner, error_of
 from deltaq._wire import pb
-from deltaq.errors import Error, NotOwner
+from deltaq.errors import Error
 
 _HEARTBEAT_SECONDS = 3
 _TIMEOUT_SECONDS = 2
