@@ -248,8 +248,9 @@ class Inspection {
       AddAbout(job, Failure(job, status, report.error()));
     }
     // A job that has ended with an error is silent for that reason.
-    if (status.silent() &&
-        !(is_failing && report.state() == v1::JobReport::STATE_ENDED)) {
+    const bool has_ended_with_error =
+        is_failing && report.state() == v1::JobReport::STATE_ENDED;
+    if (status.silent() && !has_ended_with_error) {
       AddAbout(job, Silence(job, status));
     }
     for (const v1::JobReport::Table& table : report.tables()) {

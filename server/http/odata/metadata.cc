@@ -65,7 +65,7 @@ void AddProperty(pugi::xml_node type, const Field& field) {
       {"sap:aggregation-role", field.key_figure ? "measure" : "dimension"},
       {"sap:unit", field.unit.empty() ? "" : PropertyName(field.unit)}};
   std::ranges::move(FacetsOf(field.type), std::back_inserter(attributes));
-  AddElement(type, "Property", std::move(attributes));
+  AddElement(type, "Property", attributes);
 }
 
 // An entity type must have a key, so without one every property is part of it.
@@ -143,7 +143,7 @@ void AddServiceParts(pugi::xml_node schema, const std::string& space,
          {"sap:creatable", "sap:updatable", "sap:deletable"}) {
       attributes.emplace_back(change, "false");
     }
-    AddElement(container, "EntitySet", std::move(attributes));
+    AddElement(container, "EntitySet", attributes);
   };
   add_set({{"Name", set},
            {"EntityType", space + "." + record},
