@@ -15,6 +15,11 @@ from harness.ports import free_port
 POSTGRES_BIN = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path(),
                    key=lambda folder: int(folder.parent.name))
 
+# PostgreSQL refuses to run as root. The `user` of subprocess would make it fork, and gRPC's
+# handlers of a fork can hang for good.
+AS_POSTGRES = (["setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups"]
+               if os.geteuid() == 0 else [])
+
 
 class Database:
     """One database. Its superuser, postgres, needs no password."""
@@ -45,10 +50,8 @@ class Postgres:
         # Not under pytest's folders, which only their owner may enter.
         self.folder = Path(tempfile.mkdtemp(prefix="deltaq-postgres-"))
         self._numbers = itertools.count(1)
-        # PostgreSQL refuses to run as root.
-        self._account = {"user": "postgres", "group": "postgres"} if os.geteuid() == 0 else {}
-        if self._account:
-            shutil.chown(self.folder, **self._account)
+        if AS_POSTGRES:
+            shutil.chown(self.folder, "postgres", "postgres")
         self._run("initdb", "--username=postgres", "--auth=trust", "--no-sync", "--encoding=UTF8",
                   "--locale=C.UTF-8")
         with open(self.folder / "postgresql.conf", "a") as config:
@@ -96,6 +99,6 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def _run(self, program, *args):
-        done = subprocess.run([POSTGRES_BIN / program, "-D", self.folder, *args], cwd="/",
-                              capture_output=True, text=True, **self._account)
+        done = subprocess.run([*AS_POSTGRES, POSTGRES_BIN / program, "-D", self.folder, *args],
+                              cwd="/", capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
