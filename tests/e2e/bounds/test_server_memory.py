@@ -101,8 +101,15 @@ def test_stalled_readers_and_uploads_give_up_their_slots(new_server, new_cli):
     request = wire.open()
     stalled = [wire.read(request) for _ in range(2)]
     assert all(map(next, stalled))
-    uploads = [wire.stream("Upload", Feed(pb.UploadRequest(header={}))) for _ in range(2)]
-    wait_until(lambda: wire.stream("PushBatches", []).code() != grpc.StatusCode.OK, "no slot")
+    uploads = []
+
+    def has_no_slot():
+        # An upload is refused if it arrives while the probe holds the last slot.
+        uploads[:] = [upload for upload in uploads if not upload.done()]
+        while len(uploads) < 2:
+            uploads.append(wire.stream("Upload", Feed(pb.UploadRequest(header={}))))
+        return wire.stream("PushBatches", []).code() != grpc.StatusCode.OK
+    wait_until(has_no_slot)
 
     assert new_cli(server)("pull", "other", "--ack").stdout.count("\n") == 31
     assert "OVERLOADED" in [reason_of(upload) for upload in uploads if upload.done()]
