@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
+#include "base/shell.h"
 #include "client/cli/command_line.h"
 #include "client/sql/url.h"
 
@@ -18,7 +18,7 @@ std::string ShellWord(const std::string& text) {
   };
   return !text.empty() && std::ranges::all_of(text, is_plain)
              ? text
-             : "'" + absl::StrReplaceAll(text, {{"'", "'\\''"}}) + "'";
+             : ShellQuoted(text);
 }
 
 // Leaves out the token and the passwords, since every operator can read this.

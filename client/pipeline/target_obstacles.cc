@@ -7,7 +7,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
+#include "base/shell.h"
 #include "base/try.h"
 #include "client/load/tables/bookkeeping.h"
 #include "client/pipeline/definitions.h"
@@ -20,17 +20,13 @@
 namespace deltaq::pipeline {
 namespace {
 
-std::string ShellWord(const std::filesystem::path& path) {
-  return "'" + absl::StrReplaceAll(path.string(), {{"'", R"('\'')"}}) + "'";
-}
-
 std::vector<Obstacle> FindSqliteFileObstacles(
     const std::filesystem::path& file) {
   const std::filesystem::path folder = file.parent_path();
   if (access(folder.c_str(), F_OK) != 0) {
     return {
         {fmt::format("the target's folder {} does not exist", folder.string()),
-         "mkdir -p " + ShellWord(folder)}};
+         "mkdir -p " + ShellQuoted(folder)}};
   }
   // SQLite keeps its journal beside the file.
   for (const std::filesystem::path& path : {folder, file}) {
