@@ -316,3 +316,26 @@ def test_a_pipelines_page_shows_each_table_and_its_troubles(browser, server, del
     browser.expect("Stopped", ".heading")
     deltaq("pipeline", "remove", "erp.toml", "--yes")
     browser.expect("no such pipeline")
+
+
+def test_a_cut_off_a_failed_pipeline_and_a_long_log_are_shown_and_pass(browser, server, deltaq):
+    orders = Orders(deltaq).define().subscribe()
+    watch, wire = Watch(browser, deltaq, server), Wire(server.stubs)
+    orders.push("N,1,1000,5.00")
+    deltaq("purge", "orders", "--force", "--yes")
+    [problem] = watch.expect("cut_off")
+    assert problem["commands"] == ["deltaq --system default reset dwh"]
+    deltaq("reset", "dwh", "--yes")
+    deltaq("pull", "dwh", "--mode", "init-no-data", "--ack")
+    watch.expect()
+
+    wire.call("Push", luw=pb.Luw(extractor=pb.ExtractorRun(
+        source="orders", job="erp", retained_log_bytes=11 << 30)))
+    watch.expect("log_retained")
+    deltaq("job", "remove", "extractor", "erp", "--source", "orders")
+    watch.expect()
+
+    for error, kinds in ("no route", ["pipeline_failed"]), ("", []):
+        wire.call("ReportJob", job=pb.Job(kind=pb.Job.KIND_PIPELINE, name="dwh", source="orders"),
+                  report=pb.JobReport(state=pb.JobReport.STATE_ENDED, error=error))
+        watch.expect(*kinds)
