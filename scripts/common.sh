@@ -14,33 +14,48 @@ export CCACHE_DEPEND=1
 export GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 
-is_debian_12() {
-  grep -qsx VERSION_CODENAME=bookworm /etc/os-release
+# debian_release: prints 12 or 13, or nothing on any other system.
+debian_release() {
+  case $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release 2>/dev/null) in
+    bookworm) echo 12 ;;
+    trixie) echo 13 ;;
+  esac
+}
+
+# as_root COMMAND...
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
 # need LIST...: installs what is missing of the lists in scripts/packages.
+# A line names a package of Debian 12. A second word is its name in Debian 13, or "-" for none.
 need() {
-  local list package missing=() as_root=()
+  local release list package in_debian_13 missing=()
+  release=$(debian_release)
   for list in "$@"; do
-    while read -r package; do
+    while read -r package in_debian_13; do
+      if [[ $release == 13 && $in_debian_13 == - ]]; then
+        echo "This command needs $package, which Debian 13 lacks. Run it on Debian 12." >&2
+        return 1
+      fi
+      [[ $release != 13 ]] || package=${in_debian_13:-$package}
       [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
         missing+=("$package")
     done <"scripts/packages/$list.txt"
   done
   ((${#missing[@]})) || return 0
-  if ! is_debian_12; then
+  if [[ ! $release ]]; then
     cat >&2 <<END
-./dev installs packages only on Debian 12. This command needs what Debian 12 calls:
+./dev installs packages only on Debian 12 and 13. This command needs what Debian 12 calls:
   ${missing[*]}
-Use a Debian 12 container. Or install your system's packages for scripts/packages/build.txt, and run:
+Use a Debian container. Or install your system's packages for scripts/packages/build.txt, and run:
   cmake -B build -G Ninja -DDELTAQ_TESTS=OFF && cmake --build build
 END
     return 1
   fi
   echo "Installing ${missing[*]}" >&2
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
