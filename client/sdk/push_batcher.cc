@@ -3,6 +3,7 @@
 #include <semaphore.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "client/sdk/packing.h"
 
@@ -53,8 +54,8 @@ struct PushBatcher::Caller {
   // caller, which set its results and `status`.
   std::unique_ptr<PushStream> stream;
   absl::Status status;
-  // Its LUWs have not been stored, and it must send them by itself.
-  bool is_postponed = false;
+  // If set, it must send its LUWs by itself, under these numbers.
+  std::optional<v1::Sequence> postponed;
   // Not std::binary_semaphore, which spins, and in GCC 12 can miss a release.
   sem_t woken{};
 };
@@ -65,19 +66,19 @@ PushBatcher::PushBatcher(std::shared_ptr<ServerPool> pool)
 absl::Status PushBatcher::Send(std::span<EncodedLuw> encoded_luws) {
   Caller self(encoded_luws);
   SendWithOthers(self);
-  if (self.is_postponed) {
-    SendAside(self);
+  if (self.postponed) {
+    SendAside(self, *self.postponed);
   }
   return self.status;
 }
 
-void PushBatcher::SendAside(Caller& self) {
+void PushBatcher::SendAside(Caller& self, const v1::Sequence& sequence) {
   std::unique_ptr<PushStream> stream;
   {
     const MutexLock lock(mutex_);
     stream = TakeIdleStream();
   }
-  SendTogether(*stream, std::vector{&self}, /*may_postpone=*/false);
+  SendTogether(*stream, sequence, std::vector{&self}, /*may_postpone=*/false);
   // Each stream that is kept takes one of the server's slots.
   const MutexLock lock(mutex_);
   if (idle_.size() < kStreamsForLargeLuws) {
@@ -105,7 +106,8 @@ void PushBatcher::SendWithOthers(Caller& self) {
     callers = TakeWaiting(self);
   }
 
-  SendTogether(*self.stream, callers, /*may_postpone=*/true);
+  SendTogether(*self.stream, self.stream->Number(CountLuws(callers)), callers,
+               /*may_postpone=*/true);
   ReleaseStream(std::move(self.stream));
   for (Caller* other : std::span(callers).subspan(1)) {
     other->Wake();
@@ -162,7 +164,39 @@ void PushBatcher::ReleaseStream(std::unique_ptr<PushStream> stream) {
   next->Wake();
 }
 
-void PushBatcher::SendTogether(PushStream& stream,
+size_t PushBatcher::CountLuws(std::span<Caller* const> callers) {
+  size_t luws = 0;
+  for (const Caller* caller : callers) {
+    luws += caller->encoded_luws.size();
+  }
+  return luws;
+}
+
+void PushBatcher::SendThoseNotLocked(PushStream& stream, v1::Sequence sequence,
+                                     std::span<Caller* const> callers) {
+  // The answer is gone with the next message.
+  const auto locked_sources = stream.postponed()->locked_sources();
+  const auto is_locked = [&locked_sources](const Caller* caller) {
+    return caller->NamesAnyOf(locked_sources);
+  };
+  // If none is, the lock has ended. To wait this time makes sure of progress.
+  const bool may_postpone = std::ranges::any_of(callers, is_locked);
+  while (!callers.empty()) {
+    // The LUWs of one message have numbers without a gap.
+    std::span<Caller* const> next(callers.begin(),
+                                  std::ranges::find_if(callers, is_locked));
+    if (next.empty()) {
+      next = callers.first(1);
+      next.front()->postponed = sequence;
+    } else {
+      SendTogether(stream, sequence, next, may_postpone);
+    }
+    sequence.set_number(sequence.number() + CountLuws(next));
+    callers = callers.subspan(next.size());
+  }
+}
+
+void PushBatcher::SendTogether(PushStream& stream, const v1::Sequence& sequence,
                                std::span<Caller* const> callers,
                                bool may_postpone) {
   std::vector<EncodedLuw*> encoded_luws;
@@ -172,20 +206,9 @@ void PushBatcher::SendTogether(PushStream& stream,
       encoded_luws.push_back(&encoded);
     }
   }
-  const absl::Status status = stream.Send(encoded_luws, may_postpone);
+  const absl::Status status = stream.Send(sequence, encoded_luws, may_postpone);
   if (status.ok() && stream.postponed() != nullptr) {
-    std::vector<Caller*> others;
-    for (Caller* caller : callers) {
-      caller->is_postponed =
-          caller->NamesAnyOf(stream.postponed()->locked_sources());
-      if (!caller->is_postponed) {
-        others.push_back(caller);
-      }
-    }
-    if (!others.empty()) {
-      SendTogether(stream, others,
-                   /*may_postpone=*/others.size() < callers.size());
-    }
+    SendThoseNotLocked(stream, sequence, callers);
   }
   if (status.ok()) {
     return;
@@ -193,8 +216,10 @@ void PushBatcher::SendTogether(PushStream& stream,
   // A message can be refused whole for one LUW, such as one that the token does
   // not cover. That must not fail the other callers.
   if (callers.size() > 1 && !IsRetryable(status) && !IsOutcomeUnknown(status)) {
+    v1::Sequence own = sequence;
     for (size_t i = 0; i < callers.size(); ++i) {
-      SendTogether(stream, callers.subspan(i, 1), may_postpone);
+      SendTogether(stream, own, callers.subspan(i, 1), may_postpone);
+      own.set_number(own.number() + callers[i]->encoded_luws.size());
     }
     return;
   }

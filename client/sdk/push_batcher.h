@@ -44,9 +44,16 @@ class PushBatcher {
   std::unique_ptr<PushStream> TakeIdleStream()
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendWithOthers(Caller& self) ABSL_LOCKS_EXCLUDED(mutex_);
-  void SendAside(Caller& self) ABSL_LOCKS_EXCLUDED(mutex_);
-  static void SendTogether(PushStream& stream, std::span<Caller* const> callers,
-                           bool may_postpone);
+  void SendAside(Caller& self, const v1::Sequence& sequence)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  static size_t CountLuws(std::span<Caller* const> callers);
+  // `sequence` numbers the first LUW of the first caller.
+  static void SendTogether(PushStream& stream, const v1::Sequence& sequence,
+                           std::span<Caller* const> callers, bool may_postpone);
+  // Marks the callers that wait for a lock as postponed, and sends the others.
+  // REQUIRES: the stream's last message held these callers, and was postponed.
+  static void SendThoseNotLocked(PushStream& stream, v1::Sequence sequence,
+                                 std::span<Caller* const> callers);
 
   const std::shared_ptr<ServerPool> pool_;
   Mutex mutex_;

@@ -90,19 +90,27 @@ class PushStream::Rpc {
   bool finished_ = false;
 };
 
-PushStream::PushStream(ServerPool& pool) : pool_(pool) {
+PushStream::PushStream(ServerPool& pool)
+    : pool_(pool), producer_id_(RandomId()) {
   request_.set_system(pool.options().system);
-  request_.mutable_sequence()->set_producer(RandomId());
 }
 
 PushStream::~PushStream() = default;
 
-absl::Status PushStream::Send(std::span<EncodedLuw* const> encoded_luws,
+v1::Sequence PushStream::Number(size_t luws) {
+  v1::Sequence sequence;
+  sequence.set_producer(producer_id_);
+  sequence.set_number(next_number_);
+  sequence.set_lowest_unanswered(next_number_);
+  next_number_ += luws;
+  return sequence;
+}
+
+absl::Status PushStream::Send(const v1::Sequence& sequence,
+                              std::span<EncodedLuw* const> encoded_luws,
                               bool may_postpone) {
   request_.set_postpone_if_locked(may_postpone);
-  request_.mutable_sequence()->set_number(next_number_);
-  request_.mutable_sequence()->set_lowest_unanswered(next_number_);
-  next_number_ += encoded_luws.size();
+  *request_.mutable_sequence() = sequence;
 
   // The message only borrows the LUWs.
   auto& luws = *request_.mutable_luws();
@@ -113,7 +121,12 @@ absl::Status PushStream::Send(std::span<EncodedLuw* const> encoded_luws,
   luws.UnsafeArenaExtractSubrange(0, luws.size(), nullptr);
   DQ_TRY(status);
 
-  for (size_t i = 0; !postponed() && i < encoded_luws.size(); ++i) {
+  if (postponed() != nullptr) {
+    // Under the old id, the next message would declare these LUWs answered.
+    producer_id_ = RandomId();
+    return status;
+  }
+  for (size_t i = 0; i < encoded_luws.size(); ++i) {
     const auto& result = response_.results(static_cast<int>(i));
     if (result.has_stored()) {
       encoded_luws[i]->result = ReceiptFrom(result.stored());
@@ -143,7 +156,8 @@ absl::Status PushStream::Exchange() {
     if (rpc_->started()) {
       outcome.Note(status);
     }
-    // Postponed LUWs get new numbers, which would store them twice.
+    // If the LUWs were postponed now, the next Send would not know that they
+    // may be stored.
     if (outcome.maybe_stored()) {
       request_.set_postpone_if_locked(false);
     }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "deltaq/producer.h"
 
@@ -24,9 +25,15 @@ class PushStream {
   explicit PushStream(ServerPool& pool);
   ~PushStream();
 
+  // Gives out the numbers for the next `luws` LUWs. A LUW keeps its number
+  // until it has a result, also on another stream: whatever the answer to one
+  // copy of a message says, the server may store another.
+  v1::Sequence Number(size_t luws);
+
   // Sends the LUWs as one message, with retries. OK means that the server
   // answered, and that each LUW has its result, unless they were postponed.
-  absl::Status Send(std::span<EncodedLuw* const> encoded_luws,
+  absl::Status Send(const v1::Sequence& sequence,
+                    std::span<EncodedLuw* const> encoded_luws,
                     bool may_postpone);
 
   // After a Send that was OK: null, or why none of its LUWs is stored.
@@ -40,6 +47,7 @@ class PushStream {
   absl::Status Exchange();
 
   ServerPool& pool_;
+  std::string producer_id_;
   uint64_t next_number_ = 1;
   v1::PushBatchRequest request_;
   v1::PushBatchResponse response_;

@@ -11,6 +11,7 @@
 #include "deltaq/producer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/client/sdk/doubling_proxy.h"
 #include "tests/client/sdk/server_process.h"
 
 namespace deltaq {
@@ -153,6 +154,35 @@ TEST_F(Sdk, APushThatWaitsForALockHoldsUpNoOtherOfItsProducer) {
                 std::ranges::lower_bound(others, before_lock),
             3);
   EXPECT_EQ(Drain().size(), others.size());
+}
+
+TEST_F(Sdk, APostponedLuwIsStoredOnceThoughACopyOfItGotThrough) {
+  constexpr size_t kThreads = 12;
+  constexpr size_t kLuwsEach = 20;
+  Define("locked");
+  const DoublingProxy proxy(server.address(), "locked");
+  const Producer doubled(
+      Client::Create({.servers = {proxy.address()}}).value());
+  // The position that each id's receipt names.
+  std::vector<uint64_t> positions(kThreads * kLuwsEach);
+  {
+    std::vector<std::jthread> threads(kThreads);
+    for (size_t t = 0; t < kThreads; ++t) {
+      threads[t] = std::jthread([&, t] {
+        for (size_t id = t; id < positions.size(); id += kThreads) {
+          const auto receipt = doubled.Push(id % 3 == 0 ? "locked" : "orders",
+                                            Batch({static_cast<int64_t>(id)}));
+          positions[id] = Number(receipt.value().position);
+        }
+      });
+    }
+  }
+  EXPECT_GT(proxy.shared_messages(), 0);
+  EXPECT_EQ(Number(producer.Describe("orders").value().head), positions.size());
+  const Ids orders = Drain();
+  EXPECT_EQ(orders.size(), positions.size() / 3 * 2);
+  EXPECT_TRUE(std::ranges::is_sorted(
+      orders, {}, [&positions](int64_t id) { return positions[id]; }));
 }
 
 TEST_F(Sdk, FindKeysAnswersForMoreKeysThanOneMessageHolds) {
