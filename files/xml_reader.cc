@@ -41,9 +41,8 @@ class XmlReading {
         DQ_TRY(status_);
         return DamageError(
             zip_.file().name(),
-            fmt::format("{} at byte {} of {}",
+            fmt::format("{} in {}",
                         XML_ErrorString(XML_GetErrorCode(parser_.get())),
-                        XML_GetCurrentByteIndex(parser_.get()),
                         text::Excerpt(zip_.path())));
       }
       if (bytes_since_tag_ > kMaxBytesBetweenTags) {

@@ -1,10 +1,12 @@
 #include "client/extract/column_reader.h"
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "base/check.h"
+#include "base/hex.h"
 #include "base/try.h"
 #include "base/utf8.h"
 #include "client/sql/native_types.h"
+#include "client/sql/sqlite_numbers.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
@@ -60,7 +62,9 @@ std::optional<std::string_view> ColumnReader::ReadText(const sql::Rows& rows,
   // A blob in a column for other values is text that was bound as bytes.
   if (rows.is_blob(index) && type_.kind != FieldType::Kind::kBytes &&
       !IsDeclared(FieldType::Kind::kBytes)) {
-    return text_ = absl::HexStringToBytes(std::string(*cell));
+    const std::optional<std::string> bytes = DecodeHex(*cell);
+    DQ_CHECK(bytes, "the cell of a blob is in hex");
+    return text_ = *bytes;
   }
   return cell;
 }
@@ -130,6 +134,11 @@ absl::Status ColumnReader::CheckStrictly(const sql::Rows& rows, size_t index,
       break;
     case Kind::kTime:
       fits &= text.size() >= 5 && text[2] == ':';
+      break;
+    case Kind::kFloat:
+      // A long integer would be rounded.
+      fits = rows.is_float(index) ||
+             (rows.is_number(index) && text.size() <= sql::kSqliteDigits);
       break;
     default:
       fits = rows.is_number(index);

@@ -48,6 +48,7 @@ bootstrap:
 postgresql:
   listen: 10.0.0.1:5432
   connect_address: 10.0.0.1:5432
+  # On Debian 13, write 17 for 15.
   bin_dir: /usr/lib/postgresql/15/bin
   data_dir: /var/lib/postgresql/15/deltaq
   pgpass: /var/lib/postgresql/deltaq.pgpass

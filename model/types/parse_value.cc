@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/time/civil_time.h"
+#include "base/hex.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "deltaq/value.h"
@@ -266,11 +266,11 @@ absl::StatusOr<Value> ParseDateOrTimestamp(const FieldType& type,
 
 absl::StatusOr<Value> ParseHex(const FieldType& type, std::string_view text,
                                std::string& buffer) {
-  if (text.size() % 2 != 0 ||
-      !std::ranges::all_of(text, absl::ascii_isxdigit)) {
+  std::optional<std::string> bytes = DecodeHex(text);
+  if (!bytes) {
     return Misspelt(type, text, "00ff1a, two hex digits a byte");
   }
-  buffer = absl::HexStringToBytes({text.data(), text.size()});
+  buffer = *std::move(bytes);
   return Value(std::string_view(buffer));
 }
 

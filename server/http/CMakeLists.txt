@@ -1,4 +1,3 @@
-find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED GLOBAL)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
 

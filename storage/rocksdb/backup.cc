@@ -1,6 +1,7 @@
 #include "storage/rocksdb/backup.h"
 
 #include <fmt/format.h>
+#include <rocksdb/version.h>
 
 #include <random>
 #include <vector>
@@ -19,7 +20,12 @@ absl::Status CopyStore(RunningDatabase& running, const Folder& from,
   rocksdb::DB& db = running.database().db();
   DQ_TRY(FromDatabase(db.DisableFileDeletions()));
   const absl::Cleanup allow_deletions = [&] {
+  // Another backup may still need its files. RocksDB 9 always minds that.
+#if ROCKSDB_MAJOR < 9
     db.EnableFileDeletions(/*force=*/false).PermitUncheckedError();
+#else
+    db.EnableFileDeletions().PermitUncheckedError();
+#endif
   };
 
   // Files only grow, so their sizes between two commits fix one moment.

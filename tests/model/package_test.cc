@@ -7,6 +7,7 @@
 #include <random>
 
 #include "absl/strings/escaping.h"
+#include "base/hex.h"
 #include "fmt/format.h"
 #include "model/batch/key.h"
 #include "model/types/type_ranges.h"
@@ -186,7 +187,7 @@ TEST(Package, KeepsItsBytesForGood) {
 TEST(Package, ReadsTheEncodingsThatTheExampleLacks) {
   const SchemaPtr schema = SchemaFrom("A text; B text; C decimal(20,0)");
   RecordBatch batch(schema);
-  const std::string package = absl::HexStringToBytes(
+  const std::string package = *DecodeHex(
       "01039901"                  // 3 records, 153 bytes
       "0004"                      // N
       "02030200010202616262"      // A: a dictionary of "a" and "bb",

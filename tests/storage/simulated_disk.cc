@@ -117,6 +117,10 @@ class Handle final : public rocksdb::FSSequentialFile,
     file_->Write(offset, {data.data(), reached - offset});
     return allowed ? IOStatus::OK() : InjectedFault();
   }
+  uint64_t GetFileSize(Io, Debug) override {
+    const std::lock_guard lock(disk_.mutex);
+    return file_->bytes().size();
+  }
   using FSWritableFile::Append;
   IOStatus Append(const Slice& data, Io io, Debug debug) override {
     return Write(std::exchange(position_, position_ + data.size()), data, io,

@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/time/time.h"
+#include "base/hex.h"
 #include "fmt/format.h"
 #include "model/text/strings.h"
 
@@ -46,9 +47,9 @@ std::optional<PageStart> PageStart::Parse(std::string_view text) {
   const auto number = [&](size_t part) {
     return text::ToInteger<uint64_t>(parts[part]).value_or(0);
   };
-  const std::string hex(parts.size() == 5 ? parts[4] : "");
+  // A cursor that is not hex fails the comparison below.
   PageStart start = {parts[0] == "D", number(1), number(2), number(3),
-                     absl::HexStringToBytes(hex)};
+                     DecodeHex(parts.size() == 5 ? parts[4] : "").value_or("")};
   return start.page_size != 0 && start.ToString() == text
              ? std::optional(std::move(start))
              : std::nullopt;

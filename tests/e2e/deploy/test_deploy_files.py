@@ -59,12 +59,29 @@ def test_the_alert_rules_pass_their_own_tests():
     run("promtool", "test", "rules", DEPLOY / "prometheus/alerts_test.yml")
 
 
-def test_on_another_system_dev_says_what_it_needs_and_installs_nothing(tmp_path):
-    (tmp_path / "scripts/packages").mkdir(parents=True)
-    (tmp_path / "scripts/packages/build.txt").write_text("bash\nlibnot-packaged-dev\n")
+def need(folder, release, packages):
+    """Runs that function of ./dev with an apt-get that only says what it is asked."""
+    (folder / "scripts/packages").mkdir(parents=True)
+    (folder / "scripts/packages/build.txt").write_text(packages)
     script = f"""source {ROOT}/scripts/common.sh
-        is_debian_12() {{ false; }}; sudo() {{ echo installs; }}; apt-get() {{ sudo; }}
-        env() {{ sudo; }}; need build"""
-    done = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1 and done.stdout == ""
+        debian_release() {{ echo {release}; }}; as_root() {{ echo "$*"; }}; need build"""
+    return subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("release, installed", [("12", "libold-dev"), ("13", "libnew-dev")])
+def test_dev_installs_what_is_missing_under_the_name_of_the_release(tmp_path, release, installed):
+    done = need(tmp_path, release, "bash\nlibboth-dev\nlibold-dev libnew-dev\n")
+    assert done.returncode == 0
+    assert done.stderr.endswith(f"--no-install-recommends libboth-dev {installed}\n")
+
+
+def test_dev_says_which_package_debian_13_lacks(tmp_path):
+    done = need(tmp_path, "13", "libboth-dev\nlibold-dev -\n")
+    assert done.returncode == 1 and "apt-get" not in done.stderr
+    assert "libold-dev, which Debian 13 lacks" in done.stderr
+
+
+def test_on_another_system_dev_says_what_it_needs_and_installs_nothing(tmp_path):
+    done = need(tmp_path, "", "bash\nlibnot-packaged-dev\n")
+    assert done.returncode == 1 and "apt-get" not in done.stderr
     assert "\n  libnot-packaged-dev\n" in done.stderr and "cmake -B build" in done.stderr
