@@ -55,17 +55,17 @@ void VitalSigns::NoteTargetOutcome(const absl::Status& outcome) {
 }
 
 void VitalSigns::NoteCopy(const Table& table, uint64_t rows,
-                          uint64_t expected_rows) {
+                          uint64_t estimated_rows) {
   const MutexLock lock(mutex_);
   // A table of some size shows without a heartbeat's delay.
   if (reporter_ && copy_ && copy_->copied_rows() == 0 && rows > 0 &&
-      rows != expected_rows) {
+      rows != estimated_rows) {
     reporter_->ReportSoon();
   }
   v1::JobReport::Table& copy = copy_.emplace(EntryOf(table));
   copy.set_copying(true);
   copy.set_copied_rows(rows);
-  copy.set_expected_rows(expected_rows);
+  copy.set_estimated_rows(estimated_rows);
 }
 
 void VitalSigns::SetFrozen(const std::map<const Table*, std::string>& causes) {

@@ -27,8 +27,8 @@ class VitalSigns {
   void NoteCaughtUp(absl::Time time);
   void NoteTargetOutcome(const absl::Status& outcome);
 
-  // `expected_rows` is 0 if it is unknown.
-  void NoteCopy(const Table& table, uint64_t rows, uint64_t expected_rows);
+  // `estimated_rows` is 0 if it is unknown.
+  void NoteCopy(const Table& table, uint64_t rows, uint64_t estimated_rows);
   // Replaces the tables that no longer follow the source, each with the cause.
   void SetFrozen(const std::map<const Table*, std::string>& causes);
 

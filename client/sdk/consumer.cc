@@ -283,6 +283,7 @@ absl::Status Consumer::Read(const v1::Request& request, const Visitor& visit,
   read.set_encoding(v1::ENCODING_COLUMNS);
   read.set_accepts_large_packages(true);
   read.set_stamps(options.stamps);
+  read.set_keeps_track_itself(true);
   std::set<std::string> done;
   for (const std::string& source : options.first_sources) {
     if (done.insert(source).second) {

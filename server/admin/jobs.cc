@@ -112,7 +112,7 @@ void NoteWork(const v1::JobReport& report, int64_t now, stored::Job& job) {
     table.set_name(Shortened(reported.name()));
     table.set_copying(reported.copying());
     table.set_copied_rows(reported.copied_rows());
-    table.set_expected_rows(reported.expected_rows());
+    table.set_estimated_rows(reported.estimated_rows());
     table.set_frozen(Shortened(reported.frozen()));
   }
 }
@@ -158,7 +158,7 @@ v1::JobStatus ReportJobStatus(const stored::Job& job) {
     table.set_name(kept.name());
     table.set_copying(kept.copying());
     table.set_copied_rows(kept.copied_rows());
-    table.set_expected_rows(kept.expected_rows());
+    table.set_estimated_rows(kept.estimated_rows());
     table.set_frozen(kept.frozen());
   }
   return status;

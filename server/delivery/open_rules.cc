@@ -111,7 +111,8 @@ absl::Status CheckAcceptsChanges(const v1::OpenRequest& call) {
       Reason::kSubscriptionChanged,
       fmt::format("subscription {} or one of its DataSources has changed, and "
                   "this consumer has not said that it follows changes; use one "
-                  "that does, or reset the subscription and load a new init",
+                  "that does (in Python and over HTTP, with accept_changes), "
+                  "or reset the subscription and load a new init",
                   call.subscription()));
 }
 

@@ -37,15 +37,16 @@ struct Delivery::Reader {
   absl::StatusOr<std::optional<v1::Records>> NextRecords();
   absl::Status CheckSize(const v1::ReadResponse& response) const;
   absl::StatusOr<v1::ReadResponse> ToResponse(v1::Records records) const;
+  absl::Status MarkEnd(Transitions& transitions) const;
   absl::StatusOr<std::optional<v1::ReadResponse>> Next();
 
   std::shared_ptr<System> system;
   SubscriberWithSources subscriber;
   stored::Request request;
   std::vector<Section> sections;
-  // The sections include those of the request's last part.
-  bool reaches_end = true;
-  bool peek = false;
+  // What it means to have read all sections.
+  enum class Ending : uint8_t { kNothing, kSourcesRead, kDelivered };
+  Ending ending = Ending::kDelivered;
   // The first message has yet to describe the request.
   bool describe = false;
   v1::Encoding encoding = v1::ENCODING_ROWS;
@@ -65,6 +66,7 @@ struct Delivery::Reader {
 void Delivery::Reader::ListSections(const v1::ReadRequest& call) {
   const absl::flat_hash_set<std::string_view> wanted(call.sources().begin(),
                                                      call.sources().end());
+  bool reaches_end = true;
   for (const stored::Request::Part& part : request.parts()) {
     reaches_end = wanted.empty() || wanted.contains(part.subscribed().source());
     if (!reaches_end) {
@@ -77,6 +79,24 @@ void Delivery::Reader::ListSections(const v1::ReadRequest& call) {
       sections.push_back({&part, true});
     }
   }
+  if (call.peek() || (call.keeps_track_itself() && !reaches_end)) {
+    ending = Ending::kNothing;
+  } else if (!wanted.empty() && !call.keeps_track_itself()) {
+    ending = Ending::kSourcesRead;
+  }
+}
+
+absl::Status Delivery::Reader::MarkEnd(Transitions& transitions) const {
+  const RequestId id{request.id()};
+  if (ending == Ending::kDelivered) {
+    return transitions.MarkDelivered(id, request.attempt());
+  }
+  std::vector<uint32_t> source_ids;
+  source_ids.reserve(sections.size());
+  for (const Section& each : sections) {
+    source_ids.push_back(each.part->source_id());
+  }
+  return transitions.MarkRead(id, request.attempt(), source_ids);
 }
 
 absl::Status Delivery::Reader::Resume(const std::string& text) {
@@ -212,13 +232,11 @@ absl::StatusOr<std::optional<v1::ReadResponse>> Delivery::Reader::Next() {
       return v1::ReadResponse();
     }
   }
-  if (!delivered && reaches_end && !peek) {
+  if (!delivered && ending != Ending::kNothing) {
     DQ_TRY(system->Change([this](Transaction& transaction) {
-      return ChangePointer(transaction, name(),
-                           [this](Transitions& transitions) {
-                             return transitions.MarkDelivered(
-                                 RequestId{request.id()}, request.attempt());
-                           });
+      return ChangePointer(
+          transaction, name(),
+          [this](Transitions& transitions) { return MarkEnd(transitions); });
     }));
   }
   reading.reset();
@@ -275,7 +293,6 @@ absl::StatusOr<std::unique_ptr<Delivery>> Read(System& system,
   reader->ListSections(request);
   reader->encoding = request.encoding();
   reader->stamps = request.stamps();
-  reader->peek = request.peek();
   reader->describe = request.describe();
   if (static_cast<size_t>(request.as_text_size()) >
       system.limits().max_fields) {

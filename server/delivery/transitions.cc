@@ -1,12 +1,14 @@
 #include "server/delivery/transitions.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/check.h"
 #include "base/try.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
+#include "server/commit/view_changes.h"
 #include "server/format/discards.h"
 #include "server/format/keys.h"
 #include "server/format/parse.h"
@@ -73,6 +75,18 @@ Request HistoryEntry(const Request& request) {
     entry.set_omits_parts(true);
   }
   return entry;
+}
+
+// Returns a part that may have records and is not among those read, or null.
+// REQUIRES: read_source_ids is sorted.
+const Request::Part* FindUnread(const Request& request) {
+  const auto found =
+      std::ranges::find_if(request.parts(), [&](const Request::Part& part) {
+        return (ReadsQueue(part) || part.has_copy()) &&
+               !std::ranges::binary_search(request.read_source_ids(),
+                                           part.source_id());
+      });
+  return found == request.parts().end() ? nullptr : &*found;
 }
 
 }  // namespace
@@ -185,6 +199,7 @@ const Request& Transitions::Repeat(RequestId id, const std::string& call_id) {
   Request& request = **Edit(id, 0);
   request.set_attempt(request.attempt() + 1);
   request.set_call_id(call_id);
+  request.clear_read_source_ids();
   SetState(request, request.state() == Request::FAILED ? Request::OPEN
                                                        : request.state());
   return request;
@@ -194,8 +209,26 @@ absl::Status Transitions::MarkDelivered(RequestId id, uint32_t attempt) {
   DQ_ASSIGN(Request * request, Edit(id, attempt));
   if (!request->delivered()) {
     request->set_delivered(true);
+    request->clear_read_source_ids();
     SetState(*request, request->state());
   }
+  return absl::OkStatus();
+}
+
+absl::Status Transitions::MarkRead(RequestId id, uint32_t attempt,
+                                   std::span<const uint32_t> source_ids) {
+  DQ_ASSIGN(Request * request, Edit(id, attempt));
+  if (request->delivered()) {
+    return absl::OkStatus();
+  }
+  auto& read = *request->mutable_read_source_ids();
+  std::set<uint32_t> all(read.begin(), read.end());
+  all.insert(source_ids.begin(), source_ids.end());
+  read.Assign(all.begin(), all.end());
+  if (FindUnread(*request) == nullptr) {
+    return MarkDelivered(id, attempt);
+  }
+  SetState(*request, request->state());
   return absl::OkStatus();
 }
 
@@ -203,6 +236,13 @@ absl::Status Transitions::Acknowledge(RequestId id, uint32_t attempt) {
   DQ_ASSIGN(Request * request, Edit(id, attempt));
   if (request->state() == Request::CONFIRMED) {
     return absl::OkStatus();
+  }
+  if (!request->read_source_ids().empty()) {
+    return Error(Reason::kNotDelivered,
+                 fmt::format("request {} also has DataSource {}, which has not "
+                             "been read to its end; read it first",
+                             request->id(),
+                             FindUnread(*request)->subscribed().source()));
   }
   if (!request->delivered()) {
     return Error(

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,10 @@ class Transitions {
   const stored::Request& Repeat(RequestId id, const std::string& call_id);
 
   absl::Status MarkDelivered(RequestId id, uint32_t attempt);
+  // Notes that these DataSources were read, and marks the request as delivered
+  // if no other is left.
+  absl::Status MarkRead(RequestId id, uint32_t attempt,
+                        std::span<const uint32_t> source_ids);
   absl::Status Acknowledge(RequestId id, uint32_t attempt);
   absl::Status Fail(RequestId id, uint32_t attempt, const std::string& message);
 

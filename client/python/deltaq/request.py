@@ -256,7 +256,7 @@ class Request:
                   stamps: bool = False) -> Generator[Message, None, None]:
         read = pb.ReadRequest(**self._identity, system=self._connection.system, sources=sources,
                               encoding=encoding, as_text=as_text, stamps=stamps,
-                              accepts_large_packages=True)
+                              accepts_large_packages=True, keeps_track_itself=True)
         retry = Retry(self._connection)
         while self.id is not None:
             endpoint = self._connection.endpoint()

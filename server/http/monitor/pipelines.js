@@ -54,7 +54,7 @@ function tableHealth({ reported, source, backlog, isLoaded }) {
 function copyText({ reported, source }) {
   if (reported?.frozen) return h("span", { class: "message" }, reported.frozen);
   if (!reported?.copying) return source?.awaitsSnapshot || source?.unfilled ? none() : muted("done");
-  const [copied, expected] = [big(reported.copiedRows), big(reported.expectedRows)];
+  const [copied, expected] = [big(reported.copiedRows), big(reported.estimatedRows)];
   if (copied >= expected) return plural(copied, "row");
   return [
     h("progress", { value: String(copied), max: String(expected) }),

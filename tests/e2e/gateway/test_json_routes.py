@@ -173,6 +173,33 @@ def test_only_an_acknowledgement_after_a_whole_read_moves_the_pointer(gateway):
     assert sum(Decimal(row["AMOUNT"]) for rows in gateway.pull().values() for row in rows) == 12
 
 
+@pytest.mark.parametrize("first, second", [("orders", "stock"), ("stock", "orders")])
+def test_an_acknowledgement_needs_each_datasource_read(server, gateway, first, second):
+    gateway.define("stock").define("idle").subscribe("both", ["orders", "stock", "idle"])
+    gateway.pull("both")
+    for source in first, second:
+        gateway.push([order(1)], source=source)
+    requests = "/v1/subscriptions/both/requests"
+    request = f"{requests}/{gateway.fetch('POST', requests).json['request']['id']}"
+
+    def read(source):
+        assert len(gateway.fetch("GET", f"{request}/records", source=source).json[source]) == 1
+
+    def refusal():
+        return gateway.fetch("POST", f"{request}/acknowledge", status=409).json["error"]["message"]
+
+    read(first)
+    read(first)
+    assert f"also has DataSource {second}" in refusal()
+    # A repeat may come from another process, which has not seen the first.
+    gateway.fetch("POST", requests)
+    read(second)
+    assert f"also has DataSource {first}" in refusal()
+    server.restart(kill=True)
+    read(first)
+    assert gateway.fetch("POST", f"{request}/acknowledge").json == {"pointer": 2}
+
+
 def test_a_request_is_read_with_the_fields_that_it_opened_with(gateway):
     gateway.subscribe().push([order(1)])
     gateway.fetch("POST", "/v1/subscriptions/dwh/requests")

@@ -46,4 +46,4 @@ def test_it_reports_the_table_that_it_copies(pipeline, source, server):
     [table] = wait_until(copy)
     running.kill()
     assert (table.name, table.copying) == ("public.big", True)
-    assert table.copied_rows <= 500_000 and table.expected_rows > 400_000
+    assert table.copied_rows <= 500_000 and table.estimated_rows > 400_000
