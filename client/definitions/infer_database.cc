@@ -8,6 +8,7 @@
 #include "client/extract/relation.h"
 #include "client/extract/source_dialect.h"
 #include "client/sql/native_types.h"
+#include "client/sql/sqlite_numbers.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/text/column_map.h"
@@ -31,6 +32,7 @@ class TableSurvey {
         reads_values_(wanted.reads_values),
         is_strict_(wanted.is_strict && !dialect_.enforces_types()),
         prefers_whole_keys_(wanted.is_strict),
+        floats_if_long_(wanted.floats_if_long),
         catalog_types_(wanted.catalog_types) {}
 
   absl::Status Run(const Proposal& proposal) {
@@ -252,6 +254,12 @@ class TableSurvey {
     } else if (kind == Kind::kDate && !is_strict_) {
       types.push_back({Kind::kTimestamp});
     }
+    if (const auto first_long =
+            std::ranges::find_if(types, sql::IsTextInSqlite);
+        first_long != types.end() &&
+        std::ranges::count(floats_if_long_, column.title) != 0) {
+      types.insert(first_long, {Kind::kFloat});
+    }
     types.push_back({Kind::kText});
     if (!dialect_.enforces_types()) {
       types.push_back({Kind::kBytes});
@@ -321,6 +329,7 @@ class TableSurvey {
   const bool reads_values_;
   const bool is_strict_;
   const bool prefers_whole_keys_;
+  const std::vector<std::string>& floats_if_long_;
   // These four have an entry for each of the relation's columns.
   std::vector<std::string> catalog_types_;
   std::vector<SeenColumn> columns_;

@@ -30,6 +30,9 @@ struct ColumnsToSurvey {
   // The types must suit ColumnReader::BeStrict, and keep different keys apart.
   // A key that declares no places gets none unless its values need them.
   bool is_strict = false;
+  // These columns become floats rather than decimals that SQLite would store as
+  // text, provided that a float holds each of their values.
+  std::vector<std::string> floats_if_long;
 };
 
 // Returns each column with its field's type and native type.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/try.h"
+#include "base/utf8.h"
+#include "client/sql/url.h"
 #include "deltaq/admin.h"
 #include "deltaq/producer.h"
 #include "fmt/format.h"
@@ -45,10 +47,50 @@ absl::Status FetchDefinition(const Producer& producer, Table& table) {
   return absl::OkStatus();
 }
 
+absl::Status FetchMemos(const Context& context, Memory& memory) {
+  const Producer producer(context.client);
+  const std::string home = HomeSource(context.pipeline);
+  DQ_ASSIGN(const auto memos, producer.ListMemos(home, kJob));
+  for (const auto& [source, bytes] : memos) {
+    if (source == home && memory.databases.emplace().ParseFromString(bytes)) {
+      continue;
+    }
+    Table table;
+    if (!table.memo.ParseFromString(bytes) || table.memo.source() != source) {
+      return Error(Reason::kDamaged,
+                   fmt::format("the memo of {} is not one that pipeline {} "
+                               "wrote; remove the pipeline, and run it again",
+                               source, context.pipeline.name));
+    }
+    DQ_TRY(FetchDefinition(producer, table));
+    const TableName name = table.name();
+    memory.tables.emplace(name, std::move(table));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::string HomeSource(const Pipeline& pipeline) {
   return pipeline.name + "-pipeline";
+}
+
+DatabasesMemo DatabasesOf(const Pipeline& pipeline) {
+  const auto from_folder = [&pipeline](const std::string& url) {
+    const auto path = sql::SqlitePath(url);
+    return path
+               ? "sqlite:" +
+                     path->lexically_normal()
+                         .lexically_relative(pipeline.folder.lexically_normal())
+                         .string()
+               : url;
+  };
+  DatabasesMemo databases;
+  databases.set_source_url(
+      utf8::ReplaceInvalid(from_folder(pipeline.source_url)));
+  databases.set_target_url(
+      utf8::ReplaceInvalid(from_folder(pipeline.target_url)));
+  return databases;
 }
 
 Pointer Pointer::Parse(std::string_view text) {
@@ -85,23 +127,9 @@ absl::StatusOr<std::optional<v1::ExtractorStatus>> FetchJob(
 }
 
 absl::StatusOr<Tables> FetchTables(const Context& context) {
-  const Producer producer(context.client);
-  DQ_ASSIGN(const auto memos,
-            producer.ListMemos(HomeSource(context.pipeline), kJob));
-  Tables tables;
-  for (const auto& [source, bytes] : memos) {
-    Table table;
-    if (!table.memo.ParseFromString(bytes) || table.memo.source() != source) {
-      return Error(Reason::kDamaged,
-                   fmt::format("the memo of {} is not one that pipeline {} "
-                               "wrote; remove the pipeline, and run it again",
-                               source, context.pipeline.name));
-    }
-    DQ_TRY(FetchDefinition(producer, table));
-    const TableName name = table.name();
-    tables.emplace(name, std::move(table));
-  }
-  return tables;
+  Memory memory;
+  DQ_TRY(FetchMemos(context, memory));
+  return std::move(memory.tables);
 }
 
 absl::StatusOr<std::vector<v1::SourceStatus>> FetchSources(
@@ -123,7 +151,7 @@ absl::StatusOr<Memory> FetchMemory(const Context& context) {
   if (job) {
     memory.exists = true;
     memory.position = Pointer::Parse(job->pointer()).position;
-    DQ_ASSIGN(memory.tables, FetchTables(context));
+    DQ_TRY(FetchMemos(context, memory));
   } else if (is_name_taken) {
     return Error(Reason::kUnsupported,
                  fmt::format("the server has a subscription {} that is not a "

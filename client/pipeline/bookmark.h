@@ -23,6 +23,9 @@ inline constexpr std::string_view kJob = "pipeline";
 // Returns the name of the DataSource that has the pipeline's job.
 std::string HomeSource(const Pipeline& pipeline);
 
+// Returns the databases that the file names, as the server remembers them.
+DatabasesMemo DatabasesOf(const Pipeline& pipeline);
+
 // For how long a process wants the turn. See turn.h.
 enum class Tenure : uint8_t { kOneTask, kUntilStopped };
 
@@ -58,6 +61,7 @@ struct Memory {
   bool exists = false;
   std::string position;
   Tables tables;
+  std::optional<DatabasesMemo> databases;
   // As FetchSources returns them.
   std::vector<v1::SourceStatus> sources;
 };

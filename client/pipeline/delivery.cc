@@ -107,9 +107,11 @@ absl::Status LoadAndMend(const Context& context, const TargetLayout& layout,
   if (HasPsa(layout)) {
     return KeepPsaError(context, status);
   }
+  // The message ends with the advice to do by hand what follows here.
+  const std::string_view cause = MessageOf(status);
   context.on_notice(fmt::format(
       "no delta can bring the target up to date, so it is loaded anew: {}",
-      MessageOf(status)));
+      cause.substr(0, cause.find(". If this is the right target"))));
   DQ_TRY(loader.Reload());
   return std::invoke(load, loader);
 }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/try.h"
 #include "client/pipeline/definitions.h"
 #include "client/pipeline/pipeline_file.h"
 #include "client/pipeline/proposal.h"
+#include "client/pipeline/turn.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -116,6 +118,29 @@ absl::Status RefuseObstacles(const std::vector<Obstacle>& obstacles) {
              ? absl::OkStatus()
              : Error(Reason::kUnsupported,
                      fmt::to_string(fmt::join(sentences, " Also, ")));
+}
+
+absl::StatusOr<std::vector<Obstacle>> FindNameObstacles(const Context& context,
+                                                        const Memory& memory) {
+  const DatabasesMemo now = DatabasesOf(context.pipeline);
+  const DatabasesMemo before = memory.databases.value_or(now);
+  const bool has_other_source = before.source_url() != now.source_url();
+  const bool has_other_target = before.target_url() != now.target_url();
+  if (!has_other_source && !has_other_target) {
+    return std::vector<Obstacle>();
+  }
+  const bool shares_nothing = has_other_source && has_other_target;
+  DQ_ASSIGN(const bool is_in_the_way,
+            shares_nothing ? true : Turn::IsHeldByLiveProcess(context));
+  if (!is_in_the_way) {
+    return std::vector<Obstacle>();
+  }
+  return std::vector<Obstacle>{{fmt::format(
+      "pipeline {} already copies {} into {}. Give this pipeline another name. "
+      "If it is the same one with a new address, {} first",
+      context.pipeline.name, before.source_url(), before.target_url(),
+      shares_nothing ? "run `deltaq pipeline remove`"
+                     : "stop the running process")}};
 }
 
 std::vector<Obstacle> FindFileObstacles(const Pipeline& pipeline,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/pipeline/bookmark.h"
 #include "client/pipeline/context.h"
 #include "client/pipeline/source.h"
 
@@ -28,5 +29,11 @@ std::vector<Obstacle> FindFileObstacles(const Pipeline& pipeline,
 std::vector<Obstacle> FindEscapingColumns(const Pipeline& pipeline,
                                           const Tables& known,
                                           const SourceReport& report);
+
+// Finds out whether the file was copied from another pipeline's, and has kept
+// its name. That pipeline would stop, and nothing would say so. One address may
+// change at a time, while the pipeline does not run.
+absl::StatusOr<std::vector<Obstacle>> FindNameObstacles(const Context& context,
+                                                        const Memory& memory);
 
 }  // namespace deltaq::pipeline

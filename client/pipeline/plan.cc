@@ -9,6 +9,8 @@
 #include "client/pipeline/proposal.h"
 #include "client/pipeline/run.h"
 #include "client/pipeline/target_obstacles.h"
+#include "client/sql/sqlite_numbers.h"
+#include "client/sql/url.h"
 #include "fmt/format.h"
 
 namespace deltaq::pipeline {
@@ -50,8 +52,8 @@ std::vector<FieldChange> ChangesOf(const DataSource& present,
 }
 
 // Fills in what the table's DataSource would say after a run.
-void DescribeFields(const SourceTable& source, const TableProposal& proposal,
-                    PlannedTable& planned) {
+void DescribeFields(const Pipeline& pipeline, const SourceTable& source,
+                    const TableProposal& proposal, PlannedTable& planned) {
   for (const SourceColumn& column : source.columns) {
     const auto carried =
         std::ranges::find(proposal.columns, column.name, &ColumnMemo::name);
@@ -64,6 +66,13 @@ void DescribeFields(const SourceTable& source, const TableProposal& proposal,
   for (const Field& field : proposal.definition.fields) {
     if (field.key_figure) {
       planned.key_figures.push_back(field.name);
+    }
+    if (sql::SqlitePath(pipeline.target_url) &&
+        sql::IsTextInSqlite(field.type)) {
+      planned.remarks.push_back(fmt::format(
+          "{} has more digits than SQLite's numbers, so the target stores it "
+          "as text. Use CAST to sort or compare it there",
+          field.name));
     }
   }
   if (planned.destination.kind == TargetKind::kCube &&
@@ -86,6 +95,9 @@ class Planner {
     } else {
       NoteError("server", memory.status());
     }
+    const auto in_name = FindNameObstacles(context_, memory_);
+    NoteError("server", in_name.status());
+    Note("file", in_name.value_or(std::vector<Obstacle>()));
     NoteError("source", PlanSource());
     return std::move(plan_);
   }
@@ -157,7 +169,7 @@ class Planner {
     }
     if (planned.copy_reason.empty()) {
       const auto& columns = known.memo.columns();
-      DescribeFields(source,
+      DescribeFields(pipeline_, source,
                      {.definition = known.definition,
                       .columns = {columns.begin(), columns.end()}},
                      planned);
@@ -169,7 +181,7 @@ class Planner {
     }
     const auto proposal = ProposeTable(pipeline_, database, source, known);
     if (proposal.ok()) {
-      DescribeFields(source, *proposal, planned);
+      DescribeFields(pipeline_, source, *proposal, planned);
       planned.field_changes = ChangesOf(known.definition, *proposal);
     } else {
       Note("source",

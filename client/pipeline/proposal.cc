@@ -9,6 +9,7 @@
 #include "client/extract/triggers.h"
 #include "client/pipeline/column_history.h"
 #include "client/pipeline/names.h"
+#include "client/sql/url.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 #include "model/rules/definition_rules.h"
@@ -76,6 +77,10 @@ class TableProposer {
   TargetKind kind() const { return settings_.kind.value_or(pipeline_.kind); }
   bool sums_key_figures() const {
     return kind() == TargetKind::kCube || kind() == TargetKind::kDsoSum;
+  }
+  bool MayBeSummed(const SourceColumn& column) const {
+    return settings_.key_figures ? Lists(*settings_.key_figures, column.name)
+                                 : sums_key_figures();
   }
 
   static ColumnMemo MemoOf(const SourceColumn& column,
@@ -179,12 +184,17 @@ class TableProposer {
                      .expression = source_.expression},
         .reads_values = known_.memo.has_misfit() || !dialect.enforces_types(),
         .is_strict = true};
+    // The source's own numbers are floats. As text they would sort wrongly.
+    const bool is_sqlite_to_sqlite = sql::SqlitePath(pipeline_.source_url) &&
+                                     sql::SqlitePath(pipeline_.target_url);
     for (const SourceColumn& column : columns_) {
       wanted.relation.columns.push_back(
           dialect.ColumnOf(column.name, column.type));
       wanted.catalog_types.push_back(column.type);
       if (column.key) {
         wanted.key.push_back(column.name);
+      } else if (is_sqlite_to_sqlite && !MayBeSummed(column)) {
+        wanted.floats_if_long.push_back(column.name);
       }
     }
     return definitions::SurveyColumns(database, wanted);
@@ -274,10 +284,7 @@ class TableProposer {
   // A decimal would give each value the same number of places. As text, a
   // number reaches a PostgreSQL target just as the source spells it.
   void FitUnboundedNumber(const SourceColumn& column, Field& field) const {
-    const bool may_be_summed = settings_.key_figures
-                                   ? Lists(*settings_.key_figures, column.name)
-                                   : sums_key_figures();
-    if (!may_be_summed && IsPostgresUrl(pipeline_.target_url) &&
+    if (!MayBeSummed(column) && IsPostgresUrl(pipeline_.target_url) &&
         field.native_type == "postgresql:numeric") {
       field.type = {};
     }

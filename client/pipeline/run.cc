@@ -62,6 +62,8 @@ absl::StatusOr<std::unique_ptr<Source>> OpenUsableSource(
     const Context& context) {
   DQ_ASSIGN(std::unique_ptr<Source> source, OpenSource(context));
   DQ_ASSIGN(const Memory memory, FetchMemory(context));
+  DQ_ASSIGN(const auto in_name, FindNameObstacles(context, memory));
+  DQ_TRY(RefuseObstacles(in_name));
   DQ_ASSIGN(const SourceReport report,
             source->Inspect(memory.position, memory.tables));
   std::vector<Obstacle> obstacles = report.obstacles;

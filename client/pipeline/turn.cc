@@ -74,7 +74,7 @@ absl::StatusOr<std::unique_ptr<Turn>> Turn::Take(const Context& context,
       continue;
     }
     auto turn = std::make_unique<Turn>(context, *job, tenure);
-    const absl::Status taken = turn->Save({});
+    const absl::Status taken = turn->Save({.names_databases = true});
     // A busy holder may commit between our look and our commit.
     if (ReasonOf(taken) == Reason::kPointerMoved &&
         !context.stop.stop_requested()) {
@@ -170,6 +170,10 @@ absl::StatusOr<Receipt> Turn::Commit(LuwWriter& writer,
   }
   for (const std::string& source : progress.forgotten) {
     (*run.mutable_memos())[source].clear();
+  }
+  if (progress.names_databases) {
+    (*run.mutable_memos())[run.source()] =
+        DatabasesOf(context_.pipeline).SerializeAsString();
   }
   DQ_ASSIGN(const Receipt receipt, writer.Commit(run));
   position_ = position;

@@ -35,6 +35,8 @@ struct Progress {
   std::vector<const Table*> tables;
   // The DataSources whose memos are deleted.
   std::vector<std::string> forgotten;
+  // The file's databases are stored as the pipeline's.
+  bool names_databases = false;
   // When the source committed the LUW's last transaction, if that is known.
   std::optional<absl::Time> commit_time;
 };

@@ -42,8 +42,15 @@ absl::Status SqliteError(sqlite3* db) {
                          fmt::format("{} is not a SQLite database",
                                      sqlite3_db_filename(db, "main")));
   }
-  return DatabaseError(SqliteTrouble(code),
-                       fmt::format("SQLite: {}", sqlite3_errmsg(db)));
+  // A pipeline has two databases, and these errors do not tell which.
+  const bool concerns_file = code == SQLITE_CORRUPT || code == SQLITE_BUSY ||
+                             code == SQLITE_FULL || code == SQLITE_READONLY;
+  return DatabaseError(
+      SqliteTrouble(code),
+      fmt::format("SQLite: {}{}", sqlite3_errmsg(db),
+                  concerns_file
+                      ? fmt::format(" ({})", sqlite3_db_filename(db, "main"))
+                      : ""));
 }
 
 struct SqliteBinder {

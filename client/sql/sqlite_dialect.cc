@@ -3,16 +3,13 @@
 #include "absl/strings/ascii.h"
 #include "base/try.h"
 #include "client/sql/dialect.h"
+#include "client/sql/sqlite_numbers.h"
 #include "client/sql/sqlite_rebuild.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
 namespace deltaq::sql {
 namespace {
-
-// A number in SQLite is a double, which holds this many digits exactly. Longer
-// decimals are stored as text.
-constexpr uint32_t kSqliteDigits = 15;
 
 bool IsSqliteNumber(const FieldType& type) {
   return type.kind == FieldType::Kind::kDecimal && type.length <= kSqliteDigits;
@@ -29,8 +26,7 @@ class Sqlite final : public Dialect {
                  .abort_on_conflict = " OR ABORT"}) {}
 
   std::string TypeName(const ColumnDef& column) const override {
-    if (column.type.kind == FieldType::Kind::kDecimal &&
-        !IsSqliteNumber(column.type)) {
+    if (IsTextInSqlite(column.type)) {
       return "TEXT";
     }
     return NameType(column.type, {.text = "TEXT",
@@ -139,8 +135,7 @@ class Sqlite final : public Dialect {
                              const ColumnDef& column) const override {
     using enum FieldType::Kind;
     const std::string name = db.Quote(column.name);
-    const bool as_text =
-        column.type.kind == kDecimal && !IsSqliteNumber(column.type);
+    const bool as_text = IsTextInSqlite(column.type);
     DQ_TRY(RebuildWithType(
         db, table.table, column.name, TypeName(column),
         as_text ? DecimalAsText(name, actual, column.type.scale) : name));

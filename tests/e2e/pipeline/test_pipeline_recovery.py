@@ -4,7 +4,7 @@ import pytest
 
 from harness.postgres import Database
 from harness.waiting import wait_until
-from pipelines import between
+from pipelines import Pipeline, SqliteFile, between
 
 BOTH = between("sqlite-sqlite", "postgresql-postgresql")
 
@@ -102,3 +102,28 @@ def test_a_table_that_is_no_longer_followed_does_not_count_as_equal(pipeline, so
     source.sql("ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET n = 7")
     assert "2 equal" in pipeline("verify").stdout
     pipeline.assert_equal("t")
+
+
+def test_a_copied_file_does_not_take_over_the_pipeline_of_its_name(pipeline, source, deltaq,
+                                                                   tmp_path):
+    other = SqliteFile(tmp_path / "other.db")
+    for number, database in enumerate([source, other]):
+        database.sql("CREATE TABLE t (id INTEGER PRIMARY KEY)")
+        database.sql(f"INSERT INTO t VALUES ({number})")
+    running = pipeline.start()
+    pipeline.await_equal("t")
+    copy = Pipeline(deltaq, source, SqliteFile(tmp_path / "second.db"))
+    copy.file = tmp_path / "copy.toml"
+    refusal = "pipeline erp already copies sqlite:erp.db into sqlite:dwh.db"
+    assert refusal in copy.write().run_once(status=1).stderr
+    source.sql("INSERT INTO t VALUES (5)")
+    pipeline.await_equal("t")
+
+    running.terminate()
+    running.wait()
+    copy.write(source={"url": other.url})
+    assert refusal in copy("plan", status=1).stdout and refusal in copy.run_once(status=1).stderr
+    assert not copy.target.path.exists()
+    # One address may change while it does not run.
+    copy.write().run_once()
+    copy.assert_equal("t")

@@ -77,7 +77,8 @@ def test_a_tampered_target_is_found_and_only_repair_mends_it(pipeline, source, t
     assert "2 tables: 1 equal, 1 different, 0 not compared" in text
 
     report = pipeline.json("verify", "--repair")
-    assert report["equal"] and report["repaired"] == [orders["name"]]
+    assert report["equal"] and report["repaired"] is True
+    assert report["repaired_tables"] == [orders["name"]]
     pipeline.assert_equal("orders")
     # The three rows of orders were loaded again, and no item.
     assert deltaq.json("requests", "erp")["requests"][0]["records"] == 3
@@ -244,7 +245,7 @@ def test_a_table_that_the_target_has_lost_is_a_difference_and_run_reloads_it_alo
 
     target.sql("DROP TABLE orders")
     source.sql("INSERT INTO items VALUES (3, 'seal')")
-    assert len(pipeline.json("verify", "--repair")["repaired"]) == 2
+    assert len(pipeline.json("verify", "--repair")["repaired_tables"]) == 2
     pipeline.assert_equal("items")
     pipeline.assert_equal("orders")
 

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sqlite3
+from decimal import Decimal
 
 import pytest
 
@@ -74,6 +75,29 @@ def test_a_value_that_defies_its_column_arrives_as_it_is(
     query = f"SELECT CAST(v AS {as_type}) FROM t WHERE id = 2"
     assert target.sql(query) == source.sql(query)
     assert "1 equal" in pipeline("verify").stdout
+
+
+@pytest.mark.parametrize("declared", ["real", "numeric", "decimal(10,2)", "decimal(30,4)", "int"])
+def test_numbers_sort_and_compare_in_the_copy_as_in_the_source(pipeline, source, target, declared):
+    run_script(source, f"CREATE TABLE t (id INTEGER PRIMARY KEY, amount {declared}); "
+                       "INSERT INTO t VALUES (1, 9), (2, 100), (3, 20)")
+    query = "SELECT id, amount, amount > 50 FROM t ORDER BY amount"
+    for change in "amount", "amount + 0.1", "amount + 0.1":
+        source.sql(f"UPDATE t SET amount = {change}")
+        pipeline.run_once()
+        assert target.sql(query) == source.sql(query)
+    assert "1 equal" in pipeline("verify").stdout
+
+
+def test_an_integer_that_no_float_holds_is_not_rounded(pipeline, source, target):
+    run_script(source, "CREATE TABLE t (id INTEGER PRIMARY KEY, n numeric); "
+                       "INSERT INTO t VALUES (1, 0.5)")
+    pipeline.run_once()
+    source.sql(f"INSERT INTO t VALUES (2, {2**53 + 1})")
+    pipeline.run_once()
+    [(stored,)] = target.sql("SELECT n FROM t WHERE id = 2")
+    assert Decimal(stored) == 2**53 + 1
+    assert "n has more digits than SQLite's numbers" in pipeline("plan").stdout
 
 
 @pytest.mark.parametrize("keys", ["NULL", "7"])
