@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/shell.h"
 #include "deltaq/errors.h"
 #include "fmt/format.h"
 
@@ -11,8 +12,8 @@ namespace {
 
 struct Advice {
   Reason reason;
-  // {deltaq} is the program with the user's --system. {name} and {source} are
-  // the subscription and the DataSource that the user named.
+  // {deltaq} is the program with the user's --server and --system. {name} and
+  // {source} are the subscription and the DataSource that the user named.
   std::string_view text;
   // If set, the row holds only for this command.
   std::string_view command;
@@ -77,6 +78,12 @@ constexpr auto kAdvice = std::to_array<Advice>({
 
 }  // namespace
 
+std::string ProgramWithServer(const Invocation& call) {
+  return call.Has("--server")
+             ? "deltaq --server " + ShellWord(call.Text("--server"))
+             : "deltaq";
+}
+
 std::string AdviceFor(const absl::Status& error, std::string_view command,
                       const Invocation& call) {
   const Reason reason = ReasonOf(error);
@@ -95,9 +102,10 @@ std::string AdviceFor(const absl::Status& error, std::string_view command,
   };
   return fmt::format(
       fmt::runtime(advice->text),
-      fmt::arg("deltaq", call.Has("--system")
-                             ? "deltaq --system " + call.Text("--system")
-                             : "deltaq"),
+      fmt::arg("deltaq",
+               ProgramWithServer(call) +
+                   (call.Has("--system") ? " --system " + call.Text("--system")
+                                         : "")),
       fmt::arg("name", argument("NAME")),
       fmt::arg("source", argument("SOURCE")));
 }

@@ -45,7 +45,7 @@ absl::Status RunDatabaseMove(const Invocation& call) {
        {"database", database},
        {"moved", response.moved()},
        {"copied_bytes", response.copied_bytes()},
-       {"pause_milliseconds", pause}},
+       {"pause_ms", pause}},
       response.moved()
           ? fmt::format("moved source system {} to database {}: copied {}, and "
                         "paused for {} ms",

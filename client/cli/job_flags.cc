@@ -3,23 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/ascii.h"
 #include "base/shell.h"
 #include "client/cli/command_line.h"
 #include "client/sql/url.h"
 
 namespace deltaq::cli {
 namespace {
-
-std::string ShellWord(const std::string& text) {
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) ||
-           std::string_view("_-./:=@,").find(c) != std::string_view::npos;
-  };
-  return !text.empty() && std::ranges::all_of(text, is_plain)
-             ? text
-             : ShellQuoted(text);
-}
 
 // Leaves out the token and the passwords, since every operator can read this.
 std::string CommandLineOf(const Command& command, const Invocation& call) {
@@ -56,7 +45,8 @@ absl::StatusOr<JobOptions> WithInvocation(JobOptions options,
   if (const auto expected = call.Duration("--expect-every")) {
     if (options.interval || *expected <= absl::ZeroDuration()) {
       return UsageError(
-          "--expect-every is for a single run, and must be above 0");
+          "--expect-every must be above 0, and is for a single run, such as "
+          "`pipeline run --once` or a `load` without --follow");
     }
     options.interval = expected;
   }

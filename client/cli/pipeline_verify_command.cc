@@ -118,7 +118,8 @@ absl::Status RunPipelineVerify(const Invocation& call) {
     DQ_TRY(Print({{"pipeline", context.pipeline.name},
                   {"equal", conclusion.ok()},
                   {"reloaded", is_in_conflict},
-                  {"repaired", Json::ArrayOf(repaired)},
+                  {"repaired", is_in_conflict || !repaired.empty()},
+                  {"repaired_tables", Json::ArrayOf(repaired)},
                   {"tables", Json::Array(*found, TableVerdictJson)}}));
   }
   return conclusion;

@@ -1,6 +1,10 @@
 // check, and job remove.
 
+#include <algorithm>
+
+#include "absl/strings/str_replace.h"
 #include "base/try.h"
+#include "client/cli/advice.h"
 #include "client/cli/commands.h"
 #include "client/cli/job_spelling.h"
 #include "client/cli/terminal.h"
@@ -11,6 +15,15 @@
 namespace deltaq::cli {
 namespace {
 
+// The server cannot know by which address this user reaches it.
+void AddServerToAdvice(const Invocation& call, v1::Problem& problem) {
+  const auto add_to = [program = ProgramWithServer(call)](std::string& text) {
+    absl::StrReplaceAll({{"deltaq --system ", program + " --system "}}, &text);
+  };
+  add_to(*problem.mutable_advice());
+  std::ranges::for_each(*problem.mutable_commands(), add_to);
+}
+
 absl::Status RunCheck(const Invocation& call) {
   DQ_ASSIGN(const Client client, call.Connect());
   v1::ListProblemsRequest request;
@@ -18,13 +31,16 @@ absl::Status RunCheck(const Invocation& call) {
   if (const auto max_age = call.Duration("--max-age")) {
     *request.mutable_max_age() = ToWire(*max_age);
   }
-  const auto listed = Admin(client).ListProblems(request);
+  auto listed = Admin(client).ListProblems(request);
   if (absl::IsUnimplemented(listed.status())) {
     return Error(Reason::kUnsupported,
                  "the server is too old to list its problems; upgrade it");
   }
   DQ_TRY(listed.status());
-  const auto& problems = listed->problems();
+  auto& problems = *listed->mutable_problems();
+  for (v1::Problem& problem : problems) {
+    AddServerToAdvice(call, problem);
+  }
   // It is silent when all is well, as cron likes it.
   DQ_TRY(call.Has("--json")
              ? Print({{"ok", problems.empty()},

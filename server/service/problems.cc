@@ -14,6 +14,13 @@ namespace {
 
 constexpr uint64_t kMaxRetainedLogBytes = uint64_t{10} << 30;
 
+constexpr const char* kHowToMendDamage =
+    "This does not pass by itself. Keep a copy of the store, and restore a "
+    "backup. Without one, stop the server and run deltaqd with --salvage.";
+constexpr const char* kHowToOutwait =
+    "Nothing is lost, and clients try again by themselves. If this lasts, look "
+    "at the store and at the server's log.";
+
 enum class Severity : uint8_t { kWarning, kCritical };
 using enum Severity;
 
@@ -86,9 +93,8 @@ class Inspection {
       Add({}, {"system_unavailable", kCritical, "Unavailable",
                fmt::format("source system {}: {}", system_.name,
                            MessageOf(system_.read)),
-               "Nothing is lost, and clients try again by themselves. If this "
-               "lasts, "
-               "look at the store and at the server's log."});
+               ReasonOf(system_.read) == Reason::kDamaged ? kHowToMendDamage
+                                                          : kHowToOutwait});
       return std::move(problems_);
     }
     for (const v1::SubscriptionStatus& subscription : system_.subscriptions) {
@@ -131,7 +137,8 @@ class Inspection {
            kCritical,
            "Failed",
            FailureOf(request, job),
-           "Nothing is lost. Remove the cause. " + HowToRetry(job),
+           "Nothing is lost. Remove the cause. " + HowToRetry(job) +
+               HowToPassARow(job),
            {StartCommand(job)}});
     }
     if (!status.set_aside_rows().empty()) {
@@ -187,14 +194,14 @@ class Inspection {
           status.awaited_sources(0));
     } else {
       finding.advice = fmt::format(
-          "Nothing is lost. {} If it is gone for good, unsubscribing frees its "
-          "records.",
+          "Nothing is lost. {} If it is gone for good, `{}` frees its records.",
           IsAlive(job) ? "Its consumer lives, so see what it waits for, such "
                          "as a lock in the target."
-                       : "Start its consumer again.");
-      finding.commands = {
-          StartCommand(job),
-          Command("unsubscribe " + status.subscription().name())};
+                       : "Start its consumer again.",
+          job.job().kind() == v1::Job::KIND_PIPELINE
+              ? RetireCommand(job.job())
+              : Command("unsubscribe " + status.subscription().name()));
+      finding.commands = {StartCommand(job)};
     }
     return finding;
   }
@@ -205,8 +212,8 @@ class Inspection {
     name.set_kind(v1::Job::KIND_EXTRACTOR);
     name.set_name(status.job());
     name.set_source(status.source());
-    const v1::JobStatus& job =
-        FindJob(extractor_jobs_, std::pair(status.source(), status.job()));
+    const std::pair key(status.source(), status.job());
+    const v1::JobStatus& job = FindJob(extractor_jobs_, key);
     if (status.retained_log_bytes() > kMaxRetainedLogBytes) {
       AddAbout(name, {"log_retained", kWarning, "Log retained",
                       fmt::format("its source keeps {} GiB of log for it",
@@ -272,21 +279,20 @@ class Inspection {
             kCritical,
             "Failed",
             "failed: " + (error.empty() ? "it gave no reason" : error),
-            fmt::format(
-                "Remove the cause. {}{}", HowToRetry(status),
-                IsAlive(status) ? "" : " If the job is retired, remove it."),
-            {StartCommand(status), IsAlive(status) ? "" : RemoveCommand(job)}};
+            fmt::format("Remove the cause. {}{}", HowToRetry(status),
+                        IsAlive(status) ? "" : HowToRetire(job)),
+            {StartCommand(status)}};
   }
 
   Finding Silence(const v1::Job& job, const v1::JobStatus& status) const {
-    return {KindName(job) + "_silent",
-            kCritical,
-            "Silent",
-            fmt::format("it has not reported for {}",
-                        Roughly(AgeOf(status.report_time()))),
-            fmt::format("Start it again{}. If the job is retired, remove it.",
-                        OnHost(status)),
-            {StartCommand(status), RemoveCommand(job)}};
+    return {
+        KindName(job) + "_silent",
+        kCritical,
+        "Silent",
+        fmt::format("it has not reported for {}",
+                    Roughly(AgeOf(status.report_time()))),
+        fmt::format("Start it again{}.{}", OnHost(status), HowToRetire(job)),
+        {StartCommand(status)}};
   }
 
   static bool IsAlive(const v1::JobStatus& job) {
@@ -308,7 +314,27 @@ class Inspection {
     return IsAlive(job) ? "" : job.report().command();
   }
 
-  std::string RemoveCommand(const v1::Job& job) const {
+  // A request is repeated as it was, so a later correction stays behind it.
+  std::string HowToPassARow(const v1::JobStatus& job) const {
+    return job.job().kind() != v1::Job::KIND_PIPELINE
+               ? ""
+               : fmt::format(
+                     " If you correct a refused row in the source, "
+                     "also reload its table with `{}`.",
+                     Command(fmt::format("reset {} --source DATASOURCE",
+                                         job.job().name())));
+  }
+
+  // This is no part of the commands, which must be safe to paste all at once.
+  std::string HowToRetire(const v1::Job& job) const {
+    return fmt::format(" If the job is retired, run `{}` instead.",
+                       RetireCommand(job));
+  }
+
+  std::string RetireCommand(const v1::Job& job) const {
+    if (job.kind() == v1::Job::KIND_PIPELINE) {
+      return Command("pipeline remove FILE");
+    }
     return Command(fmt::format("job remove {} {}{}", KindName(job), job.name(),
                                job.kind() == v1::Job::KIND_EXTRACTOR
                                    ? " --source " + job.source()

@@ -342,7 +342,7 @@ def test_stamps_give_each_record_the_position_and_the_time_of_its_luw(client, or
 def test_a_view_gets_hashes_and_does_not_show_their_key(client, orders):
     client.push("orders", ORDERS)
     key = b"sixteen-or-more-secret-bytes"
-    view = deltaq.View("orders", hashed=["PLANT"], hash_key=key)
+    view = deltaq.View("orders", hashed_fields=["PLANT"], hash_key=key)
     assert "secret" not in repr(view)
     client.subscribe("lab", view)
     assert [row["PLANT"] for row in pulled(client, "lab")] == [
@@ -392,3 +392,12 @@ def test_a_program_with_its_own_stubs_works_beside_the_package(server, new_cli):
         [sys.executable, ROOT / "examples" / "stock_client.py", server.address], text=True,
         env=cli.env | {"PYTHONPATH": f"{STUBS}:{ROOT / 'client' / 'python'}"})
     assert output.endswith("confirmed through LUW 1\n")
+
+
+@pytest.mark.parametrize("duration", [timedelta(minutes=2), 120, "2m"])
+def test_a_duration_is_a_timedelta_or_seconds_or_text(client, duration):
+    client.define("events", [{"ID": 1}], retention=duration)
+    assert client.describe("events").retention == timedelta(minutes=2)
+    client.subscribe("timed", "events")
+    with client.pull("timed", wait=duration) as request:
+        assert request.mode == "init"

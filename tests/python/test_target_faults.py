@@ -320,8 +320,10 @@ def test_a_loader_reports_its_runs_and_a_missed_one_is_a_problem(client, new_lak
     assert client.status().problems == ()
     with pytest.raises(deltaq.Error) as refused:
         other.load()
-    assert client.status().problems == (f"loader dwh: failed: {refused.value}",)
+    [problem] = client.status().problems
+    assert (problem.kind, problem.severity, problem.message) == (
+        "loader_failed", "critical", f"loader dwh: failed: {refused.value}")
     loaded.load(expect_every=0.001)
-    assert not any("failed" in problem for problem in client.status().problems)
+    assert not any("failed" in problem.message for problem in client.status().problems)
     [problem] = wait_until(lambda: client.status().problems)
-    assert problem.startswith("loader dwh: it has not reported")
+    assert problem.message.startswith("loader dwh: it has not reported")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,6 +12,8 @@ import grpc
 from deltaq._connection import Connection
 
 FilePath: TypeAlias = str | os.PathLike[str]
+# A number counts seconds, and text is as the CLI takes it: "30s".
+Duration: TypeAlias = timedelta | float | str
 
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -21,6 +24,12 @@ def parse_duration(text: str) -> float:
     if not re.fullmatch(f"(?:{part})+", text):
         raise ValueError(f"{text!r} is not a duration such as 30s, 5m or 24h")
     return sum(int(count) * _SECONDS_IN[unit] for count, unit in re.findall(part, text))
+
+
+def seconds_of(duration: Duration) -> float:
+    if isinstance(duration, timedelta):
+        return duration.total_seconds()
+    return parse_duration(duration) if isinstance(duration, str) else float(duration)
 
 
 def _given(value: Any, name: str) -> Any:
@@ -51,8 +60,8 @@ def _credentials(tls: bool, *files: FilePath | None) -> Any:
 
 def open_connection(server: str | Sequence[str] | None, system: str | None, token: str | None,
                     token_file: FilePath | None, tls: bool, tls_ca: FilePath | None,
-                    tls_cert: FilePath | None, tls_key: FilePath | None, retry_for: float | None
-                    ) -> Connection:
+                    tls_cert: FilePath | None, tls_key: FilePath | None,
+                    retry_for: Duration | None) -> Connection:
     given = _given(server, "SERVER")
     given = "127.0.0.1:7407" if given is None else given
     servers = [each.strip() for each in (given.split(",") if isinstance(given, str) else given)]
@@ -61,7 +70,7 @@ def open_connection(server: str | Sequence[str] | None, system: str | None, toke
     # An unset variable in a script must not lead to the default system.
     if system == "":
         raise ValueError("the source system's name is empty")
-    if retry_for is None:
-        retry_for = parse_duration(_given(None, "RETRY_FOR") or "30s")
+    patience = _given(retry_for, "RETRY_FOR")
     return Connection(servers, _given(system, "SYSTEM") or "default", _token(token, token_file),
-                      _credentials(tls, tls_ca, tls_key, tls_cert), retry_for)
+                      _credentials(tls, tls_ca, tls_key, tls_cert),
+                      seconds_of("30s" if patience is None else patience))

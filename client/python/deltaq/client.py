@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from deltaq._connection import Connection, Stopped
 from deltaq._consumer import Consumer
-from deltaq._settings import FilePath, open_connection
+from deltaq._settings import Duration, FilePath, open_connection, seconds_of
 from deltaq._wire import Message, pb, set_word, word_of
 from deltaq.definitions import (DataSource, View, Where, fields_of_frame, listed, ranges_to_wire,
                                 source_from_wire, source_to_wire, view_to_wire)
@@ -25,7 +25,7 @@ log = logging.getLogger("deltaq")
 def connect(server: str | Sequence[str] | None = None, *, system: str | None = None,
             token: str | None = None, token_file: FilePath | None = None, tls: bool = False,
             tls_ca: FilePath | None = None, tls_cert: FilePath | None = None,
-            tls_key: FilePath | None = None, retry_for: float | None = None) -> "Client":
+            tls_key: FilePath | None = None, retry_for: Duration | None = None) -> "Client":
     """Returns a client, which connects at its first call.
 
     An argument that is left out comes from the CLI's variable of its name, such as DELTAQ_SERVER.
@@ -36,7 +36,8 @@ def connect(server: str | Sequence[str] | None = None, *, system: str | None = N
         token: The access token. `token_file` is a file that holds it.
         tls: Use TLS, and trust the usual authorities. `tls_ca` is the file of another one.
         tls_cert: With `tls_key`, the client's files for mutual TLS.
-        retry_for: Seconds to retry a server that is lost or busy. The default is 30.
+        retry_for: How long to retry a server that is lost or busy. The default is "30s". Like every
+            duration, it is a timedelta, a number of seconds, or text as the CLI takes it.
     """
     return Client(open_connection(server, system, token, token_file, tls, tls_ca, tls_cert,
                                   tls_key, retry_for))
@@ -175,7 +176,7 @@ class Client:
                            allow_unknown_columns=allow_unknown_columns)
         return self._producer.push(header, frames, mode, options)
 
-    def pull(self, subscription: str, *, mode: str | None = None, wait: float = 0,
+    def pull(self, subscription: str, *, mode: str | None = None, wait: Duration = 0,
              max_records: int | None = None, max_luws: int | None = None,
              where: Where | None = None, as_text: str | Sequence[str] = (),
              accept_changes: bool = False, net: bool = False) -> Request:
@@ -184,7 +185,7 @@ class Client:
         Args:
             mode: "init", "init-no-data", "delta", "repeat" or "full". By default an unconfirmed
                 request is repeated; otherwise there is one init, and then deltas.
-            wait: Seconds that a delta waits for records.
+            wait: How long a delta waits for records.
             max_records: A delta ends with the LUW that reaches this, or `max_luws`.
             where: Narrows a full request, in each of its DataSources.
             as_text: Fields to read in their canonical spelling.
@@ -204,7 +205,7 @@ class Client:
             consumer.check_fields(listed(as_text), views)
             for view in views if where else ():
                 opening.selections.add(source=view.source, selections=ranges_to_wire(where))
-        message = consumer.open(opening, wait) or pb.Request(
+        message = consumer.open(opening, seconds_of(wait)) or pb.Request(
             subscription=subscription, sources=consumer.describe().sources)
         return Request(self._connection, message, listed(as_text))
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from deltaq import _frames
 from deltaq._types import field_type_for
+from deltaq._settings import Duration, seconds_of
 from deltaq._wire import Message, duration_of, pb, set_word, word_of
 from deltaq.errors import Error
 
@@ -50,8 +51,8 @@ class DataSource:
     update_mode: str | None = None
     on_mismatch: str | None = None
     on_repeated_key: str | None = None
-    collect_every: timedelta | None = None
-    retention: timedelta | None = None
+    collect_every: Duration | None = None
+    retention: Duration | None = None
     max_delete_percent: int | None = None
     file: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
@@ -82,7 +83,7 @@ class View:
 
     `images` is "full", "after" or "additive"; by default it is the process's own form.
 
-    The `hashed` fields arrive as the HMAC-SHA-256 of their values, in hex. `hash_key` is the key
+    The `hashed_fields` arrive as the HMAC-SHA-256 of their values, in hex. `hash_key` is the key
     of that hash: 16 to 1,024 bytes, or text, which stands for its UTF-8.
     """
 
@@ -91,7 +92,7 @@ class View:
     images: str | None = None
     fields: Sequence[str] = ()
     where: Where | None = None
-    hashed: Sequence[str] = ()
+    hashed_fields: Sequence[str] = ()
     hash_key: bytes | str = dataclasses.field(default=b"", repr=False)
 
 
@@ -152,7 +153,8 @@ def source_to_wire(source: DataSource) -> Message:
         set_word(message, name, getattr(source, name))
     for name in _DURATIONS:
         if getattr(source, name) is not None:
-            getattr(message, name).FromTimedelta(getattr(source, name))
+            getattr(message, name).FromTimedelta(
+                timedelta(seconds=seconds_of(getattr(source, name))))
     return message
 
 
@@ -190,6 +192,6 @@ def view_to_wire(view: View) -> Message:
     key = view.hash_key.encode() if isinstance(view.hash_key, str) else view.hash_key
     message = pb.SubscribedSource(source=view.source, fields=listed(view.fields),
                                   selections=ranges_to_wire(view.where),
-                                  hashed_fields=listed(view.hashed), hash_key=key)
+                                  hashed_fields=listed(view.hashed_fields), hash_key=key)
     set_word(message, "images", view.images)
     return message

@@ -44,12 +44,28 @@ class SubscriptionStatus:
 
 
 @dataclass(frozen=True)
+class Problem:
+    """One of the problems that `deltaq check` lists. docs/monitor.md has the kinds.
+
+    Attributes:
+        severity: "critical" or "warning".
+        commands: Shell commands that help, in their order.
+    """
+
+    kind: str
+    severity: str
+    message: str
+    advice: str
+    commands: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Status:
-    """The first two are by name. `problems` has the lines that `deltaq check` prints."""
+    """`sources` and `subscriptions` are by name."""
 
     sources: Mapping[str, SourceStatus]
     subscriptions: Mapping[str, SubscriptionStatus]
-    problems: tuple[str, ...]
+    problems: tuple[Problem, ...]
 
 
 def read_status(connection: Connection) -> Status:
@@ -78,4 +94,6 @@ def read_status(connection: Connection) -> Status:
                             "subscriptions")
     }
     problems = connection.call("Admin/ListProblems", pb.ListProblemsRequest()).problems
-    return Status(sources, subscriptions, tuple(problem.message for problem in problems))
+    return Status(sources, subscriptions, tuple(
+        Problem(each.kind, "critical" if each.critical else "warning", each.message, each.advice,
+                tuple(each.commands)) for each in problems))

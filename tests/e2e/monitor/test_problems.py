@@ -1,5 +1,6 @@
 """Whatever is wrong shows as red in the monitor, `check` and the metrics alike, and then passes."""
 
+import itertools
 import os
 import re
 import signal
@@ -155,7 +156,8 @@ def test_a_failed_extractor_recovers_or_is_removed_and_keeps_its_pointer(browser
     deltaq("extract", "job.toml", status=1)
     [problem] = watch.expect("extractor_failed")
     before = Wire(server.stubs).call("GetExtractor", source="orders", job="erp").extractor
-    assert paste(deltaq, problem["commands"][1]).wait(PATIENCE) == 0
+    assert not any("job remove" in command for command in problem["commands"])
+    assert paste(deltaq, re.search("`(.*)`", problem["advice"])[1]).wait(PATIENCE) == 0
     watch.expect()
     assert deltaq.json("status")["extractors"] == deltaq.json("status")["jobs"] == []
     after = Wire(server.stubs).call("GetExtractor", source="orders", job="erp").extractor
@@ -274,6 +276,41 @@ def test_a_full_store_and_a_frozen_server_are_shown_and_pass(browser, new_server
     browser.expect("Live", "#top")
 
 
+def test_advice_names_the_server_that_was_asked(server, deltaq):
+    orders = Orders(deltaq).define().subscribe()
+    orders.push("N,1,1000,5.00")
+    deltaq("purge", "orders", "--force", "--yes")
+    [problem] = deltaq.json("--server", server.address, "check", status=1)["problems"]
+    assert problem["commands"] == [f"deltaq --server {server.address} --system default reset dwh"]
+
+
+def test_a_store_that_runs_low_is_yellow_until_its_records_are_confirmed(browser, new_server,
+                                                                         new_cli, tmp_path):
+    server = new_server(data=tmp_path / "data", config='[rocksdb]\nmax_bytes = "4MiB"').start()
+    wire, deltaq = Wire(server.stubs).set_up(), new_cli(server)
+    watch = Watch(browser, deltaq, server)
+    ids = itertools.count()
+    while deltaq.json("status")["store"]["used_bytes"] < 3.5 * 2**20:
+        wire.push([next(ids)], note_bytes=100_000)
+    watch.expect("store_low")
+    wire.pull()
+    watch.expect()
+
+
+def test_a_damaged_source_system_is_not_said_to_pass(browser, new_server, new_cli, database):
+    server = new_server(store=database.url).start()
+    deltaq = new_cli(server)
+    Orders(deltaq).define().subscribe()
+    server.stop()
+    database.sql("CREATE TABLE backup AS TABLE deltaq.catalog")
+    database.sql("UPDATE deltaq.catalog SET value = 'no message'")
+    watch = Watch(browser, deltaq, server.start())
+    [problem] = watch.expect("system_unavailable")
+    assert "restore a backup" in problem["advice"] and "Nothing is lost" not in problem["advice"]
+    database.sql("TRUNCATE deltaq.catalog; INSERT INTO deltaq.catalog TABLE backup")
+    watch.expect()
+
+
 def test_a_pipelines_page_shows_each_table_and_its_troubles(browser, server, deltaq, tmp_path):
     source = sqlite_runner(tmp_path / "erp.db")
     source("PRAGMA journal_mode = WAL")
@@ -311,7 +348,7 @@ def test_a_pipelines_page_shows_each_table_and_its_troubles(browser, server, del
     Wire(server.stubs).call(
         "ReportJob", job=pb.Job(kind=pb.Job.KIND_PIPELINE, name="erp", source="erp-pipeline"),
         report=pb.JobReport(state=pb.JobReport.STATE_STOPPED, tables=[pb.JobReport.Table(
-            source=name, copying=True, copied_rows=2500, expected_rows=10_000)]))
+            source=name, copying=True, copied_rows=2500, estimated_rows=10_000)]))
     browser.expect("2,500 of about 10,000 rows", "[aria-label=Tables]")
     browser.expect("Stopped", ".heading")
     deltaq("pipeline", "remove", "erp.toml", "--yes")
