@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -293,6 +294,46 @@ void Databases::StartThreads(Database& database) {
       [this, &database, address = address_](const std::stop_token& stop) {
         RunUpkeep(*this, database, address, stop);
       });
+}
+
+absl::StatusOr<Database*> Databases::Find(const std::string& name) const {
+  DQ_TRY(CheckName("database", name));
+  // Another server may have added it just now.
+  if (Named(name) == nullptr) {
+    DQ_TRY(Named(storage::kFirstDatabase)->membership().RefreshRoster());
+  }
+  if (Database* database = Named(name)) {
+    return database;
+  }
+  return Error(Reason::kInvalidArgument,
+               fmt::format("the cluster has no database {}; check the name, "
+                           "or add it with deltaq database add",
+                           name));
+}
+
+// A database that is down still shows the servers that it last had, so it
+// counts only if all are down.
+storage::Roster Databases::MergeRosters() const {
+  const auto is_down = [](Database* database) {
+    return !database->membership().lease_status().ok();
+  };
+  std::vector<Database*> counted = all();
+  if (!std::ranges::all_of(counted, is_down)) {
+    std::erase_if(counted, is_down);
+  }
+  storage::Roster merged;
+  std::set<std::string> servers;
+  for (Database* database : counted) {
+    const auto roster = database->membership().roster();
+    servers.insert(roster->servers.begin(), roster->servers.end());
+    for (const auto& [system, owner] : roster->owners) {
+      if (&Locate(system) == database) {
+        merged.owners[system] = owner;
+      }
+    }
+  }
+  merged.servers.assign(servers.begin(), servers.end());
+  return merged;
 }
 
 Assignments Databases::OwnersOutside(const std::string& name) const {

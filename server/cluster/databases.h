@@ -49,6 +49,11 @@ class Databases {
   std::vector<storage::DatabaseEntry> entries() const;
   // Returns null if this server knows of no such database.
   Database* Named(std::string_view name) const;
+  // Also finds one that another server has just added. Blocks.
+  absl::StatusOr<Database*> Find(const std::string& name) const;
+  // Returns the live servers and the owners, of all databases together.
+  // REQUIRES: Join has succeeded.
+  storage::Roster MergeRosters() const;
 
   // Returns the database that holds the system, going by the latest rosters.
   // For an unknown system, that is the first. REQUIRES: Join has succeeded.

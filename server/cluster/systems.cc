@@ -108,7 +108,8 @@ class Systems::State {
   // Returns the live servers and the owners, of all databases together.
   storage::Roster roster() const {
     if (databases_ != nullptr) {
-      return MergeRosters();
+      return databases().empty() ? storage::Roster()
+                                 : databases_->MergeRosters();
     }
     const MutexLock lock(mutex_);
     storage::Roster roster{.servers = {address_}};
@@ -189,7 +190,7 @@ class Systems::State {
   absl::StatusOr<v1::MoveSystemResponse> Move(const std::string& system,
                                               const std::string& database) {
     DQ_TRY(CheckCluster());
-    DQ_ASSIGN(Database * target, FindDatabase(database));
+    DQ_ASSIGN(Database * target, databases_->Find(database));
     DQ_ASSIGN(const auto engine, Find(system, /*create=*/false));
     Database& source = databases_->Locate(system);
     v1::MoveSystemResponse response;
@@ -233,23 +234,6 @@ class Systems::State {
                        "cluster on PostgreSQL has databases");
   }
 
-  absl::StatusOr<Database*> FindDatabase(const std::string& name) const {
-    DQ_TRY(CheckName("database", name));
-    // Another server may have added it just now.
-    if (databases_->Named(name) == nullptr) {
-      DQ_TRY(databases_->Named(storage::kFirstDatabase)
-                 ->membership()
-                 .RefreshRoster());
-    }
-    if (Database* database = databases_->Named(name)) {
-      return database;
-    }
-    return Error(Reason::kInvalidArgument,
-                 fmt::format("the cluster has no database {}; check the name, "
-                             "or add it with deltaq database add",
-                             name));
-  }
-
   absl::StatusOr<SystemMove*> BeginMove(const std::string& system,
                                         Database& source, Database& target,
                                         Engine& engine) {
@@ -267,31 +251,6 @@ class Systems::State {
                             .id = storage::MoveId{environment_.random()},
                             .check = check_});
     return move_.get();
-  }
-
-  // A database that is down still shows the servers that it last had, so it
-  // counts only if all are down.
-  storage::Roster MergeRosters() const {
-    const auto is_down = [](Database* database) {
-      return !database->membership().lease_status().ok();
-    };
-    std::vector<Database*> counted = databases();
-    if (!std::ranges::all_of(counted, is_down)) {
-      std::erase_if(counted, is_down);
-    }
-    storage::Roster merged;
-    std::set<std::string> servers;
-    for (Database* database : counted) {
-      const auto roster = database->membership().roster();
-      servers.insert(roster->servers.begin(), roster->servers.end());
-      for (const auto& [system, owner] : roster->owners) {
-        if (&databases_->Locate(system) == database) {
-          merged.owners[system] = owner;
-        }
-      }
-    }
-    merged.servers.assign(servers.begin(), servers.end());
-    return merged;
   }
 
   absl::StatusOr<HostedSystems> LoadAll() const {
