@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(deltaq VERSION 0.1.0 LANGUAGES CXX)
+project(deltaq VERSION 0.2.0 LANGUAGES CXX)
 
 option(DELTAQ_PROGRAMS "Build deltaqd and deltaq, not only the SDK" ${PROJECT_IS_TOP_LEVEL})
 option(DELTAQ_TESTS "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})

@@ -10,10 +10,12 @@ import sys
 from pathlib import Path
 
 from http_facts import http_facts
+from odata_facts import odata_facts
 from proto_facts import proto_facts
 from python_facts import python_facts
 
-INTERFACES = {"proto": proto_facts, "python": python_facts, "http": http_facts}
+INTERFACES = {"proto": proto_facts, "python": python_facts, "http": http_facts,
+              "odata": odata_facts}
 
 
 def main() -> int:

@@ -3,7 +3,8 @@
     PYTHONPATH=tests /usr/bin/python3 tests/compatibility/make_store.py format-3.tar.gz
 
 The archive holds a data folder as a kill left it, a dump of the same store in PostgreSQL, a loaded
-warehouse, and an extractor's job and database. A recorded archive is never replaced.
+warehouse, an extractor's job and database, a pipeline's file and databases, and an OData
+client's delta link. The archive of a released format is never replaced.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ import tempfile
 from pathlib import Path
 
 from harness.cli import Cli
+from harness.gateway import Gateway, order
 from harness.orders import FIELDS, Orders, table
 from harness.paths import BIN
 from harness.postgres import POSTGRES_BIN, Postgres
@@ -30,6 +32,14 @@ table = "stock"
 [generic_delta]
 field = "ID"
 type = "number"
+"""
+PIPELINE = """name = "shop"
+[source]
+url = "sqlite:shop.db"
+[target]
+url = "sqlite:copy.db"
+[tables.items.checks]
+positive = "quantity > 0"
 """
 
 
@@ -58,6 +68,26 @@ def extracted(deltaq):
     deltaq("extract", "stock.toml")
 
 
+def piped(deltaq):
+    """In a source system of its own, with a row that is set aside."""
+    with contextlib.closing(sqlite3.connect(deltaq.folder / "shop.db")) as shop:
+        shop.executescript(
+            "CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT, quantity INTEGER);"
+            "INSERT INTO items VALUES (1, 'bolt', 5), (2, 'nut', 7), (3, 'gear', -1)")
+    (deltaq.folder / "shop.toml").write_text(PIPELINE)
+    deltaq("--system", "shop", "pipeline", "run", "shop.toml", "--once")
+
+
+def served_over_odata(server, deltaq):
+    gateway = Gateway(server).define(system="web", retention="36500d")
+    gateway.push([order(1, 10)], system="web")
+    init = gateway.fetch("GET", "/sap/opu/odata/sap/orders_SRV;o=web/EntityOforders",
+                         headers={"Prefer": "odata.track-changes"})
+    (deltaq.folder / "delta-link").write_text(
+        init.json["d"]["__delta"].removeprefix(gateway.origin))
+    gateway.push([order(1, 12)], system="web")
+
+
 def fill(server, deltaq):
     orders = Orders(deltaq).define("AIMD", KEPT)
     orders.push(",1,1000,10.00", ",2,1000,20.00", ",3,2000,30.00", flags=["--id", "first"])
@@ -79,6 +109,8 @@ def fill(server, deltaq):
     Orders(deltaq, "queued").define("ADDD", 'update_mode = "queued"').subscribe("v3").push(
         "A,1,1000,5.00")
     extracted(deltaq)
+    piped(deltaq)
+    served_over_odata(server, deltaq)
 
 
 def dump_as_postgresql(data, dump):
@@ -92,7 +124,7 @@ def main(archive):
     with tempfile.TemporaryDirectory() as temporary:
         content = Path(temporary, "content")
         content.mkdir()
-        server = Server(Path(temporary), data=content / "data")
+        server = Server(Path(temporary), data=content / "data", gateway=True)
         with contextlib.closing(server):
             fill(server.start(), Cli(server.address, content))
             server.kill()

@@ -1,4 +1,4 @@
-"""The gRPC, Python and HTTP interfaces keep every promise of their baseline.txt."""
+"""The gRPC, Python, JSON and OData interfaces keep every promise of their baseline.txt."""
 
 import shutil
 import subprocess
@@ -9,7 +9,8 @@ import pytest
 from harness.paths import ROOT
 
 
-FOLDERS = {"proto": "proto", "python": "client/python", "http": "server/http/gateway"}
+FOLDERS = {"proto": "proto", "python": "client/python", "http": "server/http/gateway",
+           "odata": "server/http/odata"}
 
 
 def check(interface, root, *flags):
@@ -46,7 +47,7 @@ def test_an_interface_is_compatible_with_its_baseline(interface):
     ("client.py", "def head(", "def newest(", "Client.head"),
     ("client.py", "def head(self, source", "def head(self, name", "source of deltaq.Client.head"),
     ("client.py", "def head(self, source: str", "def head(self, source: str, x", "Client.head"),
-    ("client.py", "wait: float = 0", "wait: float = 9", "wait of deltaq.Client.pull"),
+    ("client.py", "wait: Duration = 0", "wait: Duration = 9", "wait of deltaq.Client.pull"),
     ("errors.py", "Unavailable(Error)", "Unavailable(OSError)", "deltaq.Unavailable"),
     ("targets/__init__.py", '"Total", ', "", "targets.Total"),
     ("openapi.json", "/reset", "/restart", "/reset"),
@@ -57,6 +58,16 @@ def test_an_interface_is_compatible_with_its_baseline(interface):
 def test_an_incompatible_change_fails_and_is_not_recorded(tmp_path, file, old, new, named):
     interface = {"proto": "proto", "py": "python", "json": "http"}[file.rpartition(".")[2]]
     done = check(interface, edited(tmp_path, interface, file, old, new), "--record")
+    assert done.returncode == 1
+    assert "Incompatible" in done.stderr and named in done.stderr
+
+
+@pytest.mark.parametrize("old, new, named", [
+    ('"decimal(15,2)"', '"decimal(15,3)"', "Property AMOUNT Scale"),
+    ('"2026-03-01",', '"2026-03-02",', "init d results DAY"),
+])
+def test_another_answer_of_the_odata_service_fails(tmp_path, old, new, named):
+    done = check("odata", edited(tmp_path, "odata", "example.json", old, new), "--record")
     assert done.returncode == 1
     assert "Incompatible" in done.stderr and named in done.stderr
 

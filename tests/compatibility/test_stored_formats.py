@@ -13,6 +13,7 @@ from pathlib import Path
 import psycopg2
 import pytest
 
+from harness.gateway import Gateway
 from harness.orders import Orders
 from harness.paths import BIN, ROOT
 from harness.postgres import POSTGRES_BIN
@@ -43,7 +44,7 @@ def server_on(number, store, request, tmp_path, new_server):
         subprocess.run([BIN / "deltaqd", "--data", tmp_path / "data", "--move-up", database.url],
                        check=True)
         assert (tmp_path / "data/FORMAT").read_text() == f"deltaq store format {number}\n"
-    return new_server(config=REMEMBER_NAMES, **place)
+    return new_server(config=REMEMBER_NAMES, gateway=True, **place)
 
 
 @pytest.fixture(params=[(number, store) for number in range(1, FORMAT + 1)
@@ -122,6 +123,23 @@ def test_an_extractor_goes_on_from_its_pointer(deltaq, tmp_path):
     deltaq("extract", "stock.toml")
     assert Orders(deltaq).pull(subscription="stocks") == [
         "N,1,1000,1.00", "N,2,1000,2.00", "N,3,2000,3.00"]
+
+
+@pytest.mark.parametrize("store", ["rocksdb", "postgresql"])
+@pytest.mark.parametrize("number", range(2, FORMAT + 1))
+def test_a_pipeline_and_a_delta_link_go_on(number, store, request, tmp_path, new_server, new_cli):
+    server = server_on(number, store, request, tmp_path, new_server).start()
+    deltaq = new_cli(server)
+    deltaq.env["DELTAQ_SYSTEM"] = "shop"
+    assert "set_aside" in [each["kind"] for each in deltaq.json("check", status=None)["problems"]]
+    sql(tmp_path / "shop.db", "DELETE FROM items WHERE id = 1")
+    sql(tmp_path / "shop.db", "UPDATE items SET quantity = 9 WHERE id = 3")
+    deltaq("pipeline", "verify", "shop.toml")
+    assert sql(tmp_path / "copy.db", "SELECT id, quantity FROM items ORDER BY id") \
+        == [(2, 7), (3, 9)]
+
+    delta = Gateway(server).fetch("GET", (tmp_path / "delta-link").read_text()).json["d"]
+    assert [row["AMOUNT"] for row in delta["results"]] == ["-10.00", "12.00"]
 
 
 def test_a_folder_of_format_1_is_marked_and_can_be_backed_up(tmp_path, new_server, new_cli):
