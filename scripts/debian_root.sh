@@ -25,7 +25,8 @@ make_root() {
   echo 'tester ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/tester"
 }
 
-# The mounts and processes are in namespaces of their own, which end with the script.
+# The mounts and processes are in namespaces of their own, which end with the script. In a plain
+# chroot, Chromium could not set up its sandbox.
 run_in_root() {
   local certificates=/etc/ssl/certs/ca-certificates.crt
   # shellcheck disable=SC2016
@@ -34,7 +35,10 @@ run_in_root() {
     mount --rbind /dev "$0/dev"
     mount --rbind /sys "$0/sys"
     mount -t proc proc "$0/proc"
-    exec chroot "$0" "$@"' "$root" \
+    cd "$0"
+    pivot_root . mnt
+    umount --lazy /mnt
+    exec "$@"' "$root" \
     runuser --login "$1" --command "set -e
       export LANG=C.UTF-8 SSL_CERT_FILE=$certificates NODE_EXTRA_CA_CERTS=$certificates
       $2"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "base/shell.h"
 #include "deltaq/errors.h"
@@ -79,9 +80,11 @@ constexpr auto kAdvice = std::to_array<Advice>({
 }  // namespace
 
 std::string ProgramWithServer(const Invocation& call) {
-  return call.Has("--server")
-             ? "deltaq --server " + ShellWord(call.Text("--server"))
-             : "deltaq";
+  const char* usual = std::getenv("DELTAQ_SERVER");
+  const std::string server = call.Text("--server");
+  return server.empty() || (usual != nullptr && server == usual)
+             ? "deltaq"
+             : "deltaq --server " + ShellWord(server);
 }
 
 std::string AdviceFor(const absl::Status& error, std::string_view command,

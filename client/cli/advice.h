@@ -16,7 +16,7 @@ namespace deltaq::cli {
 std::string AdviceFor(const absl::Status& error, std::string_view command,
                       const Invocation& call);
 
-// Returns how a command begins that reaches the same server as this call.
+// Returns how a command begins that reaches the same server from this shell.
 std::string ProgramWithServer(const Invocation& call);
 
 }  // namespace deltaq::cli

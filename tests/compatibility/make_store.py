@@ -79,7 +79,7 @@ def piped(deltaq):
 
 
 def served_over_odata(server, deltaq):
-    gateway = Gateway(server).define(system="web", retention="36500d")
+    gateway = Gateway(server).define(system="web", retention=f"{36500 * 86400}s")
     gateway.push([order(1, 10)], system="web")
     init = gateway.fetch("GET", "/sap/opu/odata/sap/orders_SRV;o=web/EntityOforders",
                          headers={"Prefer": "odata.track-changes"})

@@ -18,7 +18,7 @@ class Authority:
     def __init__(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self.certificate, self._key = self._make("authority")
+        self.certificate, self._key = self._make("authority", "-addext", "keyUsage=keyCertSign")
         self.server = self.issue("localhost")
 
     def issue(self, name):

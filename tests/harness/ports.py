@@ -3,11 +3,11 @@
 import random
 import socket
 
-_reservations = []
+_reservations = {}
 
 
 def free_port():
-    """Returns a port that no other test process gets until this one ends.
+    """Returns a port that no other test process gets until it is released, or this one ends.
 
     It lies below the range of outgoing connections, which could otherwise take it during a restart.
     """
@@ -21,5 +21,10 @@ def free_port():
         except OSError:
             reservation.close()
             continue
-        _reservations.append(reservation)
+        _reservations[port] = reservation
         return port
+
+
+def release_port(port):
+    """Each reservation takes a descriptor, of which a user's shell allows only 1,024."""
+    _reservations.pop(port).close()

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from harness.paths import BIN
-from harness.ports import free_port
+from harness.ports import free_port, release_port
 from harness.stubs import Stubs
 from harness.waiting import PATIENCE, wait_until
 
@@ -29,9 +29,10 @@ class Server:
         self.store = store
         self.env = env
         self.wrapper = list(wrapper)
-        self.address = f"127.0.0.1:{free_port()}"
-        self.http_address = f"127.0.0.1:{free_port()}"
-        self.gateway = f"127.0.0.1:{free_port()}" if gateway else None
+        self._ports = []
+        self.address = self._new_address()
+        self.http_address = self._new_address()
+        self.gateway = self._new_address() if gateway else None
         self.process = None
         self._stubs = None
 
@@ -120,6 +121,17 @@ class Server:
 
     def close(self):
         """Stops the server if it runs, and fails if it has crashed."""
+        try:
+            self._end_process()
+        finally:
+            while self._ports:
+                release_port(self._ports.pop())
+
+    def _new_address(self):
+        self._ports.append(free_port())
+        return f"127.0.0.1:{self._ports[-1]}"
+
+    def _end_process(self):
         if self.process is None:
             return
         try:

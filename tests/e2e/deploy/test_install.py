@@ -30,7 +30,8 @@ def test_the_package_does_the_main_job_and_its_sdk_pushes(tmp_path, new_server, 
     depends = run("dpkg-deb", "--field", deb, "Depends")
     for library in "libgrpc++", "libsnappy", "libpq5", "libsqlite3", "libodbc":
         assert library in depends
-    assert run("dpkg-deb", "--field", deb, "Built-Using").startswith("rocksdb (= 7.")
+    assert run("dpkg-deb", "--field", deb, "Built-Using").strip() == "rocksdb (= {})".format(
+        run("dpkg-query", "-W", "-f", "${source:Version}", "librocksdb-dev"))
     install(deb, tmp_path / "root")
     prefix = tmp_path / "root/usr"
 

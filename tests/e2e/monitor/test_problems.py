@@ -280,6 +280,7 @@ def test_advice_names_the_server_that_was_asked(server, deltaq):
     orders = Orders(deltaq).define().subscribe()
     orders.push("N,1,1000,5.00")
     deltaq("purge", "orders", "--force", "--yes")
+    del deltaq.env["DELTAQ_SERVER"]
     [problem] = deltaq.json("--server", server.address, "check", status=1)["problems"]
     assert problem["commands"] == [f"deltaq --server {server.address} --system default reset dwh"]
 
