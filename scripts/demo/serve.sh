@@ -16,7 +16,13 @@ trap stop_all EXIT
 trap 'exit 0' INT TERM
 
 quietly() {
-  "$@" >output 2>&1 || { cat output >&2 && return 1; }
+  "$@" >output 2>&1 && return
+  # Bash can miss a Ctrl-C that comes just as a command ends. The server has then stopped cleanly.
+  if ! deltaq status >/dev/null 2>&1 && wait "$server_pid"; then
+    exit 0
+  fi
+  cat output >&2
+  return 1
 }
 
 define_sources() {
@@ -98,6 +104,7 @@ load_cube() {
 
 mkfifo ready
 deltaqd --data data --listen 127.0.0.1:0 --http 127.0.0.1:0 --log-level error >ready &
+server_pid=$!
 read -r _ _ grpc http <ready
 export DELTAQ_SERVER=${grpc#grpc=}
 

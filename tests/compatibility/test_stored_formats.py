@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import re
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -23,7 +22,8 @@ REMEMBER_NAMES = '[limits]\nluw_name_window = "36500d"\n'
 
 
 def unpack(number, folder):
-    shutil.unpack_archive(Path(__file__).with_name(f"format-{number}.tar.gz"), folder)
+    archive = Path(__file__).with_name(f"format-{number}.tar.gz")
+    subprocess.run(["tar", "-x", "--no-same-owner", "-f", archive, "-C", folder], check=True)
 
 
 def restore_dump(folder, database):

@@ -9,7 +9,8 @@ from harness.waiting import PATIENCE
 def sqlite_runner(path):
     """Returns a function that runs and commits one statement, and returns its rows."""
     def run(statement):
-        with contextlib.closing(sqlite3.connect(path, PATIENCE, isolation_level=None)) as db:
+        db = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
+        with contextlib.closing(db):
             return db.execute(statement).fetchall()
 
     return run

@@ -86,6 +86,27 @@ class Damage : public testing::Test {
     return disk;
   }
 
+  // With so few tables, no compaction comes upon the damage first.
+  static Items StoreRowsInOneHarmedTable(const SimulatedDisk& disk) {
+    Items rows;
+    for (int i = 0; i < 1000; ++i) {
+      rows[fmt::format("r{:04}", i)] = std::string(100, 'v');
+    }
+    {
+      const auto store = RocksDbStore::Open(disk.options()).value();
+      EXPECT_TRUE(Commits(*store, *store->ClaimSystem("erp"), Puts(rows)));
+    }
+    EXPECT_TRUE(RocksDbStore::Open(disk.options()).ok());
+    const Folder database = DataFolder(disk.options()).Child("rocksdb");
+    const std::set<std::string> names = database.List().value();
+    for (const std::string& name : names) {
+      if (database.ReadSmallFile(name)->size() > 100'000) {
+        Inflict(disk, "rocksdb/" + name, Flip(4));
+      }
+    }
+    return rows;
+  }
+
   testing::AssertionResult IsWholeOrLoud(const SimulatedDisk& disk) const {
     const absl::StatusOr<Items> items = OpenAndRead(disk.options());
     if (items.ok() ? *items == script.after(script.size())
@@ -149,7 +170,8 @@ TEST_F(Damage, AFlippedBitInTheLogStopsTheStartEvenWithAStaleMark) {
 }
 
 TEST_F(Damage, StopsABackup) {
-  const SimulatedDisk disk = Harmed(LargestFile(".sst"), Flip(4));
+  const SimulatedDisk disk;
+  StoreRowsInOneHarmedTable(disk);
   const auto store = RocksDbStore::Open(disk.options()).value();
   EXPECT_EQ(ReasonOf(store->Backup("/backup", CheckNothing)), Reason::kDamaged);
   EXPECT_THAT(DataFolder(disk.options()).Parent().List().value(),
@@ -189,22 +211,7 @@ TEST_F(Salvage, KeepsTheCommitsBeforeTheDamageInALog) {
 
 TEST_F(Salvage, LosesOnlyTheDamagedBlockOfATable) {
   const SimulatedDisk disk;
-  Items rows;
-  for (int i = 0; i < 1000; ++i) {
-    rows[fmt::format("r{:04}", i)] = std::string(100, 'v');
-  }
-  {
-    const auto store = RocksDbStore::Open(disk.options()).value();
-    ASSERT_TRUE(Commits(*store, *store->ClaimSystem("erp"), Puts(rows)));
-  }
-  ASSERT_TRUE(RocksDbStore::Open(disk.options()).ok());
-  const Folder database = DataFolder(disk.options()).Child("rocksdb");
-  const std::set<std::string> names = database.List().value();
-  for (const std::string& name : names) {
-    if (database.ReadSmallFile(name)->size() > 100'000) {
-      Inflict(disk, "rocksdb/" + name, Flip(4));
-    }
-  }
+  const Items rows = StoreRowsInOneHarmedTable(disk);
   ASSERT_EQ(ReasonOf(OpenAndRead(disk.options()).status()), Reason::kDamaged);
 
   ASSERT_TRUE(RocksDbStore::Salvage(disk.options(), CutOffNobody).ok());

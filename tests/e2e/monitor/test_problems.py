@@ -125,9 +125,11 @@ def test_jobs_that_die_turn_red_and_the_advice_brings_them_back(browser, server,
     watch.expect(*["extractor_silent", "loader_silent"] * 2)
 
     commands = {each["message"].split(":")[0]: each["commands"] for each in problems}
-    assert commands["loader cron"][1] == "deltaq --system default job remove loader cron"
-    assert paste(deltaq, commands.pop("loader cron")[1]).wait(PATIENCE) == 0
-    restarted = [paste(deltaq, start) for start, _ in commands.values()]
+    retire = "deltaq --system default job remove loader cron"
+    assert any(f"`{retire}`" in each["advice"] for each in problems)
+    assert paste(deltaq, retire).wait(PATIENCE) == 0
+    del commands["loader cron"]
+    restarted = [paste(deltaq, start) for start, in commands.values()]
     try:
         watch.expect()
     finally:
@@ -291,8 +293,8 @@ def test_a_store_that_runs_low_is_yellow_until_its_records_are_confirmed(browser
     wire, deltaq = Wire(server.stubs).set_up(), new_cli(server)
     watch = Watch(browser, deltaq, server)
     ids = itertools.count()
-    while deltaq.json("status")["store"]["used_bytes"] < 3.5 * 2**20:
-        wire.push([next(ids)], note_bytes=100_000)
+    while deltaq.json("check", status=None)["ok"]:
+        wire.push([next(ids)], note=os.urandom(20_000).hex())
     watch.expect("store_low")
     wire.pull()
     watch.expect()
@@ -306,8 +308,11 @@ def test_a_damaged_source_system_is_not_said_to_pass(browser, new_server, new_cl
     database.sql("CREATE TABLE backup AS TABLE deltaq.catalog")
     database.sql("UPDATE deltaq.catalog SET value = 'no message'")
     watch = Watch(browser, deltaq, server.start())
-    [problem] = watch.expect("system_unavailable")
+    browser.expect("This does not pass by itself", ".problems")
+    unready, problem = deltaq.json("check", status=1)["problems"]
+    assert (unready["kind"], problem["kind"]) == ("server_not_ready", "system_unavailable")
     assert "restore a backup" in problem["advice"] and "Nothing is lost" not in problem["advice"]
+    assert any('kind="server_not_ready"' in name for name in metrics(server))
     database.sql("TRUNCATE deltaq.catalog; INSERT INTO deltaq.catalog TABLE backup")
     watch.expect()
 
