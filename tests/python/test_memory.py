@@ -11,9 +11,12 @@ client.define("notes", batch)
 client.subscribe("dwh", "notes")
 client.push("notes", pa.RecordBatchReader.from_batches(batch.schema, [batch] * 120))
 """
+# The query is slower than the server, so whatever reads ahead would pile up.
 QUERY = """
-request = client.pull("dwh")
-assert duckdb.sql("SELECT sum(length(NOTE)) FROM request").fetchone() == (1_200_000_000,)
+records = client.pull("dwh").__arrow_c_stream__()
+duckdb.sql("SET threads = 1")
+query = "SELECT sum(length(NOTE)), max(sha256(NOTE || N)) FROM records"
+assert duckdb.sql(query).fetchone()[0] == 1_200_000_000
 """
 LOAD = """
 assert Loader(client, "dwh", into="parquet:lake", kinds="psa").load().records == 1_200_000
