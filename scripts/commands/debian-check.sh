@@ -20,7 +20,7 @@ run_in() {
   as_root scripts/debian_root.sh run "$@"
 }
 
-run_in "$builds" "$user" "git clone --quiet /srv/deltaq.bundle deltaq && cd deltaq
+run_in "$builds" "$user" "git -c advice.detachedHead=false clone --quiet /srv/deltaq.bundle deltaq && cd deltaq
   time ./dev demo
   time ./dev test
   cp \$(./dev package) /tmp/deltaq.deb"
@@ -29,7 +29,7 @@ run_in "$builds" "$user" "git clone --quiet /srv/deltaq.bundle deltaq && cd delt
 as_root cp "$builds/tmp/deltaq.deb" "$installs/srv"
 run_in "$installs" "$user" "sudo apt-get update -qq
   sudo DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends /srv/deltaq.deb sqlite3
-  git clone --quiet /srv/deltaq.bundle deltaq && cd deltaq
+  git -c advice.detachedHead=false clone --quiet /srv/deltaq.bundle deltaq && cd deltaq
   DELTAQ_BIN=/usr/bin ./dev demo
   sudo apt-get purge -y -qq deltaq"
 echo "Debian $1 has passed, as $user."
