@@ -4,6 +4,7 @@ import os
 import shutil
 
 from selenium import webdriver
+from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.action_chains import ActionChains
 
@@ -54,9 +55,15 @@ class Browser:
         wait_until(lambda: any(text in each for each in self.texts(selector)),
                    f"{text!r} in {selector}")
 
-    def click(self, text):
-        wait_until(lambda: self.driver.find_elements("link text", text), f"a link {text!r}")
-        self.driver.find_element("link text", text).click()
+    def click(self, name, by="link text"):
+        """Looks again if the page is redrawn between finding the element and clicking it."""
+        def has_clicked():
+            try:
+                self.driver.find_element(by, name).click()
+            except (NoSuchElementException, StaleElementReferenceException):
+                return False
+            return True
+        wait_until(has_clicked, f"an element with the {by} {name!r}")
 
     def press(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()

@@ -111,7 +111,7 @@ def test_all_that_hold_up_clean_up_are_named_within_the_scope(browser, new_serve
         if names:
             browser.click("lake")
             browser.expect("Holds up clean-up of1 queue", ".tiles")
-        browser.driver.find_element("id", "sign-out").click()
+        browser.click("sign-out", by="id")
 
 
 def test_effects_are_shown_for_a_chosen_time(browser, server, deltaq):
@@ -134,11 +134,11 @@ def test_effects_are_shown_for_a_chosen_time(browser, server, deltaq):
     browser.open(server, "subscriptions/dwh")
     expect_column(browser, "Requests", -2, "AMOUNT +4.25 EUR", "none")
     browser.driver.execute_script("document.getElementById('since').value = '2999-01-01T00:00'")
-    browser.driver.find_element("id", "show-period").click()
+    browser.click("show-period", by="id")
     browser.expect("No request was opened in this time")
     browser.click("Yesterday")
-    today = browser.driver.find_element("id", "today").get_attribute("href").split("since=")[1]
-    assert browser.driver.current_url.endswith(f"until={today}")
+    today = browser.driver.execute_script("return document.getElementById('today').href")
+    assert browser.driver.current_url.endswith(f"until={today.split('since=')[1]}")
 
 
 def test_the_change_of_a_wide_row_is_in_view(browser, server):

@@ -168,7 +168,7 @@ def test_the_page_asks_for_a_token_and_obeys_its_role_and_scope(browser, new_ser
     browser.expect("does not know that token")
     sign_in("the-secret-of-producer")
     browser.expect("needs the role monitor")
-    browser.driver.find_element("id", "sign-out").click()
+    browser.click("sign-out", by="id")
     sign_in("the-secret-of-monitor")
     assert [row[0] for row in wait_until(lambda: browser.rows("Queues"))] == ["orders"]
     assert "secret" not in browser.driver.current_url

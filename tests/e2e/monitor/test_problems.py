@@ -221,7 +221,7 @@ def test_a_scoped_token_is_advised_about_its_own_system_also_over_https(browser,
     assert left["system"] == "default"
     browser.click("Extractors")
     browser.expect("deltaq --system erp extract", ".empty")
-    browser.driver.find_element("id", "sign-out").click()
+    browser.click("sign-out", by="id")
     sign_in("few")
     wait_until(lambda: browser.texts("#sign-out"))
     browser.click("Subscriptions")
