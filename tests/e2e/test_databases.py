@@ -2,8 +2,6 @@
 
 import contextlib
 import itertools
-import urllib.error
-import urllib.request
 
 import grpc
 import pytest
@@ -35,13 +33,6 @@ def described(server):
 
 def holdings(server):
     return {name: list(each.systems) for name, each in described(server).items()}
-
-
-def is_ready(server):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with contextlib.suppress(urllib.error.HTTPError), opener.open(server.url + "/readyz"):
-        return True
-    return False
 
 
 def state_of(wire):
@@ -162,7 +153,7 @@ def test_an_outage_stops_only_that_databases_systems_also_across_a_start(
     server.flags += ["--store", databases["second"].url]
     server.restart()
     assert Wire(server.stubs, system=served).pull() == [1]
-    assert is_ready(server)
+    assert server.is_ready()
     assert down in refusal("UNAVAILABLE", Wire(server.stubs, system=stopped).push, [1]).message
     refusal("UNAVAILABLE", Wire(server.stubs, system=stopped).define)
     # Only the first database knows every name.

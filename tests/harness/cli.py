@@ -13,6 +13,7 @@ class Cli:
 
     def __init__(self, address, folder):
         self.folder = folder
+        self.programs = BIN
         self.env = {name: value for name, value in os.environ.items()
                     if not name.startswith("DELTAQ_")} | {"DELTAQ_SERVER": address}
         self._spawned = []
@@ -48,6 +49,5 @@ class Cli:
             process.kill()
             process.wait()
 
-    @staticmethod
-    def _command(args):
-        return [BIN / "deltaq", *map(str, args)]
+    def _command(self, args):
+        return [self.programs / "deltaq", *map(str, args)]

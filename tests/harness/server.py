@@ -1,8 +1,11 @@
 """A deltaqd process."""
 
+import contextlib
 import re
 import signal
 import subprocess
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 from harness.paths import BIN
@@ -33,6 +36,7 @@ class Server:
         self.address = self._new_address()
         self.http_address = self._new_address()
         self.gateway = self._new_address() if gateway else None
+        self.programs = BIN
         self.process = None
         self._stubs = None
 
@@ -60,13 +64,19 @@ class Server:
         self._stubs = self._stubs or Stubs(self.address)
         return self._stubs
 
+    def is_ready(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with contextlib.suppress(urllib.error.HTTPError), opener.open(self.url + "/readyz"):
+            return True
+        return False
+
     def memory_mb(self, peak=True):
         """The resident set."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(rf"Vm{'HWM' if peak else 'RSS'}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
     def command(self):
-        command = [*self.wrapper, BIN / "deltaqd"]
+        command = [*self.wrapper, self.programs / "deltaqd"]
         command += ["--store", self.store] if self.store else ["--data", self.data]
         for flag, address in ("--listen", self.address), ("--http", self.http_address):
             if flag not in self.flags:
