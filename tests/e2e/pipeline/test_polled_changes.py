@@ -145,7 +145,8 @@ def transfers(source):
                 script = ("BEGIN; UPDATE accounts SET n = n + 1 WHERE id = 1; "
                           "INSERT INTO journal VALUES (1); COMMIT")
                 if hasattr(source, "path"):
-                    with contextlib.closing(sqlite3.connect(source.path, PATIENCE)) as database:
+                    database = sqlite3.connect(source.path, timeout=PATIENCE)
+                    with contextlib.closing(database):
                         database.executescript(script)
                 else:
                     source.sql(script)
